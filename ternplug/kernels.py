@@ -1,10 +1,8 @@
-"""The ways in which functions are compiled.
+"""The ways in which functions are compiled."""
 
-numba's cache notices a change only in a kernel's own file. After editing a subroutine that kernels
-in other files call, delete the `__pycache__` folders.
-"""
-
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,7 +16,19 @@ _LEAN = {"_nrt": False}
 _INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True}
 
 
+def _checksum_of_kernels() -> str:
+    """Of every module that has compiled code. Constants that such code reads belong in those."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return f"{zlib.crc32(b''.join(s for s in sources if b'ternplug.kernels' in s)):08x}"
+
+
+_CHECKSUM = _checksum_of_kernels()
+
+
 def _entry_point(function: _Function, **options: Any) -> _Function:
+    # numba's cache notices a change only in a kernel's own file, and outlives an upgrade. Its
+    # entries go by this name, so none is used with the subroutines of another release.
+    function.__qualname__ += f"_{_CHECKSUM}"
     options |= _ALWAYS | {"nogil": True}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
@@ -51,3 +61,11 @@ def inlined(function: _Function) -> _Function:
     return cast(
         _Function, numba.njit(forceinline=True, fastmath={"contract"}, **_INTERNAL)(function)
     )
+
+
+def merged(function: _Function) -> _Function:
+    """A subroutine that is compiled only as a part of its one caller.
+
+    numba optimises all that a function calls once more, so each layer of calls costs seconds.
+    """
+    return cast(_Function, numba.njit(inline="always", **_INTERNAL)(function))

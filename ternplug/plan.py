@@ -24,7 +24,7 @@ Treatment = Literal["honoured", "approximated", "without effect", "refused"]
 # Parts of the host's method that the fast mode improves on, unless the user chose them or
 # the loss needs them.
 Choice = Literal[
-    "score", "leaf steps", "statistics", "combinations", "permutations", "size penalty"
+    "score", "leaf steps", "sample", "statistics", "combinations", "permutations", "size penalty"
 ]
 
 

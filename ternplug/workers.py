@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-ROWS_PER_BLOCK = 1 << 16
+ROWS_PER_BLOCK = 1 << 17
 
 
 def row_blocks(n_rows: int) -> list[slice]:

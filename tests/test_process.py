@@ -236,3 +236,23 @@ def test_the_order_of_imports_does_not_matter(tmp_path):
     first, last = (run(script.format(", ".join(o)), tmp_path) for o in (modules, modules[::-1]))
     assert first == last
     assert len(first) == 2
+
+
+def test_a_cached_kernel_is_not_used_once_a_subroutine_in_another_file_has_changed(tmp_path):
+    package = shutil.copytree(
+        Path(ternplug.__file__).parent,
+        tmp_path / "install" / "ternplug",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    script = """
+        from ternplug.objectives.pointwise import gamma
+
+        loss = np.zeros(1)
+        gamma().loss_kernel(np.zeros(1), np.ones(1), np.ones(1), loss)
+        print(loss[0])
+    """
+    folders = {"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert run(script, tmp_path, **folders) == ["1.0"]
+    with (package / "objectives" / "elementary.py").open("a") as source:
+        source.write("\nexp = inlined(lambda x: 2.0)\n")
+    assert run(script, tmp_path, **folders) == ["2.0"]

@@ -16,6 +16,7 @@ from ternplug.files import atomic_write
 from ternplug_catboost.defaults import Resolved
 
 MAX_ROWS = 200_000  # beyond these CatBoost too takes its borders from a sample
+_QUANTILES_PER_BORDER = 64
 LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from numbers
 
 
@@ -55,6 +56,14 @@ def host_borders(values: Numbers, count: int, border_type: str) -> Numbers:
     return np.unique(borders[~np.isnan(borders)])  # even steps between infinities are NaN
 
 
+def _thinned_borders(sample: Numbers, count: int, border_type: str) -> Numbers:
+    """From evenly spaced quantiles of a sample, which is quicker, if they fill all the bins."""
+    numbers = np.sort(sample[~np.isnan(sample)])
+    step = max(len(numbers) // (_QUANTILES_PER_BORDER * max(count, 1)), 1)
+    borders = host_borders(np.append(numbers[::step], numbers[-1:]), count, border_type)
+    return borders if len(borders) == count else host_borders(numbers, count, border_type)
+
+
 def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any]) -> NumericFeature:
     values, nan_mode = table.numbers(position), options["nan_mode"]
     has_nan = bool(np.isnan(values).any())
@@ -63,7 +72,9 @@ def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any])
             f"column {table.schema.columns[position].name!r} has missing values, and nan_mode is "
             "'Forbidden'; choose 'Min' or 'Max'"
         )
-    borders = host_borders(values[rows], options["border_count"] - has_nan, options["border_type"])
+    recipe = options["border_count"] - has_nan, options["border_type"]
+    choose = _thinned_borders if table.n_rows > MAX_ROWS else host_borders
+    borders = choose(values[rows], *recipe)
     return _with_nan_border(position, borders, nan_mode if has_nan else None)
 
 

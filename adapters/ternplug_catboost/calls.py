@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
-from sklearn.model_selection import train_test_split
 
 from ternplug.data.frames import read_training_table
 from ternplug.data.labels import label_of
@@ -134,6 +133,8 @@ def _binarised(rows: RawRows, border: float) -> RawRows:
 
 def _split(rows: RawRows, config: Config, stratifies: bool) -> tuple[RawRows, RawRows]:
     """Training rows, and the `eval_fraction` that is held out: with `has_time`, the last."""
+    from sklearn.model_selection import train_test_split  # slow to import, and seldom needed
+
     parts = {"X": rows.X, "y": rows.y, "weight": rows.weight, "baseline": rows.baseline}
     parts = {name: part for name, part in parts.items() if part is not None}
     shuffles = not config.get("has_time")

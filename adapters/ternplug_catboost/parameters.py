@@ -65,6 +65,7 @@ RULES = (
         "min_data_in_leaf|min_child_samples",
         "honoured",
         "also the least rows in each branch of a ternary split",
+        choice="sample",  # it counts sampled rows
     ),
     Rule(
         "score_function",
@@ -79,9 +80,10 @@ RULES = (
     ),
     Rule("ignored_features", "honoured"),
     # Randomness.
-    Rule("bootstrap_type", "honoured", substitutes={"Poisson": "Bernoulli"}),
-    Rule("subsample mvs_reg rsm|colsample_bylevel", "honoured"),
-    Rule("bagging_temperature", "honoured", "read by the Bayesian bootstrap only"),
+    Rule("bootstrap_type", "honoured", substitutes={"Poisson": "Bernoulli"}, choice="sample"),
+    Rule("subsample mvs_reg", "honoured", choice="sample"),
+    Rule("bagging_temperature", "honoured", "read by the Bayesian bootstrap only", choice="sample"),
+    Rule("rsm|colsample_bylevel", "honoured"),
     Rule("random_strength", "honoured"),
     # Numbers and categories.
     Rule(

@@ -9,6 +9,7 @@ goes on where the first stopped. The peers need the `benchmark` extra.
 
 import argparse
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace, results: Results) -> None:
     for name in arguments.tables or protocol.table_names(arguments.folder):
         data = protocol.load(arguments.folder, name)
         for seed in range(arguments.repeats if len(data.y) < SMALL_TABLE_ROWS else 1):
-            for fold in protocol.folds(data, seed):
+            for fold in islice(protocol.folds(data, seed), arguments.folds):
                 for learner in arguments.learners:
                     key = {"table": name, "learner": learner, "seed": seed, "fold": fold.index}
                     results.ensure(key, partial(fit_and_score, LEARNERS[learner], data, fold))
@@ -47,12 +48,17 @@ def report(records: pd.DataFrame) -> None:
         logs = np.log(losses[ARITIES]).dropna().groupby("table").mean()
         regret = 100 * (logs["auto"] - logs[["binary", "ternary"]].min(axis=1)).mean()
         print(f"\nauto against the better of binary and ternary on each table: {regret:+.2f}%")
+    if "leaves" in records:
+        sizes = records.pivot_table(["trees", "leaves"], "table", "learner").round().astype("Int64")
+        sizes.columns = [f"{learner}: {figure}" for figure, learner in sizes.columns]
+        print("\nTrees kept, and leaves in each\n")
+        print(markdown(sizes))
     seconds = records.pivot(index=["table", "seed", "fold"], columns="learner", values="seconds")
     if "catboost" in seconds:
         ratios = seconds[others].rdiv(seconds["catboost"], axis=0).groupby("table").median()
         ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
         print("\nTimes faster than CatBoost\n")
-        print(markdown(ratios.map("{:.1f}".format)))
+        print(markdown(ratios.dropna(axis=1, how="all").map("{:.1f}".format)))
 
 
 def main() -> None:
@@ -62,6 +68,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--learners", nargs="*", choices=LEARNERS, default=list(LEARNERS))
     parser.add_argument("--repeats", type=int, default=2, help="seeds for each small table")
+    parser.add_argument("--folds", type=int, default=protocol.FOLDS, help="run the first so many")
     arguments = parser.parse_args()
     results = Results(arguments.results)
     run(arguments, results)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 from protocol import LEARNING_RATE, MAX_TREES, PATIENCE, THREADS, Dataset, Fold, held_out_loss
 
@@ -90,14 +91,18 @@ def fit_perpetual(data: Dataset, fold: Fold):
 
 
 def fit_and_score(fit, data: Dataset, fold: Fold) -> dict:
-    """A fit's test loss and its seconds. Each learner compiles and loads in a fit beforehand."""
+    """A fit's test loss, seconds and size. Each learner compiles in a small fit beforehand."""
     if (fit, data.name) not in _warmed_up:
         _warmed_up.add((fit, data.name))
-        fit(data, replace(fold, train=fold.train[:1000], stop=fold.stop[:200]))
+        fit(data, replace(fold, train=fold.train[:300], stop=fold.stop[:100]))
     started = time.perf_counter()
     model = fit(data, fold)
     seconds = time.perf_counter() - started
-    return {"loss": held_out_loss(model, data, fold), "seconds": seconds}
+    figures = {"loss": held_out_loss(model, data, fold), "seconds": seconds}
+    if hasattr(model, "ensemble_"):  # more leaves can pass for a gain from the third branch
+        figures["leaves"] = fmean(tree.n_leaves for tree in model.ensemble_.trees)
+        figures["trees"] = model.n_trees_
+    return figures
 
 
 _warmed_up = set()

@@ -41,6 +41,7 @@ def paired_percent(figures: pd.DataFrame, pairs: Mapping[str, tuple[str, str]]) 
         intervals = {
             table: 100 * np.expm1(corrected_resampled_t(folds, 1 / (FOLDS - 1)))
             for table, folds in ratios.groupby("table")
+            if len(folds) > 1
         }
         cells[title] = {t: "{:+.1f} ({:+.1f}, {:+.1f})".format(*i) for t, i in intervals.items()}
         by_table = ratios.groupby("table").mean()

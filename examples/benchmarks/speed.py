@@ -18,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import islice
 from multiprocessing import get_context
+from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
@@ -44,11 +45,12 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def make(learner: str, threads: int = protocol.THREADS, n_trees: int = 200, **options):
+def make(learner: str, threads: int = protocol.THREADS, n_trees: int = 200, config=(), **options):
     """Depth 6, learning rate 0.1. "ours-" before a host's name wraps that host's config."""
     if learner.startswith("ours-"):
-        return ternplug.wrap(make(learner.removeprefix("ours-"), threads, n_trees), **options)
-    shared = {"n_estimators": n_trees, "max_depth": 6, "learning_rate": 0.1}
+        host = make(learner.removeprefix("ours-"), threads, n_trees, config)
+        return ternplug.wrap(host, **options)
+    shared = {"n_estimators": n_trees, "max_depth": 6, "learning_rate": 0.1} | dict(config)
     if learner == "catboost":
         from catboost import CatBoostClassifier
 
@@ -70,24 +72,30 @@ def fit(model, X, y):
     return model.fit(X, y, **listed)
 
 
-def fit_large(learner: str, table, n_rows: int, settings: dict) -> Run:
-    fit(make(learner, **settings | {"n_trees": 2}), *table(2000))
+def fit_large(table, n_rows: int, settings: dict) -> Run:
+    fit(make(**settings | {"n_trees": 2}), *table(5000))
     X, y = table(n_rows)
     started = time.perf_counter()
-    model = fit(make(learner, **settings), X, y)
+    model = fit(make(**settings), X, y)
     seconds = time.perf_counter() - started
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     X, y = table(200_000, seed=1)
     return Run(seconds, log_loss(y, model.predict_proba(X)), megabytes)
 
 
-def measure(learner: str, table, repeats: int, n_rows: int = MILLION, **settings) -> Run:
+def measure(table, cases: dict[str, dict], repeats: int, n_rows: int = MILLION) -> dict[str, Run]:
+    """Medians for `make`'s settings. The cases take turns, so a slow minute falls on them all."""
+    runs = {name: [] for name in cases}
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        runs = [pool.submit(fit_large, learner, table, n_rows, settings) for _ in range(repeats)]
-        run = Run(*map(median, zip(*(run.result() for run in runs), strict=True)))
-    print(f"  {learner} {settings or ''} {n_rows:,} rows: {run.seconds:.1f} s,", end=" ")
-    print(f"log loss {run.loss:.5f}, {run.megabytes:,.0f} MB", flush=True)
-    return run
+        for _ in range(repeats):
+            for name, settings in cases.items():
+                runs[name].append(pool.submit(fit_large, table, n_rows, settings).result())
+    medians = {name: Run(*map(median, zip(*each, strict=True))) for name, each in runs.items()}
+    for name, run in medians.items():
+        times = ", ".join(f"{each.seconds:.1f}" for each in runs[name])
+        print(f"  {name}, {n_rows:,} rows: {run.seconds:.1f} s ({times}),", end=" ")
+        print(f"log loss {run.loss:.5f}, {run.megabytes:,.0f} MB", flush=True)
+    return medians
 
 
 def tables(arguments) -> None:
@@ -95,10 +103,11 @@ def tables(arguments) -> None:
     for name in ("adult", "bank", "amazon"):
         data = protocol.load(arguments.folder, name)
         folds = list(islice(protocol.folds(data, seed=0), arguments.repeats))
-        host, ours = (
-            median(fit_and_score(LEARNERS[learner], data, fold)["seconds"] for fold in folds)
-            for learner in ("catboost", "auto")
-        )
+        turns = [
+            [fit_and_score(LEARNERS[arm], data, fold)["seconds"] for arm in ("catboost", "auto")]
+            for fold in folds
+        ]
+        host, ours = map(median, zip(*turns, strict=True))
         ratios.append(host / ours)
         print(
             f"{name}: CatBoost {host:.1f} s, ternplug {ours:.2f} s, {ratios[-1]:.1f} times faster"
@@ -107,31 +116,39 @@ def tables(arguments) -> None:
 
 
 def numeric(arguments) -> None:
-    run = partial(measure, table=generated.numeric, repeats=arguments.repeats)
-    ours, catboost, lightgbm, xgboost = map(
-        run, ["ours-catboost", "catboost", "lightgbm", "xgboost"]
-    )
-    print(f"against CatBoost: {catboost.seconds / ours.seconds:.2f} times faster,", end=" ")
-    print(f"log loss {100 * (ours.loss / catboost.loss - 1):+.2f}%")
-    fastest = min(lightgbm.seconds, xgboost.seconds)
-    print(f"against the faster of LightGBM and XGBoost: {fastest / ours.seconds:.2f} times faster")
-    print(f"through XGBoost: {xgboost.seconds / run('ours-xgboost').seconds:.2f} times faster")
-    alone = run("ours-catboost", threads=1)
-    print(f"two threads against one: {alone.seconds / ours.seconds:.2f} times faster")
-    binary, ternary = (run("ours-catboost", arity=arity) for arity in (2, 3))
-    print(
-        f"four ternary levels over six binary: {ternary.seconds / binary.seconds:.2f} of the time"
-    )
-    large = run("ours-catboost", repeats=1, n_rows=10 * MILLION)
-    print(f"ten times the rows: {large.seconds / ours.seconds:.1f} times the time,", end=" ")
-    print(f"{large.megabytes / ours.megabytes:.1f} times the memory")
+    default = {"learner": "ours-catboost"}
+    cases = {
+        "ours": default,
+        **{name: {"learner": name} for name in ("catboost", "lightgbm", "xgboost", "ours-xgboost")},
+        "one thread": default | {"threads": 1},
+        "binary": default | {"arity": 2},
+        "ternary": default | {"arity": 3},
+        "all rows": default | {"config": {"bootstrap_type": "No"}},
+    }
+    runs = measure(generated.numeric, cases, arguments.repeats)
+    runs |= measure(generated.numeric, {"ten million": default}, 1, 10 * MILLION)
+    for one, other in [
+        ("catboost", "ours"),
+        ("lightgbm", "ours"),
+        ("xgboost", "ours"),
+        ("xgboost", "ours-xgboost"),
+        ("one thread", "ours"),
+        ("ternary", "binary"),
+        ("all rows", "ours"),
+        ("ten million", "ours"),
+    ]:
+        print_ratios(runs, one, other)
 
 
 def categorical(arguments) -> None:
-    ours = measure("ours-catboost", generated.categorical, arguments.repeats)
-    host = measure("catboost", generated.categorical, repeats=1)  # it takes minutes
-    print(f"{host.seconds / ours.seconds:.1f} times faster,", end=" ")
-    print(f"{ours.megabytes / host.megabytes:.2f} of the peak memory")
+    runs = measure(generated.categorical, {"ours": {"learner": "ours-catboost"}}, arguments.repeats)
+    runs |= measure(generated.categorical, {"catboost": {"learner": "catboost"}}, 1)  # minutes
+    print_ratios(runs, "catboost", "ours")
+
+
+def print_ratios(runs: dict[str, Run], one: str, other: str) -> None:
+    seconds, loss, memory = map(truediv, runs[one], runs[other])
+    print(f"{one} over {other}: time {seconds:.2f}, log loss {loss:.4f}, peak memory {memory:.2f}")
 
 
 def scoring(arguments) -> None:
@@ -139,7 +156,7 @@ def scoring(arguments) -> None:
         # CatBoost scores on every core unless it is told otherwise.
         threads = {"thread_count": protocol.THREADS} if hasattr(model, "tree_count_") else {}
         call = partial(model.predict_proba, X, **threads)
-        return median(timeit.repeat(call, number=number, repeat=7)) / number
+        return timeit.timeit(call, number=number) / number
 
     for table in (generated.numeric, generated.categorical):
         models = [fit(make(learner), *table(50_000)) for learner in ("ours-catboost", "catboost")]
@@ -148,7 +165,8 @@ def scoring(arguments) -> None:
         if table is generated.numeric:
             cases["one numpy row"] = X[:1], 300
         for case, (rows, number) in cases.items():
-            ours, host = (seconds(model, rows, number) for model in models)
+            turns = [[seconds(model, rows, number) for model in models] for _ in range(15)]
+            ours, host = map(median, zip(*turns, strict=True))
             print(f"{case}: {1000 * ours:.3f} ms, {ours / host:.2f} of CatBoost's time")
 
 
@@ -157,7 +175,7 @@ def start_up(arguments) -> None:
 
         def seconds(*command: str) -> float:
             started = time.perf_counter()
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
             subprocess.run(
                 [sys.executable, *command], env=environment, check=True, capture_output=True
             )

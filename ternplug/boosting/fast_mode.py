@@ -10,19 +10,29 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import Count, SmoothedMean, Statistic
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
+from ternplug.tree.sampling import GradientSampler, RowSampler
 from ternplug.tree.settings import Score, TreeSettings
 
 MAX_CLASS_STATISTICS = 8  # the commonest classes each get a rate
 COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thinned out
+COMBINATION_HANDICAP = 3.0
 N_BORDERS = 15  # of a statistic
 MAX_COMBINATION_SIZE = 4
 N_OWN_BRANCHES = 2
 MAX_SET_BINS = 32
+MIN_ROWS_TO_SAMPLE = 3000
+MIN_SAMPLE = 0.25
 _NEWTON_SCORES: dict[Score, Score] = {"L2": "NewtonL2", "Cosine": "NewtonCosine"}
 
 
 def make_fast(plan: TrainingPlan) -> TrainingPlan:
-    return replace(plan, tree=_tree(plan), leaves=_leaves(plan), encoding=_encoding(plan))
+    return replace(
+        plan,
+        tree=_tree(plan),
+        leaves=_leaves(plan),
+        sampler=_sampler(plan),
+        encoding=_encoding(plan),
+    )
 
 
 def _tree(plan: TrainingPlan) -> TreeSettings:
@@ -36,6 +46,14 @@ def _leaves(plan: TrainingPlan) -> LeafMethod:
     if isinstance(plan.leaves, NewtonLeaves) and "leaf steps" not in plan.chosen:
         return replace(plan.leaves, n_steps=1) if plan.leaves.uses_hessian else plan.leaves
     return plan.leaves
+
+
+def _sampler(plan: TrainingPlan) -> RowSampler | None:
+    """The more rows there are, the smaller the share that suffices to choose splits."""
+    n_rows = len(plan.targets.weights)
+    if "sample" in plan.chosen or n_rows < MIN_ROWS_TO_SAMPLE:
+        return plan.sampler
+    return GradientSampler(max(MIN_SAMPLE, (1000 / n_rows) ** 0.25))
 
 
 def _encoding(plan: TrainingPlan) -> EncodingSettings:
@@ -58,6 +76,7 @@ def _encoding(plan: TrainingPlan) -> EncodingSettings:
         n_permutations=1 if scheme == "out_of_fold" else encoding.n_permutations,
         n_own_branches=min(encoding.n_own_branches, N_OWN_BRANCHES),
         combinations_per_tree=COMBINATIONS_PER_TREE,
+        combination_handicap=COMBINATION_HANDICAP,
         combinations_grow_in_tree=False,
         size_penalty=encoding.size_penalty if "size penalty" in plan.chosen else 0.0,
     )

@@ -146,9 +146,7 @@ class Booster:
         # The noise on scores fades once the learning rates add up to the logarithm of the rows.
         rows_left = track.bins.n_rows * np.exp(-self.n_stages * plan.learning_rate)
         noise = plan.tree.random_strength * rows_left / (1 + rows_left)
-        root = self._splitter.begin_tree(
-            track.bins, derivatives, plan.targets.weights, factors, noise
-        )
+        root = self._splitter.begin_tree(track.bins, derivatives, plan.targets, factors, noise)
         grow = grow_oblivious if plan.tree.growth == "oblivious" else grow_nodewise
         return grow(self._splitter, *root)
 

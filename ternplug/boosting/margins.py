@@ -12,6 +12,7 @@ from ternplug.model.scorer import Scorer
 from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import LeafProblem, add_leaves
+from ternplug.tree.monotone import constrain_outputs
 from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
@@ -72,16 +73,8 @@ def add_tree(
     if not np.isfinite(values).all():
         raise DerivativesError
     if any(structure.directions):
-        _make_monotone(structure, values, problem.sums[1] + plan.tree.penalty.l2)
+        masses = problem.sums[1] + plan.tree.penalty.l2
+        values = constrain_outputs(values, masses, structure.make_monotone)
     add_leaves(track.margin[outputs], leaf_of_row, values, workers)
     _, hessians, weights = problem.sums[:, :, 0]
     return Leaves(values, (hessians if plan.cover == "hessian" else weights).copy())
-
-
-def _make_monotone(structure: Structure, values: Floats, masses: Floats) -> None:
-    # A floor under the masses keeps empty leaves from slowing the projection down.
-    masses = np.maximum(masses, 1e-3 * abs(masses.mean()) + 1e-300)
-    for output in range(values.shape[1]):
-        values[:, output] = structure.make_monotone(
-            values[:, output].copy(), masses[:, output].copy()
-        )

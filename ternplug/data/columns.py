@@ -146,10 +146,11 @@ def _is_marker(value: Any) -> bool:
     return isinstance(value, str | Real) or pd.isna(value) is True
 
 
-def to_float32(values: NDArray[Any], markers: Markers) -> Numbers:
+def to_float32(values: NDArray[Any], markers: Markers, out: Numbers | None = None) -> Numbers:
     """A C-ordered copy with NaN for markers. As in the hosts, what is too large is infinite."""
+    numbers = np.empty(values.shape, np.float32) if out is None else out
     with np.errstate(over="ignore"):
-        numbers = values.astype(np.float32, order="C")
+        numbers[...] = values
         for marker in markers:
             with suppress(ValueError):  # a word marks no number
                 numbers[values == float(marker)] = np.nan

@@ -146,7 +146,7 @@ def _transposed(source: Source, markers: Markers) -> Numbers:
         return to_float32(source.cells.T, markers)
     block = np.empty((source.n_columns, source.n_rows), np.float32)
     for row in range(0, source.n_rows, step):
-        block[:, row : row + step] = to_float32(source.cells[row : row + step].T, markers)
+        to_float32(source.cells[row : row + step].T, markers, block[:, row : row + step])
     return block
 
 

@@ -19,6 +19,7 @@ from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, m
 from ternplug.workers import Workers
 
 RARE_BELOW = 5  # a category with fewer training rows is rare
+_COMMON_FROM = 50  # a key with so many is one that trees can reach through its columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,8 @@ def _fit_projection(
     unseen_rows = np.flatnonzero(np.bincount(kept, minlength=len(keys))[codes] == 0)
     keys = keys[kept]
     is_single = len(projection.categorical) == 1
+    common_share = counts[counts >= _COMMON_FROM].sum() / table.n_rows
+    handicap = 0.0 if is_single else settings.combination_handicap * common_share
     fitted: list[_Fitted] = []
     for statistic in settings.statistics if is_single else settings.combination_statistics:
         encoded = statistic.encode(codes, counts, permutations)
@@ -89,7 +92,7 @@ def _fit_projection(
             bins[unseen_rows] = encoded.unseen
         key_bins = encoded.keys[kept].astype(np.uint16)
         lookup = Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges)
-        feature = StatisticFeature(lookup, type(statistic).__name__)
+        feature = StatisticFeature(lookup, type(statistic).__name__, handicap=handicap)
         if is_single and not fitted and settings.n_own_branches:
             groups = _groups(projection, keys, counts[kept], table, settings.n_own_branches)
             feature = replace(feature, groups=groups)

@@ -176,6 +176,7 @@ class StatisticFeature(Feature):
     lookup: Lookup
     recipe: str  # statistics of one recipe and projection share a table in a host's model
     groups: tuple[tuple[IsIn | LookupExceeds, bool], ...] = ()
+    handicap: float = 0.0  # see `EncodingSettings.combination_handicap`
 
     @property
     def width(self) -> int:

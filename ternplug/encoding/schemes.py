@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Bytes, Floats, Indices, Mask, Numbers
+from ternplug.arrays import Floats, Indices, Ints, Mask, Numbers
 from ternplug.kernels import lean_kernel
 
 N_FOLDS = 5
@@ -16,14 +16,9 @@ N_FOLDS = 5
 class Permutation(ABC):
     """One arrangement of the training rows, which gives each of them its statistics."""
 
-    def history(self, codes: Indices, n_keys: int, target: Floats) -> tuple[Numbers, Numbers]:
-        """The sum of targets and the count, over the rows of its key that each row may read."""
-        seen = np.empty((2, len(codes)), np.float32)
-        self._read(codes, n_keys, target, seen)
-        return seen[0], seen[1]
-
     @abstractmethod
-    def _read(self, codes: Indices, n_keys: int, target: Floats, seen: Numbers) -> None: ...
+    def history(self, codes: Indices, n_keys: int, target: Floats) -> Numbers:
+        """`(2, rows)`: the sum and the count of the targets of its key that each row may read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +28,26 @@ class Ordered(Permutation):
     order: Indices
     starts_run: Mask  # by position in `order`
 
-    def _read(self, codes: Indices, n_keys: int, target: Floats, seen: Numbers) -> None:
+    def history(self, codes: Indices, n_keys: int, target: Floats) -> Numbers:
+        seen = np.empty((2, len(codes)), np.float32)
         _read_earlier_runs(self.order, self.starts_run, codes, target, np.zeros((n_keys, 2)), seen)
+        return seen
 
 
-@dataclass(frozen=True, eq=False)
 class OutOfFold(Permutation):
-    """A row reads the other folds."""
+    """A row reads the folds before its own and those after it.
 
-    fold_of_row: Bytes
+    A total less the row's own fold would be quicker, but its rounding keeps a trace of the label.
+    """
 
-    def _read(self, codes: Indices, n_keys: int, target: Floats, seen: Numbers) -> None:
-        _read_other_folds(self.fold_of_row, codes, target, np.zeros((n_keys, N_FOLDS, 2)), seen)
+    def __init__(self, fold_of_row: Ints) -> None:
+        self.fold_of_row = folds = fold_of_row.astype(np.int8)
+        self._earlier, self._later = by_time(len(folds), folds), by_time(len(folds), -folds)
+
+    def history(self, codes: Indices, n_keys: int, target: Floats) -> Numbers:
+        seen = self._earlier.history(codes, n_keys, target)
+        seen += self._later.history(codes, n_keys, target)
+        return seen
 
 
 def shuffled(n_rows: int, rng: np.random.Generator) -> Ordered:
@@ -59,7 +62,7 @@ def by_time(n_rows: int, time: NDArray[Any] | None) -> Ordered:
 
 
 def out_of_fold(n_rows: int, rng: np.random.Generator) -> OutOfFold:
-    return OutOfFold((rng.permutation(n_rows) % N_FOLDS).astype(np.uint8))
+    return OutOfFold(rng.permutation(n_rows) % N_FOLDS)
 
 
 @lean_kernel
@@ -76,21 +79,3 @@ def _read_earlier_runs(
             added += 1
         row = order[position]
         seen[0, row], seen[1, row] = totals[codes[row], 0], totals[codes[row], 1]
-
-
-@lean_kernel
-def _read_other_folds(
-    fold_of_row: Bytes, codes: Indices, target: Floats, totals: Floats, seen: Numbers
-) -> None:
-    """Fill `totals (keys, folds, 2)`, and `seen (2, rows)` from them."""
-    for row in range(len(codes)):
-        totals[codes[row], fold_of_row[row], 0] += target[row]
-        totals[codes[row], fold_of_row[row], 1] += 1.0
-    for row in range(len(codes)):
-        # Summed afresh: a total less the row's own fold would keep a trace of its label.
-        total = count = 0.0
-        for fold in range(totals.shape[1]):
-            is_other = fold != fold_of_row[row]
-            total += is_other * totals[codes[row], fold, 0]
-            count += is_other * totals[codes[row], fold, 1]
-        seen[0, row], seen[1, row] = total, count

@@ -32,3 +32,6 @@ class EncodingSettings:
     # Ours, set from the user's options.
     n_own_branches: int = 0  # categories per column, the rare ones aside, offered their own branch
     combinations_per_tree: float = 1.0  # the share of the pool on offer to one tree
+    # What a combination must gain over a plain column if all its keys are common, in standard
+    # deviations of a useless split's gain.
+    combination_handicap: float = 0.0

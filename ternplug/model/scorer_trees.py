@@ -166,6 +166,11 @@ def _sweep(
         second, second_mask, second_threshold = channels[b["channel"]], b["mask"], b["threshold"]
         if_neither, if_first = steps[split, 0], steps[split, 1]
         if_second, if_both, first_leaf = steps[split, 2], steps[split, 3], steps[split, 4]
+        if not second_mask:  # a binary split, at half the work
+            for row in range(len(leaves)):
+                step = if_first if first[row] & first_mask > first_threshold else if_neither
+                leaves[row] += step * (is_oblivious | (leaves[row] == first_leaf))
+            continue
         for row in range(len(leaves)):
             first_holds = first[row] & first_mask > first_threshold
             second_holds = second[row] & second_mask > second_threshold

@@ -1,6 +1,7 @@
 """Keeping a refitted tree to its monotone constraints."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -9,7 +10,7 @@ from ternplug.arrays import Floats
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Tree
 from ternplug.rewriting.shapes import leaves_below
-from ternplug.tree.monotone import project_onto_order
+from ternplug.tree.monotone import constrain_outputs, project_onto_order
 
 
 def in_order(tree: Tree, values: Floats, masses: Floats, monotone: Mapping[int, int]) -> Floats:
@@ -17,9 +18,7 @@ def in_order(tree: Tree, values: Floats, masses: Floats, monotone: Mapping[int, 
     pairs = np.array(list(_ordered_leaves(tree, monotone)), np.int64)
     if not len(pairs):
         return values
-    masses = np.maximum(masses, 1e-3 * masses.mean() or 1.0)
-    outputs = zip(values.T, masses.T, strict=True)
-    return np.column_stack([project_onto_order(v.copy(), m.copy(), pairs) for v, m in outputs])
+    return constrain_outputs(values, masses, partial(project_onto_order, pairs=pairs))
 
 
 def _ordered_leaves(tree: Tree, monotone: Mapping[int, int]) -> Iterator[tuple[int, int]]:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Ints
-from ternplug.kernels import inlined, lean_kernel, subroutine
+from ternplug.kernels import inlined, lean_kernel, merged
 from ternplug.tree.layouts import DIRECTION, Nodes, assign_branches, cumulate, lay_out
-from ternplug.tree.rules import Rules, score_of, third_branch_price
+from ternplug.tree.rules import Rules, score_less, score_of, third_branch_price
 from ternplug.tree.search import FIRST_CUT, LAST_CUT, LAYOUT, NO_SCORE, SCORE, beats, split_terms
 
 NO_FEATURE = -1
@@ -33,6 +33,7 @@ _BINARY, _ONLY_BINARY, _TERNARY, N_FINALISTS = range(4)
 @lean_kernel
 def choose_splits(
     candidates: Floats,
+    handicaps: Floats,
     discounts: Floats,
     noise: Floats,
     shapes: Ints,
@@ -44,11 +45,14 @@ def choose_splits(
 ) -> None:
     """Fill `finalists (groups, 3)` and `branch_of_bin (groups, 3, bins)`, and name the `winners`.
 
-    A candidate competes with its score, plus `noise (features,)`, times `discounts (features,)`.
+    A candidate competes with its score, less `handicaps`, plus `noise`, times `discounts`, which
+    are all `(features,)`.
     """
+    standing = handicaps, noise, discounts
+    spread = rules.gain_spread * np.sqrt(nodes.groups.shape[1])
     for group in range(len(winners)):
         for kind in range(N_FINALISTS):
-            feature = _best_feature(candidates[group], kind, discounts, noise, rules)
+            feature = _best_feature(candidates[group], kind, *standing, spread, rules)
             finalist = finalists[group, kind]
             finalist.feature, finalist.net_gain = feature, -np.inf
             if feature != NO_FEATURE:
@@ -60,8 +64,9 @@ def choose_splits(
 
 @inlined
 def _best_feature(
-    candidates: Floats, kind: int, discounts: Floats, noise: Floats, rules: Rules
-) -> int:
+    candidates: Floats, kind: int, handicaps: Floats, noise: Floats, discounts: Floats,
+    spread: float, rules: Rules,
+) -> int:  # fmt: skip
     best_feature, best = NO_FEATURE, NO_SCORE
     for feature in range(len(candidates)):
         score = candidates[feature, int(kind == _TERNARY), SCORE]
@@ -70,6 +75,8 @@ def _best_feature(
             kind == _ONLY_BINARY and (has_ternary or not rules.prefers_ternary)
         ):
             continue
+        if handicaps[feature]:
+            score = score_less(score, handicaps[feature] * spread, rules)
         score = (score + rules.score_noise * noise[feature]) * discounts[feature]
         if beats(score, best):
             best_feature, best = feature, score
@@ -87,7 +94,7 @@ def _decide(finalists: NDArray[Any], n_nodes: int, rules: Rules) -> int:
     return _TERNARY if pays else _BINARY
 
 
-@subroutine
+@merged
 def _measure(
     candidate: Floats,
     shape: Ints,

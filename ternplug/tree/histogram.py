@@ -2,19 +2,20 @@
 
 A node's histogram lives in a *slot*. When nodes are split, only the smaller children are summed
 from rows. The largest inherits the parent's slot, less its siblings. Rows stay in their order and
-carry their slot, so one sweep along a feature's bins serves all the nodes.
+carry their slot, so one sweep along the sample serves all the nodes.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Bins, Bytes, Indices, Ints, Mask
-from ternplug.encoding.binned import BinnedRows
-from ternplug.kernels import lean_kernel, subroutine
+from ternplug.arrays import Indices, Ints, Mask
+from ternplug.kernels import inlined, lean_kernel
 from ternplug.tree.channels import Channels
-from ternplug.workers import ROWS_PER_BLOCK, Workers, row_blocks
+from ternplug.tree.words import MOST_PER_WORD, NARROW_BITS, WIDE_BITS, Words, eight
+from ternplug.workers import ROWS_PER_BLOCK, Workers
 
 NO_SLOT = -1
 _CELLS_PER_CACHE_LINE = 8
@@ -27,81 +28,75 @@ class Histograms:
         # Features start on cache lines of their own, so that threads share none.
         lines = -(-n_bins // _CELLS_PER_CACHE_LINE)
         self.offsets = np.append(0, lines.cumsum()) * _CELLS_PER_CACHE_LINE
-        self._n_bins = n_bins
         self._workers = workers
         # An odd number of lines per slot keeps slots from competing for the same cache sets.
         self.cells = _aligned((len(lanes), 1, (lines.sum() | 1) * _CELLS_PER_CACHE_LINE), lanes)
         self._is_used = np.zeros(1, np.bool_)
 
-        n_rows = lanes.shape[1]
-        self._rows = np.empty(n_rows, np.uint32)
-        self._starts = np.empty(n_rows, np.uint32)  # where each row's slot begins in a lane
-        self._values = np.empty_like(lanes)
-        self._rows_per_block = np.zeros(len(row_blocks(n_rows)), np.int64)
-        self._due = np.empty((0, 2), np.int64)  # slots to sum, and those to subtract them from
+        # Each is as long as the sample may be. The last two list the rows that are due, by block.
+        self._node_of_row = np.empty(lanes.shape[1], np.uint32)
+        self._rows = np.empty(lanes.shape[1], np.uint32)
+        self._starts = np.empty(lanes.shape[1], np.uint32)  # where a row's slot begins in a lane
 
-    def open_root(self, channels: Channels, node_of_row: Indices) -> Ints:
-        """Begin a tree, with every row in node 0. Return the slot of each node."""
+    def open_root(self, channels: Channels) -> Ints:
+        """Begin a tree, with the whole sample in node 0. Return the slot of each node."""
         self._channels = channels
         self._is_used[:] = False
         self._is_used[0] = True
-        self._due = np.array([[0, NO_SLOT]])
+        self._node_of_row[: len(channels.rows)] = 0
+        self._due = np.array([[0, NO_SLOT]])  # slots to sum, and those to subtract them from
         slot_of_node = np.zeros(1, np.int64)
-        self._gather(node_of_row, slot_of_node)
+        self._gather(slot_of_node)
         return slot_of_node
 
-    def open_children(
-        self, parent_slots: Ints, children: Ints, node_of_row: Indices, rows_per_node: Ints
-    ) -> Ints:
+    def follow(self, descend: Callable[[slice], None], node_of_row: Indices, n_nodes: int) -> Ints:
+        """Let `descend` move each block of all the rows. Return the sampled rows in each node."""
+
+        def follow_block(block: slice) -> Ints:
+            descend(block)
+            part, tallies = self._channels.sampled_from(block), np.zeros((4, n_nodes), np.int64)
+            _tally(node_of_row, self._channels.rows[part], self._node_of_row[part], tallies)
+            return tallies[0]
+
+        first, *others = self._workers.over_rows(follow_block, len(node_of_row))
+        return sum(others, first)
+
+    def open_children(self, parent_slots: Ints, children: Ints, rows_per_node: Ints) -> Ints:
         """Pass on the slots of some parents to `children (parents, branches)`, -1 for none.
 
         Return the slot of each node, which is `NO_SLOT` for all but the children that have rows.
         """
         self._reserve(int(np.count_nonzero(self._is_used)) + children.size - len(children))
-        slots, due = (
-            np.full((2, len(rows_per_node)), NO_SLOT),
-            np.empty((children.size, 2), np.int64),
-        )
+        slots = np.empty((2, len(rows_per_node)), np.int64)
+        due = np.empty((children.size, 2), np.int64)
         n_due = _assign_slots(parent_slots, children, rows_per_node, self._is_used, slots, due)
         self._due = due[:n_due]
-        self._gather(node_of_row, slots[1])
+        self._gather(slots[1])
         return slots[0]
 
     def close(self, slots: Ints) -> None:
         self._is_used[slots] = False
 
-    def update(self, bins: BinnedRows, features: Ints) -> None:
+    def update(self, words: Words) -> None:
         """Bring the cells of some features up to date. Other threads may do other features."""
-        _update(
-            self.cells,
-            self._due,
-            features,
-            self.offsets,
-            self._n_bins,
-            bins.narrow,
-            bins.wide,
-            bins.location,
+        listed = (
+            ROWS_PER_BLOCK,
             self._rows_per_block,
             self._rows,
             self._starts,
-            self._values,
+            self._channels.lanes,
         )
+        _update(self.cells, self._due, self.offsets, *words, *listed)
 
-    def _gather(self, node_of_row: Indices, slot_of_node: Ints) -> None:
+    def _gather(self, slot_of_node: Ints) -> None:
+        n_rows, width = len(self._channels.rows), self.cells.shape[2]
+        node_of_row = self._node_of_row[:n_rows]
+
         def gather_block(rows: slice) -> int:
-            return _gather(
-                rows.start,
-                node_of_row[rows],
-                self._channels.is_sampled[rows],
-                slot_of_node,
-                self.cells.shape[2],
-                self._channels.lanes,
-                self._rows[rows],
-                self._starts[rows],
-                self._values,
-            )
+            lists = self._rows[rows], self._starts[rows]
+            return _gather(rows.start, node_of_row[rows], slot_of_node, width, *lists)
 
-        self._rows_per_block[:] = self._workers.over_rows(gather_block, len(node_of_row))
+        self._rows_per_block = np.array(self._workers.over_rows(gather_block, n_rows), np.int64)
 
     def _reserve(self, n_slots: int) -> None:
         n_lanes, capacity, width = self.cells.shape
@@ -129,6 +124,8 @@ def _assign_slots(
 
     A row of `due` is a slot and its parent's. Return how many there are.
     """
+    for node in range(len(rows_per_node)):
+        slots[0, node] = slots[1, node] = NO_SLOT
     n_due = free = 0
     for parent in range(len(children)):
         heir = children[parent, 0]
@@ -148,31 +145,34 @@ def _assign_slots(
 
 
 @lean_kernel
+def _tally(node_of_row: Indices, sample: Indices, nodes: Indices, tallies: Ints) -> None:
+    """Fill `nodes` with `node_of_row[sample]`, and count them into `tallies[0] (nodes,)`.
+
+    Four tallies take turns, so that none waits on itself.
+    """
+    for index in range(len(sample)):
+        nodes[index] = node = node_of_row[sample[index]]
+        tallies[index & 3, node] += 1
+    for node in range(tallies.shape[1]):
+        tallies[0, node] += tallies[1, node] + tallies[2, node] + tallies[3, node]
+
+
+@lean_kernel
 def _gather(
     first_row: int,
     node_of_row: Indices,
-    is_sampled: Mask,
     slot_of_node: Ints,
     slot_width: int,
-    lanes: NDArray[Any],
     rows: Indices,
     starts: Indices,
-    values: NDArray[Any],
 ) -> int:
-    """List the sampled rows of a block whose node has a slot, and return how many there are.
-
-    `lanes` and `values` are `(lanes, all rows)`. The other arrays of rows are the block's own.
-    """
+    """List the rows of a block of the sample whose node has a slot, and return their number."""
     count = np.uint64(0)
     for row in range(len(node_of_row)):
         slot = slot_of_node[node_of_row[row]]
-        rows[count] = row  # written always and kept sometimes, as a branch would be mispredicted
-        starts[count] = max(slot, 0) * slot_width
-        count += np.uint64((slot != NO_SLOT) & is_sampled[row])
-    for lane in range(len(lanes)):
-        source, target = lanes[lane, first_row:], values[lane, first_row:]
-        for index in range(np.int64(count)):
-            target[index] = source[rows[index]]
+        # Written always and kept sometimes, as a branch would be mispredicted.
+        rows[count], starts[count] = first_row + row, slot * slot_width
+        count += np.uint64(slot != NO_SLOT)
     return int(count)
 
 
@@ -180,85 +180,66 @@ def _gather(
 def _update(
     cells: NDArray[Any],
     due: Ints,
-    features: Ints,
     offsets: Ints,
-    n_bins: Ints,
-    narrow: Bytes,
-    wide: NDArray[np.uint16],
-    location: Ints,
+    features: Ints,
+    bounds: Ints,
+    n_narrow: int,
+    words: NDArray[np.uint64],
+    block_size: int,
     rows_per_block: Ints,
     rows: Indices,
     starts: Indices,
-    values: NDArray[Any],
+    lanes: NDArray[Any],
 ) -> None:
     """Sum the gathered rows into the due slots of `cells`, and subtract those from the parents'."""
-    for lane in range(len(cells)):
-        flat = cells[lane].reshape(-1)
-        done = 0
-        while done < len(features):
-            group = features[done : done + 4]
-            is_four = len(group) == 4
-            for feature in group:
-                is_four &= location[feature] >= 0
-            group = group if is_four else group[:1]
-            done += len(group)
-
+    for word in range(len(words)):
+        group = features[bounds[word] : bounds[word + 1]]
+        for lane in range(len(cells)):
             for feature in group:
                 for index in range(len(due)):
-                    child = cells[lane, due[index, 0], offsets[feature] :]
-                    for cell in range(n_bins[feature]):
+                    child = cells[lane, due[index, 0], offsets[feature] : offsets[feature + 1]]
+                    for cell in range(len(child)):
                         child[cell] = 0
             for block in range(len(rows_per_block)):
-                first = block * ROWS_PER_BLOCK
-                listed = rows[first : first + rows_per_block[block]]
-                sums = listed, starts[first:], values[lane, first:]
-                where = location[group[0]]
-                if is_four:
-                    _add_four(flat, group, offsets, narrow, location, first, *sums)
-                elif where >= 0:
-                    _add_one(flat[offsets[group[0]] :], narrow[where, first:], *sums)
+                first = block * block_size
+                listed = rows[first : first + rows_per_block[block]], starts[first:]
+                sums = cells[lane].reshape(-1), offsets, group, words[word], lanes[lane]
+                if word < n_narrow:
+                    _add(*sums, *listed, NARROW_BITS)
                 else:
-                    _add_one(flat[offsets[group[0]] :], wide[~where, first:], *sums)
+                    _add(*sums, *listed, WIDE_BITS)
             for feature in group:
                 for index in range(len(due)):
-                    if due[index, 1] != NO_SLOT:
-                        child = cells[lane, due[index, 0], offsets[feature] :]
-                        parent = cells[lane, due[index, 1], offsets[feature] :]
-                        for cell in range(n_bins[feature]):
-                            parent[cell] -= child[cell]
+                    if due[index, 1] == NO_SLOT:
+                        continue
+                    child = cells[lane, due[index, 0], offsets[feature] : offsets[feature + 1]]
+                    parent = cells[lane, due[index, 1], offsets[feature] :]
+                    for cell in range(len(child)):
+                        parent[cell] -= child[cell]
 
 
-@subroutine
-def _add_one(
-    cells: NDArray[Any], bins: Bins, rows: Indices, starts: Indices, values: NDArray[Any]
-) -> None:
-    """Add `values[i]` to the cell of `bins[rows[i]]` in the slot that begins at `starts[i]`."""
-    for index in range(len(rows)):
-        cells[starts[index] + bins[rows[index]]] += values[index]
-
-
-@subroutine
-def _add_four(
+@inlined
+def _add(
     cells: NDArray[Any],
-    features: Ints,
     offsets: Ints,
-    narrow: Bytes,
-    location: Ints,
-    first_row: int,
+    features: Ints,
+    words: NDArray[np.uint64],
+    lane: NDArray[Any],
     rows: Indices,
     starts: Indices,
-    values: NDArray[Any],
+    bits: int,
 ) -> None:
-    """`_add_one` for four narrow features: they share its loads, and their updates overlap."""
-    cells0, bins0 = cells[offsets[features[0]] :], narrow[location[features[0]], first_row:]
-    cells1, bins1 = cells[offsets[features[1]] :], narrow[location[features[1]], first_row:]
-    cells2, bins2 = cells[offsets[features[2]] :], narrow[location[features[2]], first_row:]
-    cells3, bins3 = cells[offsets[features[3]] :], narrow[location[features[3]], first_row:]
+    """Add `lane[rows[i]]` to a cell of each feature of a word, in the slot at `starts[i]`."""
+    shift, mask = np.uint64(bits), np.uint64((1 << bits) - 1)
+    a, b, c, d, e, f, g, h = eight(features)
+    firsts = (
+        offsets[a], offsets[b], offsets[c], offsets[d],
+        offsets[e], offsets[f], offsets[g], offsets[h],
+    )  # fmt: skip
     for index in range(len(rows)):
-        row, start, value = rows[index], starts[index], values[index]
-        cell0, cell1 = start + bins0[row], start + bins1[row]
-        cell2, cell3 = start + bins2[row], start + bins3[row]
-        cells0[cell0] += value
-        cells1[cell1] += value
-        cells2[cell2] += value
-        cells3[cell3] += value
+        word, value, start = words[rows[index]], lane[rows[index]], np.uint64(starts[index])
+        for field in range(MOST_PER_WORD):
+            if field == len(features):
+                break
+            cells[start + np.uint64(firsts[field]) + (word & mask)] += value
+            word >>= shift

@@ -1,6 +1,6 @@
 """Moving leaf values until they keep to monotone constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,16 @@ from ternplug.arrays import Floats, Ints
 from ternplug.kernels import kernel
 
 _SWEEPS = 200
+
+
+def constrain_outputs(
+    values: Floats, masses: Floats, constrain: Callable[[Floats, Floats], Floats]
+) -> Floats:
+    """Apply `constrain(values, masses)` to each output of the two `(leaves, outputs)` arrays."""
+    # A floor under the masses keeps empty leaves from slowing the projection down.
+    masses = np.maximum(masses, 1e-3 * abs(masses.mean()) or 1.0)
+    outputs = zip(values.T, masses.T, strict=True)
+    return np.column_stack([constrain(value.copy(), mass.copy()) for value, mass in outputs])
 
 
 @kernel

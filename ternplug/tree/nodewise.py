@@ -7,6 +7,7 @@ within `max_leaves` is split in the same pass over the rows, and the order is re
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from ternplug.tree.monotone import clip_subtrees
 from ternplug.tree.offers import draw
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.splitter import Choice, Splitter
-from ternplug.tree.structure import Structure, count_rows
+from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
 
@@ -55,7 +56,7 @@ class _Routes(NamedTuple):
         first_child[indices] = [node.children[0].index for node in parents]
         return cls(feature, start, first_child, np.concatenate(tables))
 
-    def follow(self, bins: BinnedRows, rows: slice, node_of_row: Indices) -> None:
+    def follow(self, bins: BinnedRows, node_of_row: Indices, rows: slice) -> None:
         location = bins.location[self.feature]
         _descend(bins.narrow, bins.wide, location, *self[1:], rows.start, node_of_row[rows])
 
@@ -75,7 +76,7 @@ class NodeStructure(Structure):
 
         def route_block(rows: slice) -> None:
             for step in self.steps:
-                step.follow(bins, rows, node_of_row)
+                step.follow(bins, node_of_row, rows)
             _rename(node_of_row[rows], self.leaf_of_node)
 
         workers.over_rows(route_block, bins.n_rows)
@@ -91,7 +92,7 @@ def grow_nodewise(
     """Grow from the root that `Splitter.begin_tree` opened. Return each row's leaf as well."""
     grower = _Grower(splitter, node_of_row)
     if splitter.settings.depth != 0:
-        grower.search(grower.nodes, slot_of_node, np.array([len(node_of_row)]))
+        grower.search(grower.nodes, slot_of_node, np.array([len(splitter.channels.rows)]))
     while True:
         chosen = _replay(grower.nodes[0], splitter.settings)
         pending = [node for node in chosen if not node.children]
@@ -139,19 +140,15 @@ class _Grower:
             self.nodes += node.children
             row[: len(indices)] = indices
         self._steps.append(_Routes.through(parents, len(self.nodes)))
-
-        def split_block(rows: slice) -> Ints:
-            self._steps[-1].follow(self._splitter.bins, rows, self._node_of_row)
-            return count_rows(self._node_of_row[rows], len(self.nodes))
-
-        counts = self._splitter.workers.over_rows(split_block, len(self._node_of_row))
-        rows_per_node = np.sum(counts, axis=0)
+        descend = partial(self._steps[-1].follow, self._splitter.bins, self._node_of_row)
+        histograms = self._splitter.histograms
+        rows_per_node = histograms.follow(descend, self._node_of_row, len(self.nodes))
         slots = np.array([node.slot for node in parents])
         goes_on = np.array([len(node.path) + 1 != self._settings.depth for node in parents])
-        self._splitter.histograms.close(slots[~goes_on])
+        histograms.close(slots[~goes_on])
         if goes_on.any():
-            slot_of_node = self._splitter.histograms.open_children(
-                slots[goes_on], children[goes_on], self._node_of_row, rows_per_node
+            slot_of_node = histograms.open_children(
+                slots[goes_on], children[goes_on], rows_per_node
             )
             self.search(self.nodes[first_new:], slot_of_node, rows_per_node)
 

@@ -11,7 +11,7 @@ from ternplug.tree.histogram import NO_SLOT
 from ternplug.tree.monotone import project_onto_order
 from ternplug.tree.offers import draw
 from ternplug.tree.splitter import Choice, Splitter
-from ternplug.tree.structure import Structure, count_rows
+from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
 
@@ -71,9 +71,7 @@ def grow_oblivious(
             break
         if len(choices) < depth:
             children = np.add.outer(nodes, np.arange(0, len(rows_per_node), n_parents))
-            slot_of_node = splitter.histograms.open_children(
-                slots, children, node_of_row, rows_per_node
-            )
+            slot_of_node = splitter.histograms.open_children(slots, children, rows_per_node)
 
     directions = tuple(splitter.direction_of(choice.feature) for choice in choices)
     structure = ObliviousStructure(tuple(choices), directions, None)
@@ -83,15 +81,13 @@ def grow_oblivious(
 
 
 def _split_rows(splitter: Splitter, choice: Choice, n_parents: int, node_of_row: Indices) -> Ints:
-    """Move each row to its child, and return the rows in each."""
+    """Move each row to its child, and return the sampled rows in each."""
     bins = splitter.bins.of(choice.feature)
 
-    def split_block(rows: slice) -> Ints:
+    def descend(rows: slice) -> None:
         _descend(bins[rows], choice.branch_of_bin, n_parents, node_of_row[rows])
-        return count_rows(node_of_row[rows], n_parents * choice.n_branches)
 
-    first, *others = splitter.workers.over_rows(split_block, len(bins))
-    return sum(others, first)
+    return splitter.histograms.follow(descend, node_of_row, n_parents * choice.n_branches)
 
 
 @lean_kernel

@@ -26,6 +26,7 @@ class Offers:
         self._table = _number(s and (s.recipe, s.lookup.projection) for s in statistics)
         n_keys = np.array([len(s.lookup.keys) if s else 0 for s in statistics])
         self.discounts: Floats = (1 + n_keys / n_keys.max(initial=1)) ** -encoding.size_penalty
+        self.handicaps: Floats = np.array([s.handicap if s else 0.0 for s in statistics])
 
     def for_tree(self, settings: TreeSettings, rng: np.random.Generator) -> Mask:
         """The sources on offer to a new tree."""

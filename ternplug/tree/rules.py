@@ -1,5 +1,6 @@
 """The arithmetic of one leaf, and the settings that kernels need for it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Rules(NamedTuple):
     min_ternary_rows: float
     min_rise: float  # of the score, for a split to be made
     score_noise: float  # a standard deviation
+    gain_spread: float  # the standard deviation of what a useless cut adds to one node's terms
     gamma: float
     price_per_node: float  # of a third branch, in units of the loss
     price_of_search: float  # added to that once, for the luck of the best of many pairs
@@ -40,7 +42,10 @@ class Rules(NamedTuple):
     prefers_ternary: bool
 
 
-def make_rules(settings: TreeSettings, channels: Channels, score_noise: float) -> Rules:
+def make_rules(
+    settings: TreeSettings, channels: Channels, mean_weight: float, random_strength: float
+) -> Rules:
+    """`mean_weight` is that of all the rows."""
     penalty = settings.penalty
     min_hessian = penalty.min_hessian * (1 - 1e-9)  # a sum that equals the minimum may round down
     # Without counts, a quantised hessian is at least one unit for each row.
@@ -48,6 +53,15 @@ def make_rules(settings: TreeSettings, channels: Channels, score_noise: float) -
     is_unscored = np.isfinite(penalty.max_step) and not settings.l1_in_clipped_score
     is_oblivious = settings.growth == "oblivious"
     prunes = settings.gate > 0 and settings.is_newton and not settings.exhaustive
+    gain_noise = channels.gain_noise
+    # A score that divides by weights has the noise of one that divides by hessians, rescaled.
+    mean_hessian = max(sum(channels.hessian) / channels.n_outputs / channels.n_rows, 1e-300)
+    to_hessians = mean_weight / mean_hessian
+    variance = sum(channels.squared_gradient) / channels.n_rows
+    score_noise = float(random_strength) * math.sqrt(
+        variance * (to_hessians if settings.is_newton else 1)
+    )
+    gain_spread = gain_noise * math.sqrt(2 / channels.n_outputs)
     return Rules(
         n_outputs=channels.n_outputs,
         is_quantised=settings.quantised,
@@ -65,10 +79,11 @@ def make_rules(settings: TreeSettings, channels: Channels, score_noise: float) -
         min_binary_rows=-np.inf if is_oblivious else float(0.5 * one_row),
         min_ternary_rows=float((settings.min_branch_rows - 0.5) * one_row),
         min_rise=-np.inf if is_oblivious else float(settings.min_gain),
-        score_noise=float(score_noise),
+        score_noise=score_noise,
+        gain_spread=gain_spread if settings.is_newton else gain_spread / to_hessians,
         gamma=float(settings.gamma),
-        price_per_node=0.5 * settings.gate * channels.gain_noise,
-        price_of_search=0.5 * settings.search_allowance * channels.gain_noise,
+        price_per_node=0.5 * settings.gate * gain_noise,
+        price_of_search=0.5 * settings.search_allowance * gain_noise,
         promising_share=_PROMISING if prunes else 0.0,
         prefers_ternary=settings.arity == 3,
     )
@@ -95,6 +110,12 @@ def leaf_terms(gradient: float, mass: float, rules: Rules) -> tuple[float, float
 @inlined
 def score_of(fall: float, squared_length: float, rules: Rules) -> float:
     return fall / np.sqrt(squared_length + _EMPTY) if rules.is_cosine else fall
+
+
+@inlined
+def score_less(score: float, fall: float, rules: Rules) -> float:
+    """The score if the leaves brought so much less. A cosine is about the root of their fall."""
+    return np.sqrt(max(score * score - fall, 0.0)) if rules.is_cosine else score - fall
 
 
 @inlined

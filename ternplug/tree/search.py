@@ -10,7 +10,7 @@ are known from the scan for binary splits.
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Mask
-from ternplug.kernels import inlined, lean_kernel, subroutine
+from ternplug.kernels import inlined, lean_kernel, merged, subroutine
 from ternplug.tree.layouts import (
     BINARY,
     DIRECTION,
@@ -69,7 +69,7 @@ def search_features(
                 _search_feature(shape, nodes, group, allows_ternary, rules, own_noise, best)
 
 
-@inlined
+@merged
 def _search_feature(
     shape: Ints,
     nodes: Nodes,
@@ -157,7 +157,7 @@ def _score_cuts(sums: Floats, n_segments: int, direction: int, rules: Rules, ter
             _rescore_monotone(sums, n_segments, cut, cut, direction, rules, terms[_SCORES, cut:])
 
 
-@subroutine
+@merged
 def _best_pair(
     sums: Floats, n_segments: int, is_first_fixed: bool, direction: int, rules: Rules, terms: Floats
 ) -> tuple[float, int, int]:

@@ -30,7 +30,7 @@ class TreeSettings:
     max_leaves: int | None = None  # node-by-node trees only
     gamma: float = 0.0  # the price of a leaf, in units of the loss
     min_gain: float = 0.0  # a node is split only if its score rises by more than this
-    min_node_rows: int = 1  # a node with fewer rows is not split
+    min_node_rows: int = 1  # a node with fewer sampled rows is not split
     min_branch_rows: int = 1  # in each branch of a ternary split
 
     # The share of features on offer to a tree; of those, to a level; and of those, to a node.

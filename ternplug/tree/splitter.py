@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask, Numbers
+from ternplug.data.table import Targets
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import Feature
 from ternplug.objectives.base import Derivatives
@@ -18,6 +19,7 @@ from ternplug.tree.offers import Offers
 from ternplug.tree.rules import make_rules
 from ternplug.tree.search import NO_SCORE, search_features
 from ternplug.tree.settings import TreeSettings
+from ternplug.tree.words import Words
 from ternplug.workers import Workers
 
 _NOISE_POOL = 1 << 16  # normal numbers, drawn once and read from a new place for each search
@@ -57,7 +59,7 @@ class Splitter:
         self.histograms = Histograms(n_bins, self._lanes, workers)
         self._shapes = _tabulate(features, self.histograms.offsets, settings)
         self._most_bins = int(n_bins.max(initial=1))
-        self._costs = n_rows + _ROWS_PER_BIN * n_bins
+        self._search_costs = _ROWS_PER_BIN * n_bins
         self._noise_length = 2 * max(self._most_bins, len(features))
         self._noise = rng.standard_normal(_NOISE_POOL + self._noise_length)
 
@@ -68,36 +70,34 @@ class Splitter:
         self,
         bins: BinnedRows,
         derivatives: Derivatives,
-        weights: Floats,
+        targets: Targets,
         factors: Numbers,
         noise_strength: float,
     ) -> tuple[Indices, Ints]:
         """Put all rows in the root. Return each row's node, and each node's slot."""
-        self.bins = bins
-        self._channels = channels = fill_channels(
+        self.bins, weights = bins, targets.weights
+        self.channels = channels = fill_channels(
             self._lanes, derivatives, weights, factors, self.workers
         )
-        variance = channels.squared_gradient.sum() / len(weights)
-        if noise_strength and self.settings.is_newton:
-            variance *= weights.sum() / max(channels.hessian.mean(), 1e-300)
-        self._rules = make_rules(self.settings, channels, noise_strength * np.sqrt(variance))
+        mean_weight = targets.total_weight / len(weights)
+        self._rules = make_rules(self.settings, channels, mean_weight, noise_strength)
         self.sources = self.offers.for_tree(self.settings, self.rng)
-        self._shares = self._share_out(np.flatnonzero(self.offers.features_of(self.sources)))
-        node_of_row = np.zeros(len(weights), np.uint32)
-        return node_of_row, self.histograms.open_root(channels, node_of_row)
+        shares = self._share_out(self.offers.features_of(self.sources).nonzero()[0])
+        self._shares = self.workers.map(lambda part: Words.pack(bins, part, channels.rows), shares)
+        return np.zeros(len(weights), np.uint32), self.histograms.open_root(channels)
 
     def find(self, groups: Ints, is_offered: Mask, allows_ternary: bool) -> list[Choice | None]:
         """The best split for each of `groups (groups, nodes)` of slots that were just opened."""
         shapes, rules = self._shapes, self._rules
-        sums = self.histograms.cells, self._channels.scales, groups
+        sums = self.histograms.cells, self.channels.scales, groups
         candidates = np.full((*is_offered.shape, 2, 4), NO_SCORE)
         noise = self._draw_noise()
 
-        def search(features: Ints) -> None:
+        def search(words: Words) -> None:
             nodes = Nodes.with_scratch(*sums, self._most_bins)
-            self.histograms.update(self.bins, features)
+            self.histograms.update(words)
             search_features(
-                features, shapes, nodes, is_offered, allows_ternary, rules, noise, candidates
+                words.features, shapes, nodes, is_offered, allows_ternary, rules, noise, candidates
             )
 
         self.workers.map(search, self._shares)
@@ -105,7 +105,7 @@ class Splitter:
         tables = np.empty((*finalists.shape, self._most_bins), np.uint8)
         winners = np.empty(len(groups), np.int64)
         nodes = Nodes.with_scratch(*sums, self._most_bins)
-        standings = candidates, self.offers.discounts, self._draw_noise()
+        standings = candidates, self.offers.handicaps, self.offers.discounts, self._draw_noise()
         choose_splits(*standings, shapes, nodes, rules, finalists, tables, winners)
         return [self._choice(finalists.item(*place), tables[place]) for place in enumerate(winners)]
 
@@ -120,9 +120,11 @@ class Splitter:
 
     def _share_out(self, features: Ints) -> list[Ints]:
         """A part for each thread that is worth waking, of about equal work."""
-        costs = self._costs[features]
+        costs = len(self.channels.rows) + self._search_costs[features]
         total = int(costs.sum())
         n_parts = min(self.workers.n_threads, max(1, total // _MIN_SHARE))
+        if n_parts == 1:
+            return [features]
         ends = (costs.cumsum() - costs / 2).searchsorted(np.arange(n_parts + 1) * total / n_parts)
         return [features[start:stop] for start, stop in pairwise(ends.tolist()) if stop > start]
 

@@ -6,6 +6,7 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
+from ternplug.boosting.options import Options, apply_options
 from ternplug.fitting import read_problem
 from ternplug.tree.sampling import BayesianSampler, BernoulliSampler, GradientSampler
 from ternplug_catboost import HOST, borders
@@ -75,6 +76,18 @@ def test_hidden_defaults_are_those_of_a_real_fit(target, n_rows, n_columns, para
 )
 def test_bootstrap_types(parameters, sampler):
     assert plan_of(CatBoostClassifier(**parameters), X, Y).sampler == sampler
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"subsample": 0.8}, {"bootstrap_type": "No"}, {"mvs_reg": 1}, {"min_data_in_leaf": 5}],
+)
+def test_the_fast_mode_thins_the_sample_unless_the_config_speaks_of_it(parameters):
+    rows = np.arange(16_000)
+    plan = plan_of(CatBoostRegressor(**parameters), rows[:, None], rows)
+    expected = plan.sampler if parameters else GradientSampler(0.5)
+    assert apply_options(plan, Options()).sampler == expected
+    assert apply_options(plan, Options(mode="reference")).sampler == plan.sampler
 
 
 def awkward_numbers(n_rows=1500):
@@ -150,6 +163,15 @@ def test_a_long_column_is_sampled_but_its_one_gap_is_not_missed(monkeypatch):
     assert feature.borders[0] == -borders.LARGEST
     np.testing.assert_allclose(feature.borders[1:], [5_000, 10_000, 15_000], atol=1500)
     assert "rows=20001" in plan.parity_obstacles
+
+
+def test_thinning_a_long_column_keeps_its_quantiles_and_its_rare_values(monkeypatch):
+    monkeypatch.setattr(borders, "MAX_ROWS", 19_999)
+    rows = np.arange(20_000.0)
+    table = np.column_stack([rows, np.maximum(rows - 19_991, 0) // 2])
+    even, rare = plan_of(CatBoostRegressor(border_count=7), table, rows).encoding.features
+    np.testing.assert_allclose(even.borders, 2500 * np.arange(1, 8), atol=100)
+    assert rare.borders.tolist() == [0.5, 1.5, 2.5, 3.5]
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,20 @@ from ternplug.encoding.binned import BinnedRows
 from ternplug.objectives.base import Derivatives
 from ternplug.tree.channels import fill_channels
 from ternplug.tree.histogram import NO_SLOT, Histograms
-from ternplug.tree.structure import count_rows
+from ternplug.tree.words import Words
 from ternplug.workers import ROWS_PER_BLOCK, Workers
 
-N_BINS = np.array([3, 256, 16, 7, 2, 300, 40])
+N_BINS = np.array([3, 256, 16, 7, 2, 300, 40, 5, 9, 257, 600, 11, 1000, 258, 4])
 N_ROWS = ROWS_PER_BLOCK + 500
 
 
 def make_channels(rng, lanes):
     derivatives = Derivatives(rng.normal(size=(1, N_ROWS)), rng.random((1, N_ROWS)))
     factors = rng.choice(np.float32([0, 1, 1.5]), N_ROWS)
-    weights = rng.uniform(0.5, 2, N_ROWS)
+    weights = rng.choice([0, 0.5, 2], N_ROWS)
     channels = fill_channels(lanes, derivatives, weights, factors, Workers())
+    assert channels.rows.tolist() == np.flatnonzero(factors).tolist()
+    factors = factors * (weights > 0)
     expected = [*(part[0] * factors for part in derivatives), weights * factors, factors > 0]
     return channels, np.array(expected)
 
@@ -37,17 +39,19 @@ def test_every_open_node_holds_the_sums_of_its_rows(lane_type, n_lanes):
     channels, by_row = make_channels(rng, np.empty((n_lanes, N_ROWS), lane_type))
     histograms = Histograms(N_BINS, channels.lanes, Workers())
     node_of_row = np.zeros(N_ROWS, np.uint32)
-    slots = histograms.open_root(channels, node_of_row)
+    slots = histograms.open_root(channels)
+    words = Words.pack(bins, np.arange(len(N_BINS)), channels.rows)
 
     for shares in ([0.2, 0.7, 0.1], [0.5, 0.0, 0.5], [0.9, 0.1]):
-        histograms.update(bins, np.arange(len(N_BINS)))
+        histograms.update(words)
         parents = np.flatnonzero(slots != NO_SLOT)
         children = parents[:, None] + len(slots) * np.arange(len(shares))
         node_of_row += np.uint32(len(slots) * rng.choice(len(shares), N_ROWS, p=shares))
-        counts = count_rows(node_of_row, len(slots) * len(shares))
-        assert counts.tolist() == np.bincount(node_of_row, minlength=len(counts)).tolist()
-        slots = histograms.open_children(slots[parents], children, node_of_row, counts)
-    histograms.update(bins, np.arange(len(N_BINS)))
+        counts = histograms.follow(lambda _: None, node_of_row, len(slots) * len(shares))
+        sampled = node_of_row[channels.rows]
+        assert counts.tolist() == np.bincount(sampled, minlength=len(counts)).tolist()
+        slots = histograms.open_children(slots[parents], children, counts)
+    histograms.update(words)
 
     assert np.flatnonzero(slots != NO_SLOT).tolist() == np.unique(node_of_row).tolist()
     for node in np.unique(node_of_row):
@@ -67,3 +71,16 @@ def test_packed_sums_cannot_overflow_at_any_scale(scale):
     channels = fill_channels(lanes, derivatives, ones, ones.astype(np.float32), Workers())
     totals = unpack(lanes.sum(axis=1, keepdims=True), channels.scales)[:, 0]
     np.testing.assert_allclose(totals, [-5000 * scale, 5000 * scale], rtol=1e-5)
+
+
+@pytest.mark.parametrize("share", [0.25, 1.0])
+def test_the_noise_in_a_gain_is_what_useless_cuts_add_under_the_sample(share):
+    rng = np.random.default_rng(0)
+    gradient, hessian = rng.normal(0, 3, 4000), rng.uniform(0.5, 2, 4000)
+    factors = np.float32((rng.random(4000) < share) / share)
+    derivatives, lanes = Derivatives(gradient[None], hessian[None]), np.empty((1, 4000), np.int64)
+    channels = fill_channels(lanes, derivatives, np.ones(4000), factors, Workers())
+    g, h = gradient * factors, hessian * factors
+    cuts = rng.random((1500, 4000)) < 0.4
+    added = sum((side @ g) ** 2 / (side @ h) for side in (cuts, ~cuts)) - g.sum() ** 2 / h.sum()
+    assert channels.gain_noise == pytest.approx(added.mean(), rel=0.15)

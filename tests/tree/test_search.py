@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.encoding.statistics import RelativeCount
+from ternplug.encoding.statistics import RelativeCount, SmoothedMean
 from ternplug.tree.settings import Penalty
 from tests.learner import column_features, dataset, grow_one, leaves_of
 from tests.tree import naive
@@ -146,6 +146,30 @@ def test_the_fast_search_finds_nearly_all_of_the_exhaustive_gain():
         shares.append(fast.gains[0] / exhaustive.gains[0])
     assert max(shares) <= 1 + 1e-12
     assert np.mean(shares) > 0.99
+
+
+@pytest.mark.parametrize("score", ["L2", "NewtonL2", "NewtonCosine"])
+@pytest.mark.parametrize("n_values", [3, 12], ids=["common keys", "rare keys"])
+def test_a_combination_of_common_keys_must_beat_a_column_by_its_handicap(score, n_values):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, n_values, (2, 1800))
+    data = dataset({"a": pd.Categorical(a), "b": pd.Categorical(b)})
+    g, h = rng.normal(size=1800) + (a + b) % 3 + 0.3 * (a % 2), rng.uniform(0.1, 0.3, 1800)
+
+    def best_split(max_size, handicap):
+        statistics = (SmoothedMean(g, 15),)
+        encoding = EncodingSettings(
+            *((), (0, 1), statistics, statistics, max_size),
+            combinations_grow_in_tree=False,
+            combination_handicap=handicap,
+        )
+        structure, tree = grow_one(data, g, h, encoding=encoding, tree={"depth": 1, "score": score})
+        return structure.choices[0].score ** (1 + ("Cosine" in score)), tree.splits[0].columns
+
+    spread = np.sqrt(2) * (g**2).sum() / (h.sum() if "Newton" in score else len(g))
+    lead = (best_split(2, 0)[0] - best_split(1, 0)[0]) / spread
+    assert best_split(2, 0.99 * lead)[1] == (0, 1)
+    assert (best_split(2, 1.01 * lead)[1] == (0, 1)) == (n_values == 12)
 
 
 def test_of_equal_splits_the_earliest_wins():

@@ -13,9 +13,10 @@ from xgboost.callback import EarlyStopping
 
 import ternplug
 from ternplug import fitting
-from ternplug.boosting.options import Options
+from ternplug.boosting.options import Options, apply_options
 from ternplug.errors import TernplugWarning
 from ternplug.model.conditions import LookupExceeds
+from ternplug.tree.sampling import GradientSampler
 from ternplug.workers import Workers
 from ternplug_xgboost import HOST
 from tests.xgboost.samples import (
@@ -46,6 +47,15 @@ def test_ranks_and_censored_times_get_no_statistics():
     plans = {o: HOST.plan(problem_of(regressor(objective=o), X, y)) for o in (None, "survival:cox")}
     assert plans[None].encoding.statistic_columns == (4, 5)
     assert plans["survival:cox"].encoding.statistic_columns == ()
+
+
+@pytest.mark.parametrize(
+    "parameters", [{}, {"subsample": 1}, {"subsample": 0.7}, {"min_child_weight": 9}, {"gamma": 1}]
+)
+def test_the_fast_mode_samples_rows_unless_the_config_depends_on_the_sample(parameters):
+    plan = HOST.plan(problem_of(regressor(**parameters), *numbers(16_000)))
+    expected = plan.sampler if parameters else GradientSampler(0.5)
+    assert apply_options(plan, Options()).sampler == expected
 
 
 def test_bins_fit_a_byte_unless_values_are_missing():
