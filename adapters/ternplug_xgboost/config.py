@@ -37,7 +37,7 @@ from ternplug_xgboost.parameters import booster_parameters, classify
 _MIN_GAIN = 1e-6  # XGBoost's own
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
 # These set the sample, or are limits on sums that a sample would only estimate.
-_NEED_THEIR_SAMPLE = {"subsample", "sampling_method", "min_child_weight", "gamma", "min_split_loss"}
+_KEEP_HOST_SAMPLE = {"subsample", "sampling_method", "min_child_weight", "gamma", "min_split_loss"}
 # After 3.2, a clipped score pays for `alpha`, light categories sort by their own value, and
 # absolute and quantile error are smoothed.
 _HAS_OLD_RULES = HOST_VERSION < (3, 3)
@@ -96,7 +96,7 @@ def plan(problem: Problem) -> TrainingPlan:
         start=problem.start,
         seed=resolved.seed % 2**64,
         n_threads=n_threads,
-        chosen=frozenset({"sample"} if given.keys() & _NEED_THEIR_SAMPLE else ()),
+        chosen=frozenset({"sample"} if given.keys() & _KEEP_HOST_SAMPLE else ()),
         settings=settings,
         parity_obstacles=tuple(_parity_obstacles(problem, resolved, tree, leaves, settings)),
         host_settings=host_settings(resolved.objective, given),

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from unittest.mock import patch
 
 from protocol import LEARNING_RATE, MAX_TREES, PATIENCE, THREADS, Dataset, Fold, held_out_loss
 
@@ -94,7 +95,8 @@ def fit_and_score(fit, data: Dataset, fold: Fold) -> dict:
     """A fit's test loss, seconds and size. Each learner compiles in a small fit beforehand."""
     if (fit, data.name) not in _warmed_up:
         _warmed_up.add((fit, data.name))
-        fit(data, replace(fold, train=fold.train[:300], stop=fold.stop[:100]))
+        with patch(f"{__name__}.MAX_TREES", 5):
+            fit(data, replace(fold, train=fold.train[:3000], stop=fold.stop[:500]))
     started = time.perf_counter()
     model = fit(data, fold)
     seconds = time.perf_counter() - started

@@ -38,12 +38,7 @@ def paired_percent(figures: pd.DataFrame, pairs: Mapping[str, tuple[str, str]]) 
     cells, means = {}, {}
     for title, (one, other) in pairs.items():
         ratios = np.log(figures[one] / figures[other]).dropna()
-        intervals = {
-            table: 100 * np.expm1(corrected_resampled_t(folds, 1 / (FOLDS - 1)))
-            for table, folds in ratios.groupby("table")
-            if len(folds) > 1
-        }
-        cells[title] = {t: "{:+.1f} ({:+.1f}, {:+.1f})".format(*i) for t, i in intervals.items()}
+        cells[title] = {table: _percent(folds) for table, folds in ratios.groupby("table")}
         by_table = ratios.groupby("table").mean()
         means[title] = {
             "geometric mean": f"{100 * np.expm1(by_table.mean()):+.2f}",
@@ -51,6 +46,13 @@ def paired_percent(figures: pd.DataFrame, pairs: Mapping[str, tuple[str, str]]) 
             "tables below zero": f"{(by_table < 0).sum()} of {len(by_table)}",
         }
     return pd.concat([pd.DataFrame(cells), pd.DataFrame(means)]).fillna("")
+
+
+def _percent(log_ratios: pd.Series) -> str:
+    if len(log_ratios) == 1:
+        return f"{100 * np.expm1(log_ratios.iloc[0]):+.1f}"
+    interval = 100 * np.expm1(corrected_resampled_t(log_ratios, 1 / (FOLDS - 1)))
+    return "{:+.1f} ({:+.1f}, {:+.1f})".format(*interval)
 
 
 def markdown(frame: pd.DataFrame) -> str:

@@ -135,6 +135,8 @@ def numeric(arguments) -> None:
         ("one thread", "ours"),
         ("ternary", "binary"),
         ("all rows", "ours"),
+        ("catboost", "all rows"),
+        ("lightgbm", "all rows"),
         ("ten million", "ours"),
     ]:
         print_ratios(runs, one, other)

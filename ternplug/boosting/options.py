@@ -69,6 +69,8 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
     chosen = set(plan.chosen)
     if options.split_score:
         chosen.add("score")
+    if options.gamma:
+        chosen.add("sample")  # a thinner one inflates gains, and the price would prune less
     if options.scheme:
         chosen.add("permutations")
     plan = replace(

@@ -19,7 +19,7 @@ from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, m
 from ternplug.workers import Workers
 
 RARE_BELOW = 5  # a category with fewer training rows is rare
-_COMMON_FROM = 50  # a key with so many is one that trees can reach through its columns
+_COMMON_FROM = 50  # rows; trees can reach so common a key through its columns
 
 
 @dataclass(frozen=True, eq=False)

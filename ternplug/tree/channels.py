@@ -35,10 +35,11 @@ class Channels:
     scales: Floats  # (channels,): what a unit of each stands for
     n_outputs: int
     n_rows: int  # sampled or not
-    # By output. The first two are summed over all rows, and the last as the sample has it.
-    squared_gradient: list[float]
-    hessian: list[float]
+    # By output: summed as the sample weighs the rows, and then over all of them.
+    sampled_hessian: list[float]
     sampled_squared_gradient: list[float]
+    hessian: list[float]
+    squared_gradient: list[float]
 
     @property
     def has_counts(self) -> bool:
@@ -47,7 +48,7 @@ class Channels:
     @property
     def gain_noise(self) -> float:
         """What a useless cut adds to one node's `G² / H`, on average. Sampling adds to it."""
-        sums = zip(self.sampled_squared_gradient, self.hessian, strict=True)
+        sums = zip(self.sampled_squared_gradient, self.sampled_hessian, strict=True)
         return sum(squares / max(hessian, 1e-100 * squares + 1e-300) for squares, hessian in sums)
 
     def sampled_from(self, block: slice) -> slice:
@@ -92,7 +93,7 @@ def fill_channels(
         scales[:] = [2.0 ** (math.frexp(x)[1] - _SUM_BITS) for x in totals[:, :2].flat]
     starts = np.array([0, *accumulate(by_block[:, 0, -1].tolist())], np.int64)
     sample = np.empty(starts[-1], np.uint32)
-    by_output = totals[:n_outputs, 2:-1].T.tolist()
+    by_output = totals[:n_outputs, 1:-1].T.tolist()
     channels = Channels(sample, starts, lanes, scales, n_outputs, n_rows, *by_output)
 
     def fill_block(block: slice) -> None:
@@ -113,7 +114,7 @@ def fill_channels(
 
 @summing
 def _totals(a: Floats, b: Floats, factors: Numbers) -> tuple[float, ...]:
-    """Over `(rows,)` arrays: `Σ |a| f`, `Σ |b| f`, `Σ a²`, `Σ |b|`, `Σ (a f)²`, and the `f > 0`."""
+    """Over `(rows,)` arrays: `Σ |a| f`, `Σ |b| f`, `Σ (a f)²`, `Σ |b|`, `Σ a²`, and the `f > 0`."""
     sampled_a = sampled_b = squared_a = all_b = sampled_squared_a = count = 0.0
     for row in range(len(a)):
         sampled_a += abs(a[row]) * factors[row]
@@ -122,7 +123,7 @@ def _totals(a: Floats, b: Floats, factors: Numbers) -> tuple[float, ...]:
         all_b += abs(b[row])
         sampled_squared_a += (a[row] * factors[row]) ** 2
         count += 1.0 if factors[row] > 0 else 0.0
-    return sampled_a, sampled_b, squared_a, all_b, sampled_squared_a, count
+    return sampled_a, sampled_b, sampled_squared_a, all_b, squared_a, count
 
 
 @lean_kernel
@@ -131,7 +132,7 @@ def _list_sample(
 ) -> None:
     """Fill `rows` with those from `first_row` on whose factor is above 0, and `kept` with it.
 
-    A row without weight counts among a node's rows, as it does for the hosts, but adds nothing.
+    A row without weight keeps its node from being empty, as in the hosts, but adds to no channel.
     """
     row, count = np.uint64(first_row), np.uint64(0)
     while count < np.uint64(len(rows)):

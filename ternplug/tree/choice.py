@@ -45,11 +45,11 @@ def choose_splits(
 ) -> None:
     """Fill `finalists (groups, 3)` and `branch_of_bin (groups, 3, bins)`, and name the `winners`.
 
-    A candidate competes with its score, less `handicaps`, plus `noise`, times `discounts`, which
-    are all `(features,)`.
+    A candidate competes with its score, less `handicaps` standard deviations, plus `noise`, times
+    `discounts`. Those three are `(features,)`.
     """
-    standing = handicaps, noise, discounts
-    spread = rules.gain_spread * np.sqrt(nodes.groups.shape[1])
+    standing = handicaps, discounts, noise
+    spread = rules.score_spread * np.sqrt(nodes.groups.shape[1])
     for group in range(len(winners)):
         for kind in range(N_FINALISTS):
             feature = _best_feature(candidates[group], kind, *standing, spread, rules)
@@ -59,12 +59,12 @@ def choose_splits(
                 candidate = candidates[group, feature, int(kind == _TERNARY)]
                 table = branch_of_bin[group, kind]
                 _measure(candidate, shapes[feature], nodes, group, rules, finalist, table)
-        winners[group] = _decide(finalists[group], nodes.groups.shape[1], rules)
+        winners[group] = _decide(finalists[group], handicaps, nodes.groups.shape[1], rules)
 
 
 @inlined
 def _best_feature(
-    candidates: Floats, kind: int, handicaps: Floats, noise: Floats, discounts: Floats,
+    candidates: Floats, kind: int, handicaps: Floats, discounts: Floats, noise: Floats,
     spread: float, rules: Rules,
 ) -> int:  # fmt: skip
     best_feature, best = NO_FEATURE, NO_SCORE
@@ -84,14 +84,16 @@ def _best_feature(
 
 
 @inlined
-def _decide(finalists: NDArray[Any], n_nodes: int, rules: Rules) -> int:
+def _decide(finalists: NDArray[Any], handicaps: Floats, n_nodes: int, rules: Rules) -> int:
     ternary = finalists[_TERNARY].net_gain
     if ternary == -np.inf or finalists[_TERNARY].score_rise <= rules.min_rise:
         return _BINARY
     if rules.prefers_ternary and (ternary > 0 or rules.gamma == 0):
         return _ONLY_BINARY if finalists[_ONLY_BINARY].net_gain > ternary else _TERNARY
-    pays = ternary - third_branch_price(n_nodes, rules) > finalists[_BINARY].net_gain
-    return _TERNARY if pays else _BINARY
+    handicap = handicaps[finalists[_TERNARY].feature] - handicaps[finalists[_BINARY].feature]
+    price = third_branch_price(n_nodes, rules)
+    price += 0.5 * handicap * rules.gain_spread * np.sqrt(n_nodes)
+    return _TERNARY if ternary - price > finalists[_BINARY].net_gain else _BINARY
 
 
 @merged

@@ -109,7 +109,7 @@ class NewtonLeaves(LeafMethod):
         if penalty.l1:
             gradient = gradient - gradient.clip(-penalty.l1, penalty.l1)
         is_fitted = (weight > 0) & (mass + penalty.l2 > 0)
-        if penalty.min_hessian:  # the search saw rounded hessians, and none below zero
+        if penalty.min_hessian:  # the search saw hessians sampled, rounded, and none below zero
             is_fitted &= hessian > 0.99 * penalty.min_hessian
         step = np.divide(-gradient, mass + penalty.l2, out=np.zeros(mass.shape), where=is_fitted)
         if self.n_repeats > 1 and penalty.l2:

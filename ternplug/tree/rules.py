@@ -35,6 +35,7 @@ class Rules(NamedTuple):
     min_rise: float  # of the score, for a split to be made
     score_noise: float  # a standard deviation
     gain_spread: float  # the standard deviation of what a useless cut adds to one node's terms
+    score_spread: float  # the same where the score weighs leaves in its own way
     gamma: float
     price_per_node: float  # of a third branch, in units of the loss
     price_of_search: float  # added to that once, for the luck of the best of many pairs
@@ -80,7 +81,8 @@ def make_rules(
         min_ternary_rows=float((settings.min_branch_rows - 0.5) * one_row),
         min_rise=-np.inf if is_oblivious else float(settings.min_gain),
         score_noise=score_noise,
-        gain_spread=gain_spread if settings.is_newton else gain_spread / to_hessians,
+        gain_spread=gain_spread,
+        score_spread=gain_spread if settings.is_newton else gain_spread / to_hessians,
         gamma=float(settings.gamma),
         price_per_node=0.5 * settings.gate * gain_noise,
         price_of_search=0.5 * settings.search_allowance * gain_noise,

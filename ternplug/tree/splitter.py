@@ -75,6 +75,7 @@ class Splitter:
         noise_strength: float,
     ) -> tuple[Indices, Ints]:
         """Put all rows in the root. Return each row's node, and each node's slot."""
+        self._shares: list[Words] = []  # frees the last tree's before this one's are made
         self.bins, weights = bins, targets.weights
         self.channels = channels = fill_channels(
             self._lanes, derivatives, weights, factors, self.workers

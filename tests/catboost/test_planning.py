@@ -88,6 +88,7 @@ def test_the_fast_mode_thins_the_sample_unless_the_config_speaks_of_it(parameter
     expected = plan.sampler if parameters else GradientSampler(0.5)
     assert apply_options(plan, Options()).sampler == expected
     assert apply_options(plan, Options(mode="reference")).sampler == plan.sampler
+    assert apply_options(plan, Options(gamma=3)).sampler == plan.sampler
 
 
 def awkward_numbers(n_rows=1500):

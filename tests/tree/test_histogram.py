@@ -73,11 +73,11 @@ def test_packed_sums_cannot_overflow_at_any_scale(scale):
     np.testing.assert_allclose(totals, [-5000 * scale, 5000 * scale], rtol=1e-5)
 
 
-@pytest.mark.parametrize("share", [0.25, 1.0])
-def test_the_noise_in_a_gain_is_what_useless_cuts_add_under_the_sample(share):
+@pytest.mark.parametrize(("share", "factor"), [(0.25, 4), (0.25, 1), (1.0, 1)])
+def test_the_noise_in_a_gain_is_what_useless_cuts_add_under_the_sample(share, factor):
     rng = np.random.default_rng(0)
     gradient, hessian = rng.normal(0, 3, 4000), rng.uniform(0.5, 2, 4000)
-    factors = np.float32((rng.random(4000) < share) / share)
+    factors = np.float32((rng.random(4000) < share) * factor)
     derivatives, lanes = Derivatives(gradient[None], hessian[None]), np.empty((1, 4000), np.int64)
     channels = fill_channels(lanes, derivatives, np.ones(4000), factors, Workers())
     g, h = gradient * factors, hessian * factors
