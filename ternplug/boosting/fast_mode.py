@@ -20,7 +20,6 @@ N_BORDERS = 15  # of a statistic
 MAX_COMBINATION_SIZE = 4
 N_OWN_BRANCHES = 2
 MAX_SET_BINS = 32
-MAX_REPEATS = 4  # of a Newton step; more need fewer trees, but overfit small leaves
 MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 _NEWTON_SCORES: dict[Score, Score] = {"L2": "NewtonL2", "Cosine": "NewtonCosine"}
@@ -44,11 +43,9 @@ def _tree(plan: TrainingPlan) -> TreeSettings:
 
 
 def _leaves(plan: TrainingPlan) -> LeafMethod:
-    """One pass over the rows. Further steps mostly undo `l2`, and that needs no new sums."""
-    leaves = plan.leaves
-    if isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and "leaf steps" not in plan.chosen:
-        return replace(leaves, n_steps=1, n_repeats=min(leaves.n_steps, MAX_REPEATS))
-    return leaves
+    if isinstance(plan.leaves, NewtonLeaves) and "leaf steps" not in plan.chosen:
+        return replace(plan.leaves, n_steps=1) if plan.leaves.uses_hessian else plan.leaves
+    return plan.leaves
 
 
 def _sampler(plan: TrainingPlan) -> RowSampler | None:

@@ -70,7 +70,6 @@ class NewtonLeaves(LeafMethod):
     n_steps: int = 1
     uses_hessian: bool = True  # if not, a step is divided by the leaf's weight: gradient descent
     backtracks: bool = False  # halve a step until the loss falls; every try counts as a step
-    n_repeats: int = 1  # of each step, on the parabola that its derivatives describe
 
     def values(self, problem: LeafProblem) -> Floats:
         step = self._step(problem)
@@ -112,10 +111,6 @@ class NewtonLeaves(LeafMethod):
         if penalty.min_hessian:  # the search saw hessians sampled, rounded, and none below zero
             is_fitted &= hessian > 0.99 * penalty.min_hessian
         step = np.divide(-gradient, mass + penalty.l2, out=np.zeros(mass.shape), where=is_fitted)
-        if self.n_repeats > 1 and penalty.l2:
-            # Each repeat leaves this share of the gradient, which `l2` held back, to the next.
-            left = penalty.l2 / (np.maximum(mass, 0.0) + penalty.l2)
-            step *= np.power.outer(left, np.arange(self.n_repeats)).sum(axis=-1)
         return np.maximum(np.minimum(step, penalty.max_step), -penalty.max_step)
 
 

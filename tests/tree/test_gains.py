@@ -5,10 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.boosting.loop import boost
-from ternplug.tree.leaves import NewtonLeaves
-from ternplug.tree.settings import Penalty
-from tests.learner import dataset, grow_one, leaves_of, plan_for
+from tests.learner import dataset, grow_one, leaves_of
 from tests.tree import naive
 
 seeds = st.integers(0, 2**32 - 1)
@@ -78,14 +75,3 @@ def test_isolating_a_group_gains_its_between_variance(share, shift, hessian):
     _, dear = grow_one(data, g, h, l2=0.1, tree={"depth": 1, "gamma": 0.51 * expected})
     assert 2 * cheap.gains[0] == pytest.approx(expected, rel=0.01)
     assert not dear.splits
-
-
-@pytest.mark.parametrize("l2", [0.0, 3.0, 40.0])
-def test_on_a_parabola_repeats_of_one_step_are_as_good_as_fresh_steps(l2):
-    rng = np.random.default_rng(0)
-    data = dataset({"x": rng.integers(0, 8, 60)}, rng.normal(size=60), rng.uniform(0.1, 2, 60))
-    fresh, repeated = (
-        boost(plan_for(data, leaves=NewtonLeaves(Penalty(l2), **way)), data, (), None).trees[0]
-        for way in ({"n_steps": 5}, {"n_repeats": 5})
-    )
-    np.testing.assert_allclose(repeated.values, fresh.values, atol=1e-12)
