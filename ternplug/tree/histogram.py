@@ -86,7 +86,8 @@ class Histograms:
             self._starts,
             self._channels.lanes,
         )
-        _update(self.cells, self._due, self.offsets, *words, *listed)
+        arguments = self.cells, self._due, self.offsets, *words, *listed
+        _update(*arguments)
 
     def _gather(self, slot_of_node: Ints) -> None:
         n_rows, width = len(self._channels.rows), self.cells.shape[2]
