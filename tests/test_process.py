@@ -251,7 +251,7 @@ def test_a_cached_kernel_is_not_used_once_a_subroutine_in_another_file_has_chang
         gamma().loss_kernel(np.zeros(1), np.ones(1), np.ones(1), loss)
         print(loss[0])
     """
-    folders = {"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    folders = {"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": str(package / "cache")}
     assert run(script, tmp_path, **folders) == ["1.0"]
     with (package / "objectives" / "elementary.py").open("a") as source:
         source.write("\nexp = inlined(lambda x: 2.0)\n")
