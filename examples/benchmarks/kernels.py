@@ -25,7 +25,8 @@ from learners import catboost_config
 from speed import MILLION, make
 
 N_TREES = 100
-VECTOR_REGISTER = re.compile(r"%[yz]mm|\bv\d+\.\d+[bhsd]")  # x86 or ARM
+# Packed arithmetic on x86. Moves do not count: every kernel copies its arguments with them.
+VECTOR_ARITHMETIC = re.compile(r"\bv(p(add|sub|cmp)\w+|(add|sub|mul|div|fmadd\d+)p[sd])\s.*%[yz]mm")
 
 
 def bare_update_nanoseconds() -> float:
@@ -82,9 +83,9 @@ def profile() -> None:
     print(f"a tree on a million rows, one thread: {1000 * rest / N_TREES:.1f} ms")
     for kernel, total in seconds.most_common():
         rest -= total
-        has_vectors = any(map(VECTOR_REGISTER.search, kernel.inspect_asm().values()))
+        has_vectors = any(map(VECTOR_ARITHMETIC.search, kernel.inspect_asm().values()))
         name = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}"
-        print(f"  {name:34}{1000 * total / N_TREES:6.2f} ms  {'vectorised' * has_vectors}")
+        print(f"  {name:34}{1000 * total / N_TREES:6.2f} ms  {'vector arithmetic' * has_vectors}")
         if name == "histogram._update":
             per_update = 1e9 * total / sum(updates)
     print(f"  {'Python and numpy':34}{1000 * rest / N_TREES:6.2f} ms")
