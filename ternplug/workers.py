@@ -16,10 +16,6 @@ _Result = TypeVar("_Result")
 ROWS_PER_BLOCK = 1 << 17
 
 
-def row_blocks(n_rows: int) -> list[slice]:
-    return [slice(row, row + ROWS_PER_BLOCK) for row in range(0, n_rows, ROWS_PER_BLOCK)]
-
-
 class Workers:
     """The calling thread and up to `n_threads - 1` helpers, started when first needed.
 
@@ -81,7 +77,8 @@ class Workers:
 
     def over_rows(self, function: Callable[[slice], _Result], n_rows: int) -> list[_Result]:
         """`function` of each fixed-size block of rows, in order."""
-        return self.map(function, row_blocks(n_rows))
+        starts = range(0, n_rows, ROWS_PER_BLOCK)
+        return self.map(function, [slice(row, row + ROWS_PER_BLOCK) for row in starts])
 
     def _start_helpers(self, count: int) -> None:
         while len(self._helpers) < count:
