@@ -15,7 +15,14 @@ from ternplug.data.columns import read_markers, some_of
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.labels import label_of
 from ternplug.data.table import Dataset, Table, Targets
-from ternplug.data.targets import Target, check_baseline, read_baseline, read_time, read_weights
+from ternplug.data.targets import (
+    Target,
+    check_baseline,
+    read_baseline,
+    read_groups,
+    read_time,
+    read_weights,
+)
 from ternplug.host import FitCall, Host, Problem, RawRows, host_of
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file, load_model
@@ -29,6 +36,7 @@ def fit(
     missing_values: Any = None,
     *,
     time: Any = None,
+    groups: Any = None,
     on_stage: Callable[[int, int], bool] | None = None,
 ) -> tuple[Ensemble, TrainingPlan]:
     """Train a model. The plan comes back too, for its settings and its monitor's history.
@@ -40,7 +48,7 @@ def fit(
         if options.scheme not in (None, "time"):
             raise ValueError(f"time is for scheme='time', but scheme is {options.scheme!r}")
         options = replace(options, scheme="time")
-    problem = read_problem(host, call, missing_values, time=time)
+    problem = read_problem(host, call, missing_values, time=time, groups=groups)
     problem = replace(problem, needs_parity=options.mode == "reference")
     plan = apply_options(host.plan(problem), options)
     _check_outputs(problem, len(plan.bias))
@@ -54,7 +62,7 @@ def fit(
 
 
 def read_problem(
-    host: Host, call: FitCall, missing_values: Any = None, *, time: Any = None
+    host: Host, call: FitCall, missing_values: Any = None, *, time: Any = None, groups: Any = None
 ) -> Problem:
     """Read and check the training rows, the eval sets and the model to continue."""
     markers = read_markers(missing_values) + call.missing_values
@@ -63,7 +71,9 @@ def read_problem(
     target = Target(call.train.y, table.n_rows)
     classes = _find_classes(call, target, start)
     train = _read_dataset(call, call.train, table, target, classes)
-    train = replace(train, time=read_time(time, table.n_rows))
+    train = replace(
+        train, time=read_time(time, table.n_rows), groups=read_groups(groups, table.n_rows)
+    )
     if classes is not None:
         target.require_two_classes(train.targets.values, train.targets.weights)
 
@@ -73,6 +83,9 @@ def read_problem(
             evals.append(_read_eval_set(call, rows, table, classes))
         except ValueError as error:
             raise ValueError(f"in eval_set {number}: {error}") from error
+    if call.holdout is not None:
+        train, held_out = call.holdout.split(train)
+        evals.append(held_out)
     return Problem(call, train, tuple(evals), classes, start)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
+from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset, Table
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import TrainingPlan
@@ -44,6 +45,7 @@ class FitCall:
     classes: Sequence[Any] | None = None  # in order, if the config fixes them
     soft_labels: bool = False  # a classifier whose target may be the probability of class 1
     missing_values: tuple[float, ...] = ()  # that the config declares, beside NaN
+    holdout: Holdout | None = None  # of the training rows, as a last eval set
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
 
 from ternplug.data.frames import read_training_table
+from ternplug.data.holdout import Holdout
 from ternplug.data.labels import label_of
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
@@ -50,10 +51,16 @@ def read_fit_call(estimator: Any, X: Any, y: Any, **arguments: Any) -> FitCall:
     if "target_border" in config:
         train, *evals = (_binarised(rows, config.get("target_border")) for rows in (train, *evals))
     soft_labels = config.get("loss_function") == "CrossEntropy"
-    if config.get("eval_fraction"):
+    holdout = None
+    if share := config.get("eval_fraction"):
         if evals:
             raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
-        train, *evals = _split(train, config, task == "classification" and not soft_labels)
+        holdout = Holdout(
+            float(share),
+            config.get("random_seed", 0),
+            stratifies=task == "classification" and not soft_labels,
+            rows_are_in_order=bool(config.get("has_time")),
+        )
     return FitCall(
         task,
         train,
@@ -62,6 +69,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, **arguments: Any) -> FitCall:
         start=arguments.get("init_model"),
         classes=_classes(config, train.y),
         soft_labels=soft_labels,
+        holdout=holdout,
     )
 
 
@@ -129,24 +137,6 @@ def _binarised(rows: RawRows, border: float) -> RawRows:
     if np.isnan(y).any():
         raise ValueError("the target has missing values")
     return replace(rows, y=(y > np.float32(border)).astype(np.int64))
-
-
-def _split(rows: RawRows, config: Config, stratifies: bool) -> tuple[RawRows, RawRows]:
-    """Training rows, and the `eval_fraction` that is held out: with `has_time`, the last."""
-    from sklearn.model_selection import train_test_split  # slow to import, and seldom needed
-
-    parts = {"X": rows.X, "y": rows.y, "weight": rows.weight, "baseline": rows.baseline}
-    parts = {name: part for name, part in parts.items() if part is not None}
-    shuffles = not config.get("has_time")
-    halves = train_test_split(
-        *parts.values(),
-        test_size=float(config.get("eval_fraction")),
-        shuffle=shuffles,
-        stratify=rows.y if stratifies and shuffles else None,
-        random_state=config.get("random_seed", 0) % 2**32,
-    )
-    train, held_out = (dict(zip(parts, halves[side::2], strict=True)) for side in (0, 1))
-    return replace(rows, **train), replace(rows, **held_out)
 
 
 def _classes(config: Config, y: Any) -> Sequence[Any] | None:

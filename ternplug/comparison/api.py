@@ -93,7 +93,8 @@ def compare(
     cv : int, scikit-learn splitter, or pairs of training and test positions
         A number gives shuffled folds, stratified for classes.
     groups : array, or the name of a column of X
-        Rows of one group stay on one side of every split. A named column is no feature.
+        Rows of one group stay on one side of every split, and target statistics read only other
+        groups. A named column is no feature.
     time : array, or the name of a column of X
         Each fold is tested on later rows than it trains on, and target statistics read only
         earlier rows. A named column is no feature.

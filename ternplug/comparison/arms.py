@@ -104,6 +104,7 @@ class Bench:
         self._study, sample = study, study.sample
         self._train, self._stop = sample.rows(fold.train), sample.rows(fold.stop)
         self._time = None if sample.time is None else sample.time[fold.train]
+        self._groups = None if sample.groups is None else sample.groups[fold.train]
         self._test = sample.rows(fold.test).X
         self.problem = fitting.read_problem(self.host, self._call(study.estimator))
         self.test = Dataset(self._read_test(), sample.targets_at(fold.test))
@@ -184,7 +185,9 @@ class Bench:
         self, estimator: Any, arity: Arity, on_stage: Callable[[int, int], bool]
     ) -> tuple[Ensemble, TrainingPlan]:
         call, options = self._call(estimator), replace(self._study.options, arity=arity)
-        return fitting.fit(self.host, call, options, time=self._time, on_stage=on_stage)
+        return fitting.fit(
+            self.host, call, options, time=self._time, groups=self._groups, on_stage=on_stage
+        )
 
     def _read_test(self) -> Table:
         return read_table(self._test, self.problem.train.table.schema)

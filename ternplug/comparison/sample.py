@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ternplug.arrays import Ints
+from ternplug.arrays import Indices, Ints
 from ternplug.data.columns import some_of
 from ternplug.data.table import Categories, Dataset, Schema, Targets
-from ternplug.data.targets import read_time
+from ternplug.data.targets import read_groups, read_time
 from ternplug.fitting import read_problem
 from ternplug.host import Host, RawRows
 
@@ -28,7 +28,7 @@ class Sample:
     classes: NDArray[Any] | None
     n_fixed_test: int = 0
     time: NDArray[Any] | None = None
-    groups: Ints | None = None
+    groups: Indices | None = None
     set_aside: tuple[str, ...] = ()  # columns that gave the time or the groups
 
     def targets_at(self, rows: Ints) -> Targets:
@@ -77,7 +77,7 @@ def read_sample(
         cat_features=data.categorical if len(data.categorical) else None,
         eval_set=None if test is None else [(_blanked(test[0], names), test[1])],
     )
-    if test is None and call.evals:
+    if call.holdout is not None:
         raise ValueError("compare holds out its own rows; remove the config's share for evaluation")
     problem = read_problem(host, call, missing_values)
     parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
@@ -96,7 +96,7 @@ def read_sample(
         problem.classes,
         len(targets.values) - n_rows,
         read_time(time, n_rows),
-        _read_groups(groups, n_rows),
+        read_groups(groups, n_rows),
         names,
     )
 
@@ -130,15 +130,3 @@ def _categorical(values: Categories) -> pd.Categorical:
     is_missing = values.keys == values.missing_key
     codes = np.where(is_missing[values.codes], -1, values.codes.astype(np.int64))
     return pd.Categorical.from_codes(codes, pd.Index(values.labels[:-1], dtype=object))
-
-
-def _read_groups(groups: Any, n_rows: int) -> Ints | None:
-    if groups is None:
-        return None
-    values = np.asarray(groups)
-    if values.shape != (n_rows,):
-        raise ValueError(f"groups has shape {values.shape}, but X has {n_rows:,} rows")
-    codes = pd.factorize(values, sort=True)[0]
-    if (codes < 0).any():
-        raise ValueError(f"groups is missing in {np.sum(codes < 0):,} of {n_rows:,} rows")
-    return codes

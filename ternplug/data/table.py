@@ -111,6 +111,7 @@ class Dataset:
     targets: Targets
     baseline: Floats | None = None  # (outputs, rows): added to the model's margin
     time: NDArray[Any] | None = None  # (rows,): orders the rows for target statistics
+    groups: Indices | None = None  # (rows,): rows of one group never read each other's labels
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         """The rows at these positions."""
@@ -119,4 +120,5 @@ class Dataset:
             Targets(self.targets.values[rows], self.targets.weights[rows]),
             None if self.baseline is None else self.baseline.take(rows, axis=1),
             None if self.time is None else self.time[rows],
+            None if self.groups is None else self.groups[rows],
         )

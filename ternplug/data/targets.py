@@ -1,4 +1,4 @@
-"""What comes with each row besides its features: target, weight, baseline and time."""
+"""What comes with each row besides its features: target, weight, baseline, time and group."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 from sklearn.utils.validation import column_or_1d
 
-from ternplug.arrays import Floats, Mask
+from ternplug.arrays import Floats, Indices, Mask
 from ternplug.data.columns import RawColumn, some_of
 from ternplug.data.labels import label_of
 from ternplug.data.sources import as_series, open_table
@@ -139,6 +139,15 @@ def read_time(time: Any, n_rows: int) -> NDArray[Any] | None:
         strays = values[dates.isna()].unique().tolist()
         raise ValueError(f"time must hold numbers or dates (2024-01-31), not {some_of(strays)}")
     return dates.dt.tz_localize(None).to_numpy()
+
+
+def read_groups(groups: Any, n_rows: int) -> Indices | None:
+    """Labels of any kind as numbers from 0."""
+    if groups is None:
+        return None
+    codes, _ = pd.factorize(_per_row(groups, n_rows, "groups"), sort=True)
+    _refuse(codes < 0, "groups is missing")
+    return codes.astype(np.uint32)
 
 
 def _per_row(values: Any, n_rows: int, subject: str) -> pd.Series:

@@ -39,13 +39,15 @@ class TernaryEstimator(Parameters):
         cat_features: Any = None,
         eval_set: Any = None,
         time: Any = None,
+        groups: Any = None,
         **host_arguments: Any,
     ) -> Self:
         """Train. Takes what the host's `fit` takes, its own containers included.
 
         `cat_features` lists categorical columns by name or position; text and category columns
         need no listing. `time` gives each row's time, so that a row's target statistics come from
-        earlier rows only.
+        earlier rows only. `groups` gives each row's group, such as its customer, if the model is
+        for new groups: a row's statistics then come from other groups only.
         """
         options, host = self._options(), self._host_or_default()
         adapter = host_of(host)
@@ -58,7 +60,9 @@ class TernaryEstimator(Parameters):
         }
         given = {name: value for name, value in common.items() if value is not None}
         call = adapter.read_fit_call(host, X, y, **given, **host_arguments)
-        ensemble, plan = fitting.fit(adapter, call, options, self.missing_values, time=time)
+        ensemble, plan = fitting.fit(
+            adapter, call, options, self.missing_values, time=time, groups=groups
+        )
         self._fitted = Fitted.by(plan, ensemble)
         return self
 

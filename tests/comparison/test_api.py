@@ -262,7 +262,7 @@ def test_a_slow_first_fit_is_not_on_any_arms_clock(loans, figures, monkeypatch):
         ({"y": np.zeros(900)}, "only one class"),
         ({"y": np.append(np.arange(899) % 2, np.nan)}, "target y is missing"),
         ({"groups": "branch"}, "no column 'branch'"),
-        ({"groups": [1, 2]}, "groups has shape"),
+        ({"groups": [1, 2]}, "groups has 2 values"),
         ({"extra_arms": ["deeper"]}, "unknown extra arm 'deeper'"),
         ({"repeats": 0}, "repeats must be"),
         ({"mode": "quick"}, "mode"),

@@ -1,0 +1,48 @@
+"""Setting some of the training rows aside, to watch the fit on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ternplug.arrays import Ints
+from ternplug.data.table import Dataset
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A share of the rows: the latest if they have times, else a random part."""
+
+    share: float
+    seed: int = 0
+    stratifies: bool = False  # by class; not if the rows have times or groups
+    rows_are_in_order: bool = False  # of time
+
+    def split(self, rows: Dataset) -> tuple[Dataset, Dataset]:
+        """The rows to train on, and those held out. No group is on both sides."""
+        train, held_out = self._positions(rows)
+        return rows.take(train), rows.take(held_out)
+
+    def _positions(self, rows: Dataset) -> tuple[Ints, Ints]:
+        from sklearn.model_selection import train_test_split  # slow to import, and seldom needed
+
+        positions = np.arange(rows.table.n_rows)
+        is_timed = rows.time is not None or self.rows_are_in_order
+        in_order = positions if rows.time is None else np.argsort(rows.time, kind="stable")
+        units = in_order
+        if rows.groups is not None:  # in the order in which they begin
+            units = rows.groups[in_order]
+            units = units[np.sort(np.unique(units, return_index=True)[1])]
+            if len(units) < 2:
+                raise ValueError("groups has one value only, so no group can be held out")
+        stratifies = self.stratifies and not is_timed and rows.groups is None
+        train, held_out = train_test_split(
+            units,
+            test_size=self.share,
+            shuffle=not is_timed,
+            stratify=rows.targets.values if stratifies else None,
+            random_state=self.seed % 2**32,
+        )
+        if rows.groups is None:
+            return train, held_out
+        is_held_out = np.isin(rows.groups, held_out)
+        return positions[~is_held_out], positions[is_held_out]
