@@ -74,7 +74,9 @@ def encoding_settings(
             if len(keys) > max(options["one_hot_max_size"], 1):
                 statistic_columns.append(position)
             else:
-                one_hot.append(CategoryFeature(position, _in_host_order(column, np.sort(keys))))
+                keys = _in_host_order(column, np.sort(keys))
+                # A set would be exported as a table, which some of the host's formats lack.
+                one_hot.append(CategoryFeature(position, keys, allows_sets=False))
 
     # CatBoost tries features with two values last, and the first of equal scores wins.
     features = (

@@ -2,21 +2,16 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from ternplug.arrays import Floats
+from ternplug.boosting.statistic_recipe import choose_statistics
 from ternplug.encoding.features import ColumnFeature, Kind
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.encoding.statistics import Count, SmoothedMean, Statistic
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.sampling import GradientSampler, RowSampler
 from ternplug.tree.settings import Score, TreeSettings
 
-MAX_CLASS_STATISTICS = 8  # the commonest classes each get a rate
 COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thinned out
 COMBINATION_HANDICAP = 3.0
-N_BORDERS = 15  # of a statistic
 MAX_COMBINATION_SIZE = 4
 N_OWN_BRANCHES = 2
 MAX_SET_BINS = 32
@@ -57,14 +52,15 @@ def _sampler(plan: TrainingPlan) -> RowSampler | None:
 
 
 def _encoding(plan: TrainingPlan) -> EncodingSettings:
-    encoding = plan.encoding
+    encoding = replace(plan.encoding, is_guarded=True)
     if not encoding.statistic_columns:
         return encoding
     if "statistics" not in plan.chosen:
         features = tuple(f for f in encoding.features if not _gives_way(f, encoding))
-        statistics = _statistics(plan)
+        statistics = choose_statistics(plan)
+        shared = tuple(statistic for statistic in statistics if statistic.output is None)
         encoding = replace(
-            encoding, features=features, statistics=statistics, combination_statistics=statistics
+            encoding, features=features, statistics=statistics, combination_statistics=shared
         )
     if "combinations" not in plan.chosen and encoding.can_export_combinations:
         encoding = replace(encoding, max_combination_size=MAX_COMBINATION_SIZE)
@@ -89,22 +85,3 @@ def _gives_way(feature: ColumnFeature, encoding: EncodingSettings) -> bool:
         and feature.shape.n_bins > MAX_SET_BINS
         and feature.column in encoding.statistic_columns
     )
-
-
-def _statistics(plan: TrainingPlan) -> tuple[Statistic, ...]:
-    values, has_weight = plan.targets.values, plan.targets.weights > 0
-
-    def mean_of(target: Floats, name: str) -> SmoothedMean:
-        # The label of a row without weight must tell nothing.
-        return SmoothedMean(
-            np.where(has_weight, target, target[has_weight].mean()), N_BORDERS, name
-        )
-
-    if len(plan.bias) == 1:
-        return mean_of(values, "mean target"), Count(N_BORDERS)
-    commonest = np.argsort(-np.bincount(values[has_weight].astype(np.int64)), kind="stable")
-    rates = [
-        mean_of((values == label).astype(np.float64), f"rate of class {label}")
-        for label in sorted(commonest[:MAX_CLASS_STATISTICS].tolist())
-    ]
-    return *rates, Count(N_BORDERS)

@@ -23,6 +23,7 @@ from ternplug.tree.oblivious import grow_oblivious
 from ternplug.tree.offers import Offers
 from ternplug.tree.splitter import Splitter
 from ternplug.tree.structure import Structure
+from ternplug.tree.unseen import UnseenRouter
 from ternplug.workers import Workers
 
 
@@ -89,6 +90,7 @@ class Booster:
         self._splitter = Splitter(
             self._features, offers, plan.tree, width, n_rows, self._rng, workers
         )
+        self._router = UnseenRouter(self._features, n_outputs)
         self._unsampled = np.ones(n_rows if plan.sampler is None else 0, np.float32)
         self._committed: list[tuple[Structure, Leaves, slice]] = []
 
@@ -146,7 +148,9 @@ class Booster:
         # The noise on scores fades once the learning rates add up to the logarithm of the rows.
         rows_left = track.bins.n_rows * np.exp(-self.n_stages * plan.learning_rate)
         noise = plan.tree.random_strength * rows_left / (1 + rows_left)
-        root = self._splitter.begin_tree(track.bins, derivatives, plan.targets, factors, noise)
+        root = self._splitter.begin_tree(
+            track.bins, derivatives, plan.targets, factors, noise, outputs
+        )
         grow = grow_oblivious if plan.tree.growth == "oblivious" else grow_nodewise
         return grow(self._splitter, *root)
 
@@ -163,6 +167,8 @@ class Booster:
             lambda track: add_tree(track, structure, outputs, route(track), plan, workers),
             self._permutations,
         )
+        routed = self._router.route(structure, *leaves, outputs)
         for track in self._evals:
-            add_leaves(track.margin[outputs], route(track), leaves.values, workers)
-        self._committed.append((structure, leaves, outputs))
+            leaf_of_row = routed.leaf_of_row(track.bins, workers)
+            add_leaves(track.margin[outputs], leaf_of_row, leaves.values, workers)
+        self._committed.append((routed, leaves, outputs))

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices
+from ternplug.arrays import Floats, Indices, Numbers
 from ternplug.data.table import Table
-from ternplug.encoding.schemes import by_time
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing
+from ternplug.encoding.schemes import Ordered, by_time, shuffled
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.encoding.statistics import estimate_smoothing
+from ternplug.encoding.statistics import standardise
 from ternplug.kernels import lean_kernel
 from ternplug.workers import Workers
 
@@ -41,15 +42,20 @@ class _Worth(NamedTuple):
 
 
 def choose_combinations(
-    settings: EncodingSettings, table: Table, rng: np.random.Generator, workers: Workers
+    settings: EncodingSettings,
+    table: Table,
+    sharing: Sharing,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> list[Columns]:
     targets = {id(s.target): s.target for s in settings.combination_statistics}.values()
     known = [target for target in targets if target is not None]
     if settings.max_combination_size < 2 or len(settings.statistic_columns) < 2 or not known:
         return []
-    rows = rng.permutation(table.n_rows)[:MAX_ROWS]
+    rows, in_sample = _sample(sharing, rng)
     codes = {c: _dense(table.categories(c).codes[rows]) for c in settings.statistic_columns}
-    judge = _Judge(codes, np.array([target[rows] for target in known]))
+    centred = [standardise(target[rows], in_sample.weights)[0] for target in known]
+    judge = _Judge(codes, np.array(centred), in_sample)
 
     pool: list[Columns] = []
     bases: list[Columns] = [(column,) for column in judge.columns]
@@ -64,16 +70,28 @@ def choose_combinations(
     return pool
 
 
+def _sample(sharing: Sharing, rng: np.random.Generator) -> tuple[Indices, Sharing]:
+    """Rows with a weight, in an order in which each may read those of earlier runs."""
+    order = sharing.permutations[0]
+    if not (sharing.hides_future and isinstance(order, Ordered)):
+        order = shuffled(len(sharing.weights), rng, sharing.groups)
+    (places,) = np.nonzero(sharing.weights[order.order])
+    rows, runs = order.order[places[-MAX_ROWS:]], order.starts_run.cumsum()[places[-MAX_ROWS:]]
+    # Groups that are runs already need no more care.
+    groups = None if sharing.groups is None or order.keeps_groups_whole else sharing.groups[rows]
+    in_order = [by_time(len(rows), runs)]
+    return rows, Sharing(in_order, sharing.weights[rows], groups, sharing.hides_future)
+
+
 def _extend(bases: Iterable[Columns], columns: Sequence[int]) -> list[Columns]:
     return sorted({tuple(sorted({*base, c})) for base in bases for c in columns if c not in base})
 
 
 class _Judge:
-    """A sample of rows in random order, with each column's own effect taken from its targets."""
+    """A sample of rows, with each column's own effect taken from its targets."""
 
-    def __init__(self, codes: dict[int, Indices], targets: Floats) -> None:
-        self._codes = codes
-        self._residuals = targets - targets.mean(axis=1, keepdims=True)
+    def __init__(self, codes: dict[int, Indices], residuals: Floats, sharing: Sharing) -> None:
+        self._codes, self._residuals, self._sharing = codes, residuals, sharing
         by_strength = sorted(codes, key=lambda column: -self._agreement(codes[column]).gain)
         self.columns = by_strength[:MAX_COLUMNS]
         # Twice, since removing a column's effect brings back some of that of one it goes with.
@@ -88,7 +106,8 @@ class _Judge:
         for column in combination[1:]:
             joint = _dense(joint.astype(np.int64) * len(joint) + self._codes[column])
         by_key = self._agreement(joint)
-        by_count = self._agreement(np.log2(np.bincount(joint)).astype(np.uint32)[joint])
+        counts = KeyedRows(joint, self._sharing).other_counts
+        by_count = self._agreement(np.frexp(counts + 1)[1].astype(np.uint32))
         left_over = sum(max(self._worths[column,].gain, 0.0) for column in combination)
         self._worths[combination] = max(
             by_key._replace(gain=by_key.gain - left_over), by_count._replace(n_keys=by_key.n_keys)
@@ -106,19 +125,17 @@ class _Judge:
 
         The mean of all of them would leave a group's residuals at odds, and hide what they share.
         """
-        in_order, counts = by_time(len(codes), None), np.bincount(codes)
+        rows = KeyedRows(codes, self._sharing)
         for residual in self._residuals:
-            sums = np.bincount(codes, residual)
-            smoothing = estimate_smoothing(sums, counts, float(np.square(residual).sum()))
-            seen_sums, seen_counts = in_order.history(codes, len(counts), residual)
-            residual -= seen_sums / (seen_counts + smoothing)
-            residual -= residual.mean()
+            ((sums, sizes),) = rows.histories(residual)
+            residual -= sums / (sizes + rows.smoothing(residual))
+            residual -= np.average(residual, weights=self._sharing.weights)
 
     def _agreement(self, codes: Indices) -> _Worth:
-        n_groups = int(codes.max()) + 1
-        products = [_sum_products(codes, r, np.zeros((n_groups, 4))) for r in self._residuals]
+        rows, weights = KeyedRows(codes, self._sharing), self._sharing.weights
+        products = [_sum_products(r, weights, *rows.histories(r)) for r in self._residuals]
         gain, variance = np.sum(products, axis=0)
-        return _Worth(gain, np.sqrt(max(variance, 0.0)), n_groups)
+        return _Worth(gain, np.sqrt(variance), rows.n_keys)
 
 
 def _dense(values: NDArray[Any]) -> Indices:
@@ -126,21 +143,11 @@ def _dense(values: NDArray[Any]) -> Indices:
 
 
 @lean_kernel
-def _sum_products(codes: Indices, residual: Floats, sums: Floats) -> tuple[float, float]:
-    """Products of different rows' `residual (rows,)` within each group, and their variance.
-
-    Each group's sum of products is divided by its shrunken size, so the total estimates what the
-    groups' means would explain on new rows. `sums (groups, 4)` is zeroed scratch.
-    """
-    for row in range(len(codes)):
-        square = residual[row] * residual[row]
-        sums[codes[row], 0] += 1.0
-        sums[codes[row], 1] += residual[row]
-        sums[codes[row], 2] += square
-        sums[codes[row], 3] += square * square
+def _sum_products(residual: Floats, weights: Floats, seen: Numbers) -> tuple[float, float]:
+    """What the statistic from `seen (2, rows)` explains of `residual (rows,)`, and its variance."""
     gain = variance = 0.0
-    for group in range(len(sums)):
-        size = sums[group, 0] + _SMOOTHING
-        gain += (sums[group, 1] ** 2 - sums[group, 2]) / size
-        variance += 2.0 * (sums[group, 2] ** 2 - sums[group, 3]) / size**2
+    for row in range(len(residual)):
+        product = weights[row] * residual[row] * seen[0, row] / (seen[1, row] + _SMOOTHING)
+        gain += product
+        variance += product * product
     return gain, variance

@@ -1,25 +1,33 @@
 """Fitting the features on the training rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Bins, Ints, Keys
+from ternplug.arrays import Bins, Ints, Keys, Mask
 from ternplug.data.table import Dataset, Table
-from ternplug.encoding import schemes
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.combinations import choose_combinations
-from ternplug.encoding.features import Feature, StatisticFeature, bin_type
-from ternplug.encoding.schemes import Permutation
+from ternplug.encoding.features import (
+    CategoryFeature,
+    ColumnFeature,
+    Feature,
+    StatisticFeature,
+    bin_type,
+)
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing
 from ternplug.encoding.settings import EncodingSettings
+from ternplug.encoding.sharing import plan_sharing
+from ternplug.encoding.statistics import standardise
 from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, mix_keys
 from ternplug.workers import Workers
 
 RARE_BELOW = 5  # a category with fewer training rows is rare
 _COMMON_FROM = 50  # rows; trees can reach so common a key through its columns
+# Trees learn what an unseen key means from so many rows that read as one, or so large a share.
+_UNSEEN_ROWS, _UNSEEN_SHARE = 30, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +50,15 @@ def encode(
     settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
 ) -> Encoding:
     table = train.table
-    fitted = workers.map(lambda feature: _Fitted(feature, [feature.bins(table)]), settings.features)
+    fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
     n_views = 1
     if settings.statistic_columns and settings.statistics:
-        permutations = _permutations(settings, train, rng)
-        n_views = len(permutations)
+        sharing = plan_sharing(settings, train, rng)
+        n_views = len(sharing.permutations)
         singles = [(column,) for column in settings.statistic_columns]
-        projections = [*singles, *choose_combinations(settings, table, rng, workers)]
+        projections = [*singles, *choose_combinations(settings, table, sharing, rng, workers)]
         for features in workers.map(
-            lambda columns: _fit_projection(Projection(columns), settings, table, permutations),
+            lambda columns: _fit_projection(Projection(columns), settings, table, sharing),
             projections,
         ):
             fitted += features
@@ -58,65 +66,99 @@ def encode(
     return Encoding(tuple(each.feature for each in fitted), views)
 
 
-def _permutations(
-    settings: EncodingSettings, train: Dataset, rng: np.random.Generator
-) -> list[Permutation]:
-    n_rows = train.table.n_rows
-    if settings.scheme == "time":
-        return [schemes.by_time(n_rows, train.time)]
-    make = schemes.shuffled if settings.scheme == "ordered" else schemes.out_of_fold
-    return [make(n_rows, rng) for _ in range(settings.n_permutations)]
+def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> _Fitted:
+    bins = feature.bins(table)
+    if settings.is_guarded and isinstance(feature, CategoryFeature):
+        is_empty = np.bincount(bins, minlength=feature.shape.n_bins) == 0
+        feature = replace(feature, empty_bins=tuple(np.flatnonzero(is_empty).tolist()))
+    return _Fitted(feature, [bins])
 
 
 def _fit_projection(
-    projection: Projection,
-    settings: EncodingSettings,
-    table: Table,
-    permutations: Sequence[Permutation],
+    projection: Projection, settings: EncodingSettings, table: Table, sharing: Sharing
 ) -> list[_Fitted]:
     codes, keys = pd.factorize(projection.keys(table), sort=True)
-    codes, counts = codes.astype(np.uint32), np.bincount(codes)
     if len(keys) < 2:  # its statistic would tell only of a row's place in the permutation
         return []
-    # Keys beyond the limit are left out of the lookups, so their training rows read as unseen too.
+    rows = KeyedRows(codes.astype(np.uint32), sharing)
+    counts = rows.counts
     kept = np.sort(np.argsort(-counts, kind="stable")[: settings.max_statistic_keys])
-    unseen_rows = np.flatnonzero(np.bincount(kept, minlength=len(keys))[codes] == 0)
-    keys = keys[kept]
+    is_unseen = _newcomers(rows, settings)
+    if not sharing.hides_future:  # which keys are left out of the lookups rests on all rows
+        is_unseen |= np.bincount(kept, minlength=len(keys))[codes] == 0
+    rows, keys = rows.with_unseen(is_unseen), keys[kept]
+    n_unseen = np.count_nonzero((rows.other_counts == 0) & (sharing.weights > 0))
+    is_learned = n_unseen >= min(_UNSEEN_ROWS, _UNSEEN_SHARE * table.n_rows)
+
     is_single = len(projection.categorical) == 1
-    common_share = counts[counts >= _COMMON_FROM].sum() / table.n_rows
+    common_share = counts[counts >= _COMMON_FROM].sum() / counts.sum()
     handicap = 0.0 if is_single else settings.combination_handicap * common_share
     fitted: list[_Fitted] = []
     for statistic in settings.statistics if is_single else settings.combination_statistics:
-        encoded = statistic.encode(codes, counts, permutations)
-        for bins in encoded.rows:
-            bins[unseen_rows] = encoded.unseen
+        encoded = statistic.encode(rows)
         key_bins = encoded.keys[kept].astype(np.uint16)
-        lookup = Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges)
-        feature = StatisticFeature(lookup, type(statistic).__name__, handicap=handicap)
+        feature = StatisticFeature(
+            Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges),
+            type(statistic).__name__,
+            handicap=handicap,
+            output=statistic.output,
+            has_unseen_bin=settings.is_guarded and not is_learned,
+        )
         if is_single and not fitted and settings.n_own_branches:
-            groups = _groups(projection, keys, counts[kept], table, settings.n_own_branches)
+            groups = _own_branches(projection, keys, table, settings.n_own_branches)
+            if not sharing.hides_future:
+                groups += _rare_branch(projection, keys, counts[kept])
             feature = replace(feature, groups=groups)
-            offsets, kind = feature.group_offsets(table), bin_type(feature.shape.n_bins)
+            offsets = np.where(is_unseen, feature.unseen_offset, feature.group_offsets(table))
+            kind = bin_type(feature.shape.n_bins)
             encoded.rows[:] = [(offsets + bins).astype(kind) for bins in encoded.rows]
         if len(encoded.edges):
             fitted.append(_Fitted(feature, encoded.rows))
     return fitted
 
 
-def _groups(
-    projection: Projection, keys: Keys, counts: Ints, table: Table, n_categories: int
+def _newcomers(rows: KeyedRows, settings: EncodingSettings) -> Mask:
+    """The rows to read as if their key were new, so that trees learn to do without it.
+
+    Every key was new once, which out of fold no row shows. So about one row of each key does,
+    times the share of the target's variance that lies between keys: a key that explains little
+    takes nothing from the other columns.
+    """
+    draws, target = rows.sharing.draws, settings.statistics[0].target
+    if draws is None or target is None:
+        return np.zeros(len(rows.codes), np.bool_)
+    explained = 1 / (1 + rows.smoothing(standardise(target, rows.sharing.weights)[0]))
+    import os
+
+    K = float(os.environ.get("K", 1))
+    P = float(os.environ.get("P", 1))
+    D = float(os.environ.get("D", 1))
+    wanted = K * explained**P
+    n_single = np.count_nonzero(rows.counts == 1)
+    wanted -= D * (1 - wanted) * n_single / max(rows.n_keys - n_single, 1)
+    return draws * rows.counts[rows.codes] < wanted
+
+
+def _own_branches(
+    projection: Projection, keys: Keys, table: Table, n_categories: int
 ) -> tuple[tuple[IsIn | LookupExceeds, bool], ...]:
-    """Who may take a branch of their own: missing values, the commonest categories, the rare."""
+    """Who may take a branch of their own: missing values, then the commonest categories."""
     (column,) = projection.categorical
     categories = table.categories(column)
     rows = categories.counts()
     is_common = (rows >= RARE_BELOW) & np.isin(mix_keys([categories.keys]), keys)
-    rows[categories.missing_code] *= table.n_rows  # missing comes first
+    rows[categories.missing_code] *= table.n_rows
     ranked = np.flatnonzero(is_common)[np.argsort(-rows[is_common], kind="stable")]
     chosen = dict.fromkeys(categories.keys[ranked[:n_categories]].tolist())
-    groups: list[tuple[IsIn | LookupExceeds, bool]] = [(IsIn(column, (k,)), True) for k in chosen]
-    if counts.min() < RARE_BELOW <= counts.max():
-        is_frequent = (counts >= RARE_BELOW).astype(np.uint16)
-        lookup = Lookup(projection, keys, is_frequent, 0, "count", np.array([RARE_BELOW - 1.0]))
-        groups.append((LookupExceeds(lookup, 0), False))
-    return tuple(groups)
+    return tuple((IsIn(column, (key,)), True) for key in chosen)
+
+
+def _rare_branch(
+    projection: Projection, keys: Keys, counts: Ints
+) -> tuple[tuple[IsIn | LookupExceeds, bool], ...]:
+    """So may the rare categories together, if some are rare and some are not."""
+    if not counts.min() < RARE_BELOW <= counts.max():
+        return ()
+    is_frequent = (counts >= RARE_BELOW).astype(np.uint16)
+    lookup = Lookup(projection, keys, is_frequent, 0, "count", np.array([RARE_BELOW - 1.0]))
+    return ((LookupExceeds(lookup, 0), False),)

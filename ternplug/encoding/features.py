@@ -1,8 +1,9 @@
 """Features: what turns a column into bins, and a choice of branch for each bin into a split."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -35,6 +36,10 @@ class Shape:
 
 
 class Feature(ABC):
+    # Whether new rows with an unseen key have a bin that no training row holds, so that the split
+    # search leaves their branch open.
+    has_unseen_bin: bool = False
+
     @property
     @abstractmethod
     def shape(self) -> Shape: ...
@@ -50,6 +55,14 @@ class Feature(ABC):
     @abstractmethod
     def split(self, branch_of_bin: Bytes) -> Split:
         """The split that sends each bin to its branch."""
+
+    def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
+        """The branches that unseen keys could take, the plainest first."""
+        raise NotImplementedError
+
+    def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
+        """The branch of each bin, with unseen keys on the one given."""
+        raise NotImplementedError
 
 
 def bin_type(n_bins: int) -> type[np.uint8] | type[np.uint16]:
@@ -139,6 +152,13 @@ class CategoryFeature(ColumnFeature):
     keys: Keys
     missing_key: int | None = None
     max_set_size: int | None = None  # None is one-hot: one category against the rest
+    # Whether a split may name several keys. If not, unseen keys must go with the rest.
+    allows_sets: bool = True
+    empty_bins: tuple[int, ...] = ()  # that no training row holds, if they are to be routed
+
+    @property
+    def has_unseen_bin(self) -> bool:  # type: ignore[override]
+        return bool(self.empty_bins)
 
     @property
     def shape(self) -> Shape:
@@ -155,14 +175,28 @@ class CategoryFeature(ColumnFeature):
         return np.array(bin_of_code, bin_type(self.shape.n_bins))[categories.codes]
 
     def split(self, branch_of_bin: Bytes) -> Split:
-        # Other keys are on branch 0, so each later branch is a set.
+        # Each branch but that of the other keys is a set.
+        rest = int(branch_of_bin[len(self.keys)])
+        named = [branch for branch in range(branch_of_bin.max() + 1) if branch != rest]
         conditions = []
-        for branch in range(1, branch_of_bin.max() + 1):
+        for branch in named:
             keys = self.keys[branch_of_bin[: len(self.keys)] == branch].tolist()
             if self.missing_key is not None and branch_of_bin[-1] == branch:
                 keys.append(self.missing_key)
             conditions.append(IsIn(self.column, tuple(sorted(keys))))
-        return Split(tuple(conditions), (0, 1, 2, 1)[: 2 ** len(conditions)])
+        return Split(tuple(conditions), (rest, *named, named[0])[: 2 ** len(conditions)])
+
+    def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
+        branches = branch_of_bin.tolist()
+        held = [branch for bin_, branch in enumerate(branches) if bin_ not in self.empty_bins]
+        if held.count(0) == 1 or self.allows_sets:
+            return tuple(range(max(branches) + 1)) if set(held) == set(branches) else (0,)
+        return (0,)
+
+    def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
+        routed = branch_of_bin.copy()
+        routed[list(self.empty_bins)] = branch
+        return routed if routed.max() == branch_of_bin.max() else branch_of_bin
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +211,8 @@ class StatisticFeature(Feature):
     recipe: str  # statistics of one recipe and projection share a table in a host's model
     groups: tuple[tuple[IsIn | LookupExceeds, bool], ...] = ()
     handicap: float = 0.0  # see `EncodingSettings.combination_handicap`
+    output: int | None = None  # see `Statistic.output`
+    has_unseen_bin: bool = False  # after those of the shape
 
     @property
     def width(self) -> int:
@@ -192,8 +228,15 @@ class StatisticFeature(Feature):
         return self.lookup.projection.columns
 
     def bins(self, table: Table) -> Bins:
-        statistic = self.lookup.bins_of(self.lookup.projection.keys(table))
-        return (statistic + self.group_offsets(table)).astype(bin_type(self.shape.n_bins))
+        n_bins = self.shape.n_bins
+        lookup = replace(self.lookup, unseen_bin=n_bins) if self.has_unseen_bin else self.lookup
+        bins = lookup.bins_of(lookup.projection.keys(table)) + self.group_offsets(table)
+        return bins.clip(max=n_bins).astype(bin_type(n_bins + self.has_unseen_bin))
+
+    @property
+    def unseen_offset(self) -> int:
+        """The first bin of the group of unseen keys, for which no group's condition holds."""
+        return sum(g * self.width for g, (_, outcome) in enumerate(self.groups, 1) if not outcome)
 
     def group_offsets(self, table: Table) -> Bins:
         """The first bin of each row's group."""
@@ -203,13 +246,31 @@ class StatisticFeature(Feature):
         return offsets
 
     def split(self, branch_of_bin: Bytes) -> Split:
-        branches = branch_of_bin.reshape(-1, self.width)
-        cuts = [
-            LookupExceeds(self.lookup, int(branches[0].searchsorted(branch)) - 1)
-            for branch in range(1, branches[0, -1] + 1)
-        ]
+        branches = branch_of_bin[: self.shape.n_bins].reshape(-1, self.width)
+        cuts = []
+        for branch in range(1, branches[0, -1] + 1):
+            threshold, lookup = int(branches[0].searchsorted(branch)) - 1, self.lookup
+            is_above = branch_of_bin[-1] >= branch
+            if self.has_unseen_bin and is_above != (lookup.unseen_bin > threshold):
+                lookup = self._with_unseen_at_ends[int(is_above)]
+            cuts.append(LookupExceeds(lookup, threshold))
         set_apart = int(branches[:, 0].argmax())
         if not set_apart:
             return Split.ladder(*cuts)
         condition, outcome = self.groups[set_apart - 1]
         return Split((condition, *cuts), (0, 2, 1, 2) if outcome else (2, 0, 2, 1))
+
+    def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
+        plain = int(branch_of_bin[self.unseen_offset + self.lookup.unseen_bin])
+        n_by_statistic = int(branch_of_bin[self.width - 1]) + 1
+        if plain >= n_by_statistic:  # with the rare keys, on a branch of their own
+            return (plain,)
+        return plain, *(branch for branch in range(n_by_statistic) if branch != plain)
+
+    def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
+        return np.frombuffer(branch_of_bin.tobytes() + bytes([branch]), np.uint8).copy()
+
+    @cached_property
+    def _with_unseen_at_ends(self) -> tuple[Lookup, ...]:
+        """The lookup with unseen keys below every threshold, and above."""
+        return tuple(replace(self.lookup, unseen_bin=end) for end in (0, self.width - 1))

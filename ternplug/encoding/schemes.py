@@ -1,7 +1,7 @@
 """Which other rows a training row's statistic may read, so that it never sees its own label."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,21 +16,24 @@ N_FOLDS = 5
 class Permutation(ABC):
     """One arrangement of the training rows, which gives each of them its statistics."""
 
+    keeps_groups_whole: bool = True  # so that no row reads one of its own group
+
     @abstractmethod
-    def history(self, codes: Indices, n_keys: int, target: Floats) -> Numbers:
-        """`(2, rows)`: the sum and the count of the targets of its key that each row may read."""
+    def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
+        """`(2, rows)`: the weighted sum of targets, and the weight, that each row may read."""
 
 
 @dataclass(frozen=True, eq=False)
 class Ordered(Permutation):
-    """The rows in some order, cut into runs. A row reads the earlier runs."""
+    """The rows in some order, cut into runs. A row reads the rows of its key in earlier runs."""
 
     order: Indices
     starts_run: Mask  # by position in `order`
+    keeps_groups_whole: bool = False
 
-    def history(self, codes: Indices, n_keys: int, target: Floats) -> Numbers:
-        seen = np.empty((2, len(codes)), np.float32)
-        _read_earlier_runs(self.order, self.starts_run, codes, target, np.zeros((n_keys, 2)), seen)
+    def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
+        seen, totals = np.empty((2, len(codes)), np.float32), np.zeros((n_keys, 2))
+        _read_earlier_runs(self.order, self.starts_run, codes, target, weights, totals, seen)
         return seen
 
 
@@ -44,14 +47,16 @@ class OutOfFold(Permutation):
         self.fold_of_row = folds = fold_of_row.astype(np.int8)
         self._earlier, self._later = by_time(len(folds), folds), by_time(len(folds), -folds)
 
-    def history(self, codes: Indices, n_keys: int, target: Floats) -> Numbers:
-        seen = self._earlier.history(codes, n_keys, target)
-        seen += self._later.history(codes, n_keys, target)
+    def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
+        seen = self._earlier.history(codes, n_keys, target, weights)
+        seen += self._later.history(codes, n_keys, target, weights)
         return seen
 
 
-def shuffled(n_rows: int, rng: np.random.Generator) -> Ordered:
-    return Ordered(rng.permutation(n_rows).astype(np.uint32), np.ones(n_rows, np.bool_))
+def shuffled(n_rows: int, rng: np.random.Generator, groups: Indices | None = None) -> Ordered:
+    if groups is None:
+        return Ordered(rng.permutation(n_rows).astype(np.uint32), np.ones(n_rows, np.bool_))
+    return replace(by_time(n_rows, _places(groups, rng)), keeps_groups_whole=True)
 
 
 def by_time(n_rows: int, time: NDArray[Any] | None) -> Ordered:
@@ -61,21 +66,34 @@ def by_time(n_rows: int, time: NDArray[Any] | None) -> Ordered:
     return Ordered(order, np.append(True, time[order[1:]] != time[order[:-1]]))
 
 
-def out_of_fold(n_rows: int, rng: np.random.Generator) -> OutOfFold:
-    return OutOfFold(rng.permutation(n_rows) % N_FOLDS)
+def out_of_fold(n_rows: int, rng: np.random.Generator, groups: Indices | None = None) -> OutOfFold:
+    places = rng.permutation(n_rows) if groups is None else _places(groups, rng)
+    return OutOfFold(places % N_FOLDS)
+
+
+def _places(groups: Indices, rng: np.random.Generator) -> Ints:
+    """For each row, its group's place in a random order of the groups."""
+    distinct, codes = np.unique(groups, return_inverse=True)
+    return rng.permutation(len(distinct))[codes]
 
 
 @lean_kernel
 def _read_earlier_runs(
-    order: Indices, starts_run: Mask, codes: Indices, target: Floats, totals: Floats, seen: Numbers
+    order: Indices,
+    starts_run: Mask,
+    codes: Indices,
+    target: Floats,
+    weights: Floats,
+    totals: Floats,
+    seen: Numbers,
 ) -> None:
     """Fill `seen (2, rows)` from `totals (keys, 2)`, which gain each run once it has been read."""
     added = 0
     for position in range(len(order)):
         while starts_run[position] and added < position:
             row = order[added]
-            totals[codes[row], 0] += target[row]
-            totals[codes[row], 1] += 1.0
+            totals[codes[row], 0] += weights[row] * target[row]
+            totals[codes[row], 1] += weights[row]
             added += 1
         row = order[position]
         seen[0, row], seen[1, row] = totals[codes[row], 0], totals[codes[row], 1]

@@ -30,6 +30,9 @@ class EncodingSettings:
     size_penalty: float = 0.0
 
     # Ours, set from the user's options.
+    # Whether to guard against what the hosts do not: statistics heed weights and count copies once,
+    # counts keep to the order of time, and trees are prepared for unseen keys.
+    is_guarded: bool = False
     n_own_branches: int = 0  # categories per column, the rare ones aside, offered their own branch
     combinations_per_tree: float = 1.0  # the share of the pool on offer to one tree
     # What a combination must gain over a plain column if all its keys are common, in standard

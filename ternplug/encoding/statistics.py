@@ -1,18 +1,15 @@
 """Target statistics and counts: the recipes that turn a category into an ordered bin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ternplug.arrays import Bins, Floats, Indices, Ints, Numbers
+from ternplug.arrays import Bins, Floats, Ints, Mask, Numbers
 from ternplug.encoding.features import bin_numbers, bin_type
-from ternplug.encoding.schemes import Permutation
+from ternplug.encoding.keyed_rows import KeyedRows
 
-_MIN_SMOOTHING, _MAX_SMOOTHING = 0.25, 100.0  # rows
 _MIN_KEYS_WITH_A_COUNT = 10
 _BORDER_ROWS = 20_000
 # Quantiles alone leave a rare class's few high rates, which matter most, in a single bin.
@@ -30,11 +27,11 @@ class Encoded(NamedTuple):
 
 
 class Statistic(ABC):
-    target: Floats | None  # what is averaged, for each training row
+    target: Floats | Mask | None  # what is averaged, for each training row
+    output: int | None = None  # if only the trees that work on this output need it
 
     @abstractmethod
-    def encode(self, codes: Indices, counts: Ints, permutations: Sequence[Permutation]) -> Encoded:
-        """Bin the statistic, given each row's key as a code and the rows per code."""
+    def encode(self, rows: KeyedRows) -> Encoded: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +53,9 @@ class _EvenRatio(Statistic):
     def _edges(self) -> Floats:
         return np.linspace(*self._range, self.n_borders + 1)[1:]
 
-    def _bins(self, numerator: Numbers | Floats | Ints, denominator: Numbers | Ints) -> Bins:
+    def _bins(
+        self, numerator: Numbers | Floats | Ints, denominator: Numbers | Floats | Ints
+    ) -> Bins:
         low, high = map(np.float32, self._range)
         value = numerator.astype(np.float32) + np.float32(self.prior)
         value /= denominator.astype(np.float32) + np.float32(self.prior_weight)
@@ -71,11 +70,10 @@ class TargetRate(_EvenRatio):
     target: Floats
     name: str = "target rate"
 
-    def encode(self, codes: Indices, counts: Ints, permutations: Sequence[Permutation]) -> Encoded:
-        rows = [self._bins(*p.history(codes, len(counts), self.target)) for p in permutations]
-        sums = np.bincount(codes, self.target, len(counts))
-        keys = self._bins(np.append(sums, 0), np.append(counts, 0))
-        return Encoded(self.name, self._edges(), rows, keys[:-1], int(keys[-1]))
+    def encode(self, rows: KeyedRows) -> Encoded:
+        of_rows = [self._bins(*seen) for seen in rows.histories(self.target)]
+        keys = self._bins(*(np.append(total, 0) for total in rows.totals(self.target)))
+        return Encoded(self.name, self._edges(), of_rows, keys[:-1], int(keys[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,45 +82,36 @@ class RelativeCount(_EvenRatio):
 
     target = None
 
-    def encode(self, codes: Indices, counts: Ints, permutations: Sequence[Permutation]) -> Encoded:
-        keys = self._bins(np.append(counts, 0), counts.max(keepdims=True))
-        return Encoded("relative count", self._edges(), [keys[codes]], keys[:-1], int(keys[-1]))
+    def encode(self, rows: KeyedRows) -> Encoded:
+        most = rows.counts.max(keepdims=True)
+        keys = self._bins(np.append(rows.counts, 0), most)
+        of_rows = self._bins(rows.other_counts + np.float32(1), most)
+        return Encoded("relative count", self._edges(), [of_rows], keys[:-1], int(keys[-1]))
 
 
 @dataclass(frozen=True, eq=False)
 class SmoothedMean(Statistic):
-    """`(sum of targets + smoothing × prior) / (count + smoothing)`, in bins that follow the data.
+    """`(weighted sum of targets + smoothing × prior) / (weight + smoothing)`, in bins that follow
+    the data.
 
-    What is left None is estimated for each projection: the prior as the overall mean, and the
-    smoothing as a random-intercept model would.
+    The prior is the mean over all rows. The smoothing is estimated for each projection.
     """
 
-    target: Floats
+    target: Floats | Mask
     n_borders: int
     name: str = "mean target"
-    prior: float | None = None
-    smoothing: float | None = None
-    borders: Numbers | None = None
+    output: int | None = None
 
-    def encode(self, codes: Indices, counts: Ints, permutations: Sequence[Permutation]) -> Encoded:
-        prior = float(self.target.mean()) if self.prior is None else self.prior
-        centred = self.target - prior  # so that float32 keeps the differences
-        sums = np.bincount(codes, centred, len(counts))
-        smoothing = self.smoothing or estimate_smoothing(
-            sums, counts, float(np.square(centred).sum())
-        )
-        borders, rows = self.borders, []
-        for permutation in permutations:
-            seen_sums, seen_counts = permutation.history(codes, len(counts), centred)
-            means = seen_sums / (seen_counts + np.float32(smoothing))
-            borders = (
-                choose_borders(means, self.n_borders, _EVENNESS) if borders is None else borders
-            )
-            rows.append(bin_numbers(means, borders, 0))
-        assert borders is not None
-        keys = bin_numbers(np.append(sums / (counts + smoothing), 0).astype(np.float32), borders, 0)
-        edges = borders.astype(np.float64) + prior
-        return Encoded(self.name, edges, rows, keys[:-1], int(keys[-1]))
+    def encode(self, rows: KeyedRows) -> Encoded:
+        centred, prior, scale = standardise(self.target, rows.sharing.weights)
+        smoothing = rows.smoothing(centred)
+        means = [sums / (n + np.float32(smoothing)) for sums, n in rows.histories(centred)]
+        borders = choose_borders(means[0], self.n_borders, _EVENNESS)
+        sums, sizes = rows.totals(centred)
+        keys = bin_numbers(np.append(sums / (sizes + smoothing), 0).astype(np.float32), borders, 0)
+        edges = borders.astype(np.float64) * scale + prior
+        of_rows = [bin_numbers(each, borders, 0) for each in means]
+        return Encoded(self.name, edges, of_rows, keys[:-1], int(keys[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,28 +126,23 @@ class Count(Statistic):
     n_borders: int
     target = None
 
-    def encode(self, codes: Indices, counts: Ints, permutations: Sequence[Permutation]) -> Encoded:
-        others = (counts - 1).astype(np.float32)
-        borders = choose_borders(others[codes], self.n_borders, evenness=0.0)
-        is_shared = np.bincount(counts)[counts] >= _MIN_KEYS_WITH_A_COUNT
-        rows, keys = (bin_numbers(each, borders, 0) for each in (others, others + is_shared))
-        return Encoded("count", np.floor(borders, dtype=np.float64), [rows[codes]], keys, 0)
+    def encode(self, rows: KeyedRows) -> Encoded:
+        others, counts = rows.other_counts, rows.counts
+        borders = choose_borders(others, self.n_borders, evenness=0.0)
+        if len(borders) and others.min() == 0:  # trees must be able to tell that nothing is known
+            borders[0] = 0.5
+        is_name = np.bincount(counts)[counts] < _MIN_KEYS_WITH_A_COUNT
+        of_keys = counts - (is_name & (not rows.sharing.hides_future))
+        of_rows, keys = (bin_numbers(n.astype(np.float32), borders, 0) for n in (others, of_keys))
+        return Encoded("count", np.floor(borders, dtype=np.float64), [of_rows], keys, 0)
 
 
-def estimate_smoothing(sums: NDArray[Any], counts: Ints, sum_of_squares: float) -> float:
-    """Variance within categories over variance between them, by the method of moments.
-
-    `sums` and `sum_of_squares` are those of the target less its mean.
-    """
-    n_rows, n_keys = counts.sum(), len(counts)
-    explained = float((sums**2 / counts).sum())
-    if not 1 < n_keys < n_rows:
-        return _MAX_SMOOTHING
-    within = (sum_of_squares - explained) / (n_rows - n_keys)
-    between = (explained - (n_keys - 1) * within) / (n_rows - (counts**2).sum() / n_rows)
-    if between <= 0:
-        return _MAX_SMOOTHING
-    return float(np.clip(within / between, _MIN_SMOOTHING, _MAX_SMOOTHING))
+def standardise(target: Floats | Mask, weights: Floats) -> tuple[Floats, float, float]:
+    """The target less its mean, on a scale that float32 can hold. Then that mean and scale."""
+    mean = float(np.average(target, weights=weights))
+    centred = target - mean
+    scale = float(np.average(np.abs(centred), weights=weights)) or 1.0
+    return centred / scale, mean, scale
 
 
 def choose_borders(values: Numbers, n_borders: int, evenness: float) -> Numbers:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ternplug.arrays import Bins, Ints, Keys
 from ternplug.data.table import Dataset
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing
 from ternplug.encoding.schemes import by_time, shuffled
 from ternplug.encoding.statistics import Encoded
 from ternplug.model.conditions import Lookup, LookupExceeds, Projection
@@ -39,9 +40,10 @@ def stand_ins(ensemble: Ensemble, rows: Dataset, plan: TrainingPlan) -> Iterator
         return
     n_rows, rng = rows.table.n_rows, np.random.default_rng(plan.seed % 2**64)
     order = by_time(n_rows, rows.time) if plan.encoding.scheme == "time" else shuffled(n_rows, rng)
+    sharing = Sharing([order], np.ones(n_rows))
     for projection, lookups in _by_projection(ensemble).items():
         keys, codes, counts = count_keys(projection, rows.table)
-        encoded = [statistic.encode(codes, counts, [order]) for statistic in recipe]
+        encoded = [statistic.encode(KeyedRows(codes, sharing)) for statistic in recipe]
         yield from (_stand_in(lookup, keys, counts, encoded) for lookup in lookups)
 
 

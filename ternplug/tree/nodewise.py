@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints
 from ternplug.encoding.binned import BinnedRows
@@ -36,25 +36,26 @@ class _Node:
 
 
 class _Routes(NamedTuple):
-    """One step down: a row goes to `first_child[node] + branch_of_bin[start[node] + its bin]`."""
+    """One step down: a row goes to `children[node, branch_of_bin[start[node] + its bin]]`."""
 
     feature: Ints
     start: Indices
-    first_child: Indices
+    children: Indices
     branch_of_bin: Bytes
 
     @classmethod
-    def through(cls, parents: Sequence[_Node], n_nodes: int) -> "_Routes":
-        choices = [node.choice for node in parents if node.choice]
+    def through(
+        cls, parents: ArrayLike, choices: Sequence[Choice], below: NDArray[Any], n_nodes: int
+    ) -> "_Routes":
         # Rows in other nodes stay: they read a table of zeros, with the first parent's feature.
         tables = [np.zeros_like(choices[0].branch_of_bin), *(c.branch_of_bin for c in choices)]
         feature, start = np.full(n_nodes, choices[0].feature), np.zeros(n_nodes, np.uint32)
-        first_child = np.arange(n_nodes, dtype=np.uint32)
-        indices = [node.index for node in parents]
-        feature[indices] = [choice.feature for choice in choices]
-        start[indices] = np.cumsum([len(table) for table in tables[:-1]])
-        first_child[indices] = [node.children[0].index for node in parents]
-        return cls(feature, start, first_child, np.concatenate(tables))
+        children = np.arange(n_nodes, dtype=np.uint32).repeat(3).reshape(-1, 3)
+        parents = np.asarray(parents)
+        feature[parents] = [choice.feature for choice in choices]
+        start[parents] = np.cumsum([len(table) for table in tables[:-1]])
+        children[parents] = below
+        return cls(feature, start, children, np.concatenate(tables))
 
     def follow(self, bins: BinnedRows, node_of_row: Indices, rows: slice) -> None:
         location = bins.location[self.feature]
@@ -64,20 +65,28 @@ class _Routes(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class NodeStructure(Structure):
     children: NDArray[np.int32]
-    steps: tuple[_Routes, ...]
-    leaf_of_node: Indices
+    depth: int
 
     @property
     def n_leaves(self) -> int:
         return 1 + sum(choice.n_branches - 1 for choice in self.choices)
 
+    def nodes(self) -> tuple[NDArray[np.int32], Ints]:
+        n_splits = len(self.choices)
+        children = np.where(self.children < 0, n_splits + ~self.children, self.children)
+        return children, np.arange(n_splits + 1)
+
     def leaf_of_row(self, bins: BinnedRows, workers: Workers) -> Indices:
-        node_of_row = np.zeros(bins.n_rows, np.uint32)
+        node_of_row, n_splits = np.zeros(bins.n_rows, np.uint32), len(self.choices)
+        if not n_splits:
+            return node_of_row
+        n_nodes = n_splits + self.n_leaves
+        routes = _Routes.through(np.arange(n_splits), self.choices, self.nodes()[0], n_nodes)
 
         def route_block(rows: slice) -> None:
-            for step in self.steps:
-                step.follow(bins, node_of_row, rows)
-            _rename(node_of_row[rows], self.leaf_of_node)
+            for _ in range(self.depth):
+                routes.follow(bins, node_of_row, rows)
+            node_of_row[rows] -= n_splits
 
         workers.over_rows(route_block, bins.n_rows)
         return node_of_row
@@ -99,9 +108,9 @@ def grow_nodewise(
         if not pending:
             break
         grower.split(pending)
-    structure = grower.finish(chosen)
+    structure, leaf_of_node = grower.finish(chosen)
     splitter.workers.over_rows(
-        lambda rows: _rename(node_of_row[rows], structure.leaf_of_node), len(node_of_row)
+        lambda rows: _rename(node_of_row[rows], leaf_of_node), len(node_of_row)
     )
     return structure, node_of_row
 
@@ -111,7 +120,6 @@ class _Grower:
         self.nodes = [_Node(0, ())]
         self._splitter, self._settings = splitter, splitter.settings
         self._node_of_row = node_of_row
-        self._steps: list[_Routes] = []
         self._sources_by_depth: dict[int, NDArray[np.bool_]] = {}
 
     def search(self, nodes: Sequence[_Node], slot_of_node: Ints, rows_per_node: Ints) -> None:
@@ -139,8 +147,9 @@ class _Grower:
             node.children = [_Node(index, (*node.path, node.choice.feature)) for index in indices]
             self.nodes += node.children
             row[: len(indices)] = indices
-        self._steps.append(_Routes.through(parents, len(self.nodes)))
-        descend = partial(self._steps[-1].follow, self._splitter.bins, self._node_of_row)
+        choices = [node.choice for node in parents if node.choice]
+        routes = _Routes.through([n.index for n in parents], choices, children, len(self.nodes))
+        descend = partial(routes.follow, self._splitter.bins, self._node_of_row)
         histograms = self._splitter.histograms
         rows_per_node = histograms.follow(descend, self._node_of_row, len(self.nodes))
         slots = np.array([node.slot for node in parents])
@@ -152,8 +161,8 @@ class _Grower:
             )
             self.search(self.nodes[first_new:], slot_of_node, rows_per_node)
 
-    def finish(self, chosen: Sequence[_Node]) -> NodeStructure:
-        """The tree of the chosen splits. What was explored below one of its leaves joins that."""
+    def finish(self, chosen: Sequence[_Node]) -> tuple[NodeStructure, Indices]:
+        """The tree of the chosen splits, and the leaf of each node explored at or below one."""
         split_of = {node: split for split, node in enumerate(chosen)}
         children, leaves = np.zeros((len(chosen), 3), np.int32), count()
         leaf_of_node = [0] * len(self.nodes)
@@ -167,10 +176,9 @@ class _Grower:
                 leaf_of_node[child.index] = leaf_of_node[node.index]
         choices = tuple(node.choice for node in chosen if node.choice)
         directions = tuple(self._splitter.direction_of(choice.feature) for choice in choices)
-        steps = tuple(self._steps)
-        return NodeStructure(
-            choices, directions, children, steps, np.array(leaf_of_node, np.uint32)
-        )
+        depth = max((len(node.path) + 1 for node in chosen), default=0)
+        structure = NodeStructure(choices, directions, children, depth)
+        return structure, np.array(leaf_of_node, np.uint32)
 
     def _offer(self, node: _Node, n_rows: int) -> NDArray[np.bool_]:
         splitter, settings, depth = self._splitter, self._settings, len(node.path)
@@ -212,17 +220,17 @@ def _descend(
     wide: NDArray[np.uint16],
     location: Ints,
     start: Indices,
-    first_child: Indices,
+    children: Indices,
     branch_of_bin: Bytes,
     first_row: int,
     node_of_row: Indices,
 ) -> None:
-    """Move a block of rows one step down. `location`, `start` and `first_child` are `(nodes,)`."""
+    """Move a block of rows one step down. `location` and `start` are `(nodes,)`."""
     for index in range(len(node_of_row)):
         node, row = node_of_row[index], np.uint64(first_row + index)
         where = location[node]
         row_bin = narrow[where, row] if where >= 0 else wide[~where, row]
-        node_of_row[index] = first_child[node] + branch_of_bin[start[node] + row_bin]
+        node_of_row[index] = children[node, branch_of_bin[start[node] + row_bin]]
 
 
 @lean_kernel

@@ -1,8 +1,10 @@
 """Oblivious trees: one split for each level, binary or ternary."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ternplug.arrays import Bins, Bytes, Floats, Indices, Ints
 from ternplug.encoding.binned import BinnedRows
@@ -19,6 +21,9 @@ class ObliviousStructure(Structure):
     @property
     def n_leaves(self) -> int:
         return math.prod(choice.n_branches for choice in self.choices)
+
+    def nodes(self) -> tuple[NDArray[np.int32], Ints]:
+        return _full_tree(tuple(choice.n_branches for choice in self.choices))
 
     def leaf_of_row(self, bins: BinnedRows, workers: Workers) -> Indices:
         leaves = np.zeros(bins.n_rows, np.uint32)
@@ -40,6 +45,16 @@ class ObliviousStructure(Structure):
                 pairs.append(np.column_stack([lower, lower + place][::direction]))
             place *= choice.n_branches
         return project_onto_order(values, masses, np.concatenate(pairs))
+
+
+@lru_cache(maxsize=256)
+def _full_tree(radices: tuple[int, ...]) -> tuple[NDArray[np.int32], Ints]:
+    widths = np.cumprod([1, *radices[:-1]])
+    first_nodes = np.append(0, widths.cumsum())
+    children = np.zeros((first_nodes[-1], 3), np.int32)
+    for radix, width, end in zip(radices, widths, first_nodes[1:], strict=True):
+        children[end - width : end, :radix] = end + np.arange(radix * width).reshape(radix, -1).T
+    return children, first_nodes
 
 
 def grow_oblivious(

@@ -10,6 +10,8 @@ from ternplug.encoding.features import Feature, StatisticFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.tree.settings import TreeSettings
 
+_OUTPUTS_PER_TREE = 8  # whose own statistics one tree may search
+
 
 class Offers:
     """The features of one column, or of one combination, are drawn together as a *source*."""
@@ -27,11 +29,23 @@ class Offers:
         n_keys = np.array([len(s.lookup.keys) if s else 0 for s in statistics])
         self.discounts: Floats = (1 + n_keys / n_keys.max(initial=1)) ** -encoding.size_penalty
         self.handicaps: Floats = np.array([s.handicap if s else 0.0 for s in statistics])
+        self._output = np.array([-1 if not s or s.output is None else s.output for s in statistics])
 
     def for_tree(self, settings: TreeSettings, rng: np.random.Generator) -> Mask:
         """The sources on offer to a new tree."""
         columns = draw(~self._is_combination, settings.features_per_tree, rng)
         return columns | draw(self._is_combination, self._pool_share, rng)
+
+    def for_outputs(self, outputs: slice, gradient: Floats, rng: np.random.Generator) -> Mask:
+        """The features that all trees share, and those of the outputs with most left to learn."""
+        is_shared = self._output < 0
+        if is_shared.all():
+            return is_shared
+        import os
+
+        urgency = np.einsum("ij,ij->i", gradient, gradient) / rng.exponential(size=len(gradient))
+        chosen = outputs.start + np.argsort(-urgency)[: int(os.environ.get("O", _OUTPUTS_PER_TREE))]
+        return is_shared | np.isin(self._output, chosen)
 
     def features_of(self, sources: Mask) -> Mask:
         return sources[self._source]

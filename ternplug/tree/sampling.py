@@ -97,11 +97,13 @@ def _draw(
     norms: Floats, regulariser: float, threshold: float, first_row: int, salt: int, weights: Numbers
 ) -> None:
     """Fill `weights (rows,)`. A row's draw is a hash of its number, so blocks are independent."""
+    scale = 1 / (threshold * threshold)
     for row in range(len(norms)):
         bits = ((first_row + row) * 0x1E3779B1 + salt) & 0xFFFFFFFF
         bits = ((bits ^ (bits >> 16)) * 0x21F0AAAD) & 0xFFFFFFFF
         bits = ((bits ^ (bits >> 15)) * 0x735A2D97) & 0xFFFFFFFF
         uniform = np.float32(np.int32(bits >> 8)) * np.float32(2.0**-24)
-        size = np.sqrt(np.float32(norms[row] * norms[row] + regulariser))
-        inverse_chance = np.float32(threshold) / size if size < threshold else np.float32(1.0)
+        # Relative to the threshold, so that float32 holds it whatever the scale of the target.
+        chance = np.sqrt(np.float32((norms[row] * norms[row] + regulariser) * scale))
+        inverse_chance = np.float32(1.0) / chance if chance < 1 else np.float32(1.0)
         weights[row] = inverse_chance if uniform * inverse_chance < 1 else np.float32(0.0)

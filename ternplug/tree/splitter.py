@@ -73,6 +73,7 @@ class Splitter:
         targets: Targets,
         factors: Numbers,
         noise_strength: float,
+        outputs: slice,
     ) -> tuple[Indices, Ints]:
         """Put all rows in the root. Return each row's node, and each node's slot."""
         self._shares: list[Words] = []  # frees the last tree's before this one's are made
@@ -83,7 +84,8 @@ class Splitter:
         mean_weight = targets.total_weight / len(weights)
         self._rules = make_rules(self.settings, channels, mean_weight, noise_strength)
         self.sources = self.offers.for_tree(self.settings, self.rng)
-        shares = self._share_out(self.offers.features_of(self.sources).nonzero()[0])
+        is_needed = self.offers.for_outputs(outputs, derivatives.gradient, self.rng)
+        shares = self._share_out((self.offers.features_of(self.sources) & is_needed).nonzero()[0])
         self._shares = self.workers.map(lambda part: Words.pack(bins, part, channels.rows), shares)
         return np.zeros(len(weights), np.uint32), self.histograms.open_root(channels)
 

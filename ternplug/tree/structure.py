@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices
+from ternplug.arrays import Floats, Indices, Ints
 from ternplug.encoding.binned import BinnedRows
 from ternplug.tree.splitter import Choice
 from ternplug.workers import Workers
@@ -23,6 +23,13 @@ class Structure(ABC):
     @property
     @abstractmethod
     def n_leaves(self) -> int: ...
+
+    @abstractmethod
+    def nodes(self) -> tuple[NDArray[np.int32], Ints]:
+        """Each node's children `(nodes, 3)`, and the first node of each split, then their count.
+
+        Leaves are numbered after the nodes, and 0 is no child.
+        """
 
     @abstractmethod
     def leaf_of_row(self, bins: BinnedRows, workers: Workers) -> Indices: ...
