@@ -12,6 +12,7 @@ from ternplug.arrays import Floats, Indices
 from ternplug.boosting.limits import check_limits
 from ternplug.boosting.margins import Leaves, Track, TrainingTrack, add_tree, start_margin
 from ternplug.data.table import Dataset
+from ternplug.data.unseen import with_expectations
 from ternplug.encoding.encoder import encode
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble, Tree
@@ -44,7 +45,7 @@ def boost(
     if plan.start is not None:
         trees, bias = plan.start.trees + trees, plan.start.bias + bias
     return Ensemble(
-        schema=train.table.schema,
+        schema=with_expectations(train, None if plan.start is None else plan.start.schema),
         trees=trees,
         bias=bias,
         link=plan.link,

@@ -14,6 +14,7 @@ from ternplug.data.names import listed_positions, match_columns, refuse_repeats
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
 from ternplug.data.table import Categories, Column, Schema, Table
+from ternplug.data.unseen import describe_surprises
 from ternplug.errors import TernplugWarning
 
 _CELLS_PER_BLOCK = 1 << 16
@@ -91,7 +92,8 @@ def read_further_table(
 def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
     """Read the schema's columns, by name if both sides have names and else by position.
 
-    With `warns`, missing values in columns that had none in training are reported.
+    With `warns`, missing values in columns that had none in training are reported, and so are
+    columns with far more unseen categories than expected.
     """
     source = open_table(X)
     positions = match_columns(source, schema)
@@ -102,6 +104,11 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
         may_miss_values = True
     if warns and may_miss_values:
         _warn_of_new_missing_values(table)
+    if warns and table.n_rows > 1 and (surprises := describe_surprises(table)):
+        _warn(
+            f"far more categories than expected were not seen in training: {', '.join(surprises)}. "
+            "The model knows nothing of them; check that they are spelt as they were in training"
+        )
     return table
 
 

@@ -48,6 +48,12 @@ class Column:
     labels: tuple[str, ...] = ()
     # The dtype of the categories if they came as whole numbers, for a host that tells 2 from "2".
     integer_type: str | None = None
+    unused_labels: tuple[str, ...] = ()  # those of `labels` that no training row had
+    unseen_share: float | None = None  # of new rows, expected to have an unseen category, if known
+
+    @cached_property
+    def seen_labels(self) -> frozenset[str]:
+        return frozenset(self.labels).difference(self.unused_labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,8 +86,11 @@ def _schema(record: Any) -> Schema:
             name=_typed(column["name"], str),
             is_categorical=_typed(column["is_categorical"], bool),
             had_missing=_typed(column["had_missing"], bool),
-            labels=tuple(_typed(label, str) for label in _typed(column["labels"], list)),
+            labels=_labels(column["labels"]),
             integer_type=_one_of(column["integer_type"], _INTEGER_TYPES, "integer type"),
+            # Version 1 has neither.
+            unused_labels=_labels(column.get("unused_labels", [])),
+            unseen_share=_share(column.get("unseen_share")),
         )
         for column in record["columns"]
     )
@@ -98,6 +101,15 @@ def _schema(record: Any) -> Schema:
         is_named=_typed(record["is_named"], bool),
         missing_values=tuple(_scalars(record["missing_values"])),
     )
+
+
+def _labels(values: Any) -> tuple[str, ...]:
+    return tuple(_typed(label, str) for label in _typed(values, list))
+
+
+def _share(value: Any) -> float | None:
+    _require(value is None or 0 <= _typed(value, float) <= 1, "a share is outside 0 to 1")
+    return value
 
 
 def _scalars(values: Any) -> list[Any]:

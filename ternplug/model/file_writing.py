@@ -51,6 +51,8 @@ def _schema(schema: Schema) -> _Record:
                 "had_missing": column.had_missing,
                 "labels": column.labels,
                 "integer_type": column.integer_type,
+                "unused_labels": column.unused_labels,
+                "unseen_share": column.unseen_share,
             }
             for column in schema.columns
         ],
