@@ -1,12 +1,14 @@
 """What `mode="fast"` changes in a plan. It leaves alone whatever the user chose."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ternplug.boosting.statistic_recipe import choose_statistics
-from ternplug.encoding.features import ColumnFeature, Kind
+from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
+from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import GradientSampler, RowSampler
 from ternplug.tree.settings import Score, TreeSettings
 
@@ -14,7 +16,10 @@ COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thi
 COMBINATION_HANDICAP = 3.0
 MAX_COMBINATION_SIZE = 4
 N_OWN_BRANCHES = 2
-MAX_SET_BINS = 32
+FREE_SET_BINS, MAX_SET_BINS = 32, 1024
+SET_HANDICAP_PER_BIN = 0.35
+SET_DEPTH = 2
+QUANTILE_STEP_PER_ROW = 2.0
 MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 _NEWTON_SCORES: dict[Score, Score] = {"L2": "NewtonL2", "Cosine": "NewtonCosine"}
@@ -38,6 +43,8 @@ def _tree(plan: TrainingPlan) -> TreeSettings:
 
 
 def _leaves(plan: TrainingPlan) -> LeafMethod:
+    if isinstance(plan.leaves, QuantileLeaves):
+        return replace(plan.leaves, max_step_per_row=QUANTILE_STEP_PER_ROW)
     if isinstance(plan.leaves, NewtonLeaves) and "leaf steps" not in plan.chosen:
         return replace(plan.leaves, n_steps=1) if plan.leaves.uses_hessian else plan.leaves
     return plan.leaves
@@ -56,7 +63,7 @@ def _encoding(plan: TrainingPlan) -> EncodingSettings:
     if not encoding.statistic_columns:
         return encoding
     if "statistics" not in plan.chosen:
-        features = tuple(f for f in encoding.features if not _gives_way(f, encoding))
+        features = tuple(_beside_statistics(encoding))
         statistics = choose_statistics(plan)
         shared = tuple(statistic for statistic in statistics if statistic.output is None)
         encoding = replace(
@@ -68,8 +75,6 @@ def _encoding(plan: TrainingPlan) -> EncodingSettings:
     return replace(
         encoding,
         scheme=scheme,
-        # Out of fold, every row reads most of the others, so there is little to average away.
-        n_permutations=1 if scheme == "out_of_fold" else encoding.n_permutations,
         n_own_branches=min(encoding.n_own_branches, N_OWN_BRANCHES),
         combinations_per_tree=COMBINATIONS_PER_TREE,
         combination_handicap=COMBINATION_HANDICAP,
@@ -78,10 +83,16 @@ def _encoding(plan: TrainingPlan) -> EncodingSettings:
     )
 
 
-def _gives_way(feature: ColumnFeature, encoding: EncodingSettings) -> bool:
-    """A search among the sets of many categories is slow and overfits. Statistics do better."""
-    return (
-        feature.shape.kind == Kind.SETS
-        and feature.shape.n_bins > MAX_SET_BINS
-        and feature.column in encoding.statistic_columns
-    )
+def _beside_statistics(encoding: EncodingSettings) -> Iterator[ColumnFeature]:
+    """The columns' own features, where categories also have statistics.
+
+    A search among the sets of many categories overfits, but it alone can tell apart categories
+    whose means the trees have used up. So it must earn a split, and only near the root.
+    """
+    for feature in encoding.features:
+        n_bins = feature.shape.n_bins
+        is_large = feature.shape.kind == Kind.SETS and n_bins > FREE_SET_BINS
+        if not (is_large and feature.column in encoding.statistic_columns):
+            yield feature
+        elif n_bins <= MAX_SET_BINS and isinstance(feature, CategoryFeature):
+            yield replace(feature, handicap=SET_HANDICAP_PER_BIN * n_bins, max_depth=SET_DEPTH)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ternplug.arrays import Floats
+from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Targets
 from ternplug.encoding.statistics import Count, SmoothedMean, Statistic, standardise
 from ternplug.objectives.base import Derivatives
@@ -55,16 +55,17 @@ def _ranks(values: Floats, weights: Floats) -> Floats:
     return ((masses.cumsum() - masses / 2) / masses.sum())[codes]
 
 
-def _correlation(first: Floats, second: Floats, weights: Floats) -> float:
+def _correlation(first: Floats, second: Floats | Mask, weights: Floats) -> float:
     a, b = (standardise(each, weights)[0] for each in (first, second))
     spread = np.sqrt((weights * a * a).sum() * (weights * b * b).sum())
     return float((weights * a * b).sum() / spread) if spread else 0.0
 
 
 def _of_classes(plan: TrainingPlan) -> list[SmoothedMean]:
-    """Each class's rate. Of many classes, the rates of a few random halves serve every tree."""
+    """Each class's rate, the commonest first. Of many, those of random halves serve every tree."""
     labels = plan.targets.values.astype(np.int64)
-    present = np.flatnonzero(np.bincount(labels, plan.targets.weights)).tolist()
+    masses = np.bincount(labels, plan.targets.weights)
+    present = np.argsort(-masses, kind="stable")[: np.count_nonzero(masses)].tolist()
     are_many = len(present) > MAX_SHARED_RATES
     rates = [
         SmoothedMean(labels == k, N_BORDERS, f"rate of class {k}", k if are_many else None)
@@ -72,10 +73,8 @@ def _of_classes(plan: TrainingPlan) -> list[SmoothedMean]:
     ]
     if not are_many:
         return rates
-    import os
-
     rng = np.random.default_rng(plan.seed % 2**64)
-    halves = [rng.permutation(len(plan.bias)) % 2 == 0 for _ in range(int(os.environ.get("H", 8)))]
+    halves = [rng.permutation(len(plan.bias)) % 2 == 0 for _ in range(MAX_SHARED_RATES)]
     shared = [
         SmoothedMean(half[labels], N_BORDERS, f"rate of half {number} of the classes")
         for number, half in enumerate(halves, start=1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ternplug.arrays import Ints
+from ternplug.arrays import Indices, Ints
 from ternplug.data.table import Dataset
 
 
@@ -28,7 +28,7 @@ class Holdout:
         positions = np.arange(rows.table.n_rows)
         is_timed = rows.time is not None or self.rows_are_in_order
         in_order = positions if rows.time is None else np.argsort(rows.time, kind="stable")
-        units = in_order
+        units: Ints | Indices = in_order
         if rows.groups is not None:  # in the order in which they begin
             units = rows.groups[in_order]
             units = units[np.sort(np.unique(units, return_index=True)[1])]

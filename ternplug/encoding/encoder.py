@@ -1,5 +1,6 @@
 """Fitting the features on the training rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,17 +18,15 @@ from ternplug.encoding.features import (
     StatisticFeature,
     bin_type,
 )
-from ternplug.encoding.keyed_rows import KeyedRows, Sharing
+from ternplug.encoding.guards import Guards, plan_guards
+from ternplug.encoding.keyed_rows import KeyedRows
+from ternplug.encoding.newcomers import are_enough
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.encoding.sharing import plan_sharing
-from ternplug.encoding.statistics import standardise
 from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, mix_keys
 from ternplug.workers import Workers
 
 RARE_BELOW = 5  # a category with fewer training rows is rare
 _COMMON_FROM = 50  # rows; trees can reach so common a key through its columns
-# Trees learn what an unseen key means from so many rows that read as one, or so large a share.
-_UNSEEN_ROWS, _UNSEEN_SHARE = 30, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +52,15 @@ def encode(
     fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
     n_views = 1
     if settings.statistic_columns and settings.statistics:
-        sharing = plan_sharing(settings, train, rng)
-        n_views = len(sharing.permutations)
+        plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
+        guards = plan_guards(settings, train, plain, rng)
+        n_views = len(guards.sharing.permutations)
+        fitted = [_with_newcomers(each, guards.newcomers) for each in fitted]
         singles = [(column,) for column in settings.statistic_columns]
-        projections = [*singles, *choose_combinations(settings, table, sharing, rng, workers)]
+        combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
         for features in workers.map(
-            lambda columns: _fit_projection(Projection(columns), settings, table, sharing),
-            projections,
+            lambda columns: _fit_projection(Projection(columns), settings, table, guards),
+            [*singles, *combinations],
         ):
             fitted += features
     views = BinnedRows.gather([each.bins for each in fitted], table.n_rows, n_views)
@@ -67,28 +68,38 @@ def encode(
 
 
 def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> _Fitted:
-    bins = feature.bins(table)
     if settings.is_guarded and isinstance(feature, CategoryFeature):
-        is_empty = np.bincount(bins, minlength=feature.shape.n_bins) == 0
-        feature = replace(feature, empty_bins=tuple(np.flatnonzero(is_empty).tolist()))
-    return _Fitted(feature, [bins])
+        feature = feature.for_keys_in(table)
+    return _Fitted(feature, [feature.bins(table)])
+
+
+def _has_statistics(feature: Feature, settings: EncodingSettings) -> bool:
+    return feature.columns[0] in settings.statistic_columns
+
+
+def _with_newcomers(fitted: _Fitted, newcomers: Mapping[int, Mask]) -> _Fitted:
+    """A column's own feature, with the rows that read as new in the bin of unseen keys."""
+    feature, (bins,) = fitted
+    if not (isinstance(feature, CategoryFeature) and feature.column in newcomers):
+        return fitted
+    bins[newcomers[feature.column]] = len(feature.keys)
+    return _Fitted(replace(feature, has_unseen_bin=False), [bins])
 
 
 def _fit_projection(
-    projection: Projection, settings: EncodingSettings, table: Table, sharing: Sharing
+    projection: Projection, settings: EncodingSettings, table: Table, guards: Guards
 ) -> list[_Fitted]:
     codes, keys = pd.factorize(projection.keys(table), sort=True)
     if len(keys) < 2:  # its statistic would tell only of a row's place in the permutation
         return []
+    sharing, is_unseen = guards.for_columns(projection.categorical)
     rows = KeyedRows(codes.astype(np.uint32), sharing)
     counts = rows.counts
     kept = np.sort(np.argsort(-counts, kind="stable")[: settings.max_statistic_keys])
-    is_unseen = _newcomers(rows, settings)
     if not sharing.hides_future:  # which keys are left out of the lookups rests on all rows
         is_unseen |= np.bincount(kept, minlength=len(keys))[codes] == 0
     rows, keys = rows.with_unseen(is_unseen), keys[kept]
-    n_unseen = np.count_nonzero((rows.other_counts == 0) & (sharing.weights > 0))
-    is_learned = n_unseen >= min(_UNSEEN_ROWS, _UNSEEN_SHARE * table.n_rows)
+    is_learned = are_enough((rows.other_counts == 0) & (sharing.weights > 0))
 
     is_single = len(projection.categorical) == 1
     common_share = counts[counts >= _COMMON_FROM].sum() / counts.sum()
@@ -115,28 +126,6 @@ def _fit_projection(
         if len(encoded.edges):
             fitted.append(_Fitted(feature, encoded.rows))
     return fitted
-
-
-def _newcomers(rows: KeyedRows, settings: EncodingSettings) -> Mask:
-    """The rows to read as if their key were new, so that trees learn to do without it.
-
-    Every key was new once, which out of fold no row shows. So about one row of each key does,
-    times the share of the target's variance that lies between keys: a key that explains little
-    takes nothing from the other columns.
-    """
-    draws, target = rows.sharing.draws, settings.statistics[0].target
-    if draws is None or target is None:
-        return np.zeros(len(rows.codes), np.bool_)
-    explained = 1 / (1 + rows.smoothing(standardise(target, rows.sharing.weights)[0]))
-    import os
-
-    K = float(os.environ.get("K", 1))
-    P = float(os.environ.get("P", 1))
-    D = float(os.environ.get("D", 1))
-    wanted = K * explained**P
-    n_single = np.count_nonzero(rows.counts == 1)
-    wanted -= D * (1 - wanted) * n_single / max(rows.n_keys - n_single, 1)
-    return draws * rows.counts[rows.codes] < wanted
 
 
 def _own_branches(

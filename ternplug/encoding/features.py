@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Feature(ABC):
     # Whether new rows with an unseen key have a bin that no training row holds, so that the split
     # search leaves their branch open.
     has_unseen_bin: bool = False
+    # What a split must gain over that of a plain column, in standard deviations of a useless gain.
+    handicap: float = 0.0
+    max_depth: int | None = None  # the feature is offered above this depth only
 
     @property
     @abstractmethod
@@ -154,11 +157,20 @@ class CategoryFeature(ColumnFeature):
     max_set_size: int | None = None  # None is one-hot: one category against the rest
     # Whether a split may name several keys. If not, unseen keys must go with the rest.
     allows_sets: bool = True
-    empty_bins: tuple[int, ...] = ()  # that no training row holds, if they are to be routed
+    has_unseen_bin: bool = False
+    handicap: float = 0.0
+    max_depth: int | None = None
 
-    @property
-    def has_unseen_bin(self) -> bool:  # type: ignore[override]
-        return bool(self.empty_bins)
+    def for_keys_in(self, table: Table) -> Self:
+        """Without the keys that no row has, which are then unseen like any other."""
+        categories = table.categories(self.column)
+        present = categories.keys[categories.counts() > 0]
+        return replace(
+            self,
+            keys=self.keys[np.isin(self.keys, present)],
+            missing_key=self.missing_key if categories.missing_key in present else None,
+            has_unseen_bin=True,
+        )
 
     @property
     def shape(self) -> Shape:
@@ -187,16 +199,15 @@ class CategoryFeature(ColumnFeature):
         return Split(tuple(conditions), (rest, *named, named[0])[: 2 ** len(conditions)])
 
     def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
-        branches = branch_of_bin.tolist()
-        held = [branch for bin_, branch in enumerate(branches) if bin_ not in self.empty_bins]
-        if held.count(0) == 1 or self.allows_sets:
-            return tuple(range(max(branches) + 1)) if set(held) == set(branches) else (0,)
-        return (0,)
+        n_bins_on = np.bincount(branch_of_bin)
+        # Unseen keys come on branch 0. If they leave it, it must be named by its keys.
+        may_leave = n_bins_on[0] == 2 or (n_bins_on[0] > 2 and self.allows_sets)
+        return tuple(range(len(n_bins_on) if may_leave else 1))
 
     def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
         routed = branch_of_bin.copy()
-        routed[list(self.empty_bins)] = branch
-        return routed if routed.max() == branch_of_bin.max() else branch_of_bin
+        routed[len(self.keys)] = branch
+        return routed
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +221,7 @@ class StatisticFeature(Feature):
     lookup: Lookup
     recipe: str  # statistics of one recipe and projection share a table in a host's model
     groups: tuple[tuple[IsIn | LookupExceeds, bool], ...] = ()
-    handicap: float = 0.0  # see `EncodingSettings.combination_handicap`
+    handicap: float = 0.0
     output: int | None = None  # see `Statistic.output`
     has_unseen_bin: bool = False  # after those of the shape
 

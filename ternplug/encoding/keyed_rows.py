@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Floats, Indices, Ints, Mask, Numbers
+from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers
 from ternplug.encoding.schemes import Permutation
 from ternplug.kernels import lean_kernel
 
@@ -24,7 +24,6 @@ class Sharing:
     weights: Floats  # in effective rows; 0 for a copy
     groups: Indices | None = None  # rows of one group, or copies of one row, never read each other
     hides_future: bool = False  # from counts too; the one permutation is then the order of time
-    draws: Floats | None = None  # uniform, alike within a group: the lowest read as unseen
 
 
 @dataclass(eq=False)
@@ -47,7 +46,7 @@ class KeyedRows:
     def totals(self, target: Floats) -> tuple[Floats, Floats]:
         """Each key's weighted sum of `target`, and its weight."""
         weights = self.sharing.weights
-        return np.bincount(self.codes, weights * target), np.bincount(self.codes, weights)
+        return sum_by(self.codes, weights * target), sum_by(self.codes, weights)
 
     def histories(self, target: Floats) -> Iterator[Numbers]:
         """For each permutation, `(2, rows)`: the part of `totals` that each row may read."""
@@ -78,11 +77,15 @@ class KeyedRows:
         codes, sums, sizes = self.codes, weights * centred, weights
         if self.sharing.groups is not None:
             codes = self._key_of_cell
-            sums, sizes = np.bincount(self._cells, sums), np.bincount(self._cells, sizes)
+            sums, sizes = sum_by(self._cells, sums), sum_by(self._cells, sizes)
         within, between = _variances(codes, sums, sizes, np.zeros((self.n_keys, 4)))
         if between <= 0:
             return _MAX_SMOOTHING
         return float(np.clip(within / between, _MIN_SMOOTHING, _MAX_SMOOTHING))
+
+    def share_between(self, centred: Floats) -> float:
+        """The share of the variance that lies between keys."""
+        return 1 / (1 + self.smoothing(centred))
 
     @cached_property
     def _cells(self) -> Indices:
@@ -107,6 +110,10 @@ class KeyedRows:
         if self.is_unseen is not None:
             seen[..., np.flatnonzero(self.is_unseen)] = 0
         return seen
+
+
+def sum_by(codes: Indices | Bins, values: Floats) -> Floats:
+    return np.bincount(codes, values).astype(np.float64, copy=False)
 
 
 @lean_kernel

@@ -35,6 +35,4 @@ class EncodingSettings:
     is_guarded: bool = False
     n_own_branches: int = 0  # categories per column, the rare ones aside, offered their own branch
     combinations_per_tree: float = 1.0  # the share of the pool on offer to one tree
-    # What a combination must gain over a plain column if all its keys are common, in standard
-    # deviations of a useless split's gain.
-    combination_handicap: float = 0.0
+    combination_handicap: float = 0.0  # if all its keys are common; see `Feature.handicap`

@@ -1,8 +1,11 @@
 """Deciding, once for a fit, which training rows may read which, and what each counts for."""
 
-import numpy as np
+from dataclasses import replace
 
-from ternplug.arrays import Floats
+import numpy as np
+import pandas as pd
+
+from ternplug.arrays import Floats, Indices
 from ternplug.data.table import Dataset
 from ternplug.encoding import schemes
 from ternplug.encoding.copies import find_originals
@@ -10,9 +13,13 @@ from ternplug.encoding.keyed_rows import Sharing
 from ternplug.encoding.schemes import Permutation
 from ternplug.encoding.settings import EncodingSettings
 
+_FEW_ROWS = int(__import__("os").environ.get("F", 500))  # independent ones
+_FEW_ROWS_PERMUTATIONS = 4
+
 
 def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Generator) -> Sharing:
     n_rows, groups, weights = train.table.n_rows, train.groups, np.ones(train.table.n_rows)
+    n_permutations = settings.n_permutations
     if settings.is_guarded:
         weights = train.targets.weights
         if (originals := find_originals(train)) is not None:
@@ -20,17 +27,35 @@ def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Gene
             np.maximum.at(weights, originals, train.targets.weights)
             groups = originals.astype(np.uint32) if groups is None else groups
         weights = _in_effective_rows(weights)
+        if settings.scheme == "out_of_fold":
+            # Each row reads most of the others, so only few rows leave noise to average away.
+            n_independent = n_rows if groups is None else len(pd.unique(groups))
+            n_permutations = _FEW_ROWS_PERMUTATIONS if n_independent < _FEW_ROWS else 1
 
     if settings.scheme == "time":
         return Sharing([schemes.by_time(n_rows, train.time)], weights, groups, settings.is_guarded)
+    return Sharing(_permutations(settings, n_permutations, n_rows, groups, rng), weights, groups)
+
+
+def regroup(
+    sharing: Sharing, groups: Indices, settings: EncodingSettings, rng: np.random.Generator
+) -> Sharing:
+    """The same weights, under groups that hold the former ones whole."""
+    if settings.scheme == "time":
+        return replace(sharing, groups=groups)
+    permutations = _permutations(settings, len(sharing.permutations), len(groups), groups, rng)
+    return replace(sharing, permutations=permutations, groups=groups)
+
+
+def _permutations(
+    settings: EncodingSettings,
+    n_permutations: int,
+    n_rows: int,
+    groups: Indices | None,
+    rng: np.random.Generator,
+) -> list[Permutation]:
     make = schemes.shuffled if settings.scheme == "ordered" else schemes.out_of_fold
-    permutations: list[Permutation] = [
-        make(n_rows, rng, groups) for _ in range(settings.n_permutations)
-    ]
-    draws = None
-    if settings.is_guarded and settings.scheme == "out_of_fold":
-        draws = rng.random(n_rows) if groups is None else rng.random(groups.max() + 1)[groups]
-    return Sharing(permutations, weights, groups, draws=draws)
+    return [make(n_rows, rng, groups) for _ in range(n_permutations)]
 
 
 def _in_effective_rows(weights: Floats) -> Floats:

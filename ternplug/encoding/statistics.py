@@ -14,6 +14,9 @@ _MIN_KEYS_WITH_A_COUNT = 10
 _BORDER_ROWS = 20_000
 # Quantiles alone leave a rare class's few high rates, which matter most, in a single bin.
 _EVENNESS = 0.5
+# In standard errors. Out of fold, a key's mean is lower where its own rows are high. Trees that
+# can cut between the folds of one key read the labels from that.
+_MIN_GAP = float(__import__("os").environ.get("G", 0.5))
 
 
 class Encoded(NamedTuple):
@@ -106,8 +109,12 @@ class SmoothedMean(Statistic):
         centred, prior, scale = standardise(self.target, rows.sharing.weights)
         smoothing = rows.smoothing(centred)
         means = [sums / (n + np.float32(smoothing)) for sums, n in rows.histories(centred)]
-        borders = choose_borders(means[0], self.n_borders, _EVENNESS)
         sums, sizes = rows.totals(centred)
+        # The less the rows of a key vary, the more bins its mean deserves.
+        n_borders = round(self.n_borders * max(1, 2 / np.sqrt(smoothing)))
+        variance = np.average(np.square(centred), weights=rows.sharing.weights)
+        error = _typical_error(variance * smoothing / (1 + smoothing), sizes, smoothing)
+        borders = _thin(choose_borders(means[0], n_borders, _EVENNESS), _MIN_GAP * error)
         keys = bin_numbers(np.append(sums / (sizes + smoothing), 0).astype(np.float32), borders, 0)
         edges = borders.astype(np.float64) * scale + prior
         of_rows = [bin_numbers(each, borders, 0) for each in means]
@@ -143,6 +150,20 @@ def standardise(target: Floats | Mask, weights: Floats) -> tuple[Floats, float, 
     centred = target - mean
     scale = float(np.average(np.abs(centred), weights=weights)) or 1.0
     return centred / scale, mean, scale
+
+
+def _typical_error(variance_within: float, sizes: Floats, smoothing: float) -> float:
+    """The harmonic mean, over the rows, of the standard error of their key's smoothed mean."""
+    precision = (np.sqrt(sizes) * (sizes + smoothing)).sum() / sizes.sum()
+    return float(np.sqrt(variance_within) / precision)
+
+
+def _thin(borders: Numbers, min_gap: float) -> Numbers:
+    kept = borders[:1].tolist()
+    for border in borders[1:].tolist():
+        if border - kept[-1] >= min_gap:
+            kept.append(border)
+    return np.array(kept, np.float32)
 
 
 def choose_borders(values: Numbers, n_borders: int, evenness: float) -> Numbers:

@@ -28,7 +28,8 @@ class Offers:
         self._table = _number(s and (s.recipe, s.lookup.projection) for s in statistics)
         n_keys = np.array([len(s.lookup.keys) if s else 0 for s in statistics])
         self.discounts: Floats = (1 + n_keys / n_keys.max(initial=1)) ** -encoding.size_penalty
-        self.handicaps: Floats = np.array([s.handicap if s else 0.0 for s in statistics])
+        self.handicaps: Floats = np.array([feature.handicap for feature in features])
+        self._max_depth = np.array([feature.max_depth or np.inf for feature in features])
         self._output = np.array([-1 if not s or s.output is None else s.output for s in statistics])
 
     def for_tree(self, settings: TreeSettings, rng: np.random.Generator) -> Mask:
@@ -41,10 +42,8 @@ class Offers:
         is_shared = self._output < 0
         if is_shared.all():
             return is_shared
-        import os
-
         urgency = np.einsum("ij,ij->i", gradient, gradient) / rng.exponential(size=len(gradient))
-        chosen = outputs.start + np.argsort(-urgency)[: int(os.environ.get("O", _OUTPUTS_PER_TREE))]
+        chosen = outputs.start + np.argsort(-urgency)[:_OUTPUTS_PER_TREE]
         return is_shared | np.isin(self._output, chosen)
 
     def features_of(self, sources: Mask) -> Mask:
@@ -55,6 +54,7 @@ class Offers:
     ) -> Mask:
         """The features on offer below the features on `path`, out of the level's sources."""
         offered = self.features_of(draw(sources, settings.features_per_node, rng))
+        offered &= len(path) < self._max_depth
         if self._must_grow:
             reachable = [~self.features_of(self._is_combination), *map(self._extensions, path)]
             offered &= np.logical_or.reduce(reachable)

@@ -9,6 +9,7 @@ from ternplug.kernels import kernel
 from ternplug.tree.leaves import LeafMethod, LeafProblem
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,19 @@ class QuantileLeaves(LeafMethod):
     interpolates: bool = False
     nudge: float = 0.0  # step this far off the residual, to the side on which the loss rises less
     is_relative: bool = False  # divide each weight by `max(1, |residual|)`
+    # The quantile of a few rows is not robust: one outlier decides it. This limits a leaf's step,
+    # for each of its rows, to so many times a large residual.
+    max_step_per_row: float | None = None
 
     def values(self, problem: LeafProblem) -> Floats:
         residuals = problem.targets.values - problem.margin[problem.outputs][0]
         weights = problem.targets.weights
-        return self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves)[:, None]
+        values = self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves)
+        if self.max_step_per_row is not None and (large := _large_size(residuals, weights)):
+            n_rows = np.bincount(problem.leaf_of_row, minlength=problem.n_leaves)
+            limits = self.max_step_per_row * large * n_rows
+            values = values.clip(-limits, limits)
+        return values[:, None]
 
     def constant(self, residuals: Floats, weights: Floats) -> float:
         """The value of a leaf that holds every row."""
@@ -42,6 +51,15 @@ class QuantileLeaves(LeafMethod):
         rows = _group_by_leaf(residuals, weights, leaf_of_row, ends)
         rule = float(self.alpha), self.interpolates, float(self.nudge)
         return _as_single(_leaf_quantiles(rows, ends, *rule))
+
+
+def _large_size(residuals: Floats, weights: Floats) -> float:
+    """The ninth decile of the sizes that are not zero, from a sample of the rows."""
+    step = len(residuals) // _SAMPLE_ROWS + 1
+    sizes = np.abs(residuals[::step])
+    sizes = sizes[(sizes > 0) & (weights[::step] > 0)]
+    rank = len(sizes) * 9 // 10
+    return float(np.partition(sizes, rank)[rank]) if len(sizes) else 0.0
 
 
 def _as_single(values: Floats) -> Floats:
