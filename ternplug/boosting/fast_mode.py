@@ -37,7 +37,8 @@ def make_fast(plan: TrainingPlan) -> TrainingPlan:
 
 def _tree(plan: TrainingPlan) -> TreeSettings:
     tree = replace(plan.tree, exhaustive=False, quantised=True)
-    if "score" not in plan.chosen:
+    # Dividing by a noisy hessian rewards a split for gathering rows in which it is small by luck.
+    if "score" not in plan.chosen and not plan.objective.has_noisy_hessian:
         tree = replace(tree, score=_NEWTON_SCORES.get(tree.score, tree.score))
     return tree
 

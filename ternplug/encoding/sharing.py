@@ -13,7 +13,7 @@ from ternplug.encoding.keyed_rows import Sharing
 from ternplug.encoding.schemes import Permutation
 from ternplug.encoding.settings import EncodingSettings
 
-_FEW_ROWS = int(__import__("os").environ.get("F", 500))  # independent ones
+_FEW_ROWS = 500
 _FEW_ROWS_PERMUTATIONS = 4
 
 
@@ -28,9 +28,11 @@ def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Gene
             groups = originals.astype(np.uint32) if groups is None else groups
         weights = _in_effective_rows(weights)
         if settings.scheme == "out_of_fold":
-            # Each row reads most of the others, so only few rows leave noise to average away.
-            n_independent = n_rows if groups is None else len(pd.unique(groups))
-            n_permutations = _FEW_ROWS_PERMUTATIONS if n_independent < _FEW_ROWS else 1
+            # A row reads most of the others, so only few rows leave noise to average away. Trees
+            # fit that noise sooner where all the rows of a group repeat it.
+            n_groups = n_rows if groups is None else len(pd.unique(groups))
+            are_few = n_groups < _FEW_ROWS * n_rows / n_groups
+            n_permutations = _FEW_ROWS_PERMUTATIONS if are_few else 1
 
     if settings.scheme == "time":
         return Sharing([schemes.by_time(n_rows, train.time)], weights, groups, settings.is_guarded)

@@ -16,7 +16,7 @@ _BORDER_ROWS = 20_000
 _EVENNESS = 0.5
 # In standard errors. Out of fold, a key's mean is lower where its own rows are high. Trees that
 # can cut between the folds of one key read the labels from that.
-_MIN_GAP = float(__import__("os").environ.get("G", 0.5))
+_MIN_GAP = 0.5
 
 
 class Encoded(NamedTuple):

@@ -39,6 +39,7 @@ class Derivatives(NamedTuple):
 
 class Objective(ABC):
     is_thread_safe = False  # users' hooks are called from one thread at a time
+    has_noisy_hessian = False  # it depends on the target, and not only on the margin
 
     @abstractmethod
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:

@@ -24,6 +24,7 @@ class Pointwise(Objective):
     derivative_kernel: Callable[..., None]
     loss_kernel: Callable[..., None]
     parameters: tuple[float, ...] = ()
+    has_noisy_hessian: bool = False
     is_thread_safe = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
@@ -76,22 +77,22 @@ def poisson(hessian_shift: float = 0.0) -> Pointwise:
 
 def gamma() -> Pointwise:
     """`y e^-m + m`."""
-    return Pointwise(_derive_gamma, _gamma)
+    return Pointwise(_derive_gamma, _gamma, has_noisy_hessian=True)
 
 
 def tweedie(variance_power: float) -> Pointwise:
     """For a power strictly between 1 and 2."""
-    return Pointwise(_derive_tweedie, _tweedie, (float(variance_power),))
+    return Pointwise(_derive_tweedie, _tweedie, (float(variance_power),), has_noisy_hessian=True)
 
 
 def huber(delta: float) -> Pointwise:
     """Squared error up to `delta`, and linear beyond."""
-    return Pointwise(_derive_huber, _huber, (float(delta),))
+    return Pointwise(_derive_huber, _huber, (float(delta),), has_noisy_hessian=True)
 
 
 def pseudo_huber(slope: float) -> Pointwise:
     """`slope² (sqrt(1 + ((m - y) / slope)²) - 1)`."""
-    return Pointwise(_derive_pseudo_huber, _pseudo_huber, (float(slope),))
+    return Pointwise(_derive_pseudo_huber, _pseudo_huber, (float(slope),), has_noisy_hessian=True)
 
 
 @lean_kernel

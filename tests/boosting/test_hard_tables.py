@@ -66,15 +66,15 @@ def test_new_customers_are_scored_by_their_other_columns(host, rng, is_told):
 
 
 def test_groups_that_are_no_column_do_not_leak_through_the_categories(host, rng):
-    who = np.arange(600).repeat(5)
-    X = frame(np.zeros(len(who)), street=rng.integers(2000, size=600)[who]).assign(
+    who = np.arange(2000).repeat(5)
+    X = frame(np.zeros(len(who)), street=rng.integers(9000, size=2000)[who]).assign(
         x=rng.normal(size=len(who))
     )
-    y = rng.normal(size=600)[who]
+    y = rng.normal(size=2000)[who]
     fitted = [host.wrapped().fit(X, y, groups=groups) for groups in (None, who)]
     alone, told = (np.std(y - model.predict(X)) for model in fitted)
     assert alone < 0.5
-    assert told > 0.75 or host.name == "xgboost"  # whose own sets of categories can memorise
+    assert told > 0.75
 
 
 @pytest.mark.parametrize("groups", [[1, 2], [None] * 4000, np.zeros((4000, 2))])
@@ -130,7 +130,8 @@ def test_an_unseen_category_scores_near_the_mean_and_exports_so(host, rng, n_lev
     model = host.wrapped().fit(X[:-2], y, eval_set=[(X[-2:], [0.0, 0.0])], verbose=False)
     new = model.predict(X[-2:])
     np.testing.assert_allclose(new, y.mean() + np.array([-1, 1]), atol=1.5)
-    np.testing.assert_allclose(model.export().predict(X[-2:]), new, atol=1e-4)
+    unseen = X[-2:].assign(c=pd.Categorical(["(unseen)"] * 2))
+    np.testing.assert_allclose(model.to_host().predict(unseen), new, atol=1e-4)
     *_, (watched,) = (metrics.values() for metrics in model.evals_result_.values())
     assert np.min(np.abs(watched - np.sqrt(np.mean(new**2)))) < 1e-5
 

@@ -23,7 +23,7 @@ def test_a_customer_who_stands_in_for_other_columns_is_often_read_as_new_and_gro
     rng = np.random.default_rng(0)
     who = rng.permutation(N_ROWS) // 5
     x = rng.normal(size=N_ROWS)[who]
-    guards = guards_for(who, x, x + rng.normal(size=N_ROWS)[who])
+    guards = guards_for(who, x, rng.normal(x + rng.normal(size=N_ROWS)[who], 0.1))
     assert 0.2 < guards.newcomers[0].mean() < 0.4
     assert len({*zip(who, guards.sharing.permutations[0].fold_of_row, strict=True)}) == N_ROWS // 5
     assert guards.for_columns([0])[0].groups is None

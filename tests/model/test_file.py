@@ -126,6 +126,12 @@ def test_files_of_every_version_still_open(version, kind):
     assert_array_equal(Scorer(ensemble).margins(table), expected["margins"])
 
 
+def test_what_training_expects_of_unseen_categories_is_saved_from_version_2():
+    old, new = (load_model(SAVED / f"v{v}-oblivious.ternplug")[0].schema.columns[1] for v in (1, 2))
+    assert (old.unseen_share, old.unused_labels) == (None, ())
+    assert (new.unseen_share, new.unused_labels) == (0.125, new.labels[:1])
+
+
 def test_any_truncation_is_named(path):
     content = path.read_bytes()
     for length in [*range(1, 40), *range(40, len(content), 97), len(content) - 1]:
