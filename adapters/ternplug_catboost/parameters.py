@@ -168,7 +168,8 @@ RULES = (
     Rule(
         "eval_fraction",
         "approximated",
-        "the rows are drawn by ternplug's own generator",
+        "the rows are drawn by ternplug's own generator, with `groups` whole, or are the latest "
+        "under `time`",
         exact=(0,),
         is_resolved=False,
     ),

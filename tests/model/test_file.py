@@ -155,7 +155,7 @@ def test_any_altered_byte_is_noticed(path):
     [
         (lambda _: b"", "the file is empty"),
         (lambda content: content + b"\n", "oversized"),
-        (lambda content: content[:8] + b"\x02" + content[9:], "version is 2.*upgrade ternplug"),
+        (lambda content: content[:8] + b"\x63" + content[9:], "version is 99.*upgrade ternplug"),
         (lambda content: content[:16] + struct.pack("<Q", 2**30) + content[24:], "too large"),
         (lambda content: content[:24] + struct.pack("<Q", 2**63) + content[32:], "too large"),
         (gzip.compress, "not a ternplug model file"),
