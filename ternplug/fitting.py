@@ -86,6 +86,9 @@ def read_problem(
     if call.holdout is not None:
         train, held_out = call.holdout.split(train)
         evals.append(held_out)
+        counted = train.targets.values[train.targets.weights > 0]
+        if classes is not None and counted.min() == counted.max():
+            raise ValueError("the rows that are not held out have only one class")
     return Problem(call, train, tuple(evals), classes, start)
 
 

@@ -163,13 +163,13 @@ RULES = (
     Rule(
         "ctr_leaf_count_limit",
         "approximated",
-        "beyond the commonest so many, categories read as unseen, in training too",
+        "beyond the commonest so many, categories read as unseen",
     ),
     Rule(
         "eval_fraction",
         "approximated",
-        "the rows are drawn by ternplug's own generator, with `groups` whole, or are the latest "
-        "under `time`",
+        "the rows are drawn by ternplug's own generator, or are the latest under `time`; "
+        "`groups` stay whole",
         exact=(0,),
         is_resolved=False,
     ),

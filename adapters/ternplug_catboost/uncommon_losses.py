@@ -20,7 +20,7 @@ class Formula(Objective):
     """A loss of one margin `m` and its target `y`. One with no usable curvature gives 1 for it."""
 
     terms: Callable[[Floats, Floats], _Terms]
-    is_thread_safe = True
+    is_pure = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         _, gradient, hessian = self.terms(margin[0], targets.values)

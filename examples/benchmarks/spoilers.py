@@ -169,6 +169,11 @@ def drifting_category(data: Dataset, rng) -> Trial:
     return replace(trial, X=X, told={"time": time[trial.train]})
 
 
+def sorted_by_category(data: Dataset, rng) -> Trial:
+    trial, codes = unspoilt(data, rng), data.X[_widest(data)].cat.codes.to_numpy()
+    return replace(trial, train=trial.train[np.argsort(codes[trial.train], kind="stable")])
+
+
 def label_noise(data: Dataset, rng) -> Trial:
     trial = unspoilt(data, rng)
     noisy = trial.train[: len(trial.train) // 5]
@@ -203,6 +208,6 @@ SPOILERS = {
         *(next_period_with_time, oversampled, bootstrap, joined, thirty_classes),
         *(outliers_under_mae, junk_of_no_weight, uneven_weights, rare_positives, zero_inflated),
         *(tiny_targets, huge_targets, drifting_category, label_noise, column_of_ids),
-        *(a_hundred_rows, a_thousand_single_levels),
+        *(sorted_by_category, a_hundred_rows, a_thousand_single_levels),
     )
 }

@@ -19,7 +19,6 @@ N_OWN_BRANCHES = 2
 FREE_SET_BINS, MAX_SET_BINS = 32, 1024
 SET_HANDICAP_PER_BIN = 0.35
 SET_DEPTH = 2
-QUANTILE_STEP_PER_ROW = 2.0
 MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 _NEWTON_SCORES: dict[Score, Score] = {"L2": "NewtonL2", "Cosine": "NewtonCosine"}
@@ -45,7 +44,7 @@ def _tree(plan: TrainingPlan) -> TreeSettings:
 
 def _leaves(plan: TrainingPlan) -> LeafMethod:
     if isinstance(plan.leaves, QuantileLeaves):
-        return replace(plan.leaves, max_step_per_row=QUANTILE_STEP_PER_ROW)
+        return replace(plan.leaves, limits_small_leaves=True)
     if isinstance(plan.leaves, NewtonLeaves) and "leaf steps" not in plan.chosen:
         return replace(plan.leaves, n_steps=1) if plan.leaves.uses_hessian else plan.leaves
     return plan.leaves

@@ -1,7 +1,7 @@
 """The stage loop: derive, propose trees, commit them, measure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -44,8 +44,9 @@ def boost(
     trees, bias = booster.trees(plan.monitor.stages_to_keep(booster.n_stages)), plan.bias
     if plan.start is not None:
         trees, bias = plan.start.trees + trees, plan.start.bias + bias
+    earlier = None if plan.start is None else plan.start.schema
     return Ensemble(
-        schema=with_expectations(train, None if plan.start is None else plan.start.schema),
+        schema=with_expectations(replace(train, groups=booster.groups), earlier),
         trees=trees,
         bias=bias,
         link=plan.link,
@@ -74,7 +75,7 @@ class Booster:
         self._plan, self._workers = plan, workers
         encoding_rng, self._rng = np.random.default_rng(plan.seed % 2**64).spawn(2)
         encoding = encode(plan.encoding, train, encoding_rng, workers)
-        self._features = encoding.features
+        self._features, self.groups = encoding.features, encoding.groups
 
         margin = start_margin(plan, train)
         self._permutations = [
@@ -164,7 +165,7 @@ class Booster:
                 return proposal.leaves_of_rows[index]
             return structure.leaf_of_row(track.bins, workers)
 
-        *_, leaves = (workers if plan.objective.is_thread_safe else Workers()).map(
+        *_, leaves = (workers if plan.objective.is_pure else Workers()).map(
             lambda track: add_tree(track, structure, outputs, route(track), plan, workers),
             self._permutations,
         )

@@ -27,7 +27,7 @@ def _of_one_output(plan: TrainingPlan) -> list[SmoothedMean]:
     and a long tail drowns the bulk of them.
     """
     values, weights = plan.targets.values, plan.targets.weights
-    descent = _descent(plan)
+    descent = _descent(plan) if plan.objective.is_pure else values
     if _correlation(descent, values, weights) > _LINEAR:
         first = SmoothedMean(values, N_BORDERS, "mean target")
     else:

@@ -10,7 +10,10 @@ from ternplug.data.table import Dataset
 
 @dataclass(frozen=True)
 class Holdout:
-    """A share of the rows: the latest if they have times, else a random part."""
+    """A share of the rows: the latest if they have times, else a random part.
+
+    Groups stay whole, so with times it is a share of the groups: those that begin last.
+    """
 
     share: float
     seed: int = 0
@@ -20,6 +23,9 @@ class Holdout:
     def split(self, rows: Dataset) -> tuple[Dataset, Dataset]:
         """The rows to train on, and those held out. No group is on both sides."""
         train, held_out = self._positions(rows)
+        for part, name in ((train, "left to train on"), (held_out, "held out")):
+            if not rows.targets.weights[part].any():
+                raise ValueError(f"sample_weight is zero in every row that is {name}")
         return rows.take(train), rows.take(held_out)
 
     def _positions(self, rows: Dataset) -> tuple[Ints, Ints]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Bins, Ints, Keys, Mask
+from ternplug.arrays import Bins, Indices, Ints, Keys, Mask
 from ternplug.data.table import Dataset, Table
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.combinations import choose_combinations
@@ -33,6 +33,7 @@ _COMMON_FROM = 50  # rows; trees can reach so common a key through its columns
 class Encoding:
     features: tuple[Feature, ...]
     permutations: list[BinnedRows]  # the training rows under each
+    groups: Indices | None  # of the training rows: the given ones, or else their copies
 
     def bin(self, table: Table, workers: Workers) -> BinnedRows:
         """New rows, whose statistics read all the training rows."""
@@ -50,11 +51,12 @@ def encode(
 ) -> Encoding:
     table = train.table
     fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
-    n_views = 1
+    n_views, groups = 1, train.groups
     if settings.statistic_columns and settings.statistics:
         plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
         guards = plan_guards(settings, train, plain, rng)
         n_views = len(guards.sharing.permutations)
+        groups = next(iter(guards.own_sharing.values()), guards.sharing).groups
         fitted = [_with_newcomers(each, guards.newcomers) for each in fitted]
         singles = [(column,) for column in settings.statistic_columns]
         combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
@@ -64,7 +66,7 @@ def encode(
         ):
             fitted += features
     views = BinnedRows.gather([each.bins for each in fitted], table.n_rows, n_views)
-    return Encoding(tuple(each.feature for each in fitted), views)
+    return Encoding(tuple(each.feature for each in fitted), views, groups)
 
 
 def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> _Fitted:

@@ -60,11 +60,11 @@ def plan_guards(
         effects += _effect(_keyed(coarse, sharing), centred)
     order, newcomers = by_time(len(centred), train.time).order, {}
     for column, rows in columns.items():
-        chance = np.full(len(centred), chance_by_arrival(rows.codes, order))
+        others = standardise(effects - _effect(rows, centred), sharing.weights)[0]
+        stands_in = rows.share_between(others)
+        chance = np.full(len(centred), chance_by_arrival(rows.codes, order, stands_in))
         if settings.scheme == "out_of_fold":  # in an order, each category's first row is new
-            others = standardise(effects - _effect(rows, centred), sharing.weights)[0]
-            by_size = chance_by_size(rows, explained[column], rows.share_between(others))
-            chance = np.maximum(chance, by_size)
+            chance = np.maximum(chance, chance_by_size(rows, explained[column], stands_in))
         if chance.max() > 0 and are_enough(is_new := _draws(sharing, rng) < chance):
             newcomers[column] = is_new
 

@@ -11,6 +11,7 @@ from ternplug.encoding.keyed_rows import KeyedRows
 
 _ROWS_PER_CATEGORY = 2.0  # where a category explains everything and stands in for every column
 _MIN_ARRIVALS, _MAX_ARRIVALS = 0.1, 0.3  # of the rows
+_MIN_STANDS_IN = 0.02
 _LATE = 1 / 3  # of the rows
 _ENOUGH_ROWS, _ENOUGH_SHARE = 30, 0.05
 
@@ -32,11 +33,14 @@ def chance_by_size(rows: KeyedRows, explained: float, stands_in: float) -> Float
     return wanted / rows.counts.clip(min=1)[rows.codes]
 
 
-def chance_by_arrival(codes: Indices, order: Indices) -> float:
+def chance_by_arrival(codes: Indices, order: Indices, stands_in: float) -> float:
     """The share of the last rows whose category is new, beyond what shuffled rows would show.
 
-    Where categories keep arriving, as months do, the rows to be scored will bring more.
+    Where categories keep arriving, as months do, the rows to be scored will bring more. A table
+    that is sorted by a column looks the same, so one that stands in for no other is left alone.
     """
+    if stands_in <= _MIN_STANDS_IN:
+        return 0.0
     early, late = np.split(codes[order], [int(len(order) * (1 - _LATE))])
     counts = np.bincount(codes)
     is_new = np.bincount(early, minlength=len(counts))[late] == 0

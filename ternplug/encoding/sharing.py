@@ -15,6 +15,7 @@ from ternplug.encoding.settings import EncodingSettings
 
 _FEW_ROWS = 500
 _FEW_ROWS_PERMUTATIONS = 4
+_MAX_CUT, _ROWS_PER_CUT = 30, 20
 
 
 def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Generator) -> Sharing:
@@ -61,6 +62,10 @@ def _permutations(
 
 
 def _in_effective_rows(weights: Floats) -> Floats:
-    """Scaled to sum to the number of equal rows that would give a mean as precise."""
-    weights = weights / weights.max()
+    """Scaled to sum to the number of equal rows that would give a mean as precise.
+
+    The few heaviest are cut first, or the keys without one would count for next to nothing.
+    """
+    n_cut = min(_MAX_CUT, int(np.count_nonzero(weights)) // _ROWS_PER_CUT)
+    weights = (weights / np.partition(weights, -1 - n_cut)[-1 - n_cut]).clip(max=1)
     return weights * (weights.sum() / np.square(weights).sum())

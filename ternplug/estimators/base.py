@@ -29,6 +29,8 @@ from ternplug.plan import Setting
 
 class TernaryEstimator(Parameters):
     _fitted: Fitted | None = None
+    # So that a search which routes `groups` to its splitter hands them on, and does not raise.
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def fit(
         self,

@@ -38,7 +38,9 @@ class Derivatives(NamedTuple):
 
 
 class Objective(ABC):
-    is_thread_safe = False  # users' hooks are called from one thread at a time
+    # Whether it reads only its arguments. Users' hooks may not, so they are called only when their
+    # host would call them, from one thread at a time.
+    is_pure = False
     has_noisy_hessian = False  # it depends on the target, and not only on the margin
 
     @abstractmethod

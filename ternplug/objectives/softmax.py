@@ -15,7 +15,7 @@ from ternplug.workers import Workers
 @dataclass(frozen=True)
 class Softmax(Objective):
     hessian_scale: float = 1.0  # 2 makes the diagonal bound the full hessian
-    is_thread_safe = True
+    is_pure = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         y, w = targets.values, targets.weights

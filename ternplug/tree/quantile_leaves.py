@@ -10,6 +10,7 @@ from ternplug.tree.leaves import LeafMethod, LeafProblem
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _SAMPLE_ROWS = 2000
+_MANY_ROWS = 500  # beyond any residual, and within float64
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,17 @@ class QuantileLeaves(LeafMethod):
     interpolates: bool = False
     nudge: float = 0.0  # step this far off the residual, to the side on which the loss rises less
     is_relative: bool = False  # divide each weight by `max(1, |residual|)`
-    # The quantile of a few rows is not robust: one outlier decides it. This limits a leaf's step,
-    # for each of its rows, to so many times a large residual.
-    max_step_per_row: float | None = None
+    # The quantile of a few rows is not robust: one outlier decides it. This limits a leaf's step
+    # to a large residual, doubled for each of its rows.
+    limits_small_leaves: bool = False
 
     def values(self, problem: LeafProblem) -> Floats:
         residuals = problem.targets.values - problem.margin[problem.outputs][0]
         weights = problem.targets.weights
         values = self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves)
-        if self.max_step_per_row is not None and (large := _large_size(residuals, weights)):
+        if self.limits_small_leaves and (large := _large_size(residuals, weights)):
             n_rows = np.bincount(problem.leaf_of_row, minlength=problem.n_leaves)
-            limits = self.max_step_per_row * large * n_rows
+            limits = large * 2.0 ** n_rows.clip(max=_MANY_ROWS)
             values = values.clip(-limits, limits)
         return values[:, None]
 
@@ -54,11 +55,11 @@ class QuantileLeaves(LeafMethod):
 
 
 def _large_size(residuals: Floats, weights: Floats) -> float:
-    """The ninth decile of the sizes that are not zero, from a sample of the rows."""
+    """The 98th percentile of the sizes that are not zero, from a sample of the rows."""
     step = len(residuals) // _SAMPLE_ROWS + 1
     sizes = np.abs(residuals[::step])
     sizes = sizes[(sizes > 0) & (weights[::step] > 0)]
-    rank = len(sizes) * 9 // 10
+    rank = len(sizes) * 98 // 100
     return float(np.partition(sizes, rank)[rank]) if len(sizes) else 0.0
 
 

@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from catboost import CatBoostClassifier, CatBoostRegressor
 from sklearn.metrics import log_loss
+from sklearn.model_selection import GroupKFold, cross_val_score
 from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
@@ -104,6 +106,25 @@ def test_outliers_do_not_move_a_fit_under_absolute_error(host, rng):
     assert np.abs(host.wrapped(absolute=True).fit(X, y).predict(X) - truth).mean() < 0.4
 
 
+def test_a_small_segment_of_large_values_is_learned_under_absolute_error(host, rng):
+    X = pd.DataFrame({"is_large": rng.random(2000) < 0.05, "x": rng.normal(size=2000)})
+    y = 1e4 * X.is_large + rng.normal(size=2000)
+    assert np.abs(host.wrapped(absolute=True).fit(X, y).predict(X) - y).mean() < 1
+
+
+def test_one_heavy_row_does_not_drown_the_statistics(host, rng):
+    X, y, truth = shops(rng)
+    model = host.wrapped().fit(X, y, sample_weight=np.append(200, np.ones(3999)))
+    assert np.std(model.predict(X) - truth) < 0.35
+
+
+def test_a_search_may_route_groups(host, rng):
+    X, y, _ = shops(rng)
+    routed = {"cv": GroupKFold(2), "params": {"groups": X.shop}}
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert np.isfinite(cross_val_score(host.wrapped(n_estimators=3), X, y, **routed)).all()
+
+
 def test_rows_of_no_weight_do_not_move_the_statistics(host, rng):
     X, y, truth = shops(rng)
     weights = np.where(np.arange(4000) < 800, 1e-9, 1.0)
@@ -138,7 +159,9 @@ def test_an_unseen_category_scores_near_the_mean_and_exports_so(host, rng, n_lev
 
 def test_scoring_warns_once_of_far_more_unseen_rows_than_expected(host, rng):
     X = frame(np.zeros(600), shop=np.arange(600) % 6, town=np.arange(600) % 5, row=range(600))
-    model = host.wrapped(n_estimators=3).fit(X, rng.normal(size=600))
+    twice = np.tile(np.arange(600), 2)
+    X["x"] = rng.normal(size=600)
+    model = host.wrapped(n_estimators=3).fit(X.iloc[twice], rng.normal(size=600)[twice])
     new = frame(np.zeros(100), shop=np.arange(100) % 10, town=[0] * 100, row=range(600, 700))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

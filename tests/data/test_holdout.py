@@ -30,6 +30,12 @@ def test_no_group_is_on_both_sides():
     assert not set(train % 10) & set(held_out % 10)
 
 
+def test_a_part_without_weight_is_refused():
+    targets = replace(ROWS.targets, weights=1.0 * (np.arange(100) < 80))
+    with pytest.raises(ValueError, match="zero in every row that is held out"):
+        positions(Holdout(0.2, rows_are_in_order=True), targets=targets)
+
+
 def test_one_group_is_refused():
     with pytest.raises(ValueError, match="groups has one value only"):
         positions(Holdout(0.3), groups=np.zeros(100, np.uint32))

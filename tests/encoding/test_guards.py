@@ -40,6 +40,9 @@ def test_a_shop_that_takes_no_work_from_other_columns_is_always_known(effect):
 
 def test_months_that_keep_arriving_are_often_read_as_new():
     rng = np.random.default_rng(0)
-    month, x = np.arange(N_ROWS) * 6 // N_ROWS, rng.normal(size=N_ROWS)
+    month, noise = np.arange(N_ROWS) * 6 // N_ROWS, rng.normal(size=N_ROWS)
+    x = noise + month / 3
+    assert not guards_for(month, noise, x).newcomers
     assert guards_for(month, x, x).newcomers[0].mean() == pytest.approx(0.3, abs=0.03)
-    assert not guards_for(rng.permutation(month), x, x).newcomers
+    shuffled = rng.permutation(N_ROWS)
+    assert not guards_for(month[shuffled], x[shuffled], x[shuffled]).newcomers
