@@ -1,7 +1,6 @@
 """Exports that are checked: the host must score probe rows as we do, or there is no export."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +8,28 @@ import numpy as np
 
 from ternplug.data.columns import some_of
 from ternplug.data.labels import label_of
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 from ternplug.files import atomic_write
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.probes import Probes
 from ternplug.model.scorer import Scorer
+from ternplug.objectives.monitor import Record
 
 _N_SINGLE_ROWS = 4  # hosts take another path through a model for one row than for a batch
 
 
-def verified_export(ensemble: Ensemble) -> Any:
+def verified_export(ensemble: Ensemble, record: Record | None = None) -> Any:
     """The ensemble as a fitted estimator of its host's."""
     host = load_host(ensemble.host)
-    native = host.export(ensemble)
+    native = host.export(ensemble, record)
     _verify(host, native, ensemble)
     return native
 
 
-def export_to_file(ensemble: Ensemble, path: str | os.PathLike[str]) -> None:
+def export_to_file(
+    ensemble: Ensemble, path: str | os.PathLike[str], record: Record | None = None
+) -> None:
     """Write the host's format that the suffix names. The check is made on the reloaded file."""
     host, path = load_host(ensemble.host), Path(path)
     if path.suffix not in host.model_suffixes:
@@ -36,7 +38,7 @@ def export_to_file(ensemble: Ensemble, path: str | os.PathLike[str]) -> None:
             f"{' or '.join(host.model_suffixes)}"
         )
     with atomic_write(path) as temporary:
-        host.save_native(host.export(ensemble), temporary)
+        host.save_native(host.export(ensemble, record), temporary)
         _verify(host, native := host.load_native(temporary), ensemble)
     warn_of_other_labels(native, ensemble)
 
@@ -47,11 +49,9 @@ def warn_of_other_labels(native: Any, ensemble: Ensemble) -> None:
         return
     ours, theirs = ensemble.classes.tolist(), np.asarray(native.classes_).tolist()
     if [*map(label_of, ours)] != [*map(label_of, theirs)]:
-        warnings.warn(
+        warn(
             f"{ensemble.host} cannot predict these labels: the export gives {some_of(theirs)} "
-            f"for {some_of(ours)}",
-            TernplugWarning,
-            stacklevel=3,
+            f"for {some_of(ours)}"
         )
 
 

@@ -13,6 +13,7 @@ from ternplug.boosting.loop import boost
 from ternplug.boosting.options import Options, apply_options
 from ternplug.data.columns import read_markers, some_of
 from ternplug.data.frames import read_further_table, read_table, read_training_table
+from ternplug.data.holdout import Holdout
 from ternplug.data.labels import label_of
 from ternplug.data.table import Dataset, Table, Targets
 from ternplug.data.targets import (
@@ -23,10 +24,13 @@ from ternplug.data.targets import (
     read_time,
     read_weights,
 )
+from ternplug.errors import warn
 from ternplug.host import FitCall, Host, Problem, RawRows, host_of
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file, load_model
 from ternplug.plan import TrainingPlan
+
+_LIGHT_WEIGHT = 0.02
 
 
 def fit(
@@ -58,7 +62,9 @@ def fit(
             *plan.monitor.callbacks,
             lambda stage, _history: on_stage(stage + 1, plan.n_stages),
         )
-    return boost(plan, problem.train, problem.evals, problem.classes), plan
+    ensemble = boost(plan, problem.train, problem.evals, problem.classes)
+    _warn_of_light_weights(plan, ensemble)
+    return ensemble, plan
 
 
 def read_problem(
@@ -67,7 +73,7 @@ def read_problem(
     """Read and check the training rows, the eval sets and the model to continue."""
     markers = read_markers(missing_values) + call.missing_values
     start = None if call.start is None else _read_start(host, call.start)
-    table = _read_features(host, call.train, start, markers)
+    table = _read_features(host, call, start, markers)
     target = Target(call.train.y, table.n_rows)
     classes = _find_classes(call, target, start)
     train = _read_dataset(call, call.train, table, target, classes)
@@ -83,13 +89,25 @@ def read_problem(
             evals.append(_read_eval_set(call, rows, table, classes))
         except ValueError as error:
             raise ValueError(f"in eval_set {number}: {error}") from error
-    if call.holdout is not None:
-        train, held_out = call.holdout.split(train)
+    if call.holdout:
+        stratifies = classes is not None and not call.soft_labels
+        holdout = Holdout(call.holdout, call.seed, stratifies, call.is_in_time_order)
+        train, held_out = holdout.split(train)
         evals.append(held_out)
         counted = train.targets.values[train.targets.weights > 0]
         if classes is not None and counted.min() == counted.max():
             raise ValueError("the rows that are not held out have only one class")
     return Problem(call, train, tuple(evals), classes, start)
+
+
+def _warn_of_light_weights(plan: TrainingPlan, ensemble: Ensemble) -> None:
+    """Limits on a leaf's hessian are absolute, so weights that sum to 1 can forbid every split."""
+    mean = plan.targets.total_weight / len(plan.targets.weights)
+    if mean < _LIGHT_WEIGHT and (plan.tree.penalty.min_hessian or not any(ensemble.splits())):
+        warn(
+            f"the mean sample_weight is {mean:.2g}, and limits such as the least weight of a leaf "
+            "are meant for weights near 1; divide the weights by their mean"
+        )
 
 
 def _check_outputs(problem: Problem, n_outputs: int) -> None:
@@ -127,16 +145,12 @@ def _import_start(native: Any) -> Ensemble:
     return host.import_model(native)
 
 
-def _read_features(host: Host, rows: RawRows, start: Ensemble | None, missing_values: Any) -> Table:
+def _read_features(host: Host, call: FitCall, start: Ensemble | None, missing_values: Any) -> Table:
+    X, listed = call.train.X, {"categorical": call.train.categorical, "ignored": call.ignored}
     if start is not None:
-        return read_further_table(
-            rows.X, start.schema, categorical=rows.categorical, missing_values=missing_values
-        )
+        return read_further_table(X, start.schema, **listed, missing_values=missing_values)
     return read_training_table(
-        rows.X,
-        categorical=rows.categorical,
-        key_function=host.key_function,
-        missing_values=missing_values,
+        X, **listed, key_function=host.key_function, missing_values=missing_values
     )
 
 

@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
-from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset, Table
 from ternplug.model.ensemble import Ensemble
+from ternplug.objectives.monitor import Record
 from ternplug.plan import TrainingPlan
 
 Task = Literal["classification", "regression"]
@@ -45,7 +45,10 @@ class FitCall:
     classes: Sequence[Any] | None = None  # in order, if the config fixes them
     soft_labels: bool = False  # a classifier whose target may be the probability of class 1
     missing_values: tuple[float, ...] = ()  # that the config declares, beside NaN
-    holdout: Holdout | None = None  # of the training rows, as a last eval set
+    ignored: Sequence[int | str] = ()  # columns that the config leaves out, which are not read
+    seed: int = 0  # the config's
+    is_in_time_order: bool = False  # the config says that the rows come in the order of time
+    holdout: float = 0.0  # the share of the training rows that becomes the one eval set
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +89,15 @@ class Host(Protocol):
     def parameters_of(self, estimator: Any) -> dict[str, Any]:
         """The parameters that the user gave it, such that `new_estimator` makes its like."""
 
-    def read_fit_call(self, estimator: Any, X: Any, y: Any, **arguments: Any) -> FitCall:
+    def spellings(self, name: str) -> Sequence[str]:
+        """All the names of one parameter of the host's, or none if it has no such parameter."""
+
+    def wrapper_class(self, task: Task) -> type:
+        """The subclass of ternplug's estimator that has the host's own methods too."""
+
+    def read_fit_call(
+        self, estimator: Any, X: Any, y: Any, *positional: Any, **arguments: Any
+    ) -> FitCall:
         """Take what the host's `fit` takes, and `sample_weight`, `cat_features` and `eval_set`."""
 
     def unwrap(self, X: Any, ensemble: Ensemble | None = None) -> RawRows:
@@ -101,8 +112,8 @@ class Host(Protocol):
 
     # Models, out and in.
 
-    def export(self, ensemble: Ensemble) -> Any:
-        """A fitted estimator of the host's with the same margins."""
+    def export(self, ensemble: Ensemble, record: Record | None = None) -> Any:
+        """A fitted estimator of the host's with the same margins, which knows its training."""
 
     def import_model(self, native: Any) -> Ensemble: ...
 

@@ -3,7 +3,17 @@
 from typing import Any
 
 from ternplug.host import Host
-from ternplug_catboost import calls, config, containers, exporting, importing, native, planning
+from ternplug_catboost import (
+    calls,
+    config,
+    containers,
+    exporting,
+    importing,
+    native,
+    parameters,
+    planning,
+    wrappers,
+)
 from ternplug_catboost.parameters import MAIN_NAME
 
 
@@ -15,6 +25,8 @@ class CatBoostHost:
 
     new_estimator = staticmethod(config.new_estimator)
     task_of = staticmethod(calls.task_of)
+    spellings = staticmethod(parameters.spellings)
+    wrapper_class = staticmethod(wrappers.wrapper_class)
     read_fit_call = staticmethod(calls.read_fit_call)
     unwrap = staticmethod(containers.unwrap)
     plan = staticmethod(planning.plan)

@@ -10,7 +10,6 @@ import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
 
 from ternplug.data.frames import read_training_table
-from ternplug.data.holdout import Holdout
 from ternplug.data.labels import label_of
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
@@ -51,16 +50,8 @@ def read_fit_call(estimator: Any, X: Any, y: Any, **arguments: Any) -> FitCall:
     if "target_border" in config:
         train, *evals = (_binarised(rows, config.get("target_border")) for rows in (train, *evals))
     soft_labels = config.get("loss_function") == "CrossEntropy"
-    holdout = None
-    if share := config.get("eval_fraction"):
-        if evals:
-            raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
-        holdout = Holdout(
-            float(share),
-            config.get("random_seed", 0),
-            stratifies=task == "classification" and not soft_labels,
-            rows_are_in_order=bool(config.get("has_time")),
-        )
+    if config.get("eval_fraction") and evals:
+        raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
     return FitCall(
         task,
         train,
@@ -69,7 +60,9 @@ def read_fit_call(estimator: Any, X: Any, y: Any, **arguments: Any) -> FitCall:
         start=arguments.get("init_model"),
         classes=_classes(config, train.y),
         soft_labels=soft_labels,
-        holdout=holdout,
+        seed=config.get("random_seed", 0),
+        is_in_time_order=bool(config.get("has_time")),
+        holdout=float(config.get("eval_fraction", 0)),
     )
 
 

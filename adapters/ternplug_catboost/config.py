@@ -1,7 +1,6 @@
 """A user's parameters: one spelling for each, and what becomes of it."""
 
 import json
-import warnings
 from collections.abc import Mapping, Sized
 from difflib import get_close_matches
 from typing import Any
@@ -11,7 +10,7 @@ from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor
 from catboost.metrics import BuiltinMetric
 
 from ternplug.data.labels import label_of
-from ternplug.errors import TernplugWarning, UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Task
 from ternplug.plan import Choice, Setting
 from ternplug_catboost.parameters import MAIN_NAME, RULE_OF, Rule
@@ -80,7 +79,7 @@ class Config:
 
     def warn_of_approximations(self) -> None:
         if notes := [f"{s.name}={s.value!r} ({s.note})" for s in self.approximated]:
-            warnings.warn(f"approximated: {'; '.join(notes)}", TernplugWarning, stacklevel=2)
+            warn(f"approximated: {'; '.join(notes)}")
 
     def as_json(self) -> dict[str, Any]:
         """The given parameters that are plain data."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 from ternplug.data.table import Categories, Table
 from ternplug.model.ensemble import Ensemble
+from ternplug.objectives.monitor import Record
 from ternplug_catboost.export_features import Features
 from ternplug_catboost.export_splits import SplitTranslator
 from ternplug_catboost.export_trees import TreeWriter, whole_trees
@@ -33,7 +34,7 @@ _LOSSES = {
 }
 
 
-def export(ensemble: Ensemble) -> CatBoost:
+def export(ensemble: Ensemble, record: Record | None = None) -> CatBoost:
     """A fitted estimator with the same margins."""
     native = CatBoostRegressor() if ensemble.classes is None else CatBoostClassifier()
     with TemporaryDirectory() as folder:  # CatBoost reads JSON only from a file

@@ -4,7 +4,6 @@ The model is read from its JSON form, which writes every number at full precisio
 """
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +13,7 @@ import numpy as np
 from catboost import CatBoost, CatBoostClassifier, CatBoostError, CatBoostRegressor
 from numpy.typing import NDArray
 
-from ternplug.errors import TernplugWarning, UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.ensemble import Ensemble, Link
 from ternplug_catboost.exporting import export
 from ternplug_catboost.import_features import MEAN_TYPES, Json, read_conditions, read_schema
@@ -154,9 +153,7 @@ def _cuts_target_twice(recipe: Sequence[Json], kind: str) -> bool:
 def _warn_of_threshold(native: Any) -> None:
     threshold = float(native.get_metadata().get("binclass_probability_threshold", "0.5"))
     if threshold != 0.5:
-        warnings.warn(
+        warn(
             f"the model's probability threshold of {threshold:g} is not kept: probabilities are "
-            "the same, but predict gives the likelier class",
-            TernplugWarning,
-            stacklevel=2,
+            "the same, but predict gives the likelier class"
         )

@@ -226,3 +226,7 @@ RULES = (
 RULE_OF = {name: rule for rule in RULES for names in rule.spellings for name in names}
 # From each spelling of a parameter to its first.
 MAIN_NAME = {name: names[0] for rule in RULES for names in rule.spellings for name in names}
+
+
+def spellings(name: str) -> list[str]:
+    return [other for other, main in MAIN_NAME.items() if main == MAIN_NAME.get(name)]

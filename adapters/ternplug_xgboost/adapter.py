@@ -1,7 +1,16 @@
 """XGBoost as a `ternplug.host.Host`."""
 
 from ternplug.host import Host
-from ternplug_xgboost import calls, codebook, config, containers, estimators, importing, native
+from ternplug_xgboost import (
+    calls,
+    codebook,
+    config,
+    containers,
+    estimators,
+    importing,
+    native,
+    wrappers,
+)
 from ternplug_xgboost import export as exporting
 
 
@@ -15,6 +24,8 @@ class XGBoostHost:
     task_of = staticmethod(estimators.task_of)
     parameters_of = staticmethod(estimators.parameters_of)
     common_parameters = staticmethod(estimators.common_parameters)
+    spellings = staticmethod(estimators.spellings)
+    wrapper_class = staticmethod(wrappers.wrapper_class)
     read_fit_call = staticmethod(calls.read_fit_call)
     unwrap = staticmethod(containers.unwrap)
     plan = staticmethod(config.plan)

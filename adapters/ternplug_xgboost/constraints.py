@@ -1,13 +1,12 @@
 """Monotone and interaction constraints, from each of XGBoost's spellings to column positions."""
 
 import json
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 from ternplug.data.table import Schema
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 
 
 def monotone_signs(given: Any, schema: Schema) -> dict[int, int]:
@@ -25,11 +24,9 @@ def monotone_signs(given: Any, schema: Schema) -> dict[int, int]:
 def numeric_signs(signs: Mapping[int, int], schema: Schema) -> dict[int, int]:
     """Those that can mean something. XGBoost takes the others too, so they are no error."""
     if unordered := [schema.columns[c].name for c in signs if schema.columns[c].is_categorical]:
-        warnings.warn(
+        warn(
             f"monotone_constraints is without effect on {', '.join(map(repr, unordered))}: "
-            "categories have no order",
-            TernplugWarning,
-            stacklevel=2,
+            "categories have no order"
         )
     return {c: sign for c, sign in signs.items() if not schema.columns[c].is_categorical}
 

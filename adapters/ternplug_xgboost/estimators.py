@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Task
 from ternplug_xgboost.documents import Document
+from ternplug_xgboost.parameters import RULES
 
 HOST_NAME = "xgboost"
 KEY_FUNCTION = "city64"
@@ -73,6 +74,13 @@ def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
     # `load_model` leaves `base_score` as a list.
     is_loaded = native.__sklearn_is_fitted__() and isinstance(native.base_score, list)
     return _trained_choices(native.get_booster()) | given if is_loaded else given
+
+
+def spellings(name: str) -> list[str]:
+    if not any(name in rule.names.split() for rule in RULES):
+        return []
+    main = _ALIASES.get(name, name)
+    return [main, *(alias for alias in _ALIASES if _ALIASES[alias] == main)]
 
 
 def common_parameters(

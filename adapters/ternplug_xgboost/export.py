@@ -1,7 +1,6 @@
 """An ensemble as a native XGBoost model, each ternary node as two nested ones."""
 
 import json
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,10 +11,11 @@ from scipy.special import expit
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Schema
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 from ternplug.host import Task
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.objectives.monitor import Record
 from ternplug_xgboost.codebook import Codebook, feature_names
 from ternplug_xgboost.documents import (
     NOTES_ATTRIBUTE,
@@ -33,16 +33,14 @@ _MIN_COVER = 1e-12  # SHAP divides by covers
 _MAX_BASE_MARGIN = 13.0  # beyond it a probability is too near 1 for float32
 
 
-def export(ensemble: Ensemble) -> xgboost.XGBModel:
+def export(ensemble: Ensemble, record: Record | None = None) -> xgboost.XGBModel:
     """A fitted `XGBClassifier` or `XGBRegressor` with the same margins."""
     task: Task = "regression" if ensemble.classes is None else "classification"
     parameters = dict(ensemble.host_settings["parameters"])
     if ensemble.schema.has_categories and parameters.get("missing", -1) >= 0:
-        warnings.warn(
+        warn(
             f"the export has no missing={parameters.pop('missing')}, since XGBoost would apply it "
-            "to the codes of categories; give it NaN for that value, as to_host_input does",
-            TernplugWarning,
-            stacklevel=2,
+            "to the codes of categories; give it NaN for that value, as to_host_input does"
         )
     estimator = new_estimator(task, parameters)
     estimator.load_model(encode(_learner(ensemble)))

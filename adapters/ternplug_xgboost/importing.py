@@ -1,7 +1,6 @@
 """A trained XGBoost model as an ensemble."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +15,7 @@ from sklearn.base import is_classifier
 from ternplug.arrays import Floats, Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Column, Schema
-from ternplug.errors import TernplugWarning, UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.conditions import Exceeds, IsIn, Split
 from ternplug.model.ensemble import Ensemble, Tree
 from ternplug_xgboost.containers import garbled_names_error
@@ -155,11 +154,9 @@ def _columns(learner: Document, notes: Document) -> tuple[tuple[Column, ...], di
         columns.append(Column(name, True, True, labels, integer_type=integer_type))
         coded[index] = _Coded(keys[:-1], int(keys[-1]), unseen_code)
     if coded and learner["feature_names"] and encodings[0] is None:
-        warnings.warn(
+        warn(
             "this XGBoost model holds no names for its categories, so give each categorical column "
-            "as the codes that the model was trained on",
-            TernplugWarning,
-            stacklevel=4,
+            "as the codes that the model was trained on"
         )
     return tuple(columns), coded
 

@@ -1,10 +1,9 @@
 """What becomes of each of XGBoost's parameters. Settings, errors and docs all come from here."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ternplug.errors import TernplugWarning, UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.plan import Setting, Treatment
 
 
@@ -113,7 +112,7 @@ def classify(parameters: Mapping[str, Any], *, of_estimator: bool) -> tuple[Sett
             doubts.append(message)
         settings.append(Setting(name, value, rule.treatment, rule.note))
     if doubts:
-        warnings.warn("; ".join(doubts), TernplugWarning, stacklevel=2)
+        warn("; ".join(doubts))
     return tuple(settings)
 
 

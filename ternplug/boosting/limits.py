@@ -8,6 +8,7 @@ from ternplug.tree.channels import MAX_ROWS, count_lanes
 
 MAX_BYTES = 32 * 2**30  # for histograms and leaves together
 _BINS_PER_STATISTIC = 32
+_LIKELY_STAGES = 10_000
 
 
 def check_limits(plan: TrainingPlan, n_rows: int) -> None:
@@ -25,7 +26,8 @@ def check_limits(plan: TrainingPlan, n_rows: int) -> None:
     need = f"would need about {n_bytes / 2**30:,.1f} GiB of memory"
     if n_bytes > MAX_BYTES:
         raise UnsupportedConfigError(
-            f"{shape} {need}, where the limit is {MAX_BYTES >> 30} GiB; lower the depth or `levels`"
+            f"{plan.n_stages:,} trees of {shape} {need}, where the limit is {MAX_BYTES >> 30} GiB; "
+            "lower the depth, `levels` or the number of trees"
         )
     n_exported = (tree.depth or 0) * (2 if tree.arity == 3 else 1)
     if tree.growth == "oblivious" and n_exported > MAX_EXPORTED_LEVELS:
@@ -45,4 +47,6 @@ def estimate_bytes(plan: TrainingPlan, n_rows: int) -> float:
     n_bins += _BINS_PER_STATISTIC * len(encoding.statistics) * len(encoding.statistic_columns)
     n_lanes = count_lanes(tree, 1 if plan.tree_per_output else n_outputs)
     n_stored = n_leaves if tree.growth == "oblivious" else min(n_leaves, n_open * branches)
-    return 8 * (n_open * n_bins * n_lanes + plan.n_stages * n_stored * (n_outputs + 1))
+    # With an eval set to stop on, a huge number of trees only means "until it stops".
+    n_stages = min(plan.n_stages, _LIKELY_STAGES) if plan.monitor.evals else plan.n_stages
+    return 8 * (n_open * n_bins * n_lanes + n_stages * n_stored * (n_outputs + 1))

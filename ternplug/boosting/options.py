@@ -1,14 +1,13 @@
 """The user's own options, and what they change in a host's plan."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from ternplug.boosting.fast_mode import make_fast
 from ternplug.encoding.settings import Scheme
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity, Score, TreeSettings
@@ -55,11 +54,9 @@ def _check_among(name: str, value: Any, allowed: tuple[Any, ...], others: str = 
 def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
     """The plan to train, from one that describes the host's own method."""
     if options.mode == "reference" and options.arity == 2 and plan.parity_obstacles:
-        warnings.warn(
+        warn(
             "predictions will agree with the host's only statistically, because of "
-            + ", ".join(plan.parity_obstacles),
-            TernplugWarning,
-            stacklevel=4,
+            + ", ".join(plan.parity_obstacles)
         )
     encoding = replace(
         plan.encoding,

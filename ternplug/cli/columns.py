@@ -3,7 +3,6 @@
 import re
 import shlex
 import unicodedata
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ from ternplug.arrays import Floats, Mask
 from ternplug.cli.options import FileOptions
 from ternplug.data.columns import FEW_WORDS, Markers, some_of
 from ternplug.data.labels import Labelled, label_column
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 
 # Among numbers these mean missing. Among words they are categories like any other.
 _NOT_A_NUMBER = r"(?i)^(na|n/a|#n/a|<na>|nan|null|none)$"
@@ -102,11 +101,9 @@ class Cells:
         first_of = {_folded(label): label for label in known}
         for label in sorted(set(labels).difference(known)):
             if (twin := first_of.setdefault(_folded(label), label)) != label:
-                warnings.warn(
+                warn(
                     f"in column {self.name!r}, labels such as {twin!r} and {label!r} look alike "
-                    "but are different categories",
-                    TernplugWarning,
-                    stacklevel=1,
+                    "but are different categories"
                 )
                 return
 

@@ -54,7 +54,9 @@ def _predictions(ensemble: Ensemble, X: pd.DataFrame, for_terminal: bool) -> pd.
     frame = pd.DataFrame(
         class_probabilities(ensemble.link, margins), columns="probability_" + labels
     )
-    frame.insert(0, "prediction", labels.map(as_text)[likeliest_classes(margins)])
+    frame.insert(
+        0, "prediction", labels.map(as_text)[likeliest_classes(margins, ensemble.class_threshold)]
+    )
     return frame
 
 

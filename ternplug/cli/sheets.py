@@ -1,7 +1,6 @@
 """A file as named columns of cells. What the cells mean is decided in `columns`."""
 
 import csv
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from pandas.io.common import get_handle
 from ternplug.arrays import Mask
 from ternplug.cli.options import FileOptions
 from ternplug.data.columns import some_of
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
@@ -171,11 +170,9 @@ def _warn_of_short_lines(path: Path, options: FileOptions, sep: str, cells: pd.D
             if len(fields) < width and "".join(fields).strip("\ufeff \t")
         ]
     if short:
-        warnings.warn(
+        warn(
             f"{path} has {len(short):,} line(s) with fewer than {width} fields, first line "
-            f"{short[0]:,}; their last columns are read as missing",
-            TernplugWarning,
-            stacklevel=1,
+            f"{short[0]:,}; their last columns are read as missing"
         )
 
 

@@ -43,6 +43,10 @@ class RawColumn:
         self._labelled: Labelled | None = None
         self._has_markers = False
 
+    @property
+    def is_text(self) -> bool:
+        return self._content in _TEXT_OBJECTS
+
     def kind(self) -> Kind:
         """Apply the typing rule to a column that is not listed as categorical."""
         if self._content == "categorical":

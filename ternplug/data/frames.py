@@ -1,9 +1,8 @@
 """From a user's table to a `Table`: typed for training, or read as a model's schema says."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
 from ternplug.data.table import Categories, Column, Schema, Table
 from ternplug.data.unseen import describe_surprises
-from ternplug.errors import TernplugWarning
+from ternplug.errors import warn
 
 _CELLS_PER_BLOCK = 1 << 16
 
@@ -24,69 +23,112 @@ def read_training_table(
     X: Any,
     *,
     categorical: Iterable[int | str] = (),
+    ignored: Iterable[int | str] = (),
     key_function: str,
     missing_values: Any = None,
 ) -> Table:
-    """Type each column. `categorical` lists columns by position or by name."""
+    """Type each column. `categorical` and `ignored` list columns by position or by name."""
     source = _open_for_training(X)
-    names = source.names or tuple(map(str, range(source.n_columns)))
-    refuse_repeats(names, names)
-    listed, markers = listed_positions(categorical, names), read_markers(missing_values)
-    if source.is_array_of_numbers and not listed:
-        block = _transposed(source, markers)
-        schema = Schema(tuple(map(_describe, names, block)), key_function, False, markers)
-        return Table(schema, tuple(block), source.n_rows)
+    schema = Schema((), key_function, source.names is not None, read_markers(missing_values))
+    listed = _Listed.of(source, categorical, ignored)
+    if source.is_array_of_numbers and not any(listed):
+        block = _transposed(source, schema.missing_values)
+        described = tuple(map(_describe, source.labels, block))
+        return Table(replace(schema, columns=described), tuple(block), source.n_rows)
+    return _with_new_columns(Table(schema, (), source.n_rows), source, (), listed)
 
-    columns: list[Numbers | Categories] = []
-    described, numerals = [], []
-    for position, name in enumerate(names):
-        raw = RawColumn(source.column(position), f"column {name!r}", markers)
-        kind = "categories" if position in listed else raw.kind()
+
+def read_further_table(
+    X: Any,
+    schema: Schema,
+    *,
+    categorical: Iterable[int | str] = (),
+    ignored: Iterable[int | str] = (),
+    missing_values: Any = None,
+) -> Table:
+    """Rows on which a model goes on training. Its schema grows by what is new in them."""
+    source = _open_for_training(X)
+    is_by_name, n_known = bool(schema.is_named and source.names), len(schema.columns)
+    is_wider = not is_by_name and source.n_columns > n_known
+    positions = range(n_known) if is_wider else match_columns(source, schema)
+    if not is_by_name and schema.is_named:  # so that parameters may list the model's names
+        added = source.labels[n_known:]
+        source = replace(source, names=(*(column.name for column in schema.columns), *added))
+    listed = _Listed.of(source, categorical, ignored)
+    for position, column in zip(positions, schema.columns, strict=True):
+        if position in listed.categorical and not column.is_categorical:
+            raise ValueError(f"column {column.name!r} is numeric in the model to continue")
+
+    markers = tuple(dict.fromkeys(schema.missing_values + read_markers(missing_values)))
+    # A column that only the earlier trees ignored is read from now on.
+    known = tuple(
+        replace(column, is_ignored=column.is_ignored and position in (None, *listed.ignored))
+        for position, column in zip(positions, schema.columns, strict=True)
+    )
+    schema = replace(schema, columns=known, missing_values=markers)
+    columns = tuple(
+        _after(column.labels, new, schema.key_function) if isinstance(new, Categories) else new
+        for column, new in zip(known, _read_columns(source, schema, positions), strict=True)
+    )
+    described = tuple(
+        replace(column, labels=new.labels, had_missing=new.had_missing or column.had_missing)
+        for column, new in zip(known, (_describe("", each) for each in columns), strict=True)
+    )
+    table = Table(replace(schema, columns=described), columns, source.n_rows)
+    return _with_new_columns(table, source, positions, listed)
+
+
+class _Listed(NamedTuple):
+    categorical: set[int]
+    ignored: set[int]
+
+    @classmethod
+    def of(
+        cls, source: Source, categorical: Iterable[int | str], ignored: Iterable[int | str]
+    ) -> Self:
+        refuse_repeats(source.labels, source.labels)
+        return cls(
+            listed_positions(categorical, source.labels),
+            listed_positions(ignored, source.labels, "ignored_features"),
+        )
+
+
+def _with_new_columns(
+    table: Table, source: Source, taken: Sequence[int | None], listed: _Listed
+) -> Table:
+    """The table, and after it each column of the source that it has not taken."""
+    schema, columns, numerals = table.schema, list(table.columns), []
+    described, labels = list(schema.columns), source.labels
+    for position in sorted(set(range(source.n_columns)).difference(taken)):
+        name = labels[position] if schema.is_named else str(len(columns))
+        raw = RawColumn(source.column(position), f"column {name!r}", schema.missing_values)
+        if position in listed.ignored:
+            is_categorical = position in listed.categorical or raw.is_text
+            described.append(Column(name, is_categorical, True, is_ignored=True))
+            columns.append(_all_missing(described[-1], schema, source.n_rows))
+            continue
+        kind = "categories" if position in listed.categorical else raw.kind()
         if kind == "numbers" or (kind == "numerals" and source.is_array_of_text):
             columns.append(raw.numbers())
             described.append(_describe(name, columns[-1]))
         else:
-            columns.append(raw.categories(key_function))
+            columns.append(raw.categories(schema.key_function))
             described.append(_describe(name, columns[-1], raw.integer_type()))
             if kind == "numerals":
                 numerals.append(name)
     if numerals:
-        _warn(
+        warn(
             "text columns in which every value is a number are read as categories: "
             f"{some_of(numerals)}. Convert them to numbers, or list them in cat_features"
         )
-    schema = Schema(tuple(described), key_function, source.names is not None, markers)
-    return Table(schema, tuple(columns), source.n_rows)
+    return Table(replace(schema, columns=tuple(described)), tuple(columns), source.n_rows)
 
 
-def read_further_table(
-    X: Any, schema: Schema, *, categorical: Iterable[int | str] = (), missing_values: Any = None
-) -> Table:
-    """Rows on which a model goes on training. Its schema grows by what is new in them."""
-    source = _open_for_training(X)
-    names = [column.name for column in schema.columns]
-    positions = match_columns(source, schema)
-    if source.names and (extra := sorted(set(range(source.n_columns)) - set(positions))):
-        raise ValueError(
-            f"the model to continue has no column {some_of([source.names[i] for i in extra])}"
-        )
-    listed = listed_positions(categorical, source.names or names)
-    for position, column in zip(positions, schema.columns, strict=True):
-        if position in listed and not column.is_categorical:
-            raise ValueError(f"column {column.name!r} is numeric in the model to continue")
-
-    markers = tuple(dict.fromkeys(schema.missing_values + read_markers(missing_values)))
-    schema = replace(schema, missing_values=markers)
-    read = _read_columns(source, schema, positions)
-    columns = tuple(
-        _after(known.labels, new, schema.key_function) if isinstance(new, Categories) else new
-        for known, new in zip(schema.columns, read, strict=True)
-    )
-    described = tuple(
-        replace(known, labels=new.labels, had_missing=new.had_missing or known.had_missing)
-        for known, new in zip(schema.columns, map(_describe, names, columns), strict=True)
-    )
-    return Table(replace(schema, columns=described), columns, source.n_rows)
+def _all_missing(column: Column, schema: Schema, n_rows: int) -> Numbers | Categories:
+    if not column.is_categorical:
+        return np.full(n_rows, np.nan, np.float32)
+    keys = KEY_FUNCTIONS[schema.key_function]((None,))
+    return Categories(np.zeros(n_rows, np.uint32), (None,), keys)
 
 
 def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
@@ -105,7 +147,7 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
     if warns and may_miss_values:
         _warn_of_new_missing_values(table)
     if warns and table.n_rows > 1 and (surprises := describe_surprises(table)):
-        _warn(
+        warn(
             f"far more categories than expected were not seen in training: {', '.join(surprises)}. "
             "The model knows nothing of them; check that they are spelt as they were in training"
         )
@@ -124,22 +166,24 @@ def _open_for_training(X: Any) -> Source:
 
 
 def _read_whole(
-    source: Source, schema: Schema, positions: Sequence[int]
+    source: Source, schema: Schema, positions: Sequence[int | None]
 ) -> tuple[Table, bool] | None:
     """The table and whether it misses a value, where that takes no set-up for each column."""
     if source.is_array_of_numbers and not schema.has_categories:
         block = _transposed(source, schema.missing_values)
         return Table(schema, tuple(block), source.n_rows), bool(np.isnan(block).any())
     if source.n_rows == 1:
-        row = source.first_row()
-        return read_single_row([row[position] for position in positions], schema)
+        row, pairs = source.first_row(), zip(positions, schema.columns, strict=True)
+        return read_single_row([None if c.is_ignored else row[p or 0] for p, c in pairs], schema)
     return None
 
 
 def _read_columns(
-    source: Source, schema: Schema, positions: Sequence[int]
+    source: Source, schema: Schema, positions: Sequence[int | None]
 ) -> tuple[Numbers | Categories, ...]:
-    def read(position: int, column: Column) -> Numbers | Categories:
+    def read(position: int | None, column: Column) -> Numbers | Categories:
+        if position is None or column.is_ignored:
+            return _all_missing(column, schema, source.n_rows)
         raw = RawColumn(source.column(position), f"column {column.name!r}", schema.missing_values)
         return raw.categories(schema.key_function) if column.is_categorical else raw.numbers()
 
@@ -187,11 +231,7 @@ def _warn_of_new_missing_values(table: Table) -> None:
         if not column.had_missing and (count := _count_missing(values))
     ]
     if found:
-        _warn(
+        warn(
             f"missing values in columns that had none in training: {', '.join(found)}. They go "
             "where the host would send them, which for a number is one end of its range"
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, TernplugWarning, stacklevel=3)

@@ -4,44 +4,57 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
+import pandas as pd
+
 from ternplug.data.columns import some_of
 from ternplug.data.sources import Source
 from ternplug.data.table import Schema
 
 
-def listed_positions(categorical: Iterable[int | str], names: Sequence[str]) -> set[int]:
-    """The positions of the columns that `cat_features` lists."""
+def listed_positions(
+    listed: Iterable[int | str], names: Sequence[str], parameter: str = "cat_features"
+) -> set[int]:
+    """The positions of the columns that a parameter lists. A tuple is a name of several levels."""
     position_of = {name: position for position, name in enumerate(names)}
     positions = set()
-    for column in [categorical] if isinstance(categorical, str | Integral) else categorical:
+    for column in [listed] if isinstance(listed, str | Integral) else listed:
         is_position = isinstance(column, Integral) and not isinstance(column, bool)
         if is_position and 0 <= int(column) < len(names):
             positions.add(int(column))
-        elif isinstance(column, str) and column in position_of:
-            positions.add(position_of[column])
+        elif isinstance(column, str | tuple) and str(column) in position_of:
+            positions.add(position_of[str(column)])
         else:
             raise ValueError(
-                f"cat_features lists {column!r}, which is neither the name nor the position of "
+                f"{parameter} lists {column!r}, which is neither the name nor the position of "
                 f"one of the {len(names)} columns of X ({some_of(names)})"
             )
     return positions
 
 
-def match_columns(source: Source, schema: Schema) -> Sequence[int]:
-    """Where in the source each of the schema's columns is."""
-    if source.names is None or not schema.is_named:
+def match_columns(source: Source, schema: Schema) -> Sequence[int | None]:
+    """Where in the source each of the schema's columns is. An ignored one may be absent."""
+    names = source.names if schema.is_named and source.names else _as_numbered(source, schema)
+    if names is None:
         if source.n_columns != len(schema.columns):
             raise ValueError(
                 f"X has {source.n_columns} features, but ternplug is expecting "
                 f"{len(schema.columns)} features as input, and without names they go by position"
             )
         return range(source.n_columns)
-    wanted = [column.name for column in schema.columns]
-    position_of = {name: position for position, name in enumerate(source.names)}
+    wanted = [column.name for column in schema.columns if not column.is_ignored]
+    position_of = {name: position for position, name in enumerate(names)}
     if absent := [name for name in wanted if name not in position_of]:
         raise ValueError(f"X lacks columns that the model was trained on: {some_of(absent, 20)}")
-    refuse_repeats(source.names, wanted)
-    return [position_of[name] for name in wanted]
+    refuse_repeats(names, wanted)
+    return [position_of.get(column.name) for column in schema.columns]
+
+
+def _as_numbered(source: Source, schema: Schema) -> Sequence[str] | None:
+    """The labels of a frame, if they and the model's are 0, 1, 2 and so on, in different orders."""
+    if not isinstance(source.cells, pd.DataFrame) or not (schema.is_named or source.names):
+        return None
+    labels = list(map(str, source.cells.columns))
+    return labels if sorted(labels) == sorted(column.name for column in schema.columns) else None
 
 
 def refuse_repeats(names: Sequence[str], wanted: Iterable[str]) -> None:

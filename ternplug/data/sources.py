@@ -30,6 +30,11 @@ class Source:
         return self.cells.shape[1]
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """The names or, without them, the positions."""
+        return self.names or tuple(map(str, range(self.n_columns)))
+
+    @property
     def is_array_of_numbers(self) -> bool:
         return isinstance(self.cells, np.ndarray) and self.cells.dtype.kind in "biuf"
 

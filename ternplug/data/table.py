@@ -50,6 +50,7 @@ class Column:
     integer_type: str | None = None
     unused_labels: tuple[str, ...] = ()  # those of `labels` that no training row had
     unseen_share: float | None = None  # of new rows, expected to have an unseen category, if known
+    is_ignored: bool = False  # it is never read, need not be there, and is missing in every row
 
     @cached_property
     def seen_labels(self) -> frozenset[str]:

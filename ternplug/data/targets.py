@@ -104,10 +104,12 @@ def read_weights(weight: Any, n_rows: int) -> Floats:
 
 
 def read_baseline(baseline: Any, n_rows: int) -> Floats | None:
-    """From `(rows,)` or `(rows, outputs)` to `(outputs, rows)`."""
+    """From `(rows,)` or `(rows, outputs)`, which may be laid end to end, to `(outputs, rows)`."""
     if baseline is None:
         return None
     values = np.asarray(baseline, np.float64)
+    if values.ndim == 1 and len(values) > n_rows > 0 and len(values) % n_rows == 0:
+        values = values.reshape(n_rows, -1)
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise ValueError(f"the baseline has shape {values.shape}, but X has {n_rows:,} rows")
     values = np.atleast_2d(values.T).copy()

@@ -18,8 +18,9 @@ def with_expectations(train: Dataset, earlier: Schema | None) -> Schema:
     """The table's schema, with what its rows, and those of a model that it continues, have seen."""
     columns = list(train.table.schema.columns)
     for index, values in enumerate(train.table.columns):
-        before = None if earlier is None else earlier.columns[index]
-        if not isinstance(values, Categories) or (before and before.unseen_share is None):
+        before = earlier.columns[index] if earlier and index < len(earlier.columns) else None
+        is_unknown = before is not None and before.unseen_share is None
+        if not isinstance(values, Categories) or columns[index].is_ignored or is_unknown:
             continue
         known = () if before is None else before.seen_labels
         absent = compress(columns[index].labels, values.counts() == 0)

@@ -34,6 +34,7 @@ def wrap(
     gamma: float | None = None,
     scheme: Scheme | None = None,
     missing_values: Any = None,
+    holdout: float | None = None,
 ) -> Estimator:
     """A scikit-learn estimator that trains the host's config with three-way splits.
 
@@ -59,6 +60,9 @@ def wrap(
         and otherwise "out_of_fold".
     missing_values
         Text or numbers that count as missing in any column, besides NaN, None and `pd.NA`.
+    holdout
+        The share of the training rows to stop on when `fit` gets no eval set, as in a `Pipeline`:
+        by class, by `groups`, or the latest by `time`.
     """
     return _ESTIMATORS[host_of(host).task_of(host)](
         host,
@@ -69,6 +73,7 @@ def wrap(
         gamma=gamma,
         scheme=scheme,
         missing_values=missing_values,
+        holdout=holdout,
     )
 
 
@@ -104,9 +109,10 @@ def from_ensemble(
 
 def _holding(fitted: Fitted, host: Any, options: dict[str, Any]) -> Estimator:
     missing_values = list(fitted.ensemble.schema.missing_values) or None
-    estimator = _ESTIMATORS[_task_of(fitted.ensemble)](host, missing_values=missing_values)
+    options = {"missing_values": missing_values} | options
+    estimator = _ESTIMATORS[_task_of(fitted.ensemble)](host, **options)
     estimator._fitted = fitted
-    return estimator.set_params(**options)
+    return estimator
 
 
 def _task_of(ensemble: Ensemble) -> Task:

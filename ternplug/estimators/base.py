@@ -1,7 +1,9 @@
 """What the classifier and the regressor share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,28 +17,39 @@ from ternplug.arrays import Floats
 from ternplug.data.frames import read_table
 from ternplug.data.table import Table
 from ternplug.data.targets import check_baseline, read_baseline
+from ternplug.errors import warn
 from ternplug.estimators.fitted import Fitted
-from ternplug.estimators.parameters import Parameters
+from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.record import write_record
 from ternplug.exporting import verified_export, warn_of_other_labels
 from ternplug.host import host_of
 from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import save_model
+from ternplug.model.scorer import Scorer
 from ternplug.objectives.monitor import History
 from ternplug.plan import Setting
 
 
 class TernaryEstimator(Parameters):
     _fitted: Fitted | None = None
+    _follows_host = False  # set in each class of ours and of an adapter's, and not inherited
     # So that a search which routes `groups` to its splitter hands them on, and does not raise.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The class follows the host, so that the host's methods are there, in `help` too."""
+        super().__setattr__(name, value)
+        if name in ("host", "_fitted") and vars(type(self)).get("_follows_host"):
+            adapter = self._fitted.adapter if self._fitted else adapter_or_none(self.host)
+            if adapter is not None:
+                self.__class__ = adapter.wrapper_class(self._task)
 
     def fit(
         self,
         X: Any,
         y: Any = None,
-        *,
+        *host_positional: Any,
         sample_weight: Any = None,
         cat_features: Any = None,
         eval_set: Any = None,
@@ -51,7 +64,7 @@ class TernaryEstimator(Parameters):
         earlier rows only. `groups` gives each row's group, such as its customer, if the model is
         for new groups: a row's statistics then come from other groups only.
         """
-        options, host = self._options(), self._host_or_default()
+        options, host = self._options(), self._or_default(self.host)
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
@@ -61,7 +74,9 @@ class TernaryEstimator(Parameters):
             "eval_set": eval_set,
         }
         given = {name: value for name, value in common.items() if value is not None}
-        call = adapter.read_fit_call(host, X, y, **given, **host_arguments)
+        call = adapter.read_fit_call(host, X, y, *host_positional, **given, **host_arguments)
+        if (holdout := self._holdout()) and not (call.evals or call.holdout):
+            call = replace(call, holdout=holdout)
         ensemble, plan = fitting.fit(
             adapter, call, options, self.missing_values, time=time, groups=groups
         )
@@ -111,18 +126,23 @@ class TernaryEstimator(Parameters):
 
     def to_host(self) -> Any:
         """The model as a native estimator of the host's, checked to predict the same."""
-        native = verified_export(self.ensemble_)
+        native = verified_export(self.ensemble_, self._model.record)
         warn_of_other_labels(native, self.ensemble_)
         return native
 
     def to_host_input(self, X: Any) -> Any:
         """A table as the estimator from `to_host` needs it."""
-        return self._model.adapter.native_input(self._read(X)[0])
+        table, baseline = self._read(X)
+        if baseline is not None:
+            warn("the result has no baseline (base_margin); give that to the host's predict too")
+        return self._model.adapter.native_input(table)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file of plain data, for `ternplug.load`."""
         model, options = self._model, self.get_params(deep=False)
         host = options.pop("host")
+        if (suffix := Path(path).suffix) in model.adapter.model_suffixes:
+            warn(f"save writes ternplug's own file; for the host's {suffix} file use save_model")
         host_parameters = {} if host is None else host_of(host).parameters_of(host)
         save_model(model.ensemble, path, write_record(options, host_parameters, model))
 
@@ -208,17 +228,27 @@ class TernaryEstimator(Parameters):
         check_baseline(baseline, model.ensemble.n_outputs)
         return table, None if baseline is None else baseline.T
 
-    def _margins(self, X: Any) -> Floats:
+    def _margins(self, X: Any, part: Ensemble | None = None) -> Floats:
+        """Of the whole model, or of a part of it."""
         model = self._model
         table, baseline = self._read(X)
-        margins = model.scorer.margins(table, model.n_threads)
+        margins = (model.scorer if part is None else Scorer(part)).margins(table, model.n_threads)
         return margins if baseline is None else margins + baseline
 
-    def _staged_margins(self, X: Any) -> Iterator[Floats]:
+    def _staged_margins(self, X: Any, part: Ensemble | None = None) -> Iterator[Floats]:
         model = self._model
         table, baseline = self._read(X)
-        stages = model.scorer.staged_margins(table, model.n_threads)
+        scorer = model.scorer if part is None else Scorer(part)
+        stages = scorer.staged_margins(table, model.n_threads)
         return stages if baseline is None else (margins + baseline for margins in stages)
+
+    def _with_labels(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """For `score`, with the target out of the host's container if it is not beside it."""
+        return X, self._model.adapter.unwrap(X, self.ensemble_).y if y is None else y, sample_weight
+
+    def _change_model(self, **changes: Any) -> None:
+        """Replace fields of the ensemble. The scorer and the export are made again."""
+        self._fitted = replace(self._model, ensemble=replace(self.ensemble_, **changes))
 
 
 def squeezed(values: Floats) -> Floats:

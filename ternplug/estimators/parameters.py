@@ -5,15 +5,18 @@ only the parameters that were set, and `set_params` would change the user's host
 """
 
 import inspect
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import fields
+from numbers import Real
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from ternplug.boosting.options import Options
 from ternplug.encoding.settings import Scheme
-from ternplug.host import DEFAULT_HOST, Task, host_of, load_host
+from ternplug.errors import warn
+from ternplug.host import DEFAULT_HOST, Host, Task, host_of, load_host
 from ternplug.tree.settings import Arity, Score
 
 _HOST_PREFIX = "host__"
@@ -33,6 +36,7 @@ class Parameters(BaseEstimator):
         gamma: float | None = None,
         scheme: Scheme | None = None,
         missing_values: Any = None,
+        holdout: float | None = None,
     ) -> None:
         self.host = host
         self.arity = arity
@@ -42,6 +46,7 @@ class Parameters(BaseEstimator):
         self.gamma = gamma
         self.scheme = scheme
         self.missing_values = missing_values
+        self.holdout = holdout
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options and, if `deep`, every parameter of the host as `host__name`."""
@@ -52,16 +57,24 @@ class Parameters(BaseEstimator):
         return parameters
 
     def set_params(self, **parameters: Any) -> Self:
-        """Set options. `host__name` is set on a copy of the host, never on the user's object."""
-        of_host = {
-            name.removeprefix(_HOST_PREFIX): parameters.pop(name)
-            for name in list(parameters)
-            if name.startswith(_HOST_PREFIX)
-        }
-        super().set_params(**parameters)
-        if of_host:
-            self.host = unfitted_copy(self._host_or_default(), **of_host)
-        return self
+        """Set options, and the host's parameters by their own names or as `host__name`.
+
+        Those are set on a copy of the host, never on the user's object.
+        """
+        own = {name: parameters.pop(name) for name in self._get_param_names() if name in parameters}
+        if not parameters and "gamma" not in own:
+            return super().set_params(**own)
+        host = own.get("host", self.host)
+        adapter = adapter_or_none(host) if host is not None else load_host(DEFAULT_HOST)
+        for name in parameters:
+            if not (name.startswith(_HOST_PREFIX) or (adapter and adapter.spellings(name))):
+                super().set_params(**{name: None})  # for scikit-learn's own error
+        if own.get("gamma") is not None and adapter and adapter.spellings("gamma"):
+            warn("gamma is ternplug's own option here; the host's parameter is host__gamma")
+        if parameters:
+            changes = {name.removeprefix(_HOST_PREFIX): v for name, v in parameters.items()}
+            own["host"] = unfitted_copy(self._or_default(host), **changes)
+        return super().set_params(**own)
 
     def __sklearn_clone__(self) -> Self:
         options = self.get_params(deep=False)
@@ -72,21 +85,41 @@ class Parameters(BaseEstimator):
             twin._metadata_request = deepcopy(self._metadata_request)
         return twin
 
-    def _host_or_default(self) -> Any:
-        if self.host is None:
-            return load_host(DEFAULT_HOST).new_estimator(self._task, {})
-        return self.host
+    def _or_default(self, host: Any) -> Any:
+        return load_host(DEFAULT_HOST).new_estimator(self._task, {}) if host is None else host
 
     def _options(self) -> Options:
         return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
 
+    def _holdout(self) -> float:
+        share = 0.0 if self.holdout is None else self.holdout
+        if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= float(share) < 1):
+            raise ValueError(f"holdout must be None or a share below 1, not {share!r}")
+        return float(share)
+
+
+def adapter_or_none(host: Any) -> Host | None:
+    """scikit-learn wants a bad parameter to be refused by `fit`, and no sooner."""
+    try:
+        return host_of(host)
+    except TypeError:
+        return None
+
 
 def unfitted_copy(host: Any, /, **changes: Any) -> Any:
-    """A new estimator with the host's parameters. A change to None unsets one."""
+    """A new estimator with the host's parameters. A change replaces its synonyms; None unsets.
+
+    Hooks and callbacks stay the same objects, since they may report to something of the user's.
+    """
     adapter = host_of(host)
-    parameters = deepcopy(adapter.parameters_of(host)) | changes
-    given = {name: value for name, value in parameters.items() if value is not None}
+    replaced = {spelling for name in changes for spelling in adapter.spellings(name)}
+    kept = {k: _copied(v) for k, v in adapter.parameters_of(host).items() if k not in replaced}
+    given = {name: value for name, value in (kept | changes).items() if value is not None}
     return adapter.new_estimator(adapter.task_of(host), given)
+
+
+def _copied(value: Any) -> Any:
+    return copy(value) if isinstance(value, list | dict | set | np.ndarray) else value
 
 
 def _named_parameters(kind: type) -> dict[str, Any]:

@@ -18,6 +18,11 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
     """
 
     _task = "classification"
+    _follows_host = True
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy. The host's own container may hold `y`."""
+        return super().score(*self._with_labels(X, y, sample_weight))
 
     def predict_proba(self, X: Any) -> Floats:
         """`(rows, classes)`, in the order of `classes_`."""
@@ -35,7 +40,7 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
         return classes
 
     def _predictions(self, margins: Floats) -> NDArray[Any]:
-        return self.classes_[likeliest_classes(margins)]
+        return self.classes_[likeliest_classes(margins, self.ensemble_.class_threshold)]
 
     def _probabilities(self, margins: Floats) -> Floats:
         return class_probabilities(self.ensemble_.link, margins)
@@ -48,6 +53,11 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
     """
 
     _task = "regression"
+    _follows_host = True
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R². The host's own container may hold `y`."""
+        return super().score(*self._with_labels(X, y, sample_weight))
 
     def _predictions(self, margins: Floats) -> Floats:
         return squeezed(apply_link(self.ensemble_.link, margins))

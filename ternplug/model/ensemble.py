@@ -58,6 +58,7 @@ class Ensemble:
     host_settings: Mapping[str, Any] = field(default_factory=dict)
     classes: NDArray[Any] | None = None  # the label of each class; None for regression
     trees_per_stage: int = 1
+    class_threshold: float = 0.5  # of two classes, the probability above which the second is given
 
     @property
     def n_outputs(self) -> int:
@@ -77,5 +78,7 @@ class Ensemble:
         for tree in self.trees:
             yield from tree.splits
 
-    def truncated(self, n_stages: int) -> Self:
-        return replace(self, trees=self.trees[: n_stages * self.trees_per_stage])
+    def truncated(self, n_stages: int, first_stage: int = 0) -> Self:
+        """The stages from `first_stage` up to `n_stages`, with the bias."""
+        width = self.trees_per_stage
+        return replace(self, trees=self.trees[first_stage * width : n_stages * width])

@@ -52,6 +52,7 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
         host_settings=_typed(model["host_settings"], dict),
         classes=None if model["classes"] is None else _classes(model["classes"], len(bias)),
         trees_per_stage=trees_per_stage,
+        class_threshold=_share(model.get("class_threshold", 0.5)),  # not in version 1
     )
 
 
@@ -88,9 +89,10 @@ def _schema(record: Any) -> Schema:
             had_missing=_typed(column["had_missing"], bool),
             labels=_labels(column["labels"]),
             integer_type=_one_of(column["integer_type"], _INTEGER_TYPES, "integer type"),
-            # Version 1 has neither.
+            # Version 1 has none of these.
             unused_labels=_labels(column.get("unused_labels", [])),
-            unseen_share=_share(column.get("unseen_share")),
+            unseen_share=None if (share := column.get("unseen_share")) is None else _share(share),
+            is_ignored=_typed(column.get("is_ignored", False), bool),
         )
         for column in record["columns"]
     )
@@ -107,8 +109,8 @@ def _labels(values: Any) -> tuple[str, ...]:
     return tuple(_typed(label, str) for label in _typed(values, list))
 
 
-def _share(value: Any) -> float | None:
-    _require(value is None or 0 <= _typed(value, float) <= 1, "a share is outside 0 to 1")
+def _share(value: Any) -> float:
+    _require(0 <= _typed(value, float) <= 1, "a share is outside 0 to 1")
     return value
 
 

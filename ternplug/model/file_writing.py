@@ -25,6 +25,7 @@ def write_ensemble(ensemble: Ensemble) -> tuple[_Record, bytes]:
         "classes": None if ensemble.classes is None else _classes(ensemble.classes),
         "bias": writer.array(ensemble.bias, "<f8"),
         "trees_per_stage": ensemble.trees_per_stage,
+        "class_threshold": ensemble.class_threshold,
         "schema": _schema(ensemble.schema),
         "key_lists": writer.key_lists,
         "lookups": writer.lookups,
@@ -53,6 +54,7 @@ def _schema(schema: Schema) -> _Record:
                 "integer_type": column.integer_type,
                 "unused_labels": column.unused_labels,
                 "unseen_share": column.unseen_share,
+                "is_ignored": column.is_ignored,
             }
             for column in schema.columns
         ],

@@ -1,7 +1,7 @@
 """From margins to what a model predicts."""
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from ternplug.arrays import Floats, Ints
 from ternplug.model.ensemble import Link
@@ -27,8 +27,8 @@ def class_probabilities(link: Link, margins: Floats) -> Floats:
     return apply_link("logistic" if link == "logistic" else "softmax", margins)
 
 
-def likeliest_classes(margins: Floats) -> Ints:
-    """Each row's class number."""
+def likeliest_classes(margins: Floats, threshold: float = 0.5) -> Ints:
+    """Each row's class number. Of two classes, the second needs a probability above `threshold`."""
     if margins.shape[1] == 1:
-        return (margins[:, 0] > 0).astype(np.int64)
+        return (margins[:, 0] > logit(threshold)).astype(np.int64)
     return margins.argmax(axis=1)

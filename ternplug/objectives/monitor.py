@@ -13,6 +13,14 @@ from ternplug.workers import Workers
 History = dict[str, dict[str, list[float]]]  # by set of rows, then by metric
 
 
+@dataclass(frozen=True)
+class Record:
+    """What was measured in training."""
+
+    history: History = field(default_factory=dict)
+    best_iteration: int | None = None  # on the last eval set, from 0
+
+
 @dataclass(frozen=True, eq=False)
 class Watched:
     """A set of rows and what is measured on it. Its first metric is the one that is printed."""
@@ -42,6 +50,10 @@ class Monitor:
     _best_value: float = field(default=0.0, init=False)
     _best_late: tuple[float, int] | None = field(default=None, init=False)  # from `min_stages` on
     _started: float = field(default_factory=time.perf_counter, init=False)
+
+    @property
+    def record(self) -> Record:
+        return Record(self.history, self.best_stage)
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
