@@ -82,7 +82,9 @@ def compare(
     """Train a host's config by the host and by ternplug, on the same folds, and compare them.
 
     The arms are `host`, and ternplug at each arity: `binary`, `ternary` and `auto`. In each fold
-    15% of the training part decides when to stop; the test rows decide nothing.
+    15% of the training part decides when to stop; the test rows decide nothing. They are the
+    latest 15% if there is a `time`, if the config says that the rows are in time order, or if all
+    folds of `cv` test on rows after those they train on.
 
     Parameters
     ----------

@@ -1,7 +1,6 @@
 """Fitting and measuring one arm on one fold."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +12,7 @@ import numpy as np
 from ternplug import fitting
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options
+from ternplug.comparison.curves import Curve, LossesAt, learning_curve, ran_out_of_trees
 from ternplug.comparison.folds import Fold
 from ternplug.comparison.metrics import metrics_for
 from ternplug.comparison.sample import Sample
@@ -29,7 +29,8 @@ ARITIES: Mapping[str, Arity] = {"binary": 2, "ternary": 3, "auto": "auto"}
 EXTRA_ARMS = ("host_matched", "host_indicators")
 
 WARM_UP_STAGES = 3
-_CURVE_STEP = 1.35  # between the stages at which a learning curve is measured
+
+_Staged = Callable[[Table, Sequence[int]], Iterable[Floats]]  # margins after each of some stages
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +49,6 @@ class Study:
         return ("host", *ARITIES, *self.extra_arms)
 
 
-class Curve(NamedTuple):
-    """The test loss after some numbers of stages, and the seconds it took to get there."""
-
-    stages: Floats
-    losses: Floats
-    seconds: Floats
-
-
 class Deployed(NamedTuple):
     """A model as a file of the host's, scored by the host."""
 
@@ -72,6 +65,7 @@ class Outcome:
     fit_seconds: float
     score_seconds: float
     curve: Curve
+    is_out_of_trees: bool
     deployed: Deployed | None = None
 
     @property
@@ -103,7 +97,7 @@ class Bench:
         self.task = self.host.task_of(study.estimator)
         self._study, sample = study, study.sample
         self._train, self._stop = sample.rows(fold.train), sample.rows(fold.stop)
-        self._time = None if sample.time is None else sample.time[fold.train]
+        self._time = sample.time_at(fold.train)
         self._groups = None if sample.groups is None else sample.groups[fold.train]
         self._test = sample.rows(fold.test).X
         self.problem = fitting.read_problem(self.host, self._call(study.estimator))
@@ -126,8 +120,11 @@ class Bench:
         ensemble, plan = self._fit(estimator, arity, clock)
         fit_seconds, scorer = clock.seconds(), Scorer(ensemble)
         margins, score_seconds = self._timed(lambda table: scorer.margins(table, plan.n_threads))
-        stages = _curve_stages(ensemble.n_stages)
-        staged = enumerate(scorer.staged_margins(self.test.table, plan.n_threads), start=1)
+
+        def staged(table: Table, stages: Sequence[int]) -> Iterable[Floats]:
+            every = enumerate(scorer.staged_margins(table, plan.n_threads), start=1)
+            return (margins for stage, margins in every if stage in stages)
+
         outcome = Outcome(
             self._predictions(ensemble.link, margins),
             len(ensemble.trees),
@@ -135,13 +132,18 @@ class Bench:
             ensemble.ternary_share,
             fit_seconds,
             score_seconds,
-            self._curve(stages, (m for n, m in staged if n in stages), ensemble.link, clock),
+            *self._course(staged, ensemble.link, clock, ensemble.n_stages, plan.n_stages),
         )
         return outcome, ensemble, plan
 
     def fit_host(
-        self, estimator: Any, link: Link, tell: Callable[[int], None], indicators: bool = False
+        self,
+        estimator: Any,
+        plan: TrainingPlan,
+        tell: Callable[[int], None],
+        indicators: bool = False,
     ) -> tuple[Outcome, Any, NativeFacts]:
+        """`plan` is one of ours for the config, which knows its link and its limit of stages."""
         prepare = with_missing_indicators if indicators else lambda table: table
         clock = _Clock(tell)
         problem = fitting.read_problem(self.host, self.problem.call, time=self._time)
@@ -151,21 +153,23 @@ class Bench:
         )
         fit_seconds, facts = clock.seconds(), self.host.native_facts(native)
         margins, score_seconds = self._timed(lambda t: self.host.native_margins(native, prepare(t)))
-        stages = _curve_stages(facts.n_stages)
-        staged = self.host.native_staged_margins(native, prepare(self.test.table), stages)
+
+        def staged(table: Table, stages: Sequence[int]) -> Iterable[Floats]:
+            return self.host.native_staged_margins(native, prepare(table), stages)
+
         outcome = Outcome(
-            self._predictions(link, margins),
+            self._predictions(plan.link, margins),
             len(facts.leaves),
             int(sum(facts.leaves)),
             0.0,
             fit_seconds,
             score_seconds,
-            self._curve(stages, staged, link, clock),
+            *self._course(staged, plan.link, clock, facts.n_stages, plan.n_stages),
         )
         return outcome, native, facts
 
-    def export(self, ensemble: Ensemble) -> Deployed:
-        native = self.host.export(ensemble)
+    def export(self, ensemble: Ensemble, plan: TrainingPlan) -> Deployed:
+        native = self.host.export(ensemble, plan.monitor.record)
         _, seconds = self._timed(lambda table: self.host.native_margins(native, table))
         return Deployed(self.file_size(native), seconds)
 
@@ -177,9 +181,11 @@ class Bench:
 
     def _call(self, estimator: Any) -> FitCall:
         train, stop = self._train, self._stop
-        call = self.host.read_fit_call(estimator, train.X, train.y, eval_set=[(stop.X, stop.y)])
+        call = self.host.read_fit_call(estimator, train.X, train.y)
+        if not call.holdout:  # or else the host expects rows to stop on already, and takes no more
+            call = self.host.read_fit_call(estimator, train.X, train.y, eval_set=[(stop.X, stop.y)])
         # Hosts have no common way to pass an eval set's weights.
-        return replace(call, train=train, evals=(stop,))
+        return replace(call, train=train, evals=(stop,), holdout=0.0)
 
     def _fit(
         self, estimator: Any, arity: Arity, on_stage: Callable[[int, int], bool]
@@ -203,18 +209,22 @@ class Bench:
         probabilities = class_probabilities(link, margins)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def _curve(
-        self, stages: list[int], margins: Iterable[Floats], link: Link, clock: _Clock
-    ) -> Curve:
+    def _losses(self, staged: _Staged, link: Link, rows: Dataset) -> LossesAt:
         loss = metrics_for(self._study.sample.classes)[0]
-        losses = [loss(self._predictions(link, m), self.test.targets) for m in margins]
-        seconds = [clock.stage_seconds[stage - 1] for stage in stages]
-        return Curve(np.array(stages, np.float64), np.array(losses), np.array(seconds))
+        return lambda stages: [
+            loss(self._predictions(link, margins), rows.targets)
+            for margins in staged(rows.table, stages)
+        ]
 
-
-def _curve_stages(n_stages: int) -> list[int]:
-    n_steps = math.ceil(math.log(max(n_stages, 1), _CURVE_STEP))
-    return sorted({round(_CURVE_STEP**step) for step in range(n_steps)} | {n_stages})
+    def _course(
+        self, staged: _Staged, link: Link, clock: _Clock, n_kept: int, limit: int
+    ) -> tuple[Curve, bool]:
+        """The learning curve, and whether the trees ran out, on which test rows have no say."""
+        on_test, on_stop = (self._losses(staged, link, d) for d in (self.test, *self.problem.evals))
+        return (
+            learning_curve(on_test, n_kept, clock.stage_seconds),
+            ran_out_of_trees(on_stop, n_kept, len(clock.stage_seconds), limit),
+        )
 
 
 def with_missing_indicators(table: Table) -> Table:
@@ -222,7 +232,7 @@ def with_missing_indicators(table: Table) -> Table:
     columns, values = list(table.schema.columns), list(table.columns)
     taken = {column.name for column in columns}
     for position, column in enumerate(table.schema.columns):
-        if column.had_missing and not column.is_categorical:
+        if column.had_missing and not (column.is_categorical or column.is_ignored):
             name = f"{column.name} missing" if table.schema.is_named else str(len(columns))
             while name in taken:
                 name += "_"

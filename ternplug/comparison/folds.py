@@ -11,10 +11,10 @@ from sklearn import model_selection
 
 from ternplug.arrays import Ints
 from ternplug.comparison.sample import Sample
+from ternplug.comparison.stopping import split_off_stop
+from ternplug.errors import warn
 
 DEFAULT_FOLDS = 5
-STOP_SHARE = 0.15  # of each training part
-MIN_TRAINING_ROWS = 10
 N_SEED_CHECKS = 3  # refits with another seed, which show what the seed alone changes
 N_BLOCKS = 10  # into which a lone test set is cut, for the jackknife
 
@@ -39,6 +39,7 @@ class Design:
     n_repeats: int
     reshuffles: bool  # whether each repeat has other test rows
     blocks: Ints | None  # of each test row, if there is only one test set
+    stops_on_latest: bool
 
     @property
     def n_folds(self) -> int:
@@ -56,10 +57,16 @@ def design_folds(sample: Sample, cv: Any, repeats: int, seed: int) -> Design:
         raise ValueError("give either time or groups, not both")
     parts, description = _parts(sample, cv, seed)
     reshuffles = isinstance(cv, Integral) and sample.time is None and not sample.n_fixed_test
+    if reshuffles and sample.is_in_time_order:
+        warn(
+            "the rows have an order in time, but the folds are shuffled and so train on the "
+            "future of their test rows; give the time to test on later rows only"
+        )
+    is_in_order = sample.is_in_time_order or (not reshuffles and _test_later_rows(sample, parts))
     rng = np.random.default_rng(seed)
     # Drawn, not counted up, so that none is by chance the config's own.
     check_seeds = rng.integers(2**31, size=N_SEED_CHECKS).tolist()
-    blocks = _blocks(sample, parts[0][1], rng) if len(parts) == 1 else None
+    blocks = _blocks(sample, parts[0][1], is_in_order, rng) if len(parts) == 1 else None
 
     folds = []
     for repeat in range(repeats):
@@ -67,13 +74,23 @@ def design_folds(sample: Sample, cv: Any, repeats: int, seed: int) -> Design:
             parts, _ = _parts(sample, cv, seed + repeat)
         model_seed = int(rng.integers(2**31)) if repeat else None
         for number, (rest, test) in enumerate(parts):
-            train, stop = _split_off_stop(sample, rest, seed + repeat)
+            train, stop = split_off_stop(sample, rest, seed + repeat, is_in_order)
             folds.append(Fold(number, repeat, train, stop, test, model_seed))
     folds = [
         replace(fold, check_seeds=tuple(check_seeds[position :: len(folds)]))
         for position, fold in enumerate(folds)
     ]
-    return Design(folds, description, repeats, reshuffles, blocks)
+    stops_on_latest = is_in_order or sample.time is not None
+    return Design(folds, description, repeats, reshuffles, blocks, stops_on_latest)
+
+
+def _test_later_rows(sample: Sample, parts: Parts) -> bool:
+    """Whether the folds treat the order of the rows as that of time.
+
+    One such fold among others says nothing: the last of any unshuffled K-fold is one. Nor does a
+    fixed test set, which is last only because it was put there.
+    """
+    return not sample.n_fixed_test and all(rest.max() < test.min() for rest, test in parts)
 
 
 def _require_whole(name: str, value: Any, least: int) -> None:
@@ -104,7 +121,7 @@ def _shuffled(sample: Sample, n_folds: int, seed: int) -> tuple[Parts, str]:
     if n_units < n_folds:
         units = "rows" if sample.groups is None else "groups"
         raise ValueError(f"{n_units} {units} are too few for {n_folds} folds")
-    _require_classes(sample, np.arange(len(sample.X)), 3, "the table")
+    sample.require_classes(np.arange(len(sample.X)), 3, "the table")
     kind, description = {
         (False, False): (model_selection.KFold, "shuffled"),
         (True, False): (model_selection.StratifiedKFold, "stratified"),
@@ -155,52 +172,14 @@ def _checked(sample: Sample, pairs: Iterable[tuple[Any, Any]]) -> Parts:
     return parts
 
 
-def _split_off_stop(sample: Sample, rest: Ints, seed: int) -> tuple[Ints, Ints]:
-    n_classes = 0 if sample.classes is None else len(sample.classes)
-    if len(rest) < max(MIN_TRAINING_ROWS, n_classes / STOP_SHARE):
-        raise ValueError(f"{len(rest)} training rows in a fold are too few to compare on")
-    if sample.time is not None:
-        train, stop = _split_off_latest(sample.time, rest)
-    elif sample.groups is not None:
-        if len(np.unique(sample.groups[rest])) < 2:
-            raise ValueError("a fold trains on one group, and early stopping needs another")
-        splitter = model_selection.GroupShuffleSplit(1, test_size=STOP_SHARE, random_state=seed)
-        train, stop = (rest[at] for at in next(splitter.split(rest, groups=sample.groups[rest])))
-    else:
-        _require_classes(sample, rest, 2, "a fold's training part")
-        strata = sample.targets.values[rest] if n_classes else None
-        train, stop = model_selection.train_test_split(
-            rest, test_size=STOP_SHARE, stratify=strata, random_state=seed
-        )
-    _require_classes(sample, train, 1, "a fold's training part")
-    return train, stop
-
-
-def _split_off_latest(time: Any, rest: Ints) -> tuple[Ints, Ints]:
-    rest = rest[np.argsort(time[rest], kind="stable")]
-    starts = np.unique(time[rest], return_index=True)[1][1:]
-    if not len(starts):
-        raise ValueError("a fold's training rows have one time, and early stopping needs a later")
-    cut = starts[np.abs(starts - (1 - STOP_SHARE) * len(rest)).argmin()]
-    return rest[:cut], rest[cut:]
-
-
-def _require_classes(sample: Sample, rows: Ints, least: int, where: str) -> None:
-    if sample.classes is None:
-        return
-    counts = np.bincount(sample.targets.values[rows].astype(np.intp), minlength=len(sample.classes))
-    if counts.min() < least:
-        raise ValueError(
-            f"class {sample.classes.tolist()[counts.argmin()]!r} has too few rows in {where} "
-            f"({counts.min()}) to train, stop and test on; merge it with another or leave it out"
-        )
-
-
-def _blocks(sample: Sample, test: Ints, rng: np.random.Generator) -> Ints:
+def _blocks(sample: Sample, test: Ints, is_in_order: bool, rng: np.random.Generator) -> Ints:
     """Rows that may depend on each other, by time or group, stay in one block."""
-    if sample.n_fixed_test or (sample.time is None and sample.groups is None):
+    known = sample.groups if sample.time is None else sample.time
+    if known is not None and not sample.n_fixed_test:
+        units = known[test]
+    elif is_in_order:
+        units = test
+    else:
         return rng.permutation(len(test)) % N_BLOCKS
-    units = sample.groups if sample.time is None else sample.time
-    assert units is not None
-    rank = np.unique(units[test], return_inverse=True)[1]
+    rank = np.unique(units, return_inverse=True)[1]
     return rank * N_BLOCKS // (rank.max() + 1)

@@ -29,6 +29,8 @@ SUBGROUPS = {
 def subgroups_of(test: Table, train: Table) -> dict[str, Mask]:
     missing, rare, unseen = np.zeros((3, test.n_rows), np.bool_)
     for position, values in enumerate(test.columns):
+        if test.schema.columns[position].is_ignored:
+            continue
         if not isinstance(values, Categories):
             missing |= np.isnan(values)
             continue

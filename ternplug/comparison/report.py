@@ -32,6 +32,7 @@ def render_html(summary: Summary) -> str:
         number=text.number,
         relative=text.relative,
         relative_interval=text.relative_interval,
+        speed=text.speed,
         printable=printable,
         percent=lambda share: text.ABSENT if share is None else f"{share:.1%}",
         whole="{:,.0f}".format,
@@ -41,6 +42,7 @@ def render_html(summary: Summary) -> str:
     return environment.get_template("report.html").render(
         summary,
         headline=text.headline(summary),
+        caveat=text.caveat(summary),
         scope=text.scope(summary),
         loss=summary["metrics"][0],
         loss_differences=text.loss_differences(summary),

@@ -15,8 +15,7 @@ from ternplug.comparison.folds import Fold
 from ternplug.comparison.inspection import subgroups_of, valuable_splits
 from ternplug.comparison.terminal import progress_bar
 from ternplug.host import NativeFacts
-from ternplug.model.ensemble import Link
-from ternplug.plan import Setting
+from ternplug.plan import Setting, TrainingPlan
 
 Tell = Callable[[str, int], None]  # the arm being fitted, and its stages so far
 
@@ -66,11 +65,11 @@ def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
         result.warm_up_seconds = perf_counter() - started
     estimator = bench.configured(study.estimator, fold.seed)
     is_first = fold.number == fold.repeat == 0  # exports are slow, so only its models are exported
-    link = _run_our_arms(bench, estimator, result, tell, is_first)
+    plan = _run_our_arms(bench, estimator, result, tell, is_first)
 
     def run_host_arm(arm: str, config: Any) -> NativeFacts:
         indicators = arm == "host_indicators"
-        outcome, native, facts = bench.fit_host(config, link, partial(tell, arm), indicators)
+        outcome, native, facts = bench.fit_host(config, plan, partial(tell, arm), indicators)
         if is_first:
             deployed = Deployed(bench.file_size(native), outcome.score_seconds)
             outcome = replace(outcome, deployed=deployed)
@@ -88,7 +87,7 @@ def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
     for seed in fold.check_seeds:
         reseeded, telling = bench.configured(estimator, seed), partial(tell, "another seed")
         for arm, (outcome, *_) in {
-            "host": bench.fit_host(reseeded, link, telling),
+            "host": bench.fit_host(reseeded, plan, telling),
             "binary": bench.fit_ours(reseeded, ARITIES["binary"], telling),
         }.items():
             result.reseeded.setdefault(arm, []).append(outcome.predictions)
@@ -97,14 +96,14 @@ def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
 
 def _run_our_arms(
     bench: Bench, estimator: Any, result: FoldResult, tell: Tell, is_first: bool
-) -> Link:
+) -> TrainingPlan:
     for arm, arity in ARITIES.items():
         outcome, ensemble, plan = bench.fit_ours(estimator, arity, partial(tell, arm))
         if is_first:
-            outcome = replace(outcome, deployed=bench.export(ensemble))
+            outcome = replace(outcome, deployed=bench.export(ensemble, plan))
             result.splits[arm] = valuable_splits(ensemble, bench.test)
         result.outcomes[arm], result.settings = outcome, plan.settings
-    return ensemble.link
+    return plan
 
 
 def _matched_depth(host_depth: int, outcomes: dict[str, Outcome]) -> int:

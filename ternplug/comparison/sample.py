@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,14 @@ from ternplug.arrays import Indices, Ints
 from ternplug.data.columns import some_of
 from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.data.targets import read_groups, read_time
+from ternplug.errors import warn
 from ternplug.fitting import read_problem
 from ternplug.host import Host, RawRows
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """All rows, those of a fixed test set last. `time` and `groups` cover only the others."""
+    """All rows, those of a fixed test set last. Times and `groups` cover only the others."""
 
     X: pd.DataFrame  # float32 and category columns
     schema: Schema
@@ -30,6 +31,8 @@ class Sample:
     time: NDArray[Any] | None = None
     groups: Indices | None = None
     set_aside: tuple[str, ...] = ()  # columns that gave the time or the groups
+    is_in_time_order: bool = False  # the config says so, or the rows have `timestamps`
+    timestamps: NDArray[Any] | None = None  # from their container; unlike `time`, they cut no folds
 
     def targets_at(self, rows: Ints) -> Targets:
         return Targets(self.targets.values[rows], self.targets.weights[rows])
@@ -43,6 +46,27 @@ class Sample:
         X, targets = self.X.iloc[rows], self.targets_at(rows)
         y = targets.values if self.classes is None else self.classes[targets.values.astype(np.intp)]
         return RawRows(X, y, None if (targets.weights == 1).all() else targets.weights)
+
+    def time_at(self, rows: Ints) -> NDArray[Any] | None:
+        known = self.timestamps if self.time is None else self.time
+        return None if known is None else known[rows]
+
+    def in_order(self, rows: Ints) -> Ints:
+        """By their time if it is known, and otherwise as they came."""
+        rows = np.sort(rows)
+        time = self.time_at(rows)
+        return rows if time is None else rows[np.argsort(time, kind="stable")]
+
+    def require_classes(self, rows: Ints, least: int, where: str) -> None:
+        if self.classes is None:
+            return
+        counts = np.bincount(self.targets.values[rows].astype(np.intp), minlength=len(self.classes))
+        if counts.min() < least:
+            raise ValueError(
+                f"class {self.classes.tolist()[counts.argmin()]!r} has too few rows in {where} "
+                f"({counts.min()}) to train, stop and test on; merge it with another or "
+                "leave it out"
+            )
 
     def fingerprint(self) -> str:
         """SHA-256 of the rows as they were read, whatever container they came in."""
@@ -75,11 +99,14 @@ def read_sample(
         data.y,
         sample_weight=data.weight,
         cat_features=data.categorical if len(data.categorical) else None,
-        eval_set=None if test is None else [(_blanked(test[0], names), test[1])],
     )
-    if call.holdout is not None:
-        raise ValueError("compare holds out its own rows; remove the config's share for evaluation")
-    problem = read_problem(host, call, missing_values)
+    if call.holdout:
+        warn("compare holds out its own rows to stop on, in place of the config's share")
+    if test is not None:
+        # In a call of its own, since a config with a share to hold out takes no eval set.
+        tested = host.read_fit_call(estimator, _blanked(test[0], names), test[1]).train
+        call = replace(call, evals=(tested,))
+    problem = read_problem(host, replace(call, holdout=0.0), missing_values)
     parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
     targets = Targets(
         np.concatenate([part.targets.values for part in parts]),
@@ -98,6 +125,8 @@ def read_sample(
         read_time(time, n_rows),
         read_groups(groups, n_rows),
         names,
+        call.is_in_time_order or problem.train.time is not None,
+        problem.train.time,
     )
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.comparison import predictions
 from ternplug.comparison.arms import ARITIES, Outcome, Study
-from ternplug.comparison.folds import STOP_SHARE, Design
+from ternplug.comparison.folds import Design
 from ternplug.comparison.inspection import SUBGROUPS
 from ternplug.comparison.intervals import CONFIDENCE
 from ternplug.comparison.metrics import metrics_for, variance
 from ternplug.comparison.running import FoldResult
 from ternplug.comparison.scores import Scores
+from ternplug.comparison.stopping import STOP_SHARE
 
 Summary = dict[str, Any]
 
@@ -43,6 +44,7 @@ class Summariser:
         arms, first = self._study.arms, self._results[0]
         return plain(
             {
+                "verdict": self._verdict(),
                 "metrics": [
                     {"key": m.key, "title": m.title, "higher_is_better": m.higher_is_better}
                     for m in self._metrics
@@ -63,6 +65,23 @@ class Summariser:
                 "versions": self._versions(),
             }
         )
+
+    def _verdict(self) -> Summary:
+        return {
+            "loss": self._scores[0].difference("auto", "host").verdict(),
+            "fit_speed": self._fit_speed("auto", "host"),
+            # A lone fold can still be improving by chance.
+            "out_of_trees": [
+                arm
+                for arm in self._study.arms
+                if np.mean([outcome.is_out_of_trees for outcome in self._outcomes(arm)]) >= 0.5
+            ],
+        }
+
+    def _fit_speed(self, arm: str, baseline: str) -> float:
+        """How many times as fast as the baseline the arm fits."""
+        own, other = (sum(o.fit_seconds for o in self._outcomes(name)) for name in (arm, baseline))
+        return other / own
 
     def _outcomes(self, arm: str) -> list[Outcome]:
         return [result.outcomes[arm] for result in self._results]
@@ -101,7 +120,8 @@ class Summariser:
         pairs += [(arm, "binary") for arm in ARITIES if arm != "binary"]
         pairs += [("auto", arm) for arm in self._study.extra_arms]
         for pair in pairs:
-            yield from (_difference(scores, *pair) for scores in self._scores)
+            speed = {"fit_speed": self._fit_speed(*pair)}
+            yield from (_difference(scores, *pair) | speed for scores in self._scores)
 
     def _subgroup(self, name: str) -> Summary:
         scores = Scores(self._sample, self._design, self._results, self._metrics[0], name)
@@ -139,13 +159,15 @@ class Summariser:
 
     def _data(self) -> Summary:
         sample = self._sample
-        features = [c for c in sample.schema.columns if c.name not in sample.set_aside]
+        columns = [c for c in sample.schema.columns if c.name not in sample.set_aside]
+        features = [column for column in columns if not column.is_ignored]
         return {
             "rows": len(sample.X),
             "tested_rows": len(self._targets.values),
             "numeric": [column.name for column in features if not column.is_categorical],
             "categorical": [column.name for column in features if column.is_categorical],
             "set_aside": sample.set_aside,
+            "ignored": [column.name for column in columns if column.is_ignored],
             "classes": sample.classes,
             "is_weighted": (sample.targets.weights != 1).any(),
             "sha256": sample.fingerprint(),
@@ -158,6 +180,7 @@ class Summariser:
             "n_folds": design.n_folds,
             "repeats": design.n_repeats,
             "stop_share": STOP_SHARE,
+            "stops_on_latest": design.stops_on_latest,
             "confidence": CONFIDENCE,
             "interval": "corrected resampled t" if design.blocks is None else "jackknife and seeds",
             "model_seeds": [fold.seed for fold in design.folds[:: design.n_folds]],
@@ -193,6 +216,7 @@ def _costs(outcome: Outcome) -> dict[str, float]:
         "ternary_share": outcome.ternary_share,
         "fit_seconds": outcome.fit_seconds,
         "score_seconds": outcome.score_seconds,
+        "out_of_trees": outcome.is_out_of_trees,
     }
 
 

@@ -6,6 +6,7 @@ from ternplug.comparison.summary import QUESTIONS, Summary
 from ternplug.comparison.terminal import table
 
 ABSENT = "n/a"
+_SAME_SPEED = 1.1  # wall times this close tell nothing
 
 _COMPARED = {
     "better": "{0} better than",
@@ -36,6 +37,15 @@ def relative_interval(difference: Summary) -> str:
     return f"{relative(difference, 'low')} to {relative(difference, 'high')}"
 
 
+def speed(ratio: float) -> str:
+    """In words, to follow the name of an arm that fits `ratio` times as fast as another."""
+    if ratio > _SAME_SPEED:
+        return f"fits {ratio:,.1f} times as fast"
+    if ratio < 1 / _SAME_SPEED:
+        return f"takes {1 / ratio:,.1f} times as long to fit"
+    return "fits about as fast"
+
+
 def loss_differences(summary: Summary) -> dict[tuple[str, str], Summary]:
     return {(d["arm"], d["baseline"]): d for d in summary["differences"] if d["metric"] == "loss"}
 
@@ -44,9 +54,21 @@ def headline(summary: Summary) -> str:
     against_host, ternary, _ = (loss_differences(summary)[pair]["verdict"] for pair in QUESTIONS)
     host = summary["settings"]["estimator"]
     return (
-        f"ternplug {_COMPARED[against_host].format('is', 'shows')} {host}, "
+        f"ternplug {_COMPARED[against_host].format('is', 'shows')} {host} "
+        f"and {speed(summary['verdict']['fit_speed'])}, "
         f"{'and' if against_host == ternary else 'while'} "
         f"ternary splits {_COMPARED[ternary].format('are', 'show')} binary ones."
+    )
+
+
+def caveat(summary: Summary) -> str | None:
+    """What keeps the headline from holding for models that were trained to the end."""
+    if not (arms := summary["verdict"]["out_of_trees"]):
+        return None
+    who = "Every arm" if len(arms) == len(summary["arms"]) else f"Some arms ({', '.join(arms)})"
+    return (
+        f"{who} ran out of trees while still improving, so the verdict favours whichever learns "
+        "sooner. Give the config more trees to see where each ends up."
     )
 
 
@@ -54,10 +76,12 @@ def scope(summary: Summary) -> str:
     data, protocol = summary["data"], summary["protocol"]
     task = "regression" if data["classes"] is None else f"{len(data['classes'])} classes"
     repeats = f", repeated {protocol['repeats']} times" if protocol["repeats"] > 1 else ""
+    stopping = " Stopping: on the latest training rows." if protocol["stops_on_latest"] else ""
     return (
         f"{data['rows']:,} rows, {len(data['numeric']):,} numeric and "
         f"{len(data['categorical']):,} categorical columns, {task}. "
-        f"Folds: {protocol['folds']}{repeats}. Mode: {summary['settings']['options']['mode']}."
+        f"Folds: {protocol['folds']}{repeats}.{stopping} "
+        f"Mode: {summary['settings']['options']['mode']}."
     )
 
 
@@ -69,8 +93,8 @@ def render_text(summary: Summary) -> str:
         "Seed alone: the typical gap on one fold when only the baseline's seed changes.\n"
         f"Fit times leave out {protocol['warm_up_seconds']:.1f} s of compiling and warming up."
     )
-    parts = [scope(summary), _arms(summary), _differences(summary), notes, headline(summary)]
-    return "\n\n".join(parts)
+    parts = [scope(summary), _arms(summary), _differences(summary), notes]
+    return "\n\n".join(filter(None, [*parts, caveat(summary), headline(summary)]))
 
 
 def _arms(summary: Summary) -> str:
@@ -91,15 +115,17 @@ def _arms(summary: Summary) -> str:
 
 
 def _differences(summary: Summary) -> str:
-    header = [summary["metrics"][0]["title"], "change", "95% interval", "seed alone", "verdict"]
+    loss = summary["metrics"][0]["title"]
+    header = [loss, "change", "95% interval", "seed alone", "fit speed", "verdict"]
     rows = [
         [
             f"{arm} against {baseline}",
             relative(difference),
             relative_interval(difference),
             relative(difference, "seed_spread", sign=""),
+            f"{difference['fit_speed']:,.2f}x",
             difference["verdict"],
         ]
         for (arm, baseline), difference in loss_differences(summary).items()
     ]
-    return table([header, *rows], "<>>><")
+    return table([header, *rows], "<>>>><")

@@ -44,8 +44,9 @@ def test_the_headline_keeps_the_two_questions_apart(comparison, figures):
     summary = figures(comparison)
     text.loss_differences(summary)["auto", "host"]["verdict"] = "better"
     text.loss_differences(summary)["ternary", "binary"]["verdict"] = "worse"
+    summary["verdict"]["fit_speed"] = 2.5
     assert text.headline(summary) == (
-        "ternplug is better than CatBoostClassifier, "
+        "ternplug is better than CatBoostClassifier and fits 2.5 times as fast, "
         "while ternary splits are worse than binary ones."
     )
 
