@@ -1,11 +1,14 @@
 """A trained host model as a ternplug estimator."""
 
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from ternplug.estimators.api import Estimator, from_ensemble
 from ternplug.fitting import read_problem
-from ternplug.host import Task, host_of
+from ternplug.host import FitCall, Host, Task, host_of
+from ternplug.rewriting.files import load_host_model
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.report import RewriteReport
@@ -17,21 +20,24 @@ def rewrite(fitted_host: Any, X: Any = None, y: Any = None, *, eval_set: Any = N
 
     Without data, pairs of splits on one feature are fused into ternary splits, and no prediction
     changes. With data the model is also refined: splits gain a third branch where it pays, and
-    leaves are refitted. The refined model is returned only if it beats the fused one on rows that
-    did not shape it. The result's `rewrite_report_` tells what happened.
+    leaves are refitted. The refined model is returned only if it beats the fused one, by more
+    than noise would, on rows that did not shape it. The result's `rewrite_report_` tells what
+    happened.
 
     Parameters
     ----------
     fitted_host
-        The model. It is never changed.
+        The model, or the path of its file. It is never changed.
     X, y
         Rows to refine on, in any form that `fit` takes. New rows have the most to teach.
     eval_set
         `(X, y)` of rows to judge on, which the model was not trained on. Without it, a fifth of
-        `X` is held out.
+        `X` is held out: the last, if the model's config says that rows come in time order.
     """
     if X is None and not (y is None and eval_set is None):
         raise ValueError("y and eval_set are for refining, which needs X as well")
+    if isinstance(fitted_host, str | PathLike):
+        fitted_host = load_host_model(Path(fitted_host))
     host = host_of(fitted_host)
     original = host.import_model(fitted_host)
     task: Task = "regression" if original.classes is None else "classification"
@@ -41,8 +47,19 @@ def rewrite(fitted_host: Any, X: Any = None, y: Any = None, *, eval_set: Any = N
     if X is None:
         return from_ensemble(fused, config, report=report)
 
-    call = host.read_fit_call(config, X, y, **{} if eval_set is None else {"eval_set": eval_set})
-    problem = read_problem(host, replace(call, start=fused))
-    refined, trials = refine_and_try(fused, host, config, problem)
+    call = replace(_read_call(host, config, X, y, eval_set), start=fused, holdout=0.0)
+    refined, trials = refine_and_try(fused, host, read_problem(host, call))
     report = replace(report, refined=Size.of(refined), trials=trials)
     return from_ensemble(refined if report.is_refined else fused, config, report=report)
+
+
+def _read_call(host: Host, config: Any, X: Any, y: Any, eval_set: Any) -> FitCall:
+    call = host.read_fit_call(config, X, y)
+    if eval_set is None or (isinstance(eval_set, list) and not eval_set):
+        return call
+    if not call.holdout:
+        return host.read_fit_call(config, X, y, eval_set=eval_set)
+    # A config with a share to hold out takes no eval set, so the deciding one is read by itself.
+    last = eval_set[-1] if isinstance(eval_set, list) else eval_set
+    X_eval, y_eval = last if isinstance(last, tuple) else (last, None)
+    return replace(call, evals=(host.read_fit_call(config, X_eval, y_eval).train,))

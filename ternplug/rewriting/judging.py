@@ -1,18 +1,19 @@
 """Refining a model on some rows, and trying the result on others."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options, apply_options
+from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Host, Problem
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import TrainingPlan
+from ternplug.rewriting.noise import paired_standard_error
 from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.refining import refine
 from ternplug.rewriting.report import Trial
@@ -29,13 +30,14 @@ class Attempt(NamedTuple):
 
     @property
     def least_gain(self) -> float:
-        return min(trial.gain for trial in self.trials)
+        return min(trial.clear_gain for trial in self.trials)
 
 
-def refine_and_try(ensemble: Ensemble, host: Host, config: Any, problem: Problem) -> Attempt:
+def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
     """A refined model, and how it did against the given one on the last eval set or a split."""
     has_eval_set = bool(problem.evals)
-    problem = problem if has_eval_set else _hold_out(host, config, problem)
+    is_in_order = problem.call.is_in_time_order or problem.train.time is not None
+    problem = problem if has_eval_set else _hold_out(problem)
     plan = _plan(host, problem)
     train, held_out = problem.train, problem.evals[-1]
 
@@ -48,21 +50,27 @@ def refine_and_try(ensemble: Ensemble, host: Host, config: Any, problem: Problem
             blind.set_bins(each.frozen, each.for_others.bins_of(keys))
         are_known.append(each.knows_all_keys)
 
-    rows = f"{held_out.table.n_rows:,} {'rows of eval_set' if has_eval_set else 'held-out rows'}"
+    kind = "latest rows" if is_in_order else "held-out rows"
+    rows = f"{held_out.table.n_rows:,} {'rows of eval_set' if has_eval_set else kind}"
     judges = {rows: Reading(held_out.table)}
     if are_known and not has_eval_set:
         # Frozen statistics may hold these rows' labels, which flatters a model that leans on them.
         judges["those rows, with statistics from the others"] = blind
-    before = {name: _measure(ensemble, judge, held_out, plan) for name, judge in judges.items()}
-    metric = plan.monitor.evals[-1].metrics[plan.monitor.deciding_metric]
+    offset, watched = _offset(held_out, plan), plan.monitor.evals[-1]
+    metric = watched.metrics[plan.monitor.deciding_metric]  # by which the host would stop early
+    before = {name: judge.margin(ensemble, offset) for name, judge in judges.items()}
+
+    def measure(margin: Floats) -> float:
+        return float(metric.evaluate(margin, watched.targets, Workers()))
+
+    def trial(model: Ensemble, name: str) -> Trial:
+        old, new = before[name], judges[name].margin(model, offset)
+        noise = paired_standard_error(measure, old, new, is_in_order)
+        return Trial(name, metric.name, measure(old), measure(new), metric.higher_is_better, noise)
 
     def attempt(reading: Reading) -> Attempt:
         model = refine(ensemble, plan, reading, _offset(train, plan))
-        after = {name: _measure(model, judge, held_out, plan) for name, judge in judges.items()}
-        sign = metric.higher_is_better
-        return Attempt(
-            model, tuple(Trial(n, metric.name, before[n], after[n], sign) for n in after)
-        )
+        return Attempt(model, tuple(trial(model, name) for name in judges))
 
     # An unknown key shows that some rows are new. If all are, the frozen statistics serve best.
     readings = [ordered] if all(are_known) else [ordered, Reading(train.table)]
@@ -85,30 +93,16 @@ def _offset(rows: Dataset, plan: TrainingPlan) -> Floats | float:
     return baseline if plan.start is None else baseline + plan.bias[:, None]
 
 
-def _measure(model: Ensemble, reading: Reading, rows: Dataset, plan: TrainingPlan) -> float:
-    """The metric by which the host would stop early."""
-    watched = plan.monitor.evals[-1]
-    margin = reading.margin(model, _offset(rows, plan))
-    metric = watched.metrics[plan.monitor.deciding_metric]
-    return float(metric.evaluate(margin, watched.targets, Workers()))
-
-
-def _hold_out(host: Host, config: Any, problem: Problem) -> Problem:
-    rows = problem.train
-    counted = np.flatnonzero(rows.targets.weights)
+def _hold_out(problem: Problem) -> Problem:
+    counted = np.flatnonzero(problem.train.targets.weights)
     if len(counted) < _MIN_ROWS:
         raise ValueError(
             f"{len(counted)} rows are too few to hold some out; give {_MIN_ROWS} or an eval_set"
         )
-    labels = rows.targets.values[counted]
-    rarest = np.unique(labels, return_counts=True)[1].min()
+    # Unlike a fit, refining is often given a few new rows, which may have one or two of a class.
+    rows, call = problem.train.take(counted), replace(problem.call, holdout=_HELD_OUT_SHARE)
+    rarest = np.unique(rows.targets.values, return_counts=True)[1].min()
     stratifies = problem.classes is not None and rarest * _HELD_OUT_SHARE >= 1
-    parts = train_test_split(
-        counted, test_size=_HELD_OUT_SHARE, stratify=labels if stratifies else None, random_state=0
-    )
-    train, held_out = (rows.take(np.sort(part)) for part in parts)
-    # The host must expect an eval set. It takes the rows from the problem, not from the call.
-    given = problem.call.train
-    call = host.read_fit_call(config, given.X, given.y, eval_set=[(given.X, given.y)])
-    call = replace(call, train=given, evals=(given,))
+    holdout = Holdout(call.holdout, stratifies=stratifies, rows_are_in_order=call.is_in_time_order)
+    train, held_out = holdout.split(rows)
     return replace(problem, call=call, train=train, evals=(held_out,))

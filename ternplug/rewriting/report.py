@@ -6,6 +6,8 @@ from typing import NamedTuple
 from ternplug.model.wording import printable
 from ternplug.rewriting.shapes import Size
 
+_CLEAR_GAIN = 2  # standard errors: a model that is no better passes about one trial in forty
+
 
 class Trial(NamedTuple):
     """The host's metric for the fused and the refined model, on rows that refining did not see."""
@@ -15,10 +17,22 @@ class Trial(NamedTuple):
     fused: float
     refined: float
     higher_is_better: bool
+    noise: float = 0.0  # the standard error of the gain
 
     @property
     def gain(self) -> float:
         return self.refined - self.fused if self.higher_is_better else self.fused - self.refined
+
+    @property
+    def clear_gain(self) -> float:
+        """What is left of the gain once luck is allowed for. The trial is won if it is positive."""
+        return self.gain - _CLEAR_GAIN * self.noise
+
+    def __str__(self) -> str:
+        return (
+            f"{printable(self.metric)} on {self.rows}: {self.fused:.6g} fused, "
+            f"{self.refined:.6g} refined; gain {self.gain:.3g}, standard error {self.noise:.2g}"
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +57,7 @@ class RewriteReport:
     @property
     def is_refined(self) -> bool:
         """Whether the refined model won every trial, and so is the one that was returned."""
-        return bool(self.trials) and all(trial.gain > 0 for trial in self.trials)
+        return bool(self.trials) and all(trial.clear_gain > 0 for trial in self.trials)
 
     def __repr__(self) -> str:
         lines = [f"{'':8} {'splits':>9} {'ternary':>9} {'mean depth':>11} {'leaves':>11}"]
@@ -56,13 +70,15 @@ class RewriteReport:
         lines += ["", f"Pairs of splits fused, with predictions unchanged: {self.n_fused:,}"]
         if self.refined:
             lines.append(f"Third branches added by refining: {self.n_added:,}")
-            lines += [
-                f"{printable(t.metric)} on {t.rows}: {t.fused:.6g} fused, {t.refined:.6g} refined"
-                for t in self.trials
-            ]
-            lines.append(
-                "Kept the refined model."
-                if self.is_refined
-                else "Kept the fused model: refining did not make it better."
-            )
+            lines += [*map(str, self.trials), self._outcome()]
         return "\n".join(lines)
+
+    def _outcome(self) -> str:
+        if self.is_refined:
+            return "Kept the refined model."
+        if all(trial.gain > 0 for trial in self.trials):
+            return (
+                f"Kept the fused model: a gain within {_CLEAR_GAIN} standard errors may be noise. "
+                "More rows to judge on would tell."
+            )
+        return "Kept the fused model: refining did not make it better."

@@ -128,7 +128,7 @@ def test_rare_and_missing_categories_get_a_branch(host, odd, tmp_path):
     native = host_model(host, trees=1, learning_rate=1, **categorical).fit(frame(common), y)
     others = [f"shop {n}" if odd == "rare" else None for n in range(200)]
     rows = frame(common + others), y + [-5.0] * 200
-    held_out = frame([*"ac", "new" if odd == "rare" else None]), [0, 3, -5]
+    held_out = frame([*"ac", "new" if odd == "rare" else None] * 10), [0, 3, -5] * 10
     model = ternplug.rewrite(native, *rows, eval_set=held_out)
     np.testing.assert_allclose(model.predict(held_out[0]), held_out[1], atol=0.3)
     assert_exports_and_saves(model, rows[0], tmp_path)
@@ -171,7 +171,9 @@ def test_a_pools_weights_and_baseline_count():
     plain = ternplug.rewrite(native, X, y, eval_set=band(1))
     weights, labels = np.repeat([1, 0], len(X)), np.append(y + 7, -y)
     pool = Pool(pd.concat([X, X]), labels, weight=weights, baseline=np.full(2 * len(X), 7.0))
-    weighted = ternplug.rewrite(native, pool, eval_set=band(1))
+    X_val, y_val = band(1)
+    held_out = Pool(X_val, y_val + 7, baseline=np.full(len(X_val), 7.0))
+    weighted = ternplug.rewrite(native, pool, eval_set=held_out)
     np.testing.assert_allclose(weighted.predict(X), plain.predict(X), atol=0.02)
 
 
@@ -264,13 +266,49 @@ def test_a_ranker_fuses_but_does_not_refine():
         ternplug.rewrite(native, X, y > 2)
 
 
+@pytest.mark.parametrize(
+    ("host", "name"),
+    [("oblivious", "m.cbm"), ("oblivious", "m.json"), ("xgboost", "m.json"), ("xgboost", "m.ubj")],
+)
+def test_a_path_stands_for_the_model_in_it(host, name, tmp_path):
+    (X, y), path = band(0, 300), tmp_path / name
+    native = host_model(host, trees=1).fit(X, y)
+    native.save_model(path, **{} if host == "xgboost" else {"format": path.suffix[1:]})
+    np.testing.assert_allclose(ternplug.rewrite(str(path)).predict(X), native.predict(X), atol=1e-5)
+    assert ternplug.rewrite(path, X, y).rewrite_report_.is_refined
+
+
+def test_a_path_to_anything_else_is_refused(tmp_path):
+    path = tmp_path / "model.json"
+    with pytest.raises(FileNotFoundError, match=r"model\.json"):
+        ternplug.rewrite(path)
+    path.write_text("{}")
+    with pytest.raises(ValueError, match="as a host's model"):
+        ternplug.rewrite(path)
+    ternplug.rewrite(host_model("xgboost", trees=1).fit(*band(0, 50))).save(tmp_path / "ours")
+    with pytest.raises(ValueError, match="a ternplug model already"):
+        ternplug.rewrite(tmp_path / "ours")
+
+
+def test_a_probability_threshold_is_kept():
+    X, y = band(0, 500)
+    native = host_model("oblivious", classifies=True, trees=1).fit(X, y > 2)
+    native.set_probability_threshold(0.1)
+    fused, refined = ternplug.rewrite(native), ternplug.rewrite(native, X, y > 2)
+    assert refined.rewrite_report_.is_refined
+    for model in (fused, refined):
+        second = model.predict_proba(X)[:, 1]
+        assert (second > 0.1).sum() > (second > 0.5).sum()
+        np.testing.assert_array_equal(model.predict(X), second > 0.1)
+
+
 def test_mistakes_are_named():
     X, y = band(0, 100)
     native = host_model("oblivious", classifies=True, trees=2).fit(X, y > 2)
     with pytest.raises(ValueError, match="not fitted"):
         ternplug.rewrite(CatBoostRegressor())
-    with pytest.raises(TypeError, match="not str"):
-        ternplug.rewrite("model.cbm")
+    with pytest.raises(TypeError, match="not dict"):
+        ternplug.rewrite({})
     with pytest.raises(ValueError, match="needs X"):
         ternplug.rewrite(native, eval_set=(X, y > 2))
     with pytest.raises(ValueError, match="y is None"):
