@@ -4,11 +4,13 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 import typer
 
 from ternplug.cli.app import app
+from ternplug.cli.memory import is_out_of_memory
 
 MISTAKE = 2  # the exit status
 
@@ -25,9 +27,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return app(arguments or ["--help"], prog_name="ternplug", standalone_mode=False) or 0
         except _UsageError as error:
-            _say("error", error.format_message())
-        except (ValueError, OSError, ModuleNotFoundError) as error:
-            _say("error", error)
+            message = error.format_message()
+        except BrokenExecutor:
+            message = "a worker process died, perhaps for lack of memory; try fewer --jobs"
+        except Exception as error:
+            if is_out_of_memory(error):
+                message = "out of memory; try fewer rows or columns, or a smaller model"
+            elif isinstance(error, ValueError | OSError | ModuleNotFoundError):
+                message = str(error)
+            else:
+                raise
+    _say("error", message)  # only now, when the traceback no longer holds on to the data
     return MISTAKE
 
 

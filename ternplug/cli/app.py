@@ -95,8 +95,8 @@ def fit(
     holdout: Annotated[
         float | None,
         Option(
-            help="The share of rows that decides when to stop. By default 0.15 if the config has "
-            "early_stopping_rounds, and else 0.",
+            help="The share of rows that decides when to stop. By default the config's own, or "
+            "0.15 if it has early_stopping_rounds, and else 0.",
             min=0,
             max=0.5,
         ),
@@ -118,12 +118,16 @@ def predict(
     output: Annotated[
         Path | None, Option("--output", "-o", help="In place of standard output.", metavar="FILE")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(help="Columns to copy in front of the predictions, such as ids.", metavar="A,B"),
+    ] = None,
     file: FileOptions,
 ) -> None:
     """Write a model's predictions as CSV."""
     from ternplug.cli.models import run_predict
 
-    run_predict(model, data, file, output)
+    run_predict(model, data, file, keep, output)
 
 
 @app.command()

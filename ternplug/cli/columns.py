@@ -74,6 +74,12 @@ class Cells:
             raise ValueError(f"{self._complaint()}; {way_out}")
         return True
 
+    def holds_words(self) -> bool:
+        """Whether it is text, and not all numbers. Unlike the typing rule, it refuses nothing."""
+        if isinstance(self._values.dtype, pd.CategoricalDtype):
+            return True
+        return pd.api.types.is_string_dtype(self._values) and not self.is_all_numbers()
+
     def is_all_numbers(self) -> bool:
         return self._is_typed or not self._numbers_and_words()[1].any()
 

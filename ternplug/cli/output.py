@@ -1,27 +1,70 @@
 """Where results go: checked before the work starts, and written so that text stays text."""
 
+import os
 import re
+import shlex
+import stat
+import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
+from ternplug.errors import TernplugWarning, warn
+from ternplug.estimators.api import Estimator
+from ternplug.files import atomic_write
+from ternplug.host import load_host
+
+_NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+class _AbandonedError(Exception):
+    """Leaves `atomic_write` before it replaces anything."""
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Refuse now what would fail after minutes of training, or would destroy an input."""
-    taken = {path.resolve() for path in inputs if path is not None}
+    taken = {os.path.realpath(path) for path in inputs if path is not None}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if (target := os.path.realpath(path)) in taken:
             raise ValueError(f"cannot write {path}: this command also reads or writes that file")
-        if path.is_dir():
-            raise ValueError(f"cannot write {path}: it is a folder")
-        if not path.parent.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-        taken.add(path.resolve())
+        try:
+            _try_to_write(path)
+        except OSError as error:
+            if error.strerror is None:  # it is in our words already
+                raise
+            raise ValueError(f"cannot write {path}: {error.strerror}") from None
+        taken.add(target)
+
+
+def _try_to_write(path: Path) -> None:
+    """Permission bits do not tell: root ignores them, and a disk may be full or read-only."""
+    try:
+        if stat.S_ISREG(path.stat().st_mode):
+            path.open("ab").close()
+    except FileNotFoundError:
+        folder = path.resolve().parent if path.is_symlink() else path.parent
+        if not folder.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {folder}") from None
+    with suppress(_AbandonedError), atomic_write(path) as temporary:
+        temporary.write_bytes(b"\n")
+        raise _AbandonedError
+
+
+def save_estimator(estimator: Estimator, path: Path) -> None:
+    """`save`, with its warning of a host's suffix put in the command line's terms."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*save_model", TernplugWarning)
+        estimator.save(path)
+    host = load_host(estimator.ensemble_.host)
+    if path.suffix.lower() in host.model_suffixes:
+        export = shlex.join(["ternplug", "export", str(path), "-o", f"native{path.suffix.lower()}"])
+        warn(
+            f"{path} is ternplug's own file, which {host.name} cannot load; for that run: {export}"
+        )
 
 
 def as_text(label: object) -> str:
     """With a leading apostrophe if a spreadsheet would run it as a formula."""
     text = str(label)
     is_formula = text.lstrip().startswith(tuple("=+-@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if is_formula and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if is_formula and not _NUMBER.fullmatch(text.strip(" ")) else text

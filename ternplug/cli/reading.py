@@ -19,24 +19,32 @@ MAX_NUMBERED_CLASSES = 10
 MAX_CLASSES = 1000
 
 
-def type_features(sheet: Sheet, listed: Sequence[str], others: Sequence[str]) -> pd.DataFrame:
-    """Every column but the dropped ones and `others`, as numbers or as categories."""
+def type_features(
+    sheet: Sheet, listed: Sequence[str], others: Sequence[str], ignored: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Every column but the dropped ones and `others`, as numbers or as categories.
+
+    An ignored column is left empty. It keeps its place, since a config may list positions.
+    """
     markers, columns = sheet.options.missing_words, {}
     for name in sheet.kept():
         if name not in others:
             cells = Cells(sheet.cells[name], sheet.options, markers)
+            if name in ignored:
+                columns[name] = _empty(len(sheet.cells), name in listed or cells.holds_words())
+                continue
             is_categorical = name in listed or cells.is_categorical()
             columns[name] = _read(cells, Column(name, is_categorical, False), markers)
-    if not columns:
+    if not columns.keys() - ignored:
         raise ValueError(f"{sheet.path} has no columns left to learn from")
     return pd.DataFrame(columns)
 
 
-def columns_of(features: pd.DataFrame) -> list[Column]:
+def columns_of(features: pd.DataFrame, ignored: Sequence[str] = ()) -> list[Column]:
     return [
-        Column(name, True, False, tuple(values.cat.categories))
+        Column(name, True, False, tuple(values.cat.categories), is_ignored=name in ignored)
         if values.dtype == "category"
-        else Column(name, False, False)
+        else Column(name, False, False, is_ignored=name in ignored)
         for name, values in features.items()
     ]
 
@@ -54,16 +62,24 @@ def read_features(
                 f"{len(present)}; leave the others out with --drop"
             )
         sources = present
-    sheet.require(sources, "that the model needs")
-    if lost := set(sources).difference(present):
+    needed = [source for source, c in zip(sources, columns, strict=True) if not c.is_ignored]
+    sheet.require(needed, "that the model needs")
+    if lost := set(needed).difference(present):
         raise ValueError(f"the model needs {some_of(sorted(lost))} as a feature")
     markers = (*markers, *sheet.options.missing_words)
-    return pd.DataFrame(
-        {
-            column.name: _read(Cells(sheet.cells[source], sheet.options, markers), column, markers)
-            for column, source in zip(columns, sources, strict=True)
-        }
-    )
+
+    def read(column: Column, source: str) -> Any:
+        if column.is_ignored:
+            return _empty(len(sheet.cells), column.is_categorical)
+        return _read(Cells(sheet.cells[source], sheet.options, markers), column, markers)
+
+    return pd.DataFrame({c.name: read(c, s) for c, s in zip(columns, sources, strict=True)})
+
+
+def _empty(n_rows: int, is_categorical: bool) -> Any:
+    if is_categorical:
+        return pd.Categorical.from_codes(np.full(n_rows, -1), pd.Index([], dtype=object))
+    return np.full(n_rows, np.nan, np.float32)
 
 
 def _read(cells: Cells, column: Column, markers: Markers) -> Any:
@@ -130,10 +146,15 @@ def _refuse_missing(cells: Cells, values: pd.Series, role: str) -> None:
         )
 
 
-def describe(features: pd.DataFrame, target: pd.Series | None, task: Task | None) -> str:
+def describe(
+    features: pd.DataFrame, target: pd.Series | None, task: Task | None, ignored: Sequence[str] = ()
+) -> str:
     """How each column was read."""
     rows = [["column", "read as", "missing", "values"]]
-    rows += [_described(values, "") for _, values in features.items()]
+    rows += [
+        [printable(name), "ignored", "", ""] if name in ignored else _described(values, "")
+        for name, values in features.items()
+    ]
     if target is not None:
         shown = target.astype("category") if task == "classification" else target
         rows.append(_described(shown, f"target: {task}"))

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.io.common import get_handle
 
 from ternplug.arrays import Mask
 from ternplug.cli.options import FileOptions
@@ -20,6 +19,7 @@ from ternplug.errors import warn
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _SEPARATORS = "\t;,|"  # in a tie the earlier wins: names hold commas more often than tabs
+_LINES_PER_CHUNK = 50_000
 _HEADER_HINT = (
     "use --skip-rows if lines are above the header, --no-header if there is none, --sep or --sheet"
 )
@@ -162,18 +162,35 @@ def _warn_of_short_lines(path: Path, options: FileOptions, sep: str, cells: pd.D
         width -= 1
     if not (cells[width - 1] == "").any():
         return
-    with get_handle(path, "r", encoding=options.encoding, compression="infer") as opened:
-        lines = csv.reader(opened.handle, delimiter=sep, skipinitialspace=True)
-        short = [
-            lines.line_num
-            for fields in islice(lines, options.skip_rows, None)
-            if len(fields) < width and "".join(fields).strip("\ufeff \t")
-        ]
+    lines = csv.reader(_lines(path, options.encoding), delimiter=sep, skipinitialspace=True)
+    short = [
+        lines.line_num
+        for fields in islice(lines, options.skip_rows, None)
+        if len(fields) < width and "".join(fields).strip("\ufeff \t")
+    ]
     if short:
         warn(
             f"{path} has {len(short):,} line(s) with fewer than {width} fields, first line "
             f"{short[0]:,}; their last columns are read as missing"
         )
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    """Each line as one field, so that pandas unpacks and decodes the file as it did the cells."""
+    with pd.read_csv(
+        path,
+        sep="\0",
+        names=["line"],
+        usecols=[0],
+        dtype=object,
+        na_filter=False,
+        quoting=csv.QUOTE_NONE,
+        skip_blank_lines=False,
+        encoding=encoding,
+        chunksize=_LINES_PER_CHUNK,
+    ) as chunks:
+        for chunk in chunks:
+            yield from chunk["line"]
 
 
 def _is_blank(cells: pd.Series) -> Mask:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +13,13 @@ from ternplug import fitting
 from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
-from ternplug.cli.output import check_outputs
+from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.sheets import Sheet, read_sheet
 from ternplug.comparison.api import compare
-from ternplug.comparison.folds import STOP_SHARE
+from ternplug.comparison.stopping import STOP_SHARE
 from ternplug.comparison.terminal import progress_bar
 from ternplug.estimators import from_ensemble
-from ternplug.host import Host, Task, load_host
+from ternplug.host import FitCall, Host, Task, load_host
 from ternplug.model.describe import summary_text
 from ternplug.tree.settings import Arity
 
@@ -30,6 +31,7 @@ class TrainingRows(NamedTuple):
     X: pd.DataFrame
     y: pd.Series
     task: Task
+    ignored: Sequence[str] = ()  # by the config
 
 
 def run_compare(
@@ -94,15 +96,17 @@ def run_fit(
     check_outputs([output], [data, training.config])
     host, parameters = load_host(training.host), _read_config(training.config, STANDARD_PARAMETERS)
     sheet = read_sheet(data, file)
-    X, y, task = _read_training_rows(sheet, training, parameters)
-    estimator = _new_estimator(host, task, parameters)
-    print(*sheet.notes, reading.describe(X, y, task), sep="\n", end="\n\n", flush=True)
+    rows = _read_training_rows(sheet, training, parameters)
+    estimator = _new_estimator(host, rows.task, parameters)
+    print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
 
-    if holdout is None:
-        holdout = STOP_SHARE if parameters.get("early_stopping_rounds") else 0.0
-    held = _held_out(y, task, holdout)
-    eval_set = [(X[held], y[held])] if held.any() else None
-    call = host.read_fit_call(estimator, X[~held], y[~held], eval_set=eval_set)
+    call = host.read_fit_call(estimator, rows.X, rows.y)
+    if holdout is None and not call.holdout and parameters.get("early_stopping_rounds"):
+        holdout = STOP_SHARE
+    if holdout and (call.holdout or call.is_in_time_order):
+        call = replace(call, holdout=holdout)
+    elif holdout:
+        call = _stopping_on_each_class(host, estimator, rows, holdout)
     options = Options(arity=arity, mode=training.mode.value)
     with progress_bar("preparing") as bar:
 
@@ -111,9 +115,11 @@ def run_fit(
             return False
 
         ensemble, plan = fitting.fit(host, call, options, file.missing_words, on_stage=on_stage)
-    from_ensemble(ensemble, estimator, options=options, plan=plan).save(output)
-    if held.any():
-        print(f"Trained on {np.sum(~held):,} rows; the other {held.sum():,} decided when to stop.")
+    save_estimator(from_ensemble(ensemble, estimator, options=options, plan=plan), output)
+    n_trained = len(plan.targets.values)
+    if n_held := len(rows.y) - n_trained:
+        which = "latest" if call.is_in_time_order else "other"
+        print(f"Trained on {n_trained:,} rows; the {which} {n_held:,} decided when to stop.")
     print(summary_text(ensemble))
 
 
@@ -132,15 +138,18 @@ def _read_training_rows(
     # A config may list categorical columns too. Read as numbers first, long ids would merge.
     host = load_host(training.host)
     call = host.read_fit_call(_new_estimator(host, task, parameters), sheet.cells[names], y)
-    in_config = list(call.train.categorical)
-    listed = [name for at, name in enumerate(names) if name in in_config or at in in_config]
+    listed, ignored = (
+        [name for at, name in enumerate(names) if name in in_config or at in in_config]
+        for in_config in (list(call.train.categorical), list(call.ignored))
+    )
     listed += sheet.listed(training.cat, "--cat")
-    return TrainingRows(reading.type_features(sheet, listed, others), y, task)
+    return TrainingRows(reading.type_features(sheet, listed, others, ignored), y, task, ignored)
 
 
 def _read_like(sheet: Sheet, rows: TrainingRows) -> tuple[pd.DataFrame, pd.Series]:
     y, _ = reading.read_target(sheet, rows.y.name, rows.task)
-    return reading.read_features(sheet, reading.columns_of(rows.X), True, (), rows.y.name), y
+    columns = reading.columns_of(rows.X, rows.ignored)
+    return reading.read_features(sheet, columns, True, (), rows.y.name), y
 
 
 def _read_config(path: Path | None, default: dict[str, Any]) -> dict[str, Any]:
@@ -162,7 +171,12 @@ def _new_estimator(host: Host, task: Task, parameters: Mapping[str, Any]) -> Any
         raise ValueError(f"in the config: {error}") from None
 
 
-def _held_out(y: pd.Series, task: Task, share: float) -> Any:
-    """A mask of that share of each class, which leaves the smallest classes whole."""
-    strata = y if task == "classification" else np.zeros(len(y))
-    return y.index.isin(y.groupby(strata).sample(frac=share, random_state=0).index)
+def _stopping_on_each_class(
+    host: Host, estimator: Any, rows: TrainingRows, share: float
+) -> FitCall:
+    """That share of each class. `FitCall.holdout` refuses the smallest, which here stay whole."""
+    X, y = rows.X, rows.y
+    strata = y if rows.task == "classification" else np.zeros(len(y))
+    held = y.index.isin(y.groupby(strata).sample(frac=share, random_state=0).index)
+    eval_set = [(X[held], y[held])] if held.any() else None
+    return host.read_fit_call(estimator, X[~held], y[~held], eval_set=eval_set)

@@ -1,9 +1,7 @@
-import io
 import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,43 +9,8 @@ import pytest
 from catboost import CatBoostClassifier
 
 import ternplug
-from ternplug.cli import demo, main
-
-QUICK = {"n_estimators": 6, "learning_rate": 0.4, "max_depth": 3}
-
-
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def loans():
-    X, y = demo.generate_loans(400)
-    return X.astype({"employer": str, "purpose": str}).assign(defaulted=y)
-
-
-@pytest.fixture
-def run(loans, tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-    loans.to_csv("loans.csv", index=False)
-    Path("quick.json").write_text(json.dumps(QUICK | {"thread_count": 1}))
-
-    def run(line, status=0):
-        result = Result(main(line.split()), *capfd.readouterr())
-        assert result.status == status, result.err
-        return result
-
-    return run
-
-
-FIT = "fit loans.csv --target defaulted --config quick.json -o model.tern"
-COMPARE = "compare loans.csv --target defaulted --config quick.json"
-
-
-def predictions(result):
-    return pd.read_csv(io.StringIO(result.out))
+from ternplug.cli import main
+from tests.cli.lines import COMPARE, FIT, QUICK, predictions
 
 
 def test_fit_predict_export_rewrite_and_show(run, loans):

@@ -255,6 +255,14 @@ def test_short_lines_are_counted_and_the_first_is_named(sheet, name):
     assert typed(read)["c"] == [None, None, 5, None]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_short_lines_are_found_in_any_form_of_text(sheet, encoding, end):
+    content = end.join(["a\tb\tc", "\t\té", "", '1\t"x""\t"', "2\t\t", ""]).encode(encoding)
+    with pytest.warns(TernplugWarning, match=r"1 line\(s\) with fewer than 3 fields, first line 4"):
+        sheet(content, encoding=encoding)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("content", ["a,b\n1,\n\n \n2,3\n", "a,b,\n1,\n2,3\n"])
 def test_an_empty_last_field_is_no_short_line(sheet, content):

@@ -1,0 +1,56 @@
+"""The table that `ternplug predict` writes."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ternplug.cli.output import as_text
+from ternplug.cli.sheets import Sheet
+from ternplug.data.columns import some_of
+from ternplug.data.frames import read_table
+from ternplug.errors import warn
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
+from ternplug.model.scorer import Scorer
+from ternplug.model.wording import printable
+
+
+def predictions_of(ensemble: Ensemble, X: pd.DataFrame, for_terminal: bool) -> pd.DataFrame:
+    margins = Scorer(ensemble).margins(read_table(X, ensemble.schema, warns=True))
+    if ensemble.classes is None:
+        suffixes = [""] if ensemble.n_outputs == 1 else [f"_{i}" for i in range(ensemble.n_outputs)]
+        names = [f"prediction{suffix}" for suffix in suffixes]
+        return pd.DataFrame(apply_link(ensemble.link, margins), columns=names)
+    labels = pd.Index(map(printable if for_terminal else str, ensemble.classes), dtype=object)
+    frame = pd.DataFrame(
+        class_probabilities(ensemble.link, margins), columns="probability_" + labels
+    )
+    frame.insert(
+        0, "prediction", labels.map(as_text)[likeliest_classes(margins, ensemble.class_threshold)]
+    )
+    return frame
+
+
+def with_kept_columns(
+    predictions: pd.DataFrame, sheet: Sheet, names: Sequence[str], for_terminal: bool
+) -> pd.DataFrame:
+    """The sheet's cells in those columns, never read as numbers or as missing, then the rest."""
+    if clashes := [name for name in names if name in predictions]:
+        raise ValueError(
+            f"cannot --keep {some_of(clashes)}: the predictions have a column of that name; "
+            f"rename it in {sheet.path}"
+        )
+    kept = [_copied(sheet.cells[name], for_terminal) for name in dict.fromkeys(names)]
+    return pd.concat([*kept, predictions], axis=1)
+
+
+def _copied(cells: pd.Series, for_terminal: bool) -> pd.Series:
+    spelt = printable if for_terminal else str
+    written = cells.astype("string").fillna("").map(spelt).reset_index(drop=True)
+    safe = written.map(as_text)
+    if n_marked := (safe != written).sum():  # such ids no longer match those in other tables
+        warn(
+            f"{n_marked:,} value(s) in column {cells.name!r} got a leading apostrophe, so that a "
+            "spreadsheet does not run them as formulas"
+        )
+    return safe.rename(as_text(spelt(cells.name)))
