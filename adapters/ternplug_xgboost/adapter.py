@@ -8,6 +8,7 @@ from ternplug_xgboost import (
     containers,
     estimators,
     importing,
+    loading,
     native,
     wrappers,
 )
@@ -17,7 +18,7 @@ from ternplug_xgboost import export as exporting
 class XGBoostHost:
     name = estimators.HOST_NAME
     key_function = estimators.KEY_FUNCTION
-    model_suffixes: tuple[str, ...] = native.MODEL_SUFFIXES
+    model_suffixes: tuple[str, ...] = loading.MODEL_SUFFIXES
     export_tolerance = 1e-5  # XGBoost adds leaves in float32
 
     new_estimator = staticmethod(estimators.new_estimator)
@@ -32,8 +33,8 @@ class XGBoostHost:
 
     export = staticmethod(exporting.export)
     import_model = staticmethod(importing.import_model)
-    load_native = staticmethod(importing.load_native)
-    save_native = staticmethod(native.save_native)
+    load_native = staticmethod(loading.load_native)
+    save_native = staticmethod(loading.save_native)
     native_input = staticmethod(codebook.native_input)
     native_margins = staticmethod(native.native_margins)
     native_staged_margins = staticmethod(native.native_staged_margins)

@@ -11,6 +11,7 @@ from ternplug.data.table import Categories, Table
 from ternplug.encoding.features import MAX_BINS, CategoryFeature, ColumnFeature, NumericFeature
 from ternplug.workers import Workers
 from ternplug_xgboost.containers import RowFacts
+from ternplug_xgboost.interrupts import interrupts_held
 
 MAX_NUMERIC_BINS = MAX_BINS - 2  # missing values need a bin and a border
 
@@ -71,8 +72,9 @@ def n_codes(categories: Categories) -> int:
 def _sketch(values: Numbers, weights: RowFacts, max_bin: int) -> Numbers:
     if np.isinf(values).any():  # XGBoost refuses them, and they fall in the end bins anyway
         values = values.clip(-_LARGEST, _LARGEST)
-    matrix = xgboost.QuantileDMatrix(values[:, None], max_bin=max_bin, nthread=1, **weights)
-    return matrix.get_quantile_cut()[1]
+    settings = {"max_bin": max_bin, "nthread": 1, **weights}
+    with interrupts_held():
+        return xgboost.QuantileDMatrix(values[:, None], **settings).get_quantile_cut()[1]
 
 
 def _numeric_feature(column: int, cuts: Numbers, has_missing: bool) -> NumericFeature:
@@ -80,6 +82,8 @@ def _numeric_feature(column: int, cuts: Numbers, has_missing: bool) -> NumericFe
     # missing values apart, so only then is it a border, and 256 bins stay within a byte.
     inner = cuts[1:] if has_missing else cuts[1:-1]
     borders = np.nextafter(inner, np.float32(-np.inf))  # `x >= cut` is `x > previous(cut)`
+    # A DMatrix takes infinity only as the largest number, so no border may come between the two.
+    borders = np.where(borders == _LARGEST, np.float32(np.inf), borders)[borders >= -_LARGEST]
     return NumericFeature(column, np.unique(borders), "learned" if has_missing else "high")
 
 

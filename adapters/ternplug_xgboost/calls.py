@@ -1,28 +1,38 @@
 """The arguments of an estimator's `fit`, sorted into data and a config."""
 
 import copy
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from numbers import Integral, Real
 from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
 import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
+from ternplug.data.columns import some_of
+from ternplug.errors import warn
 from ternplug.host import FitCall, RawRows
-from ternplug.model.file import is_model_file
+from ternplug.model.ensemble import Ensemble
 from ternplug_xgboost.containers import unwrap, with_coded_columns
-from ternplug_xgboost.estimators import missing_values_of, parameters_of, task_of
+from ternplug_xgboost.continuing import read_start, with_inherited
+from ternplug_xgboost.estimators import (
+    listed_metrics,
+    missing_values_of,
+    parameters_of,
+    seed_of,
+    task_of,
+)
 from ternplug_xgboost.hooks import Hook, from_estimator_metric, from_estimator_objective
-from ternplug_xgboost.importing import load_native
+from ternplug_xgboost.naming import joined_names, named_for
 
 
 class Config(TypedDict):
     """What `fit` and `train` have in common, once their conventions are set aside."""
 
-    parameters: Mapping[str, Any]  # as the user gave them
+    given: Mapping[str, Any]  # the user's parameters
+    parameters: Mapping[str, Any]  # and with them, those of a model to continue
     # If so, the estimators' own parameters count, and stages after the best are dropped.
     of_estimator: bool
     n_rounds: int
@@ -35,6 +45,7 @@ class Config(TypedDict):
     eval_names: Sequence[str]
     # For the training rows and each eval set: the user's matrix, if they came in one.
     matrices: Sequence[xgboost.DMatrix | None]
+    column_names: Mapping[str, str]  # XGBoost's own, where they differ from ours
 
 
 def read_fit_call(
@@ -61,11 +72,11 @@ def read_fit_call(
         )
     if feature_weights is not None:
         parameters["feature_weights"] = feature_weights
-    pairs = _eval_pairs(eval_set)
+    start, pairs = read_start(xgb_model), _eval_pairs(eval_set)
     eval_weights = _per_eval_set("sample_weight_eval_set", sample_weight_eval_set, pairs)
     eval_margins = _per_eval_set("base_margin_eval_set", base_margin_eval_set, pairs)
     evals = tuple(
-        _rows(*pair, weight, margin)
+        _rows(*pair, weight, margin, start)
         for pair, weight, margin in zip(pairs, eval_weights, eval_margins, strict=True)
     )
     # EarlyStopping remembers its last fit, and the host estimator must stay as it was.
@@ -75,7 +86,8 @@ def read_fit_call(
     ]
     objective = parameters.get("objective")
     config = Config(
-        parameters=parameters,
+        given=parameters,
+        parameters=with_inherited(parameters, start, estimator.objective),
         of_estimator=True,
         n_rounds=estimator.get_num_boosting_rounds(),
         objective=from_estimator_objective(objective) if callable(objective) else None,
@@ -84,35 +96,36 @@ def read_fit_call(
         print_period=int(verbose or 0),
         patience=parameters.get("early_stopping_rounds"),
         maximize=None,
-        eval_names=[f"validation_{index}" for index in range(len(pairs))],
+        eval_names=[eval_name(index) for index in range(len(pairs))],
         matrices=[
             rows if isinstance(rows, xgboost.DMatrix) else None for rows, _ in [(X, y), *pairs]
         ],
+        column_names=joined_names(X),
     )
-    train = _typed(_rows(X, y, sample_weight, base_margin), cat_features, parameters)
+    train = _typed(_rows(X, y, sample_weight, base_margin, start), cat_features, parameters)
     return FitCall(
         task,
         train,
         evals,
         config,
-        start=start_of(xgb_model),
+        start=start,
         missing_values=missing_values_of(parameters),
+        seed=seed_of(config["parameters"]),
     )
 
 
-def start_of(xgb_model: Any) -> Any:
-    """XGBoost goes on from all of a model's trees, those after its best iteration too."""
-    if isinstance(xgb_model, bytearray):
-        return xgboost.Booster(model_file=xgb_model)
-    if isinstance(xgb_model, str | os.PathLike) and not is_model_file(xgb_model):
-        xgb_model = load_native(Path(xgb_model))
-    return xgb_model.get_booster() if isinstance(xgb_model, xgboost.XGBModel) else xgb_model
+def eval_name(index: int) -> str:
+    return f"validation_{index}"
 
 
-def listed_metrics(eval_metric: Any) -> list[Any]:
-    if eval_metric is None:
-        return []
-    return list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric]
+def check_loop(n_rounds: Any, patience: Any, callbacks: Sequence[Any]) -> None:
+    """XGBoost's library checks the other parameters, but never sees these."""
+    if not isinstance(n_rounds, Integral) or n_rounds < 0:
+        raise ValueError(f"the number of rounds (n_estimators) must be 0 or more, not {n_rounds!r}")
+    if not isinstance(patience, Real | None):
+        raise ValueError(f"early_stopping_rounds must be a number, not {patience!r}")
+    if others := [each for each in callbacks if not isinstance(each, TrainingCallback)]:
+        raise ValueError(f"callbacks: {others[0]!r} is not a TrainingCallback")
 
 
 def _custom_metric(eval_metric: Any) -> Hook | None:
@@ -147,10 +160,11 @@ def _per_eval_set(name: str, given: Any, pairs: Sequence[Any]) -> Sequence[Any]:
     return [None] * len(pairs) if given is None else given
 
 
-def _rows(X: Any, y: Any, weight: Any, baseline: Any) -> RawRows:
+def _rows(X: Any, y: Any, weight: Any, baseline: Any, start: Ensemble | None) -> RawRows:
     """What is passed beside a DMatrix takes the place of what is in it."""
     given = {"y": y, "weight": weight, "baseline": baseline}
-    return replace(unwrap(X), **{name: value for name, value in given.items() if value is not None})
+    rows = named_for(start, unwrap(X))
+    return replace(rows, **{name: value for name, value in given.items() if value is not None})
 
 
 def _typed(rows: RawRows, cat_features: Any, parameters: Mapping[str, Any]) -> RawRows:
@@ -160,5 +174,17 @@ def _typed(rows: RawRows, cat_features: Any, parameters: Mapping[str, Any]) -> R
     if "c" in types and isinstance(rows.X, np.ndarray) and rows.X.dtype.kind in "iuf":
         cells = np.where(np.isin(rows.X, missing_values_of(parameters)), np.nan, rows.X)
         rows = replace(rows, X=with_coded_columns(cells, types))
+    if isinstance(rows.X, pd.DataFrame):
+        _warn_of_numeric_categories(rows.X, types)
     listed += [position for position, kind in enumerate(types) if kind == "c"]
     return replace(rows, categorical=listed)
+
+
+def _warn_of_numeric_categories(frame: pd.DataFrame, feature_types: Sequence[str]) -> None:
+    """XGBoost would split such a column by its codes, which the next frame may hand out anew."""
+    typed = zip(frame.dtypes.items(), feature_types, strict=False)
+    if names := [name for (name, dtype), kind in typed if dtype == "category" and kind != "c"]:
+        warn(
+            f"feature_types calls {some_of(names)} numeric, but a category column stays "
+            "categorical; pass its .cat.codes to split it as a number"
+        )

@@ -1,7 +1,7 @@
 """Columns as an XGBoost model names them, and categories as it codes them."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -71,12 +71,12 @@ class Codebook:
         return {"offsets": offsets, "values": text}, signed.argsort()
 
 
-def feature_names(schema: Schema) -> list[str]:
+def feature_names(schema: Schema, renamed: Mapping[str, str] | None = None) -> list[str]:
     """The columns' names, with an underscore for each character that XGBoost forbids."""
     names = [column.name for column in schema.columns]
-    taken = set(names)
+    taken, renamed = set(names), renamed or {}
     for index, name in enumerate(names):
-        if (allowed := re.sub(r"[\[\]<]", "_", name)) != name:
+        if (allowed := re.sub(r"[\[\]<]", "_", renamed.get(name, name))) != name:
             names[index] = _unused(allowed, taken)
             taken.add(names[index])
     return names

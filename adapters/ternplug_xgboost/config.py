@@ -1,21 +1,16 @@
 """A config, resolved by XGBoost itself, as a training plan."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, cast
 
-import joblib
 import numpy as np
 import xgboost
-from xgboost.callback import TrainingCallback
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Categories, Schema, Targets
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.errors import UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.objectives.base import Objective
 from ternplug.plan import Setting, TrainingPlan
@@ -24,15 +19,18 @@ from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import BernoulliSampler, GradientSampler, RowSampler
 from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug.workers import Workers
-from ternplug_xgboost import borders, constraints, losses
-from ternplug_xgboost.calls import Config, listed_metrics
-from ternplug_xgboost.containers import RowFacts, row_facts, stand_in
-from ternplug_xgboost.documents import HOST_VERSION, Document, plain_errors
-from ternplug_xgboost.estimators import HOST_NAME, host_settings, objective_parameters
+from ternplug_xgboost import borders, constraints, losses, records
+from ternplug_xgboost.calls import Config, check_loop
+from ternplug_xgboost.containers import RowFacts, stand_in
+from ternplug_xgboost.documents import plain_errors
+from ternplug_xgboost.estimators import HOST_NAME, n_threads_of
 from ternplug_xgboost.gradients import HostObjective
 from ternplug_xgboost.hooks import UserObjective, weigh_positives
+from ternplug_xgboost.internals import HOST_VERSION, warn_of_unchecked_version
 from ternplug_xgboost.metrics import CallbackMonitor
-from ternplug_xgboost.parameters import booster_parameters, classify
+from ternplug_xgboost.parameters import classify
+from ternplug_xgboost.resolving import Resolved, passed_parameters, resolve
+from ternplug_xgboost.row_sets import RowSet, row_sets
 
 _MIN_GAIN = 1e-6  # XGBoost's own
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
@@ -43,52 +41,34 @@ _KEEP_HOST_SAMPLE = {"subsample", "sampling_method", "min_child_weight", "gamma"
 _HAS_OLD_RULES = HOST_VERSION < (3, 3)
 
 
-@dataclass(frozen=True, eq=False)
-class _Resolved:
-    """What XGBoost makes of a config and the labels."""
-
-    objective: Document
-    of_trees: Mapping[str, str]
-    seed: int
-    start_margin: Floats
-
-    @property
-    def name(self) -> str:
-        return self.objective["name"]
-
-    @property
-    def of_objective(self) -> dict[str, str]:
-        return objective_parameters(self.objective)
-
-    def number(self, name: str) -> float:
-        return float(self.of_trees[name])
-
-
 def plan(problem: Problem) -> TrainingPlan:
+    warn_of_unchecked_version()
     config = cast(Config, problem.call.config)
-    given = config["parameters"]
-    settings = classify(given, of_estimator=config["of_estimator"])
-    _check_loop(config)
-    facts, *eval_facts = _facts(problem, config)
-    parameters = _booster_parameters(problem, config)
-    resolved = _resolve(parameters, facts, is_custom=config["objective"] is not None)
-    n_threads = _n_threads(given)
-    encoding = _encoding(problem, config, resolved, facts, n_threads)
-    tree = _tree_settings(resolved, given, problem.train.table.schema)
-    objective, targets, leaves = _loss(problem, config, resolved, facts, tree.penalty)
-    bias = _bias(problem, resolved)
+    given, settings = config["parameters"], _settings(config)
+    check_loop(config["n_rounds"], config["patience"], config["callbacks"])
+    train, *evals = row_sets(problem, config)
+    parameters = passed_parameters(problem, config)
+    resolved = resolve(parameters, train.facts, is_custom=config["objective"] is not None)
+    n_threads = n_threads_of(given)
+    encoding = _encoding(problem, config, resolved, train.facts, n_threads)
+    names = {} if problem.start is None else records.column_names_of(problem.start)
+    names = {**names, **config["column_names"]}
+    tree = _tree_settings(resolved, given, problem.train.table.schema, names)
+    objective, targets, leaves = _loss(train, config, resolved, tree.penalty)
+    bias = _bias(problem, resolved, given)
+    monitor = CallbackMonitor(problem, config, parameters, evals, bias)
     start_bias = 0.0 if problem.start is None else problem.start.bias
     return TrainingPlan(
         objective=objective,
         targets=targets,
         link=losses.link_of(resolved.name, has_classes=problem.classes is not None),
         bias=bias - start_bias,
-        n_stages=int(config["n_rounds"]),
+        n_stages=0 if monitor.has_ended else int(config["n_rounds"]),
         learning_rate=resolved.number("learning_rate"),
         encoding=encoding,
         tree=tree,
         leaves=leaves,
-        monitor=CallbackMonitor(problem, config, parameters, eval_facts, bias),
+        monitor=monitor,
         host=HOST_NAME,
         sampler=_sampler(resolved, given),
         tree_per_output=True,
@@ -99,100 +79,48 @@ def plan(problem: Problem) -> TrainingPlan:
         chosen=frozenset({"sample"} if given.keys() & _KEEP_HOST_SAMPLE else ()),
         settings=settings,
         parity_obstacles=tuple(_parity_obstacles(problem, resolved, tree, leaves, settings)),
-        host_settings=host_settings(resolved.objective, given),
+        host_settings=records.host_settings(
+            resolved.objective,
+            given,
+            metrics=resolved.metrics,
+            attributes=monitor.attributes,
+            column_names=names,
+        ),
     )
 
 
-def _check_loop(config: Config) -> None:
-    """XGBoost's library checks the other parameters, but never sees these."""
-    n_rounds, patience = config["n_rounds"], config["patience"]
-    if not isinstance(n_rounds, Integral) or n_rounds < 0:
-        raise ValueError(f"the number of rounds (n_estimators) must be 0 or more, not {n_rounds!r}")
-    if not isinstance(patience, Real | None):
-        raise ValueError(f"early_stopping_rounds must be a number, not {patience!r}")
-    if others := [each for each in config["callbacks"] if not isinstance(each, TrainingCallback)]:
-        raise ValueError(f"callbacks: {others[0]!r} is not a TrainingCallback")
+def _settings(config: Config) -> tuple[Setting, ...]:
+    settings = classify(config["given"], of_estimator=config["of_estimator"])
+    matrix = config["matrices"][0]
+    if matrix is not None and len(weights := matrix.get_float_info("feature_weights")):
+        settings += classify({"feature_weights": weights}, of_estimator=True)
+    return settings
 
 
-def _facts(problem: Problem, config: Config) -> list[RowFacts]:
-    datasets, raw = (problem.train, *problem.evals), (problem.call.train, *problem.call.evals)
-    return [
-        row_facts(dataset.targets, rows.weight is not None, matrix)
-        for dataset, rows, matrix in zip(datasets, raw, config["matrices"], strict=True)
-    ]
-
-
-def _booster_parameters(problem: Problem, config: Config) -> dict[str, Any]:
-    """What an estimator's `fit` would pass on. One thread, since OpenMP does not survive a fork."""
-    parameters = booster_parameters(config["parameters"]) | {"nthread": 1}
-    metrics = listed_metrics(parameters.pop("eval_metric", None))
-    parameters["eval_metric"] = [metric for metric in metrics if not callable(metric)]
-    if callable(parameters.get("objective")):
-        del parameters["objective"]
-    if problem.classes is not None:
-        objective = parameters.setdefault("objective", "binary:logistic")
-        if len(problem.classes) > 2 and objective != "multi:softmax":
-            parameters["objective"] = "multi:softprob"
-        if str(parameters["objective"]).startswith("multi:"):
-            parameters["num_class"] = len(problem.classes)
-    elif config["of_estimator"] and parameters.get("objective") in losses.PREDICTING_CLASSES:
-        raise UnsupportedConfigError(
-            f"objective={parameters['objective']!r} predicts classes; wrap an XGBClassifier"
-        )
-    return parameters
-
-
-def _resolve(parameters: Mapping[str, Any], facts: RowFacts, *, is_custom: bool) -> _Resolved:
-    """Let XGBoost train one empty round, in which it checks the labels and estimates its start."""
-    matrix = stand_in(facts)
-    # XGBoost does not always say which value it could not read.
-    given = ", ".join(f"{name}={v!r}" for name, v in parameters.items() if isinstance(v, str))
-    with plain_errors(f" (given {given})" if given else ""):
-        booster = xgboost.Booster(dict(parameters), [matrix])
-        config = json.loads(booster.save_config())["learner"]
-    with plain_errors():
-        booster.set_param({"eta": 0, "learning_rate": 0, "validate_parameters": False})
-        booster.update(matrix, 0, _no_derivatives if is_custom else None)
-        margin = booster.inplace_predict(np.zeros((1, 1), np.float32), predict_type="margin")
-    return _Resolved(
-        config["objective"],
-        config["gradient_booster"]["tree_train_param"],
-        int(config["generic_param"]["seed"]),
-        margin.ravel().astype(np.float64),
-    )
-
-
-def _no_derivatives(margin: Floats, _matrix: xgboost.DMatrix) -> tuple[Floats, Floats]:
-    """Under any custom objective, XGBoost estimates no start."""
-    return np.zeros_like(margin), np.zeros_like(margin)
-
-
-def _bias(problem: Problem, resolved: _Resolved) -> Floats:
+def _bias(problem: Problem, resolved: Resolved, given: Mapping[str, Any]) -> Floats:
     """The whole model's. A base margin takes its place, and a model to continue brings its own."""
-    bias = resolved.start_margin
-    if problem.start is not None:
-        if problem.start.n_outputs != len(bias):
+    bias, start = resolved.start_margin, problem.start
+    if start is not None:
+        if start.n_outputs != len(bias):
             raise ValueError(
-                f"xgb_model has {problem.start.n_outputs} outputs, and this config {len(bias)}"
+                f"xgb_model has {start.n_outputs} outputs, and this config {len(bias)}"
             )
-        bias = problem.start.bias
+        if losses.link_of(earlier := records.objective_of(start)) != losses.link_of(resolved.name):
+            warn(
+                f"xgb_model was trained for {earlier!r}, so its margins are on another scale than "
+                f"those of objective={resolved.name!r}; name the model's objective to keep it"
+            )
+        if "base_score" not in given:
+            bias = start.bias
     return bias if problem.train.baseline is None else np.zeros_like(bias)
 
 
-def _n_threads(given: Mapping[str, Any]) -> int:
-    wanted, cores = given.get("nthread", given.get("n_jobs", 0)), joblib.cpu_count()
-    if not str(wanted).removeprefix("-").isdigit():
-        raise ValueError(f"n_jobs (nthread) must be a whole number, not {wanted!r}")
-    return min(int(wanted), cores) if int(wanted) > 0 else cores
-
-
 def _loss(
-    problem: Problem, config: Config, resolved: _Resolved, facts: RowFacts, penalty: Penalty
+    train: RowSet, config: Config, resolved: Resolved, penalty: Penalty
 ) -> tuple[Objective, Targets, LeafMethod]:
-    targets, leaves = problem.train.targets, NewtonLeaves(penalty)
+    targets, facts, leaves = train.rows.targets, train.facts, NewtonLeaves(penalty)
     if config["objective"] is not None:
-        matrix = config["matrices"][0]
-        matrix = stand_in(facts) if matrix is None else matrix
+        matrix = stand_in(facts) if train.matrix is None else train.matrix
         return UserObjective(config["objective"], matrix), targets, leaves
     if resolved.name not in losses.OWN_LOSSES:
         if len(resolved.start_margin) > 1:
@@ -208,7 +136,7 @@ def _loss(
 
 
 def _encoding(
-    problem: Problem, config: Config, resolved: _Resolved, facts: RowFacts, n_threads: int
+    problem: Problem, config: Config, resolved: Resolved, facts: RowFacts, n_threads: int
 ) -> EncodingSettings:
     table, matrix = problem.train.table, config["matrices"][0]
     if isinstance(matrix, xgboost.QuantileDMatrix):
@@ -233,10 +161,12 @@ def _encoding(
     )
 
 
-def _tree_settings(resolved: _Resolved, given: Mapping[str, Any], schema: Schema) -> TreeSettings:
+def _tree_settings(
+    resolved: Resolved, given: Mapping[str, Any], schema: Schema, names: constraints.Names
+) -> TreeSettings:
     number = resolved.number
     depth, max_leaves = int(number("max_depth")) or None, int(number("max_leaves")) or None
-    signs = constraints.monotone_signs(given.get("monotone_constraints"), schema)
+    signs = constraints.monotone_signs(given.get("monotone_constraints"), schema, names)
     return TreeSettings(
         growth=cast(Growth, resolved.of_trees["grow_policy"]),
         depth=depth,
@@ -254,13 +184,15 @@ def _tree_settings(resolved: _Resolved, given: Mapping[str, Any], schema: Schema
         features_per_level=number("colsample_bylevel"),
         features_per_node=number("colsample_bynode"),
         monotone=constraints.numeric_signs(signs, schema),
-        interactions=constraints.interaction_groups(given.get("interaction_constraints"), schema),
+        interactions=constraints.interaction_groups(
+            given.get("interaction_constraints"), schema, names
+        ),
         l1_in_clipped_score=not _HAS_OLD_RULES,
         light_categories_sort_as_zero=_HAS_OLD_RULES,
     )
 
 
-def _sampler(resolved: _Resolved, given: Mapping[str, Any]) -> RowSampler | None:
+def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
     if (share := resolved.number("subsample")) == 1:
         return None
     is_by_gradient = given.get("sampling_method") == "gradient_based"
@@ -269,7 +201,7 @@ def _sampler(resolved: _Resolved, given: Mapping[str, Any]) -> RowSampler | None
 
 def _parity_obstacles(
     problem: Problem,
-    resolved: _Resolved,
+    resolved: Resolved,
     tree: TreeSettings,
     leaves: LeafMethod,
     settings: tuple[Setting, ...],

@@ -8,8 +8,20 @@ from typing import Any
 from ternplug.data.table import Schema
 from ternplug.errors import warn
 
+Names = Mapping[str, str]  # XGBoost's own for some columns, by ours
 
-def monotone_signs(given: Any, schema: Schema) -> dict[int, int]:
+
+def by_position(parameters: Mapping[str, Any], schema: Schema, names: Names) -> dict[str, Any]:
+    """The constraints, in the one spelling that XGBoost takes whatever the columns are called."""
+    spelled: dict[str, Any] = {}
+    if signs := monotone_signs(parameters.get("monotone_constraints"), schema, names):
+        spelled["monotone_constraints"] = tuple(signs.get(c, 0) for c in range(len(schema.columns)))
+    if groups := interaction_groups(parameters.get("interaction_constraints"), schema, names):
+        spelled["interaction_constraints"] = json.dumps([sorted(group) for group in groups])
+    return spelled
+
+
+def monotone_signs(given: Any, schema: Schema, names: Names) -> dict[int, int]:
     """From "(1,0,-1)", a sequence of signs, which may stop short, or a dict by column."""
     name = "monotone_constraints"
     given = _parsed(name, given)
@@ -17,7 +29,7 @@ def monotone_signs(given: Any, schema: Schema) -> dict[int, int]:
         given = dict(enumerate(given))
     if bad := [sign for sign in given.values() if sign not in (-1, 0, 1)]:
         raise ValueError(f"{name} must hold -1, 0 and 1, not {bad[0]!r}")
-    signs = {_position(name, column, schema): int(sign) for column, sign in given.items()}
+    signs = {_position(name, column, schema, names): int(sign) for column, sign in given.items()}
     return {column: sign for column, sign in signs.items() if sign}
 
 
@@ -31,13 +43,18 @@ def numeric_signs(signs: Mapping[int, int], schema: Schema) -> dict[int, int]:
     return {c: sign for c, sign in signs.items() if not schema.columns[c].is_categorical}
 
 
-def interaction_groups(given: Any, schema: Schema) -> tuple[frozenset[int], ...] | None:
+def interaction_groups(
+    given: Any, schema: Schema, names: Names
+) -> tuple[frozenset[int], ...] | None:
     """From "[[0,1],[2]]", or lists of names or positions."""
     name = "interaction_constraints"
     groups = list(_parsed(name, given))
     if bad := [group for group in groups if isinstance(group, str | Integral)]:
         raise ValueError(f"{name} must be a list of lists of columns, and {bad[0]!r} is no list")
-    return tuple(frozenset(_position(name, c, schema) for c in group) for group in groups) or None
+    return (
+        tuple(frozenset(_position(name, c, schema, names) for c in group) for group in groups)
+        or None
+    )
 
 
 def _parsed(name: str, given: Any) -> Any:
@@ -55,12 +72,14 @@ def _parsed(name: str, given: Any) -> Any:
     return parsed
 
 
-def _position(name: str, column: Any, schema: Schema) -> int:
-    names = [known.name for known in schema.columns]
-    if isinstance(column, Integral) and 0 <= int(column) < len(names):
+def _position(parameter: str, column: Any, schema: Schema, names: Names) -> int:
+    ours = [known.name for known in schema.columns]
+    if isinstance(column, Integral) and 0 <= int(column) < len(ours):
         return int(column)
-    if column in names:
-        return names.index(column)
+    wanted = str(tuple(column)) if isinstance(column, tuple | list) else column  # several levels
+    for spelling in (ours, [names.get(name, name) for name in ours]):
+        if wanted in spelling:
+            return spelling.index(wanted)
     raise ValueError(
-        f"{name} refers to column {column!r}, which is not among the {len(names)} of X"
+        f"{parameter} refers to column {column!r}, which is not among the {len(ours)} of X"
     )

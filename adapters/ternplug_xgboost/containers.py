@@ -14,7 +14,8 @@ from ternplug.data.sources import densify
 from ternplug.data.table import Targets
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
-from ternplug_xgboost.documents import HOST_VERSION
+from ternplug_xgboost.internals import HOST_VERSION
+from ternplug_xgboost.naming import named_for
 
 _MAX_CODE = 1 << 24  # XGBoost's own limit
 _BOUNDS = ("label_lower_bound", "label_upper_bound")
@@ -26,8 +27,8 @@ RowFacts = dict[str, Any]
 def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
     """As XGBoost reads them: what a sparse matrix does not store is missing, not zero."""
     if not isinstance(X, xgboost.DMatrix):
-        return RawRows(densify(X, absent=np.nan) if sparse.issparse(X) else X)
-    rows = _matrix_rows(X)
+        return named_for(ensemble, RawRows(densify(X, absent=np.nan) if sparse.issparse(X) else X))
+    rows = named_for(ensemble, _matrix_rows(X))
     if ensemble is None or rows.baseline is None:
         return rows
     return replace(rows, baseline=rows.baseline - ensemble.bias)  # it takes the bias's place

@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from ternplug.arrays import Floats
 from ternplug_xgboost import ubjson
+from ternplug_xgboost.internals import XGBoostError
 
 Document = dict[str, Any]
 
 # The booster attribute in which an export notes, as JSON, what XGBoost has no place for.
 NOTES_ATTRIBUTE = "ternplug"
-
-HOST_VERSION = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
 
 _FORMAT_VERSION = [3, 2, 0]
 _NO_PARENT = 2**31 - 1
@@ -28,7 +27,7 @@ def plain_errors(suffix: str = "") -> Iterator[None]:
     """Raise XGBoost's errors as one-line ValueErrors, without its source paths and stack."""
     try:
         yield
-    except xgboost.core.XGBoostError as error:
+    except XGBoostError as error:
         message = re.sub(r"^\[[\d:]+\] \S+:\d+: ", "", str(error).partition("Stack trace")[0])
         raise ValueError("XGBoost: " + " ".join(message.split()) + suffix) from error
 

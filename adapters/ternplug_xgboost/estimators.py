@@ -3,15 +3,16 @@
 import json
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
+import joblib
 import xgboost
 from sklearn.base import is_classifier
 
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Task
 from ternplug_xgboost.documents import Document
+from ternplug_xgboost.internals import Configuration
 from ternplug_xgboost.parameters import RULES
 
 HOST_NAME = "xgboost"
@@ -33,7 +34,11 @@ _ALIASES = {
     "lambda": "reg_lambda",
     "alpha": "reg_alpha",
     "min_split_loss": "gamma",
+    "seed": "random_state",
+    "nthread": "n_jobs",
 }
+# These have no default, so an objective or a metric that reads one cannot do without it.
+_ALPHAS = ("quantile_alpha", "expectile_alpha")
 
 
 def new_estimator(task: Task, parameters: Mapping[str, Any]) -> xgboost.XGBModel:
@@ -73,14 +78,32 @@ def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
     }
     # `load_model` leaves `base_score` as a list.
     is_loaded = native.__sklearn_is_fitted__() and isinstance(native.base_score, list)
-    return _trained_choices(native.get_booster()) | given if is_loaded else given
+    return overridden(_trained_choices(native.get_booster()), given) if is_loaded else given
 
 
 def spellings(name: str) -> list[str]:
+    """All the names of a parameter, the estimators' first; none if XGBoost has no such one."""
     if not any(name in rule.names.split() for rule in RULES):
         return []
     main = _ALIASES.get(name, name)
     return [main, *(alias for alias in _ALIASES if _ALIASES[alias] == main)]
+
+
+def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Both sets of parameters. A later one replaces the earlier under any of its names."""
+    replaced = {spelling for name in later for spelling in spellings(name)}
+    return {name: value for name, value in earlier.items() if name not in replaced} | dict(later)
+
+
+def listed_metrics(eval_metric: Any) -> list[Any]:
+    if eval_metric is None:
+        return []
+    return list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric]
+
+
+def metric_names(eval_metric: Any) -> list[str]:
+    """XGBoost's own among the metrics."""
+    return [metric for metric in listed_metrics(eval_metric) if not callable(metric)]
 
 
 def common_parameters(
@@ -107,8 +130,9 @@ def _trained_choices(booster: xgboost.Booster) -> dict[str, Any]:
     """Its objective, and the parameters in which it differs from a new booster with that one."""
     trained = _trained_config(booster)
     required: dict[str, float] = {"num_class": 2} if "num_class" in trained else {}
-    required |= {name: 0.5 for name in ("quantile_alpha", "expectile_alpha") if name in trained}
-    new = xgboost.Booster({"objective": trained["objective"], "num_feature": 1, **required})
+    required |= {name: 0.5 for name in _ALPHAS if name in trained}
+    new = xgboost.Booster({"objective": trained["objective"], **required})
+    new.set_param({"num_feature": 1, "validate_parameters": False})
     defaults = _trained_config(new)
     return {
         name: value
@@ -118,12 +142,18 @@ def _trained_choices(booster: xgboost.Booster) -> dict[str, Any]:
 
 
 def _trained_config(booster: xgboost.Booster) -> dict[str, Any]:
-    """The parameters of the objective and of the trees, as values, without aliases."""
-    config = json.loads(booster.save_config())["learner"]
-    grower = config["gradient_booster"]
-    texts = grower.get("gbtree", grower).get("tree_train_param", {})
-    texts |= objective_parameters(config["objective"]) | {"objective": config["objective"]["name"]}
-    return {name: _value_of(text) for name, text in texts.items() if name not in _ALIASES}
+    """The parameters that shape a model, as values, without aliases."""
+    config = Configuration.of(booster)
+    of_metrics = (
+        pair for metric in config.metrics for pair in objective_parameters(metric).items()
+    )
+    texts = {name: text for name, text in of_metrics if name in _ALPHAS} | dict(config.of_trees)
+    texts |= objective_parameters(config.objective) | {"objective": config.objective["name"]}
+    values = {name: _value_of(text) for name, text in texts.items() if name not in _ALIASES}
+    return values | {
+        "random_state": config.seed,
+        "disable_default_eval_metric": config.disables_default_metric,
+    }
 
 
 def _value_of(text: str) -> Any:
@@ -134,7 +164,7 @@ def _value_of(text: str) -> Any:
 
 
 def objective_parameters(objective: Document) -> dict[str, str]:
-    """The parameters of an objective, from XGBoost's description of it."""
+    """The parameters of an objective or a metric, from XGBoost's description of it."""
     groups = (group for group in objective.values() if isinstance(group, dict))
     return {name: value for group in groups for name, value in group.items()}
 
@@ -149,15 +179,19 @@ def missing_values_of(parameters: Mapping[str, Any]) -> tuple[float, ...]:
     return () if math.isnan(marker) else (marker,)
 
 
-def host_settings(objective: Document, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """What an ensemble keeps for its export: the objective, and parameters that JSON can hold."""
-    plain = {}
-    for name, value in parameters.items():
-        with suppress(AttributeError, TypeError, ValueError):  # hooks, callbacks and NaN
-            plain[name] = json.loads(
-                json.dumps(value, allow_nan=False, default=lambda v: v.tolist())
-            )
-    return {"objective": objective, "parameters": plain}
+def seed_of(parameters: Mapping[str, Any]) -> int:
+    given = parameters.get("seed", parameters.get("random_state", 0))
+    try:
+        return int(given)
+    except (TypeError, ValueError):
+        raise ValueError(f"random_state (seed) must be a whole number, not {given!r}") from None
+
+
+def n_threads_of(parameters: Mapping[str, Any]) -> int:
+    wanted, cores = parameters.get("nthread", parameters.get("n_jobs", 0)), joblib.cpu_count()
+    if not str(wanted).removeprefix("-").isdigit():
+        raise ValueError(f"n_jobs (nthread) must be a whole number, not {wanted!r}")
+    return min(int(wanted), cores) if int(wanted) > 0 else cores
 
 
 def booster_of(native: xgboost.XGBModel | xgboost.Booster) -> xgboost.Booster:

@@ -1,50 +1,88 @@
 """An ensemble as a native XGBoost model, each ternary node as two nested ones."""
 
+import copy
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xgboost
 from scipy.special import expit
 
+import ternplug
 from ternplug.arrays import Floats
 from ternplug.data.table import Schema
 from ternplug.errors import warn
 from ternplug.host import Task
 from ternplug.model.conditions import Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import Record
-from ternplug_xgboost.codebook import Codebook, feature_names
+from ternplug_xgboost import records
+from ternplug_xgboost.codebook import Codebook
 from ternplug_xgboost.documents import (
     NOTES_ATTRIBUTE,
     Document,
     encode,
     learner_document,
     start_margin,
-    tree_document,
 )
 from ternplug_xgboost.estimators import new_estimator
-from ternplug_xgboost.losses import link_of
-from ternplug_xgboost.nesting import CategoryNester, Cut, Nest, NumberNester
+from ternplug_xgboost.internals import give_history
+from ternplug_xgboost.layout import nested_tree
+from ternplug_xgboost.losses import PREDICTING_CLASSES, link_of
+from ternplug_xgboost.nesting import CategoryNester, Nest, NumberNester
 
-_MIN_COVER = 1e-12  # SHAP divides by covers
 _MAX_BASE_MARGIN = 13.0  # beyond it a probability is too near 1 for float32
 
 
 def export(ensemble: Ensemble, record: Record | None = None) -> xgboost.XGBModel:
-    """A fitted `XGBClassifier` or `XGBRegressor` with the same margins."""
+    """A fitted `XGBClassifier` or `XGBRegressor` with the same margins and its record."""
     task: Task = "regression" if ensemble.classes is None else "classification"
-    parameters = dict(ensemble.host_settings["parameters"])
-    if ensemble.schema.has_categories and parameters.get("missing", -1) >= 0:
+    record, parameters = record or Record(), records.estimator_parameters(ensemble)
+    if ensemble.schema.has_categories and 0 <= float(parameters.get("missing", -1)) < np.inf:
         warn(
             f"the export has no missing={parameters.pop('missing')}, since XGBoost would apply it "
             "to the codes of categories; give it NaN for that value, as to_host_input does"
         )
+    if task == "classification":
+        _warn_of_other_predictions(records.objective_of(ensemble), ensemble.n_outputs)
     estimator = new_estimator(task, parameters)
     estimator.load_model(encode(_learner(ensemble)))
+    _configure(estimator.get_booster(), ensemble, parameters.get("nthread"))
+    estimator.get_booster().set_attr(**_attributes(ensemble, record))
+    if record.history:
+        give_history(estimator, copy.deepcopy(record.history))
     return estimator
+
+
+def _warn_of_other_predictions(objective: str, n_outputs: int) -> None:
+    if link_of(objective) == "identity" and objective not in PREDICTING_CLASSES:
+        warn(
+            f"with objective={objective!r} the export takes margins for probabilities, so its "
+            "predict parts the classes at 0.5 and ternplug's at 0; use output_margin=True"
+        )
+    elif objective == "multi:softprob" and n_outputs == 2:
+        warn(
+            "with objective='multi:softprob' and two classes the export's predict gives a column "
+            "for each class; use its predict_proba, or train with 'binary:logistic'"
+        )
+
+
+def _configure(booster: xgboost.Booster, ensemble: Ensemble, nthread: Any) -> None:
+    """The fit has told of any parameter that XGBoost does not use, so it need not again."""
+    parameters = records.training_parameters(ensemble)
+    metrics = [("eval_metric", name) for name in parameters.pop("eval_metric")]
+    parameters |= {"nthread": nthread, "validate_parameters": False}
+    booster.set_param([*parameters.items(), *metrics])
+
+
+def _attributes(ensemble: Ensemble, record: Record) -> dict[str, str]:
+    """An estimator predicts up to its best iteration, so only the last may be noted as that."""
+    attributes = records.attributes_of(ensemble, record)
+    if attributes.get("best_iteration") in (None, str(ensemble.n_stages - 1)):
+        return attributes
+    return {name: text for name, text in attributes.items() if name not in records.BEST_ATTRIBUTES}
 
 
 def _learner(ensemble: Ensemble) -> Document:
@@ -54,13 +92,15 @@ def _learner(ensemble: Ensemble) -> Document:
     remainder = ensemble.bias - start_margin(objective, base_score)
     nests, codebooks = _nest_splits(ensemble)
     trees = [
-        _tree(tree, nests, remainder[index] if index < len(remainder) else 0.0, len(schema.columns))
+        nested_tree(
+            tree, nests, remainder[index] if index < len(remainder) else 0.0, len(schema.columns)
+        )
         for index, tree in enumerate(ensemble.trees)
     ]
     learner = learner_document(objective, base_score, len(schema.columns), trees)
     learner["attributes"] = {NOTES_ATTRIBUTE: json.dumps(_notes(ensemble, codebooks), default=str)}
     if schema.is_named:
-        learner["feature_names"] = feature_names(schema)
+        learner["feature_names"] = records.exported_names(ensemble)
     if schema.is_named or codebooks:
         learner["feature_types"] = ["c" if c.is_categorical else "float" for c in schema.columns]
     if codebooks:
@@ -97,66 +137,6 @@ def _nest_splits(ensemble: Ensemble) -> tuple[dict[Split, Nest], dict[int, Codeb
     return nests, codebooks
 
 
-def _tree(tree: Tree, nests: Mapping[Split, Nest], shift: float, n_features: int) -> Document:
-    own_nests = [nests[split] for split in tree.splits]
-    sources, cuts, left = _lay_out(tree, own_nests)
-    is_leaf = sources < 0
-    means, covers = np.zeros(len(left)), np.zeros(len(left))
-    means[is_leaf] = tree.values[~sources[is_leaf], 0] + shift
-    covers[is_leaf] = np.maximum(tree.covers[~sources[is_leaf]], _MIN_COVER)
-    spreads = _sum_upwards(left, covers, means)
-
-    # A ternary split's gain is shared between its two nodes by the variance that each explains.
-    splits, gains = sources[~is_leaf], np.zeros(len(left))
-    spreads = spreads[~is_leaf] + np.finfo(np.float64).tiny
-    shares = spreads / np.bincount(splits, spreads)[splits]
-    gains[~is_leaf] = 2 * tree.gains[splits] * shares  # XGBoost's gain lacks the half
-    return tree_document(
-        n_features,
-        left,
-        [cut.threshold if cut else mean for cut, mean in zip(cuts, means, strict=True)],
-        columns=[own_nests[source].column if source >= 0 else 0 for source in sources.tolist()],
-        default_left=[cut is not None and cut.default_left for cut in cuts],
-        sets={node: cut.codes for node, cut in enumerate(cuts) if cut and cut.codes is not None},
-        covers=covers,
-        means=means,
-        gains=gains,
-    )
-
-
-def _lay_out(tree: Tree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | None], list[int]]:
-    """For each node, breadth first: its split or `~leaf`, its cut, and its left child."""
-    assert tree.children is not None
-    children = tree.children.tolist()
-    pending = [(0 if nests else ~0, 0)]  # a split or `~leaf`, and the cuts already made of it
-    sources: list[int] = []
-    cuts: list[Cut | None] = []
-    left: list[int] = []
-    for source, n_made in pending:  # grows as we go
-        while source >= 0 and n_made == len(nests[source].cuts):
-            source, n_made = children[source][nests[source].last_branch], 0
-        cut = nests[source].cuts[n_made] if source >= 0 else None
-        sources.append(source)
-        cuts.append(cut)
-        left.append(len(pending) if cut else -1)
-        if cut:
-            sent_off, rest = (children[source][cut.branch], 0), (source, n_made + 1)
-            pending += [sent_off, rest] if cut.codes is None else [rest, sent_off]
-    return np.array(sources), cuts, left
-
-
-def _sum_upwards(left: Sequence[int], covers: Floats, means: Floats) -> Floats:
-    """Fill in the inner nodes. Return the sum of squares between each one's two children."""
-    spreads = np.zeros(len(left))
-    for node in reversed(range(len(left))):
-        if (child := left[node]) >= 0:
-            covers[node] = covers[child] + covers[child + 1]
-            right_share, step = covers[child + 1] / covers[node], means[child + 1] - means[child]
-            means[node] = means[child] + right_share * step
-            spreads[node] = covers[child] * right_share * step**2
-    return spreads
-
-
 def _recoder(schema: Schema, codebooks: Mapping[int, Codebook]) -> Document:
     """What lets XGBoost match a frame's categories to the model's by name."""
     no_names = {"offsets": np.empty(0, np.int32), "values": np.empty(0, np.int8)}
@@ -175,8 +155,9 @@ def _recoder(schema: Schema, codebooks: Mapping[int, Codebook]) -> Document:
 
 
 def _notes(ensemble: Ensemble, codebooks: Mapping[int, Codebook]) -> dict[str, Any]:
-    pairs = zip(feature_names(ensemble.schema), ensemble.schema.columns, strict=True)
+    pairs = zip(records.exported_names(ensemble), ensemble.schema.columns, strict=True)
     return {
+        "made_by": f"ternplug {ternplug.__version__}",
         "classes": None if ensemble.classes is None else ensemble.classes.tolist(),
         "original_names": {name: column.name for name, column in pairs if name != column.name},
         "unseen_codes": {str(column): book.unseen_code for column, book in codebooks.items()},

@@ -1,6 +1,5 @@
 """Users' objectives and metrics into ternplug, and ternplug's losses out to XGBoost."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import signature
@@ -16,6 +15,7 @@ from ternplug.objectives.base import Derivatives, DerivativesError, Objective
 from ternplug.workers import Workers
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import objective_parameters
+from ternplug_xgboost.internals import Configuration
 from ternplug_xgboost.losses import OWN_LOSSES, leaf_quantile
 
 # `xgboost.train`'s convention, for objectives and for metrics: (predictions, their matrix).
@@ -86,7 +86,7 @@ def objective_hook(objective: str, **parameters: Any) -> Callable[..., tuple[Flo
         parameters = {"num_class": 2} | parameters  # the kernel reads it from the margins
     with plain_errors():
         booster = xgboost.Booster({"objective": objective, "num_feature": 1, **parameters})
-        resolved = objective_parameters(json.loads(booster.save_config())["learner"]["objective"])
+        resolved = objective_parameters(Configuration.of(booster).objective)
     if leaf_quantile(objective, resolved) is not None:
         raise ValueError(f"{objective!r} refits its leaves, which XGBoost lets no hook do")
     return _LossHook(OWN_LOSSES[objective](resolved), float(resolved.get("scale_pos_weight", 1)))

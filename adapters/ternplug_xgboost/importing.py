@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from ternplug.model.conditions import Exceeds, IsIn, Split
 from ternplug.model.ensemble import Ensemble, Tree
 from ternplug_xgboost.containers import garbled_names_error
 from ternplug_xgboost.documents import (
-    HOST_VERSION,
     NOTES_ATTRIBUTE,
     Document,
     learner_of,
@@ -31,32 +29,21 @@ from ternplug_xgboost.estimators import (
     HOST_NAME,
     KEY_FUNCTION,
     booster_of,
-    host_settings,
     kept_rounds,
     missing_values_of,
     parameters_of,
 )
+from ternplug_xgboost.internals import (
+    ESTIMATOR_ATTRIBUTE,
+    HOST_VERSION,
+    Configuration,
+    saved_estimator_type,
+)
 from ternplug_xgboost.losses import PREDICTING_CLASSES, link_of
+from ternplug_xgboost.records import host_settings
 
 # They describe how the trees came about, not the plain boosted model that they now make.
 _SPENT_PARAMETERS = ("base_score", "booster", "multi_strategy", "num_parallel_tree")
-
-
-def load_native(path: Path) -> xgboost.XGBModel:
-    """The estimator that a model file holds, or the one that suits the Booster in it."""
-    content = bytearray(path.read_bytes())
-    if not content:
-        raise ValueError(f"{path} is not an XGBoost model: it is empty")
-    try:
-        booster = xgboost.Booster(model_file=content)
-        learner = json.loads(booster.save_config())["learner"]
-    except ValueError as error:  # its own error, or that of decoding it when it quotes the file
-        raise ValueError(f"{path} is not an XGBoost model, or is damaged") from error
-    is_classifying = _classes(booster, learner) is not None
-    estimator = xgboost.XGBClassifier() if is_classifying else xgboost.XGBRegressor()
-    booster.set_attr(scikit_learn=None)
-    estimator.load_model(booster.save_raw())
-    return estimator
 
 
 def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
@@ -65,10 +52,12 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
     if learner["gradient_booster"]["name"] == "gblinear":
         raise UnsupportedConfigError("booster='gblinear' has no trees; train with 'gbtree'")
     model, objective = model_of(learner), learner["objective"]
-    notes = json.loads(learner["attributes"].get(NOTES_ATTRIBUTE, "{}"))
+    config, attributes = Configuration.of(booster_of(native)), dict(learner["attributes"])
+    attributes.pop(ESTIMATOR_ATTRIBUTE, None)
+    notes = json.loads(attributes.pop(NOTES_ATTRIBUTE, "{}"))
     columns, coded = _columns(learner, notes)
     base_score = json.loads(learner["learner_model_param"]["base_score"])
-    bias = start_margin(objective, np.broadcast_to(base_score, _n_outputs(learner)).tolist())
+    bias = start_margin(objective, np.broadcast_to(base_score, config.n_outputs).tolist())
 
     # A forest's round becomes several stages, so that each stage has one tree per output.
     trees_of: list[list[Tree]] = [[] for _ in bias]
@@ -78,7 +67,7 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         for tree in _trees(model["trees"][index], coded, float(weights[index]), first_output):
             trees_of[tree.first_output].append(tree)
 
-    classes = _classes(native, learner)
+    classes = classes_of(native)
     parameters = parameters_of(native)
     return Ensemble(
         Schema(
@@ -89,33 +78,34 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         link_of(objective["name"], has_classes=classes is not None),
         HOST_NAME,
         host_settings(
-            objective, {k: v for k, v in parameters.items() if k not in _SPENT_PARAMETERS}
+            objective,
+            {k: v for k, v in parameters.items() if k not in _SPENT_PARAMETERS},
+            metrics=config.metric_names,
+            attributes=attributes,
+            column_names={ours: name for name, ours in notes.get("original_names", {}).items()},
         ),
         classes,
         trees_per_stage=len(bias),
     )
 
 
-def _n_outputs(learner: Document) -> int:
-    sizes = learner["learner_model_param"]
-    return max(int(sizes["num_class"]), int(sizes["num_target"]))
-
-
-def _classes(native: xgboost.XGBModel | xgboost.Booster, learner: Document) -> NDArray[Any] | None:
-    booster, objective = booster_of(native), learner["objective"]["name"]
+def classes_of(native: xgboost.XGBModel | xgboost.Booster) -> NDArray[Any] | None:
+    booster = booster_of(native)
+    config = Configuration.of(booster)
+    objective = config.objective["name"]
     if classes := json.loads(booster.attr(NOTES_ATTRIBUTE) or "{}").get("classes"):
         return np.array(classes)
-    if _n_outputs(learner) > 1 and not objective.startswith("multi:"):
+    if config.n_outputs > 1 and not objective.startswith("multi:"):
         return None  # several targets or labels: an output for each
     if objective in PREDICTING_CLASSES:
         is_classifying = True
     elif isinstance(native, xgboost.XGBModel):
         is_classifying = is_classifier(native)
-    elif saved_by := booster.attr("scikit_learn"):
-        is_classifying = json.loads(saved_by).get("_estimator_type") == "classifier"
+    elif saved_by := saved_estimator_type(booster):
+        is_classifying = saved_by == "classifier"
     else:
         is_classifying = objective.startswith(("binary:", "multi:"))
-    return np.arange(max(_n_outputs(learner), 2)) if is_classifying else None
+    return np.arange(max(config.n_outputs, 2)) if is_classifying else None
 
 
 @dataclass(frozen=True, eq=False)

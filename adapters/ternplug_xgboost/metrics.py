@@ -5,26 +5,21 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import xgboost
-from xgboost.callback import (
-    CallbackContainer,
-    EarlyStopping,
-    EvaluationMonitor,
-    TrainingCallback,
-    TrainingCheckPoint,
-)
+from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback, TrainingCheckPoint
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.objectives.base import Metric
-from ternplug.objectives.monitor import Monitor, Watched
+from ternplug.objectives.monitor import Monitor, Record, Watched
 from ternplug.workers import Workers
 from ternplug_xgboost.calls import Config
-from ternplug_xgboost.containers import RowFacts, stand_in
+from ternplug_xgboost.containers import stand_in
 from ternplug_xgboost.documents import plain_errors
-
-_RISING_METRICS = ("auc", "aucpr", "map", "ndcg", "pre")
+from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
+from ternplug_xgboost.records import BEST_ATTRIBUTES, attributes_of, best_of
+from ternplug_xgboost.row_sets import RowSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +36,15 @@ class _EvalSet:
     def last_metric(self, model: xgboost.Booster) -> list[Metric]:
         """The last of XGBoost's own metrics, if it has any, for judging a model outside a fit."""
 
-        def measure() -> list[list[str]]:
+        def measure() -> list[tuple[str, float]]:
             with plain_errors():
-                line = model.eval_set([(self.matrix, "")])
-            return [field.removeprefix("-").split(":") for field in line.split()[1:]]
+                return scores_in(model.eval_set([(self.matrix, "")]))
 
         def evaluate(margin: Floats, _targets: Targets, _workers: Workers) -> float:
             self.move_to(margin)
-            return float(measure()[-1][1])
+            return measure()[-1][1]
 
-        return [
-            Metric(name, evaluate, name.partition("@")[0].rstrip("-") in _RISING_METRICS)
-            for name, _ in measure()[-1:]
-        ]
+        return [Metric(name, evaluate, is_rising(name)) for name, _ in measure()[-1:]]
 
 
 class CallbackMonitor(Monitor):
@@ -64,16 +55,19 @@ class CallbackMonitor(Monitor):
         problem: Problem,
         config: Config,
         parameters: Mapping[str, Any],
-        facts: Sequence[RowFacts],
+        evals: Sequence[RowSet],
         bias: Floats,
     ) -> None:
-        """`parameters` are for a booster, `facts` are of the eval sets, `bias` is the model's."""
+        """`parameters` are for a booster, and `bias` is the model's."""
         self._first_round = 0 if problem.start is None else problem.start.n_stages
         self._model = _ModelInTraining(parameters, self._first_round)
+        if problem.start is not None:
+            self._model.set_attr(**attributes_of(problem.start, Record()))
+            self._model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
         # In XGBoost a base margin takes the bias's place; in ternplug it is added.
         self._sets = [
-            _EvalSet(name, stand_in(known), 0.0 if rows.baseline is None else bias[:, None])
-            for name, known, rows in zip(config["eval_names"], facts, problem.evals, strict=True)
+            _EvalSet(name, stand_in(facts), 0.0 if rows.baseline is None else bias[:, None])
+            for name, rows, facts, _ in evals
         ]
         self._evals = [(each.matrix, each.name) for each in self._sets]
         watched = [
@@ -82,13 +76,14 @@ class CallbackMonitor(Monitor):
         ]
         super().__init__(Watched("train", problem.train.targets, ()), watched)
         self.print_period = config["print_period"]
-        self.keeps_best = config["of_estimator"] or any(
+        self._maximize = config["maximize"]
+        self._drops_later_rounds = config["of_estimator"] or any(
             isinstance(callback, EarlyStopping) and callback.save_best
             for callback in config["callbacks"]
         )
 
         # A custom metric gets the user's own matrix, if there is one.
-        pairs = zip(self._evals, config["matrices"][1:], strict=True)
+        pairs = zip(self._evals, (each.matrix for each in evals), strict=True)
         source = {id(own): own if given is None else given for (own, _), given in pairs}
         metric = config["metric"]
         self._container = CallbackContainer(
@@ -97,13 +92,12 @@ class CallbackMonitor(Monitor):
             output_margin=config["objective"] is not None,
         )
         self.history = self._container.history
+        # What callbacks note on the model. It is filled when training ends, and the plan shares it.
+        self.attributes: dict[str, str] = {}
+        self.has_ended = False
         self._container.before_training(self._model)
-        self._prepare(0)
-
-    @property
-    def attributes(self) -> dict[str, str]:
-        """What the callbacks noted on the model, such as `best_iteration`."""
-        return self._model.attributes()
+        if config["n_rounds"] == 0 or self._prepare(0):
+            self._end()
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
@@ -113,18 +107,29 @@ class CallbackMonitor(Monitor):
         self._model.n_rounds = self._first_round + stage + 1
         with plain_errors():
             stops = self._container.after_iteration(self._model, stage, None, self._evals)
-        if (best := self._model.attr("best_iteration")) is not None:
-            self.best_stage = int(best)  # as in XGBoost, a continued model's rounds count too
+        self._follow_early_stopping()
         stops |= any(callback(stage, self.history) for callback in self.callbacks)
         if stops or stage + 1 == n_stages or self._prepare(stage + 1):
-            self._container.after_training(self._model)
-            return True
-        return False
+            self._end()
+        return self.has_ended
 
     def stages_to_keep(self, n_trained: int) -> int:
         if self.keeps_best and self.best_stage is not None:
             return self.best_stage + 1 - self._first_round
         return n_trained
+
+    def _follow_early_stopping(self) -> None:
+        """Only a best round that early stopping has noted costs the later ones their trees."""
+        if (noted := self._model.attr("best_iteration")) is not None:
+            self.best_stage = int(noted)  # as in XGBoost, a continued model's rounds count too
+            self.keeps_best = self._drops_later_rounds
+
+    def _end(self) -> None:
+        self._container.after_training(self._model)
+        self.attributes.update(self._model.attributes())
+        if self.best_stage is None and (best := best_of(self.history, self._maximize)):
+            self.best_stage = self._first_round + best[0]
+        self.has_ended = True
 
     def _prepare(self, stage: int) -> bool:
         stops = self._container.before_iteration(self._model, stage, None, self._evals)
@@ -158,12 +163,14 @@ class _ModelInTraining(xgboost.Booster):
     def __init__(self, parameters: Mapping[str, Any], n_rounds: int) -> None:
         self.n_rounds = n_rounds
         self.learning_rate: float | None = None
+        self.last_scores = ""
         self._judge = xgboost.Booster({**parameters, "num_feature": 1})
         self._judge.set_param("validate_parameters", False)  # it has been done once
         super().__init__()
 
     def eval_set(self, *arguments: Any) -> str:
-        return self._judge.eval_set(*arguments)
+        self.last_scores = self._judge.eval_set(*arguments)
+        return self.last_scores
 
     def num_boosted_rounds(self) -> int:
         return self.n_rounds

@@ -1,9 +1,8 @@
 """XGBoost's own models: trained, scored and explained by XGBoost."""
 
 import copy
-import json
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from xgboost.callback import EarlyStopping, TrainingCallback
 
 from ternplug.arrays import Floats
-from ternplug.data.table import Dataset, Schema, Table
+from ternplug.data.table import Dataset, Table
 from ternplug.host import NativeFacts
 from ternplug_xgboost import constraints
 from ternplug_xgboost.codebook import native_input
@@ -25,17 +24,7 @@ from ternplug_xgboost.estimators import (
     resolved_parameters,
     task_of,
 )
-
-MODEL_SUFFIXES = (".ubj", ".json")
-
-
-def save_native(native: xgboost.XGBModel | xgboost.Booster, path: Path) -> None:
-    if path.suffix not in MODEL_SUFFIXES:
-        raise ValueError(
-            f"an XGBoost model is saved as {' or '.join(MODEL_SUFFIXES)}, not {path.suffix!r}"
-        )
-    with plain_errors():
-        native.save_model(path)
+from ternplug_xgboost.interrupts import interrupts_held
 
 
 def native_margins(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats:
@@ -70,6 +59,17 @@ def native_shap_values(native: xgboost.XGBModel | xgboost.Booster, table: Table)
     return values.astype(np.float64)
 
 
+def native_leaves(native: xgboost.XGBModel, table: Table, n_stages: int) -> NDArray[np.float32]:
+    """Each row's leaf in each tree of the first stages, as the number of its node."""
+    with plain_errors():
+        return booster_of(native).predict(
+            xgboost.DMatrix(native_input(table), enable_categorical=True),
+            pred_leaf=True,
+            iteration_range=(0, n_stages),
+            validate_features=False,
+        )
+
+
 def fit_native(
     estimator: xgboost.XGBModel,
     train: Dataset,
@@ -82,8 +82,9 @@ def fit_native(
     given = parameters_of(estimator)
     # The table is typed already, and its missing values are NaN.
     given = {name: given[name] for name in given if name not in ("feature_types", "missing")}
-    given |= _constraints_by_position(given, train.table.schema) | {"enable_categorical": True}
-    callbacks = [_StageCounter(on_stage), *copy.deepcopy(given.get("callbacks", []))]
+    given |= constraints.by_position(given, train.table.schema, {}) | {"enable_categorical": True}
+    preparing = ExitStack()
+    callbacks = [_Progress(preparing.close, on_stage), *copy.deepcopy(given.get("callbacks", []))]
     if rounds := given.get("early_stopping_rounds"):
         callbacks.append(EarlyStopping(rounds=rounds, save_best=True))
     if stop is None:
@@ -93,7 +94,8 @@ def fit_native(
 
     X, y, weight, margin = _fit_arguments(train)
     evals = [] if stop is None else [_fit_arguments(stop)]
-    with plain_errors():
+    with plain_errors(), preparing:
+        preparing.enter_context(interrupts_held())
         native.fit(
             X,
             y,
@@ -136,20 +138,14 @@ def _fit_arguments(rows: Dataset) -> tuple[Any, Floats, Floats | None, Floats | 
     )
 
 
-def _constraints_by_position(given: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """In the one spelling that XGBoost takes whatever the columns are called."""
-    spelled: dict[str, Any] = {}
-    if signs := constraints.monotone_signs(given.get("monotone_constraints"), schema):
-        spelled["monotone_constraints"] = tuple(signs.get(c, 0) for c in range(len(schema.columns)))
-    if groups := constraints.interaction_groups(given.get("interaction_constraints"), schema):
-        spelled["interaction_constraints"] = json.dumps([sorted(group) for group in groups])
-    return spelled
-
-
-class _StageCounter(TrainingCallback):
-    def __init__(self, on_stage: Callable[[], object]) -> None:
+class _Progress(TrainingCallback):
+    def __init__(self, on_start: Callable[[], object], on_stage: Callable[[], object]) -> None:
         super().__init__()
-        self._on_stage = on_stage
+        self._on_start, self._on_stage = on_start, on_stage
+
+    def before_training(self, model: Any) -> Any:
+        self._on_start()
+        return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         self._on_stage()

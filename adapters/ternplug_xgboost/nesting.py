@@ -19,6 +19,7 @@ from ternplug_xgboost.codebook import Codebook
 
 # XGBoost has no empty set. A code this far past the last stands in for one.
 _SPARE_CODE_GAP = 1000
+_FEW_CATEGORIES = 256  # either side of so few makes a small set
 
 
 class Cut(NamedTuple):
@@ -76,7 +77,11 @@ class CategoryNester:
         branches = _branches(split, self._schema, self._kinds, len(self._kinds.keys))
         of_used, (of_unseen, of_missing) = branches[:-2], branches[-2:].tolist()
         sizes = np.bincount(of_used, minlength=3).astype(np.float64)
-        sizes[of_unseen] += np.inf if self.codebook.is_by_value else len(self._other_codes)
+        # XGBoost's own set splits have the unseen on the left. Then `apply` numbers leaves alike.
+        is_one_set = [type(condition) for condition in split.conditions] == [IsIn]
+        is_small = len(self.codebook.names) <= _FEW_CATEGORIES
+        sends_unseen_left = self.codebook.is_by_value or (is_one_set and is_small)
+        sizes[of_unseen] += np.inf if sends_unseen_left else len(self._other_codes)
         # The largest branch is the one that needs no set.
         # One that only training rows reached stays, with an empty set, and keeps its cover.
         *first, last = sorted(range(split.n_branches), key=lambda branch: sizes[branch])

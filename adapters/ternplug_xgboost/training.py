@@ -1,7 +1,7 @@
 """`xgboost.train`, with ternary splits."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import xgboost
 from xgboost.callback import TrainingCallback
@@ -10,15 +10,22 @@ from ternplug import fitting
 from ternplug.boosting.options import Options
 from ternplug.exporting import verified_export
 from ternplug.host import FitCall
+from ternplug.model.ensemble import Ensemble
+from ternplug.objectives.monitor import Record
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.adapter import HOST
-from ternplug_xgboost.calls import Config, listed_metrics, start_of
+from ternplug_xgboost.calls import Config
 from ternplug_xgboost.containers import unwrap
-from ternplug_xgboost.metrics import CallbackMonitor
+from ternplug_xgboost.continuing import read_start, with_inherited
+from ternplug_xgboost.estimators import listed_metrics
+from ternplug_xgboost.naming import named_for
+from ternplug_xgboost.records import attributes_of
+
+Params = Mapping[str, Any] | Sequence[tuple[str, Any]]
 
 
 def train(
-    params: Mapping[str, Any] | Sequence[tuple[str, Any]],
+    params: Params,
     dtrain: xgboost.DMatrix,
     num_boost_round: int = 10,
     evals: Sequence[tuple[xgboost.DMatrix, str]] | None = None,
@@ -45,37 +52,72 @@ def train(
     `EarlyStopping` callback has `save_best`.
     """
     options = Options(arity, levels, mode, split_score, gamma)
-    evals = list(evals or ())
-    matrices = [dtrain, *(matrix for matrix, _ in evals)]
-    if others := [type(m).__name__ for m in matrices if not isinstance(m, xgboost.DMatrix)]:
-        raise TypeError(f"dtrain and each of evals must be a DMatrix, not {others[0]}")
-    config = Config(
-        parameters=_as_dict(params),
-        of_estimator=False,
-        n_rounds=num_boost_round,
+    call = matrix_call(
+        params,
+        dtrain,
+        num_boost_round,
+        list(evals or ()),
         objective=obj,
         metric=custom_metric,
         callbacks=callbacks or (),
         print_period=int(verbose_eval or 0),
         patience=early_stopping_rounds,
         maximize=maximize,
+        xgb_model=xgb_model,
+    )
+    ensemble, plan = fitting.fit(HOST, call, options, missing_values)
+    if evals_result is not None:
+        evals_result.update(plan.monitor.history)
+    return trained_booster(ensemble)
+
+
+def matrix_call(
+    params: Params,
+    dtrain: xgboost.DMatrix,
+    n_rounds: int,
+    evals: Sequence[tuple[xgboost.DMatrix, str]],
+    *,
+    objective: Callable[..., Any] | None,
+    metric: Callable[..., Any] | None,
+    callbacks: Sequence[TrainingCallback],
+    print_period: int = 0,
+    patience: int | None = None,
+    maximize: bool | None = None,
+    xgb_model: Any = None,
+) -> FitCall:
+    """A fit in the conventions of `xgboost.train`."""
+    matrices = [dtrain, *(matrix for matrix, _ in evals)]
+    if others := [type(m).__name__ for m in matrices if not isinstance(m, xgboost.DMatrix)]:
+        raise TypeError(f"dtrain and each of evals must be a DMatrix, not {others[0]}")
+    given, start = as_dict(params), read_start(xgb_model)
+    config = Config(
+        given=given,
+        parameters=with_inherited(given, start, given.get("objective")),
+        of_estimator=False,
+        n_rounds=n_rounds,
+        objective=objective,
+        metric=metric,
+        callbacks=callbacks,
+        print_period=print_period,
+        patience=patience,
+        maximize=maximize,
         eval_names=[name for _, name in evals],
         matrices=matrices,
+        column_names={},
     )
-    rows = [unwrap(matrix) for matrix in matrices]
+    rows = [named_for(start, unwrap(matrix)) for matrix in matrices]
     # Labels go to the objective as they are, so to the core even classes are a regression.
-    call = FitCall("regression", rows[0], tuple(rows[1:]), config, start_of(xgb_model))
-    ensemble, plan = fitting.fit(HOST, call, options, missing_values)
+    return FitCall("regression", rows[0], tuple(rows[1:]), config, start)
 
-    monitor = cast(CallbackMonitor, plan.monitor)
-    if evals_result is not None:
-        evals_result.update(monitor.history)
+
+def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
+    """Unlike an estimator, a Booster may note a best iteration and yet predict with later trees."""
     booster = verified_export(ensemble).get_booster()
-    booster.set_attr(**monitor.attributes)
+    booster.set_attr(**attributes_of(ensemble, Record()))
     return booster
 
 
-def _as_dict(params: Mapping[str, Any] | Sequence[tuple[str, Any]]) -> dict[str, Any]:
+def as_dict(params: Params) -> dict[str, Any]:
     """A list of pairs may name `eval_metric` several times. None leaves the default."""
     pairs = list(params.items() if isinstance(params, Mapping) else params)
     metrics = [m for name, value in pairs if name == "eval_metric" for m in listed_metrics(value)]

@@ -213,11 +213,12 @@ def test_the_shap_package_reads_the_export(fitted):
     assert_same(shap.TreeExplainer(model.to_host()).shap_values(X), model.shap_values(X)[:, :-1])
 
 
-def test_a_node_stores_the_smaller_side():
-    X, y = mixed()
-    native = ternplug.wrap(regressor(n_estimators=10), arity=2).fit(X, y).to_host()
+def test_a_node_stores_the_smaller_side_of_many_categories():
+    codes = np.arange(1200) % 300
+    X, y = pd.DataFrame({"town": [f"town {code}" for code in codes]}), np.sin(codes)
+    native = ternplug.wrap(regressor(max_cat_threshold=300), arity=2).fit(X, y).to_host()
     sizes = np.concatenate([tree["categories_sizes"] for tree in trees_of(native)])
-    assert 10 < sizes.max() <= 41 / 2
+    assert 64 < sizes.max() <= 301 / 2
 
 
 @pytest.mark.parametrize("mode", ["fast", "reference"])

@@ -206,7 +206,9 @@ def test_a_learning_rate_schedule():
     train_both({}, matrix(*numbers()), callbacks=[schedule])
 
 
-def test_callbacks_are_called_as_xgboost_calls_them():
+@pytest.mark.parametrize("n_rounds", [0, 5])
+@pytest.mark.parametrize("last", [0, 3])
+def test_callbacks_are_called_as_xgboost_calls_them(n_rounds, last):
     logs = []
 
     class Recorder(TrainingCallback):
@@ -216,7 +218,7 @@ def test_callbacks_are_called_as_xgboost_calls_them():
 
         def before_iteration(self, model, epoch, evals_log):
             logs[-1].append(("before", epoch, model.num_boosted_rounds()))
-            return epoch == 3
+            return epoch == last
 
         def after_iteration(self, model, epoch, evals_log):
             logs[-1].append(("after", epoch, model.num_boosted_rounds()))
@@ -226,7 +228,7 @@ def test_callbacks_are_called_as_xgboost_calls_them():
             logs[-1].append("done")
             return model
 
-    train_both({}, matrix(*numbers()), callbacks=[Recorder()])
+    train_both({"base_score": 0.5}, matrix(*numbers()), n_rounds, callbacks=[Recorder()])
     assert logs[0] == logs[1]
 
 

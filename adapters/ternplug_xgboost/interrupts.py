@@ -1,0 +1,27 @@
+"""Keeping Ctrl-C out of the calls in which XGBoost would lose it."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends.
+
+    A QuantileDMatrix calls back into Python for its rows. An exception cannot leave such a call,
+    so XGBoost goes on with half-made data: the interrupt is lost, or the process crashes.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield  # no exception will be raised here
+        return
+    received = []
+    signal.signal(signal.SIGINT, lambda number, _frame: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            signal.raise_signal(signal.SIGINT)

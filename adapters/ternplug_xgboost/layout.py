@@ -1,0 +1,87 @@
+"""A tree as XGBoost's numbered nodes, with the covers, means and gains that explain it."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.model.conditions import Split
+from ternplug.model.ensemble import Tree
+from ternplug_xgboost.documents import Document, tree_document
+from ternplug_xgboost.nesting import Cut, Nest
+
+_MIN_COVER = 1e-12  # SHAP divides by covers
+
+
+def nested_tree(tree: Tree, nests: Mapping[Split, Nest], shift: float, n_features: int) -> Document:
+    """`shift` is added to every leaf."""
+    own_nests = [nests[split] for split in tree.splits]
+    sources, cuts, left = _lay_out(tree, own_nests)
+    is_leaf = sources < 0
+    means, covers = np.zeros(len(left)), np.zeros(len(left))
+    means[is_leaf] = tree.values[~sources[is_leaf], 0] + shift
+    covers[is_leaf] = np.maximum(tree.covers[~sources[is_leaf]], _MIN_COVER)
+    spreads = _sum_upwards(left, covers, means)
+
+    # A ternary split's gain is shared between its two nodes by the variance that each explains.
+    splits, gains = sources[~is_leaf], np.zeros(len(left))
+    spreads = spreads[~is_leaf] + np.finfo(np.float64).tiny
+    shares = spreads / np.bincount(splits, spreads)[splits]
+    gains[~is_leaf] = 2 * tree.gains[splits] * shares  # XGBoost's gain lacks the half
+    return tree_document(
+        n_features,
+        left,
+        [cut.threshold if cut else mean for cut, mean in zip(cuts, means, strict=True)],
+        columns=[own_nests[source].column if source >= 0 else 0 for source in sources.tolist()],
+        default_left=[cut is not None and cut.default_left for cut in cuts],
+        sets={node: cut.codes for node, cut in enumerate(cuts) if cut and cut.codes is not None},
+        covers=covers,
+        means=means,
+        gains=gains,
+    )
+
+
+def _lay_out(tree: Tree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | None], list[int]]:
+    """For each node: its split or `~leaf`, its cut, and its left child.
+
+    As in XGBoost, nodes are numbered in the order in which their parents were split.
+    """
+    assert tree.children is not None
+    children = tree.children.tolist()
+    sources: list[int] = []
+    cuts: list[Cut | None] = []
+    left: list[int] = []
+    pending: list[tuple[int, int, int]] = []  # a split, the cuts already made of it, and its node
+
+    def add_node(source: int, n_made: int = 0) -> None:
+        while source >= 0 and n_made == len(nests[source].cuts):
+            source, n_made = children[source][nests[source].last_branch], 0
+        if source >= 0:
+            heapq.heappush(pending, (source, n_made, len(sources)))
+        sources.append(source)
+        cuts.append(None)
+        left.append(-1)
+
+    add_node(0 if nests else ~0)
+    while pending:
+        source, n_made, node = heapq.heappop(pending)
+        cut = nests[source].cuts[n_made]
+        cuts[node], left[node] = cut, len(sources)
+        sent_off, rest = (children[source][cut.branch], 0), (source, n_made + 1)
+        for child in (sent_off, rest) if cut.codes is None else (rest, sent_off):
+            add_node(*child)
+    return np.array(sources), cuts, left
+
+
+def _sum_upwards(left: Sequence[int], covers: Floats, means: Floats) -> Floats:
+    """Fill in the inner nodes. Return the sum of squares between each one's two children."""
+    spreads = np.zeros(len(left))
+    for node in reversed(range(len(left))):
+        if (child := left[node]) >= 0:
+            covers[node] = covers[child] + covers[child + 1]
+            right_share, step = covers[child + 1] / covers[node], means[child + 1] - means[child]
+            means[node] = means[child] + right_share * step
+            spreads[node] = covers[child] * right_share * step**2
+    return spreads

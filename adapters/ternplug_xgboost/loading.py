@@ -1,0 +1,59 @@
+"""XGBoost's model files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import xgboost
+
+from ternplug.host import Task
+from ternplug_xgboost.documents import plain_errors
+from ternplug_xgboost.estimators import new_estimator
+from ternplug_xgboost.importing import classes_of
+from ternplug_xgboost.internals import ESTIMATOR_ATTRIBUTE
+
+MODEL_SUFFIXES = (".ubj", ".json")
+
+
+def save_native(native: xgboost.XGBModel | xgboost.Booster, path: Path) -> None:
+    if path.suffix not in MODEL_SUFFIXES:
+        raise ValueError(
+            f"an XGBoost model is saved as {' or '.join(MODEL_SUFFIXES)}, not {path.suffix!r}"
+        )
+    with plain_errors():
+        native.save_model(path)
+
+
+def load_native(path: Path | bytearray) -> xgboost.XGBModel:
+    """The estimator that a model file holds, or the one that suits the Booster in it."""
+    booster = _read_booster(path)
+    task: Task = "regression" if classes_of(booster) is None else "classification"
+    booster.set_attr(**{ESTIMATOR_ATTRIBUTE: None})
+    return _holding(booster, task, {})
+
+
+def load_as(task: Task, path: Path | bytearray, parameters: Mapping[str, Any]) -> xgboost.XGBModel:
+    """An estimator for the task. XGBoost raises a TypeError if one for another saved the file."""
+    return _holding(_read_booster(path), task, parameters)
+
+
+def _read_booster(source: Path | bytearray) -> xgboost.Booster:
+    is_file = isinstance(source, Path)
+    content = bytearray(source.read_bytes()) if isinstance(source, Path) else source
+    name = source if is_file else "the buffer"
+    if not content:
+        raise ValueError(f"{name} is not an XGBoost model: it is empty")
+    try:
+        booster = xgboost.Booster(model_file=content)
+        booster.save_config()  # some damage shows only when XGBoost configures the model
+    except ValueError as error:  # its own error, or that of decoding it when it quotes the file
+        raise ValueError(f"{name} is not an XGBoost model, or is damaged") from error
+    return booster
+
+
+def _holding(
+    booster: xgboost.Booster, task: Task, parameters: Mapping[str, Any]
+) -> xgboost.XGBModel:
+    estimator = new_estimator(task, parameters)
+    estimator.load_model(booster.save_raw())
+    return estimator

@@ -1,0 +1,189 @@
+"""What a fitted XGBoost estimator offers, on ternplug's."""
+
+import copy
+import os
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from ternplug.arrays import Floats
+from ternplug.data.columns import read_markers
+from ternplug.data.sources import open_table
+from ternplug.data.targets import check_baseline, read_baseline
+from ternplug.estimators.base import squeezed
+from ternplug.estimators.fitted import Fitted
+from ternplug.exporting import warn_of_other_labels
+from ternplug.files import atomic_write
+from ternplug.model.file import is_model_file
+from ternplug.objectives.monitor import History
+from ternplug_xgboost import records
+from ternplug_xgboost.attributes import HostParameters
+from ternplug_xgboost.containers import unwrap
+from ternplug_xgboost.documents import plain_errors
+from ternplug_xgboost.estimators import n_threads_of, parameters_of
+from ternplug_xgboost.importing import import_model
+from ternplug_xgboost.internals import XGBoostError
+from ternplug_xgboost.loading import load_as
+from ternplug_xgboost.native import native_leaves
+
+IterationRange = tuple[int, int]
+
+# A model file has none of these, so the estimator that loads it keeps its own.
+_SCORING_PARAMETERS = ("missing", "n_jobs", "nthread", "importance_type")
+# The export whose booster a user holds, and may change. It is kept while the model lives.
+_HANDED_OUT: WeakKeyDictionary[Fitted, xgboost.XGBModel] = WeakKeyDictionary()
+
+
+class HostMethods(HostParameters):
+    # `fit` takes the host's arguments as `**`, where scikit-learn cannot find them for routing.
+    __metadata_request__fit = dict.fromkeys(
+        (
+            "base_margin",
+            "verbose",
+            "xgb_model",
+            "sample_weight_eval_set",
+            "base_margin_eval_set",
+            "feature_weights",
+        )
+    )
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: IterationRange | None = None,
+    ) -> NDArray[Any]:
+        """Each row's class or value, or with `output_margin` its raw score.
+
+        Without `validate_features`, columns go by position whatever their names. `base_margin`
+        takes the place of the intercept. `iteration_range=(a, b)` uses the rounds `a` to `b - 1`.
+        """
+        margins = self._scores(X, validate_features, base_margin, iteration_range)
+        return squeezed(margins) if output_margin else self._predictions(margins)
+
+    def apply(self, X: Any, iteration_range: IterationRange | None = None) -> NDArray[np.float32]:
+        """Each row's leaf in each tree, as the number of its node in `get_booster()`."""
+        first, stop = self._rounds(iteration_range)
+        if first:
+            raise ValueError("apply takes an iteration_range from 0; slice its result instead")
+        return native_leaves(self._model.export, self._read(X)[0], stop)
+
+    def get_booster(self) -> xgboost.Booster:
+        """The model as an ordinary Booster, the same one on every call until the next fit.
+
+        Changes to it reach `save_model`. To predict with them, `load_model(booster.save_raw())`.
+        """
+        return self._handed_out.get_booster()
+
+    def evals_result(self) -> History:
+        """Each metric round by round, for each eval set."""
+        if not self.evals_result_:
+            raise XGBoostError("nothing was measured: give fit an eval_set, or wrap a holdout")
+        return self.evals_result_
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write XGBoost's own file, whole or not at all: JSON for `.json`, and else UBJSON."""
+        native = self._handed_out
+        with atomic_write(Path(fname).expanduser()) as temporary, plain_errors():
+            native.save_model(temporary)
+        warn_of_other_labels(native, self.ensemble_)
+
+    def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
+        """Become the model in one of XGBoost's files or buffers, up to its best iteration."""
+        source = fname if isinstance(fname, bytearray) else Path(fname).expanduser()
+        if isinstance(source, Path) and is_model_file(source):
+            raise ValueError(f"{source} is ternplug's own file; read it with ternplug.load")
+        given = parameters_of(self._config)
+        kept = {name: given[name] for name in _SCORING_PARAMETERS if name in given}
+        native = load_as(self._task, source, kept)
+        ensemble = import_model(native)
+        if (ensemble.classes is None) != (self._task == "regression"):
+            other = "XGBRegressor" if ensemble.classes is None else "XGBClassifier"
+            raise TypeError(f"this model is not for {self._task}; load it into a wrapped {other}")
+        markers = read_markers(self.missing_values) + ensemble.schema.missing_values
+        ensemble = replace(ensemble, schema=replace(ensemble.schema, missing_values=markers))
+        best = getattr(native, "best_iteration", None)
+        self._fitted = Fitted(ensemble, best, max_threads=n_threads_of(given))
+        self.set_params(host__objective=native.objective)
+
+    def to_host_input(self, X: Any) -> Any:
+        """A table as the estimator from `to_host`, or the Booster, needs it."""
+        table = super().to_host_input(X)
+        if self.ensemble_.schema.is_named:
+            table.columns = records.exported_names(self.ensemble_)
+        return table
+
+    @property
+    def best_iteration(self) -> int:
+        """The round that early stopping chose, from 0."""
+        return int(self._of_early_stopping("best_iteration"))
+
+    @property
+    def best_score(self) -> float:
+        """The metric that early stopping watched, in the round that it chose."""
+        return float(self._of_early_stopping("best_score"))
+
+    @property
+    def intercept_(self) -> NDArray[np.float32]:
+        """The `base_score` of each output."""
+        return self._model.export.intercept_
+
+    @property
+    def coef_(self) -> NDArray[np.float32]:
+        """Not defined for trees, as in XGBoost."""
+        raise AttributeError("trees have no coefficients; use feature_importances_")
+
+    @property
+    def _handed_out(self) -> xgboost.XGBModel:
+        model = self._model
+        if model not in _HANDED_OUT:
+            _HANDED_OUT[model] = copy.deepcopy(model.export)
+        return _HANDED_OUT[model]
+
+    def _of_early_stopping(self, name: str) -> str:
+        noted = records.attributes_of(self.ensemble_, self._model.record)
+        if name not in noted:
+            raise AttributeError(
+                f"{name} needs early stopping; without it, see best_iteration_ and evals_result_"
+            )
+        return noted[name]
+
+    def _scores(
+        self, X: Any, by_name: bool, base_margin: Any, iteration_range: IterationRange | None
+    ) -> Floats:
+        ensemble, (first, stop) = self.ensemble_, self._rounds(iteration_range)
+        rows = unwrap(X)
+        part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
+        margins = self._margins(rows.X if by_name else self._by_position(rows.X), part)
+        start = read_baseline(rows.baseline if base_margin is None else base_margin, len(margins))
+        check_baseline(start, ensemble.n_outputs)
+        return margins if start is None else margins + (start.T - ensemble.bias)
+
+    def _by_position(self, X: Any) -> Any:
+        source, names = open_table(X), [column.name for column in self.ensemble_.schema.columns]
+        if source.names is None:
+            return X
+        labels = names if source.n_columns == len(names) else range(source.n_columns)
+        return source.cells.set_axis(labels, axis=1)
+
+    def _rounds(self, iteration_range: IterationRange | None) -> IterationRange:
+        """As in XGBoost's estimators, a range that ends at 0 stands for the whole model."""
+        n_rounds = self.ensemble_.n_stages
+        ends = (0, 0) if iteration_range is None else iteration_range
+        if np.shape(ends) == (2,) and all(isinstance(end, Integral) for end in ends):
+            first, stop = map(int, ends)
+            if stop == 0 or 0 <= first <= stop <= n_rounds:
+                return (first, stop) if stop else (0, n_rounds)
+        raise ValueError(
+            f"iteration_range must be two ascending numbers from 0 to {n_rounds}, the rounds that "
+            f"the model kept, not {iteration_range!r}"
+        )

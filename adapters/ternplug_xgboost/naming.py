@@ -1,0 +1,29 @@
+"""Columns of a MultiIndex: `("pay", 5)` is "('pay', 5)" to ternplug and "pay 5" to XGBoost."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ternplug.host import RawRows
+from ternplug.model.ensemble import Ensemble
+
+
+def joined_names(X: Any) -> dict[str, str]:
+    """XGBoost's name for each of ours, if the table's columns have several levels."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(X.columns, pd.MultiIndex)):
+        return {}
+    return {str(levels): " ".join(map(str, levels)) for levels in X.columns}
+
+
+def named_for(ensemble: Ensemble | None, rows: RawRows) -> RawRows:
+    """The rows under the model's spelling of their names, if they came under the other."""
+    if ensemble is None or not isinstance(rows.X, pd.DataFrame):
+        return rows
+    ours = ensemble.host_settings.get("column_names", {})
+    other = joined_names(rows.X) or {theirs: name for name, theirs in ours.items()}
+    if not other:
+        return rows
+    known, names = {c.name for c in ensemble.schema.columns}, [*map(str, rows.X.columns)]
+    spelt = [other[n] if n not in known and other.get(n) in known else n for n in names]
+    return rows if spelt == names else replace(rows, X=rows.X.set_axis(spelt, axis=1))

@@ -1,0 +1,44 @@
+"""The training rows and the eval sets of a fit, as XGBoost's objectives and metrics see them."""
+
+from typing import NamedTuple
+
+import xgboost
+
+from ternplug.data.table import Dataset
+from ternplug.errors import UnsupportedConfigError
+from ternplug.host import Problem
+from ternplug_xgboost.calls import Config, eval_name
+from ternplug_xgboost.containers import RowFacts, row_facts
+
+
+class RowSet(NamedTuple):
+    name: str
+    rows: Dataset
+    facts: RowFacts
+    matrix: xgboost.DMatrix | None  # the user's, if it holds just these rows
+
+
+def row_sets(problem: Problem, config: Config) -> list[RowSet]:
+    """The training rows, then each eval set. Rows that the core held out come last."""
+    names, matrices = ["train", *config["eval_names"]], list(config["matrices"])
+    given = [problem.call.train, *problem.call.evals]
+    if problem.call.holdout:
+        _check_divisible(problem, matrices[0])
+        names.append(eval_name(len(problem.call.evals)))
+        matrices = [None, *matrices[1:], None]
+        given.append(problem.call.train)
+    datasets = (problem.train, *problem.evals)
+    return [
+        RowSet(name, rows, row_facts(rows.targets, raw.weight is not None, matrix), matrix)
+        for name, rows, raw, matrix in zip(names, datasets, given, matrices, strict=True)
+    ]
+
+
+def _check_divisible(problem: Problem, matrix: xgboost.DMatrix | None) -> None:
+    """The core divides labels, weights and margins, and knows of nothing else in a DMatrix."""
+    facts = row_facts(problem.train.targets, False, matrix)
+    if facts.keys() - {"label"}:
+        held = "query groups" if "group" in facts else "label bounds"
+        raise UnsupportedConfigError(
+            f"holdout cannot divide the {held} of a DMatrix; give an eval_set instead"
+        )
