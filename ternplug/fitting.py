@@ -24,7 +24,7 @@ from ternplug.data.targets import (
     read_time,
     read_weights,
 )
-from ternplug.errors import warn
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import FitCall, Host, Problem, RawRows, host_of
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file, load_model
@@ -72,11 +72,12 @@ def read_problem(
 ) -> Problem:
     """Read and check the training rows, the eval sets and the model to continue."""
     markers = read_markers(missing_values) + call.missing_values
-    start = None if call.start is None else _read_start(host, call.start)
+    start = None if call.start is None else read_start(host, call.start)
     table = _read_features(host, call, start, markers)
     target = Target(call.train.y, table.n_rows)
     classes = _find_classes(call, target, start)
     train = _read_dataset(call, call.train, table, target, classes)
+    time = call.time if time is None else time
     train = replace(
         train, time=read_time(time, table.n_rows), groups=read_groups(groups, table.n_rows)
     )
@@ -90,6 +91,8 @@ def read_problem(
         except ValueError as error:
             raise ValueError(f"in eval_set {number}: {error}") from error
     if call.holdout:
+        if evals:
+            raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
         stratifies = classes is not None and not call.soft_labels
         holdout = Holdout(call.holdout, call.seed, stratifies, call.is_in_time_order)
         train, held_out = holdout.split(train)
@@ -121,7 +124,8 @@ def _check_outputs(problem: Problem, n_outputs: int) -> None:
         )
 
 
-def _read_start(host: Host, start: Any) -> Ensemble:
+def read_start(host: Host, start: Any) -> Ensemble:
+    """The model to continue, from any of the forms that `FitCall.start` may have."""
     if isinstance(start, str | PathLike):
         start = load_model(start)[0] if is_model_file(start) else host.load_native(Path(start))
     elif hasattr(type(start), "ensemble_"):

@@ -48,6 +48,7 @@ class FitCall:
     ignored: Sequence[int | str] = ()  # columns that the config leaves out, which are not read
     seed: int = 0  # the config's
     is_in_time_order: bool = False  # the config says that the rows come in the order of time
+    time: Any = None  # of each training row, if their container has it
     holdout: float = 0.0  # the share of the training rows that becomes the one eval set
 
 
@@ -98,7 +99,10 @@ class Host(Protocol):
     def read_fit_call(
         self, estimator: Any, X: Any, y: Any, *positional: Any, **arguments: Any
     ) -> FitCall:
-        """Take what the host's `fit` takes, and `sample_weight`, `cat_features` and `eval_set`."""
+        """Take what the host's `fit` takes, and `sample_weight`, `cat_features` and `eval_set`.
+
+        `start` is a model to continue, whatever the host calls that argument.
+        """
 
     def unwrap(self, X: Any, ensemble: Ensemble | None = None) -> RawRows:
         """The contents of the host's own container; any other table as it is.

@@ -59,7 +59,7 @@ def test_a_suffix_of_another_host_is_refused(tmp_path):
 )
 def test_the_least_mistranslation_is_caught(give_faults, meant, written):
     verified_export(ensemble_of([meant], TABLE))
-    give_faults(export=lambda _: HOST.export(ensemble_of([written], TABLE)))
+    give_faults(export=lambda *_: HOST.export(ensemble_of([written], TABLE)))
     with pytest.raises(RuntimeError, match="the export was refused"):
         verified_export(ensemble_of([meant], TABLE))
 

@@ -44,7 +44,10 @@ class CatBoostHost:
     native_staged_margins = staticmethod(native.native_staged_margins)
 
     def parameters_of(self, estimator: Any) -> dict[str, Any]:
-        return estimator.get_params(deep=False)
+        given = estimator.get_params(deep=False)
+        if isinstance(given.get("callbacks"), str):  # a loaded model has only a placeholder
+            del given["callbacks"]
+        return given
 
     def common_parameters(
         self, estimator: Any, *, seed: int | None = None, depth: int | None = None

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from catboost.utils import calculate_quantization_grid
 
 from ternplug.arrays import Numbers
+from ternplug.data.columns import some_of
 from ternplug.data.table import Table
 from ternplug.encoding.features import NumericFeature
-from ternplug.errors import UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.files import atomic_write
 from ternplug_catboost.defaults import Resolved
+from ternplug_catboost.internals import calculate_quantization_grid
 
 MAX_ROWS = 200_000  # beyond these CatBoost too takes its borders from a sample
 _QUANTILES_PER_BORDER = 64
@@ -34,10 +35,18 @@ def numeric_features(
         "border_type": resolved["feature_border_type"],
         "nan_mode": resolved["nan_mode"],
     }
-    return {
-        p: given.get(p) or _feature(table, p, rows, resolved.quantization.get(p, default))
+    own = {
+        p: _feature(table, p, rows, resolved.quantization.get(p, default))
         for p in numeric
+        if p not in given and not table.schema.columns[p].is_ignored
     }
+    left_out = [table.schema.columns[p].name for p, feature in own.items() if len(feature.borders)]
+    if input_borders is not None and left_out:
+        warn(
+            f"input_borders leaves out {some_of(left_out)}. They are cut as the config says, where "
+            "CatBoost would disregard the config and take 32 borders"
+        )
+    return given | own
 
 
 def sample_rows(n_rows: int, seed: int) -> Any:

@@ -81,6 +81,10 @@ class Config:
         if notes := [f"{s.name}={s.value!r} ({s.note})" for s in self.approximated]:
             warn(f"approximated: {'; '.join(notes)}")
 
+        missed = [s for s in self.settings if RULE_OF[s.name].warns and s.treatment != "honoured"]
+        if notes := [f"{s.name}={s.value!r} ({s.note})" for s in missed]:
+            warn(f"without effect: {'; '.join(notes)}")
+
     def as_json(self) -> dict[str, Any]:
         """The given parameters that are plain data."""
         plain = {name: _plain(value) for name, value in self.given.items()}

@@ -38,7 +38,7 @@ def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
         return RawRows(X)
     if ensemble is None and hides_numbers(X):
         raise ValueError("a Pool with categorical columns cannot be read here; give a data frame")
-    return read_pool(X, _thresholds_of(ensemble) if ensemble and hides_numbers(X) else {})
+    return read_pool(X, thresholds_of(ensemble) if ensemble and hides_numbers(X) else {})
 
 
 def hides_numbers(X: Any) -> bool:
@@ -91,7 +91,7 @@ def pool_borders(pool: Pool, config: Config) -> dict[int, NumericFeature]:
         return read_borders(path)
 
 
-def _thresholds_of(ensemble: Ensemble) -> Thresholds:
+def thresholds_of(ensemble: Ensemble) -> Thresholds:
     schema, found = ensemble.schema, defaultdict(set)
     conditions = {condition for split in ensemble.splits() for condition in split.conditions}
     projections = [c.lookup.projection for c in conditions if isinstance(c, LookupExceeds)]

@@ -5,21 +5,28 @@ only default that depends on more is the learning rate, for which it is told the
 """
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from catboost import Pool
-from catboost.utils import DataMetaInfo, TargetStats, compute_training_options
 
 from ternplug.data.table import Dataset, Schema
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_catboost.config import Config, new_estimator
 from ternplug_catboost.errors import host_refusals
+from ternplug_catboost.internals import (
+    DataMetaInfo,
+    TargetStats,
+    compute_training_options,
+    warn_of_unchecked_version,
+)
 from ternplug_catboost.losses import Loss
 from ternplug_catboost.parameters import RULE_OF
 
@@ -32,9 +39,17 @@ _FIXES_LEARNING_RATE = (
     "leaf_estimation_iterations",
 )
 _ALTERED = ("score_function", "subsample")  # for the stand-in, and restored afterwards
-_QUIET = {"logging_level": "Silent", "allow_writing_files": False, "thread_count": 1}
-# CatBoost's logging level is global, so of two fits at once the first to end unmutes the other.
-_ONE_AT_A_TIME = Lock()
+QUIET = {"logging_level": "Silent", "allow_writing_files": False, "thread_count": 1}
+
+
+@cache
+def one_at_a_time() -> Lock:
+    """CatBoost's logging level is global, so of two fits at once the first unmutes the other."""
+    return Lock()
+
+
+if hasattr(os, "register_at_fork"):  # the thread that holds the lock is not in the child
+    os.register_at_fork(after_in_child=one_at_a_time.cache_clear)
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,8 @@ class Resolved:
     statistics: Mapping[str, Any]  # the options for categorical columns, parsed
     quantization: Mapping[int, Mapping[str, Any]]  # of the columns that have their own
     metric_names: Mapping[str, list[str]]  # as recorded, for "learn" and "validation"
+    options: Mapping[str, Any]  # all of them, nested as a model holds them
+    output_options: Mapping[str, Any]
 
     def __getitem__(self, name: str) -> Any:
         return self.parameters[name]
@@ -52,10 +69,14 @@ class Resolved:
 
 
 def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
+    warn_of_unchecked_version()
     _check_constraints(config.get("monotone_constraints", []), problem.train.table.schema)
     stand_in = _stand_in(problem, loss.n_outputs)
-    model = new_estimator(problem.call.task, _parameters_to_resolve(config, loss) | _QUIET)
-    with host_refusals(), _ONE_AT_A_TIME:
+    given = _parameters_to_resolve(config, loss) | QUIET
+    if problem.evals and np.ptp(problem.evals[-1].targets.values) == 0:
+        given.setdefault("use_best_model", False)  # as CatBoost would, had it seen those rows
+    model = new_estimator(problem.call.task, given)
+    with host_refusals(), one_at_a_time():
         model.fit(stand_in, eval_set=stand_in if problem.evals else None, callbacks=[_StopAtOnce()])
         parameters = model.get_all_params()
         if not loss.is_hook and not any(name in config for name in _FIXES_LEARNING_RATE):
@@ -67,7 +88,24 @@ def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
         options["cat_feature_params"],
         {int(column): settings for column, settings in own.items()},
         {rows: sorted(metrics) for rows, metrics in model.get_evals_result().items()},
+        options,
+        json.loads(model.get_metadata()["output_options"]),
     )
+
+
+def cv_defaults(config: Config) -> dict[str, Any]:
+    """In `cv`, CatBoost keeps the defaults that a fit would adjust to the data."""
+    defaults: dict[str, Any] = {"learning_rate": 0.03, "boost_from_average": False}
+    if isinstance(config.get("loss_function"), str):
+        names = ("loss_function", "leaf_estimation_method")
+        given = {name: config.get(name) for name in names if name in config}
+        with host_refusals():
+            options = compute_training_options(
+                given, DataMetaInfo(1000, 100, 0, TargetStats(0, 1), False)
+            )
+        steps = options["tree_learner_options"]["leaf_estimation_iterations"]
+        defaults["leaf_estimation_iterations"] = steps
+    return defaults
 
 
 def _check_constraints(given: Any, schema: Schema) -> None:
@@ -99,6 +137,8 @@ def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:
         parameters["class_weights"] = config.class_weights()
     if parameters.get("score_function") in ("NewtonL2", "NewtonCosine"):
         del parameters["score_function"]  # CatBoost has them on a GPU only; ternplug has them too
+    if config.get("task_type") == "GPU" and config.get("bootstrap_type", "Bayesian") != "Bayesian":
+        parameters.pop("bagging_temperature", None)  # which only the CPU then refuses
     if isinstance(share := parameters.get("subsample"), float) and 0 < share < _LEAST_SUBSAMPLE:
         parameters["subsample"] = _LEAST_SUBSAMPLE
     return parameters

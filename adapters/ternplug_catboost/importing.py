@@ -13,8 +13,9 @@ import numpy as np
 from catboost import CatBoost, CatBoostClassifier, CatBoostError, CatBoostRegressor
 from numpy.typing import NDArray
 
-from ternplug.errors import UnsupportedConfigError, warn
+from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Ensemble, Link
+from ternplug_catboost.export_info import RESERVED_KEYS, THRESHOLD_KEY
 from ternplug_catboost.exporting import export
 from ternplug_catboost.import_features import MEAN_TYPES, Json, read_conditions, read_schema
 from ternplug_catboost.import_trees import read_trees
@@ -68,7 +69,7 @@ def _read(document: Json, native: Any) -> Ensemble:
     n_outputs = trees[0].values.shape[1] if trees else len(bias)
     classes = _classes(native)
     link: Link = "identity" if classes is None else "logistic" if n_outputs == 1 else "softmax"
-    _warn_of_threshold(native)
+    entries, options = dict(native.get_metadata()), _metadata(native, "params")
     return Ensemble(
         read_schema(document["features_info"]),
         trees,
@@ -77,9 +78,13 @@ def _read(document: Json, native: Any) -> Ensemble:
         host="catboost",
         host_settings={
             "loss_function": _describe(loss),
-            "parameters": _metadata(native, "params").get("flat_params") or {},
+            "parameters": options.get("flat_params") or {},
+            "options": options if "tree_learner_options" in options else {},
+            "output_options": _metadata(native, "output_options"),
+            "metadata": {key: entries[key] for key in sorted(entries.keys() - RESERVED_KEYS)},
         },
         classes=classes,
+        class_threshold=float(entries.get(THRESHOLD_KEY, 0.5)),
     )
 
 
@@ -148,12 +153,3 @@ def _refuse_shared_tables(document: Json, loss: str) -> None:
 def _cuts_target_twice(recipe: Sequence[Json], kind: str) -> bool:
     cuts = {repr(ctr.get("target_binarization")) for ctr in recipe if ctr["ctr_type"] == kind}
     return len(cuts) > 1
-
-
-def _warn_of_threshold(native: Any) -> None:
-    threshold = float(native.get_metadata().get("binclass_probability_threshold", "0.5"))
-    if threshold != 0.5:
-        warn(
-            f"the model's probability threshold of {threshold:g} is not kept: probabilities are "
-            "the same, but predict gives the likelier class"
-        )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from catboost.core import is_maximizable_metric
 from catboost.utils import eval_metric
 
 from ternplug.arrays import Floats
@@ -11,6 +10,7 @@ from ternplug.objectives import metrics
 from ternplug.objectives.base import Metric
 from ternplug.workers import Workers
 from ternplug_catboost.errors import host_refusals
+from ternplug_catboost.internals import is_maximizable_metric
 from ternplug_catboost.losses import built_in_loss, parse_description, unweighted
 
 _Evaluate = Callable[[Floats, Targets, Workers], float]
@@ -25,17 +25,19 @@ _KERNELS: Mapping[str, _Evaluate] = {
     "Accuracy": metrics.accuracy,
 }
 _EQUAL_TO_THEIR_LOSS = ("MultiClassOneVsAll", "Quantile", "MAPE", "Huber", "Poisson", "Tweedie")
-_UNWEIGHTED_IN_TRAINING = ("AUC",)
 
 
-def host_metrics(names: Sequence[str], descriptions: Sequence[str], n_outputs: int) -> list[Metric]:
+def host_metrics(
+    names: Sequence[str], descriptions: Sequence[str], n_outputs: int, is_weighted: bool = True
+) -> list[Metric]:
     """The metrics that CatBoost records under `names`, in the order of their `descriptions`.
 
     One description may give several: one per class, or one with weights and one without.
+    `is_weighted` is whether the training rows have weights.
     """
     source = {name: _source_of(name, descriptions) for name in names}
     ordered = sorted(names, key=lambda name: (source[name], _distance(name, descriptions[0])))
-    return [_metric(name, descriptions[source[name]], n_outputs) for name in ordered]
+    return [_metric(name, descriptions[source[name]], n_outputs, is_weighted) for name in ordered]
 
 
 def _source_of(name: str, descriptions: Sequence[str]) -> int:
@@ -56,12 +58,13 @@ def _spelt_alike(parameters: Mapping[str, str]) -> set[tuple[str, str | float]]:
     }
 
 
-def _metric(name: str, description: str, n_outputs: int) -> Metric:
+def _metric(name: str, description: str, n_outputs: int, is_weighted: bool) -> Metric:
     kind, parameters = parse_description(description)
     parameters = parse_description(name)[1] | parameters
     parameters.pop("hints", None)
     class_index = int(parameters.pop("class", 0))
-    uses_weights = parameters.pop("use_weights", str(kind not in _UNWEIGHTED_IN_TRAINING))
+    by_default = kind != "AUC" and (kind != "PRAUC" or is_weighted)
+    uses_weights = parameters.pop("use_weights", str(by_default))
     listed = ";".join(f"{key}={value}" for key, value in parameters.items())
     bare = f"{kind}:{listed}" if listed else kind
 

@@ -12,9 +12,11 @@ from ternplug.objectives.base import Metric
 from ternplug.objectives.monitor import History, Monitor, Watched
 from ternplug_catboost.config import Config
 from ternplug_catboost.defaults import Resolved
+from ternplug_catboost.detectors import DETECTORS
 from ternplug_catboost.hooks import hook_metric
 from ternplug_catboost.losses import Loss
 from ternplug_catboost.metrics import host_metrics
+from ternplug_catboost.progress import LoggingMonitor
 
 _Callback = Callable[[int, History], bool]
 
@@ -23,30 +25,49 @@ def monitor(
     config: Config, resolved: Resolved, loss: Loss, train: Targets, evals: Sequence[Targets]
 ) -> Monitor:
     names = [f"validation_{i}" if len(evals) > 1 else "validation" for i in range(len(evals))]
-    metrics = _metrics("validation", config, resolved, loss) if evals else []
+    is_weighted = bool((train.weights != 1).any())
+    metrics = _metrics("validation", config, resolved, loss, is_weighted) if evals else []
+    if loss.n_outputs == 1 and any(metric.name.partition(":use")[0] == "AUC" for metric in metrics):
+        _require_shares(evals)
     callbacks = [_user_callback(callback) for callback in config.get("callbacks", ())]
     period = _count(config, "metric_period", least=1)
     print_period = _print_period(config, period)
-    if evals and resolved.get("od_type") == "IncToDec" and resolved["od_pval"] > 0:
-        callbacks.append(_IncToDec(names[-1], metrics[0], resolved["od_pval"], resolved["od_wait"]))
-        period = 1  # the detector reads the history
-    return Monitor(
-        Watched("learn", train, _metrics("learn", config, resolved, loss)),
+    detector = None
+    if evals and resolved.get("od_type") in DETECTORS and resolved["od_pval"] > 0:
+        rule = resolved["od_pval"], resolved["od_wait"]
+        detector = DETECTORS[resolved["od_type"]](names[-1], metrics[0], *rule)
+    log, is_chosen = config.get("log_cout"), "learning_rate" not in config
+    return LoggingMonitor(
+        Watched("learn", train, _metrics("learn", config, resolved, loss, is_weighted)),
         [Watched(name, targets, metrics) for name, targets in zip(names, evals, strict=True)],
         patience=resolved["od_wait"] if resolved.get("od_type") == "Iter" else None,
         keeps_best=resolved["use_best_model"],
         min_stages=resolved["best_model_min_trees"],
         metric_period=period,
         print_period=print_period,
+        detector=detector,
         callbacks=callbacks,
+        write=getattr(log, "write", log),
+        preamble=f"Learning rate set to {resolved['learning_rate']:g}" if is_chosen else "",
     )
 
 
-def _metrics(rows: str, config: Config, resolved: Resolved, loss: Loss) -> list[Metric]:
+def _require_shares(evals: Sequence[Targets]) -> None:
+    if any(each.values.min() < 0 or each.values.max() > 1 for each in evals):
+        raise UnsupportedConfigError(
+            "the metric AUC needs targets from 0 to 1; for others use 'AUC:type=Ranking'"
+        )
+
+
+def _metrics(
+    rows: str, config: Config, resolved: Resolved, loss: Loss, is_weighted: bool
+) -> list[Metric]:
     """The eval metric first. CatBoost skips the costly ones on the training rows."""
     custom = resolved.get("custom_metric", [])
     descriptions = [resolved["eval_metric"], loss.description, *custom]
-    metrics = host_metrics(resolved.metric_names.get(rows, []), descriptions, loss.n_outputs)
+    metrics = host_metrics(
+        resolved.metric_names.get(rows, []), descriptions, loss.n_outputs, is_weighted
+    )
     hook = config.get("eval_metric", "")
     if isinstance(hook, str):
         return metrics
@@ -86,26 +107,3 @@ def _user_callback(callback: Any) -> _Callback:
         return not callback.after_iteration(SimpleNamespace(iteration=stage + 1, metrics=history))
 
     return stops
-
-
-class _IncToDec:
-    """CatBoost's detector that weighs the fall from the best score against the recent rises."""
-
-    _DECAY = 0.99
-    _MEMORY = 2000
-    _TINY = 1e-10
-
-    def __init__(self, rows: str, metric: Metric, threshold: float, wait: int) -> None:
-        self._rows, self._metric, self._threshold, self._wait = rows, metric, threshold, wait
-        self._expected_rise, self._best, self._best_stage = 0.0, -np.inf, 0
-
-    def __call__(self, stage: int, history: History) -> bool:
-        values = history[self._rows][self._metric.name][-self._MEMORY :]
-        scores = np.array(values[::-1]) * (1 if self._metric.higher_is_better else -1)
-        if scores[0] > self._best:
-            self._best, self._best_stage = scores[0], stage
-        rises = (scores[0] - scores) * self._DECAY ** np.arange(len(scores))
-        self._expected_rise = max(self._expected_rise * self._DECAY, rises.max())
-        ratio = self._expected_rise / max(self._best - scores[0], self._TINY)
-        p_value = np.exp(-0.5 / max(ratio, self._TINY))
-        return stage - self._best_stage >= self._wait and bool(p_value < self._threshold)

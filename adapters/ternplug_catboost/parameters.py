@@ -19,6 +19,7 @@ class Rule:
     substitutes: Mapping[str, str] = field(default_factory=dict)
     choice: Choice | None = None  # what the fast mode leaves alone once this is set
     is_resolved: bool = True  # whether CatBoost sees it when it resolves the config
+    warns: bool = False  # though it has no effect on the model, since the user will miss it
 
     @property
     def spellings(self) -> list[list[str]]:
@@ -122,7 +123,7 @@ RULES = (
         "honoured",
     ),
     Rule(
-        "metric_period verbose|verbose_eval|silent|logging_level callbacks",
+        "metric_period verbose|verbose_eval|silent|logging_level callbacks log_cout metadata",
         "honoured",
         is_resolved=False,
     ),
@@ -180,16 +181,32 @@ RULES = (
         is_resolved=False,
     ),
     Rule(
-        "allow_writing_files train_dir name plot plot_file log_cout log_cerr save_snapshot "
-        "snapshot_file snapshot_interval",
+        "plot plot_file",
         "without effect",
-        "no log, plot or snapshot is written or read; progress goes to standard output",
+        "no chart is drawn; plot `evals_result_`",
+        exact=(False,),
+        is_resolved=False,
+        warns=True,
+    ),
+    Rule(
+        "save_snapshot",
+        "without effect",
+        "no snapshot is written or read; train in parts with `init_model`",
+        exact=(False,),
+        is_resolved=False,
+        warns=True,
+    ),
+    Rule(
+        "allow_writing_files train_dir name log_cerr snapshot_file snapshot_interval",
+        "without effect",
+        "training writes no files",
         is_resolved=False,
     ),
     Rule(
         "used_ram_limit dev_score_calc_obj_block_size dev_efb_max_buckets "
         "sparse_features_conflict_fraction fold_permutation_block final_ctr_computation_mode "
-        "store_all_simple_ctr metadata callback",
+        "store_all_simple_ctr callback permutation_count bayesian_matrix_reg "
+        "force_unit_auto_pair_weights pool_metainfo_options",
         "without effect",
         "concerns the workings of CatBoost's own learner",
         is_resolved=False,

@@ -9,7 +9,7 @@ from ternplug.arrays import Floats
 from ternplug.data.table import Table, Targets
 from ternplug.encoding.features import NumericFeature
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.errors import UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.plan import TrainingPlan
 from ternplug.tree import sampling
@@ -18,6 +18,7 @@ from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug_catboost import borders
 from ternplug_catboost.config import Config
 from ternplug_catboost.defaults import Resolved, resolve
+from ternplug_catboost.described import host_settings
 from ternplug_catboost.hooks import hook_loss
 from ternplug_catboost.losses import Loss, Unweighted, built_in_loss
 from ternplug_catboost.monitoring import monitor
@@ -29,6 +30,7 @@ _GROWTH: Mapping[str, Growth] = {
     "Lossguide": "lossguide",
 }
 _MIN_NODE_GAIN = 1e-9
+_IMPOSSIBLE = -50.0  # a margin
 
 
 def plan(problem: Problem) -> TrainingPlan:
@@ -40,24 +42,26 @@ def plan(problem: Problem) -> TrainingPlan:
         _host_targets(rows.targets, class_weights) for rows in (problem.train, *problem.evals)
     )
     _check_targets(loss, targets)
+    _check_baselines(problem)
     table, seed = problem.train.table, resolved["random_seed"]
     has_labels = problem.classes is not None and not problem.call.soft_labels
     recipe = Recipe(targets.values, max(loss.n_outputs, 2) if has_labels else None, seed)
     encoding = encoding_settings(table, _numeric_features(problem, resolved), recipe, resolved)
     penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
-    starts_from_average = resolved["boost_from_average"]
+    watching = monitor(config, resolved, loss, targets, eval_targets)
+    metrics = [metric for rows in (watching.train, *watching.evals) for metric in rows.metrics]
     config.warn_of_approximations()
     return TrainingPlan(
         objective=loss.objective,
         targets=targets,
         link=loss.link,
-        bias=loss.best_constant(targets) if starts_from_average else np.zeros(loss.n_outputs),
+        bias=_bias(problem, resolved, loss, targets),
         n_stages=resolved["iterations"],
         learning_rate=_single(resolved["learning_rate"]),
         encoding=encoding,
         tree=_tree_settings(resolved, penalty, table),
         leaves=_leaf_method(resolved, penalty, loss, problem.needs_parity),
-        monitor=monitor(config, resolved, loss, targets, eval_targets),
+        monitor=watching,
         host="catboost",
         sampler=_sampler(resolved),
         start=problem.start,
@@ -66,7 +70,7 @@ def plan(problem: Problem) -> TrainingPlan:
         chosen=config.chosen | loss.needs,
         settings=config.settings,
         parity_obstacles=tuple(_parity_obstacles(config, resolved, encoding, table.n_rows)),
-        host_settings={"loss_function": loss.description, "parameters": config.as_json()},
+        host_settings=host_settings(problem, resolved, loss, class_weights, metrics),
     )
 
 
@@ -119,6 +123,24 @@ def _host_targets(targets: Targets, class_weights: Floats | None) -> Targets:
 def _check_targets(loss: Loss, targets: Targets) -> None:
     if loss.link == "exp" and (least := targets.values.min()) < 0:
         raise ValueError(f"the target holds {least:g}, and {loss.description} needs 0 or more")
+
+
+def _check_baselines(problem: Problem) -> None:
+    if len({rows.baseline is None for rows in (problem.train, *problem.evals)}) > 1:
+        warn(
+            "of the training rows and the eval sets only some have a baseline, which CatBoost "
+            "refuses, and the others start from 0; give each as a Pool with its baseline"
+        )
+
+
+def _bias(problem: Problem, resolved: Resolved, loss: Loss, targets: Targets) -> Floats:
+    if resolved["boost_from_average"]:
+        return loss.best_constant(targets)
+    if loss.n_outputs == 1 or problem.call.classes is None or problem.start is not None:
+        return np.zeros(loss.n_outputs)
+    # CatBoost gives no probability to a declared class without rows.
+    has_rows = np.bincount(targets.values.astype(np.intp), minlength=loss.n_outputs) > 0
+    return np.where(has_rows, 0.0, _IMPOSSIBLE)
 
 
 def _numeric_features(problem: Problem, resolved: Resolved) -> dict[int, NumericFeature]:

@@ -1,14 +1,24 @@
-"""ternplug's estimators with the host's own methods."""
+"""ternplug's estimators with CatBoost's own methods."""
 
 import ternplug
 from ternplug.host import Task
+from ternplug_catboost.editing import Editing, EditingThreshold
+from ternplug_catboost.inspecting import Inspecting
+from ternplug_catboost.predicting import PredictingProbabilities
+from ternplug_catboost.searching import Searching
 
 
-class TernaryClassifier(ternplug.TernaryClassifier):
+class TernaryClassifier(
+    PredictingProbabilities, Inspecting, EditingThreshold, Searching, ternplug.TernaryClassifier
+):
+    """A `CatBoostClassifier`'s config, trained with three-way splits. See `ternplug.wrap`."""
+
     _follows_host = True
 
 
-class TernaryRegressor(ternplug.TernaryRegressor):
+class TernaryRegressor(Inspecting, Editing, Searching, ternplug.TernaryRegressor):
+    """A `CatBoostRegressor`'s config, trained with three-way splits. See `ternplug.wrap`."""
+
     _follows_host = True
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ternplug import fitting
@@ -19,7 +18,7 @@ from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
 from ternplug.comparison.terminal import progress_bar
 from ternplug.estimators import from_ensemble
-from ternplug.host import FitCall, Host, Task, load_host
+from ternplug.host import Host, Task, load_host
 from ternplug.model.describe import summary_text
 from ternplug.tree.settings import Arity
 
@@ -103,10 +102,7 @@ def run_fit(
     call = host.read_fit_call(estimator, rows.X, rows.y)
     if holdout is None and not call.holdout and parameters.get("early_stopping_rounds"):
         holdout = STOP_SHARE
-    if holdout and (call.holdout or call.is_in_time_order):
-        call = replace(call, holdout=holdout)
-    elif holdout:
-        call = _stopping_on_each_class(host, estimator, rows, holdout)
+    call = replace(call, holdout=holdout or call.holdout)
     options = Options(arity=arity, mode=training.mode.value)
     with progress_bar("preparing") as bar:
 
@@ -169,14 +165,3 @@ def _new_estimator(host: Host, task: Task, parameters: Mapping[str, Any]) -> Any
         return host.new_estimator(task, parameters)
     except TypeError as error:
         raise ValueError(f"in the config: {error}") from None
-
-
-def _stopping_on_each_class(
-    host: Host, estimator: Any, rows: TrainingRows, share: float
-) -> FitCall:
-    """That share of each class. `FitCall.holdout` refuses the smallest, which here stay whole."""
-    X, y = rows.X, rows.y
-    strata = y if rows.task == "classification" else np.zeros(len(y))
-    held = y.index.isin(y.groupby(strata).sample(frac=share, random_state=0).index)
-    eval_set = [(X[held], y[held])] if held.any() else None
-    return host.read_fit_call(estimator, X[~held], y[~held], eval_set=eval_set)

@@ -181,9 +181,7 @@ class Bench:
 
     def _call(self, estimator: Any) -> FitCall:
         train, stop = self._train, self._stop
-        call = self.host.read_fit_call(estimator, train.X, train.y)
-        if not call.holdout:  # or else the host expects rows to stop on already, and takes no more
-            call = self.host.read_fit_call(estimator, train.X, train.y, eval_set=[(stop.X, stop.y)])
+        call = self.host.read_fit_call(estimator, train.X, train.y, eval_set=[(stop.X, stop.y)])
         # Hosts have no common way to pass an eval set's weights.
         return replace(call, train=train, evals=(stop,), holdout=0.0)
 

@@ -14,7 +14,7 @@ from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
 from ternplug.data.table import Categories, Column, Schema, Table
 from ternplug.data.unseen import describe_surprises
-from ternplug.errors import warn
+from ternplug.errors import UnsupportedConfigError, warn
 
 _CELLS_PER_BLOCK = 1 << 16
 
@@ -87,10 +87,11 @@ class _Listed(NamedTuple):
         cls, source: Source, categorical: Iterable[int | str], ignored: Iterable[int | str]
     ) -> Self:
         refuse_repeats(source.labels, source.labels)
-        return cls(
-            listed_positions(categorical, source.labels),
-            listed_positions(ignored, source.labels, "ignored_features"),
-        )
+        try:
+            left_out = listed_positions(ignored, source.labels, "ignored_features")
+        except ValueError as error:
+            raise UnsupportedConfigError(str(error)) from None
+        return cls(listed_positions(categorical, source.labels), left_out)
 
 
 def _with_new_columns(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ternplug.arrays import Indices, Ints
 from ternplug.data.table import Dataset
@@ -40,15 +41,22 @@ class Holdout:
             units = units[np.sort(np.unique(units, return_index=True)[1])]
             if len(units) < 2:
                 raise ValueError("groups has one value only, so no group can be held out")
-        stratifies = self.stratifies and not is_timed and rows.groups is None
+        elif self.stratifies and not is_timed:
+            return self._of_each_class(rows)
         train, held_out = train_test_split(
-            units,
-            test_size=self.share,
-            shuffle=not is_timed,
-            stratify=rows.targets.values if stratifies else None,
-            random_state=self.seed % 2**32,
+            units, test_size=self.share, shuffle=not is_timed, random_state=self.seed % 2**32
         )
         if rows.groups is None:
             return train, held_out
         is_held_out = np.isin(rows.groups, held_out)
         return positions[~is_held_out], positions[is_held_out]
+
+    def _of_each_class(self, rows: Dataset) -> tuple[Ints, Ints]:
+        """The share is rounded, which leaves the smallest classes whole."""
+        classes = pd.Series(rows.targets.values)
+        drawn = classes.groupby(classes).sample(frac=self.share, random_state=self.seed % 2**32)
+        if drawn.empty:
+            raise ValueError(
+                f"{len(classes)} rows are too few to hold out {self.share:.0%} of them"
+            )
+        return np.setdiff1d(classes.index, drawn.index), np.sort(drawn.index)

@@ -11,6 +11,7 @@ from ternplug.arrays import Bins, Indices, Ints, Keys, Mask
 from ternplug.data.table import Dataset, Table
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.combinations import choose_combinations
+from ternplug.encoding.credit import share_credit
 from ternplug.encoding.features import (
     CategoryFeature,
     ColumnFeature,
@@ -60,8 +61,9 @@ def encode(
         fitted = [_with_newcomers(each, guards.newcomers) for each in fitted]
         singles = [(column,) for column in settings.statistic_columns]
         combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
+        credit = share_credit(combinations, table, settings.main_target, guards.sharing)
         for features in workers.map(
-            lambda columns: _fit_projection(Projection(columns), settings, table, guards),
+            lambda c: _fit_projection(Projection(c), settings, table, guards, credit.get(c, ())),
             [*singles, *combinations],
         ):
             fitted += features
@@ -89,7 +91,11 @@ def _with_newcomers(fitted: _Fitted, newcomers: Mapping[int, Mask]) -> _Fitted:
 
 
 def _fit_projection(
-    projection: Projection, settings: EncodingSettings, table: Table, guards: Guards
+    projection: Projection,
+    settings: EncodingSettings,
+    table: Table,
+    guards: Guards,
+    credit: tuple[float, ...],
 ) -> list[_Fitted]:
     codes, keys = pd.factorize(projection.keys(table), sort=True)
     if len(keys) < 2:  # its statistic would tell only of a row's place in the permutation
@@ -111,7 +117,7 @@ def _fit_projection(
         encoded = statistic.encode(rows)
         key_bins = encoded.keys[kept].astype(np.uint16)
         feature = StatisticFeature(
-            Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges),
+            Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges, credit),
             type(statistic).__name__,
             handicap=handicap,
             output=statistic.output,

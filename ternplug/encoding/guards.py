@@ -44,7 +44,7 @@ def plan_guards(
 ) -> Guards:
     """`plain` holds the training rows' bins in the columns that have no statistics."""
     sharing = plan_sharing(settings, train, rng)
-    target = next((s.target for s in settings.statistics if s.target is not None), None)
+    target = settings.main_target
     if not settings.is_guarded or target is None:
         return Guards(sharing)
     centred = standardise(target, sharing.weights)[0]

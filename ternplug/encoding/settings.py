@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ternplug.arrays import Floats, Mask
 from ternplug.encoding.features import ColumnFeature
 from ternplug.encoding.statistics import Statistic
 
@@ -36,3 +37,8 @@ class EncodingSettings:
     n_own_branches: int = 0  # categories per column, the rare ones aside, offered their own branch
     combinations_per_tree: float = 1.0  # the share of the pool on offer to one tree
     combination_handicap: float = 0.0  # if all its keys are common; see `Feature.handicap`
+
+    @property
+    def main_target(self) -> Floats | Mask | None:
+        """What the first statistic that has a target averages."""
+        return next((s.target for s in self.statistics if s.target is not None), None)

@@ -26,6 +26,7 @@ from ternplug.host import host_of
 from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import save_model
+from ternplug.model.importance import gain_shares
 from ternplug.model.scorer import Scorer
 from ternplug.objectives.monitor import History
 from ternplug.plan import Setting
@@ -168,8 +169,8 @@ class TernaryEstimator(Parameters):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each input column's share of the gain of all splits."""
-        return self._model.importances()
+        """Each input column's share of the gain of all splits. They sum to 1."""
+        return gain_shares(self.ensemble_)
 
     @property
     def ternary_share_(self) -> float:
@@ -228,11 +229,14 @@ class TernaryEstimator(Parameters):
         check_baseline(baseline, model.ensemble.n_outputs)
         return table, None if baseline is None else baseline.T
 
-    def _margins(self, X: Any, part: Ensemble | None = None) -> Floats:
+    def _margins(
+        self, X: Any, part: Ensemble | None = None, n_threads: int | None = None
+    ) -> Floats:
         """Of the whole model, or of a part of it."""
         model = self._model
         table, baseline = self._read(X)
-        margins = (model.scorer if part is None else Scorer(part)).margins(table, model.n_threads)
+        scorer = model.scorer if part is None else Scorer(part)
+        margins = scorer.margins(table, n_threads or model.n_threads)
         return margins if baseline is None else margins + baseline
 
     def _staged_margins(self, X: Any, part: Ensemble | None = None) -> Iterator[Floats]:

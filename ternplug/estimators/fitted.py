@@ -1,22 +1,17 @@
 """What a fit leaves behind: the model, and the record of how it was trained."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from typing import Any, Self
 
 import joblib
-import numpy as np
 
-from ternplug.arrays import Floats
 from ternplug.exporting import verified_export
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.scorer import Scorer
 from ternplug.objectives.monitor import History, Record
 from ternplug.plan import Setting, TrainingPlan
-
-_LEAST_CLAIM = 0.003  # of all the gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +49,6 @@ class Fitted:
     def export(self) -> Any:
         """A native model for our own use. Users get their own, which they may change."""
         return verified_export(self.ensemble, self.record)
-
-    def importances(self) -> Floats:
-        """Each column's share of the gain.
-
-        A combination's gain is shared as its columns gain by themselves, or a weak column would be
-        credited for the strong ones that it rides with.
-        """
-        gain_of: dict[tuple[int, ...], float] = defaultdict(float)
-        for tree in self.ensemble.trees:
-            for split, gain in zip(tree.splits, tree.gains.tolist(), strict=True):
-                gain_of[split.columns] += max(gain, 0.0)
-        own = np.array([gain_of[column,] for column in range(len(self.ensemble.schema.columns))])
-        # Columns that tell nothing alone share alike, and are not outweighed by chance gains.
-        claims, gains = own + _LEAST_CLAIM * sum(gain_of.values()), np.zeros(len(own))
-        for columns, gain in gain_of.items():
-            if gain:
-                gains[list(columns)] += gain * claims[list(columns)] / claims[list(columns)].sum()
-        return gains / gains.sum() if gains.any() else gains
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the scorer and the export, which are rebuilt when needed."""

@@ -93,6 +93,7 @@ class Lookup:
     unseen_bin: int
     name: str  # what was measured, for people: "mean target", "count"
     edges: Floats  # for people too: above bin `b` the statistic exceeds `edges[b]`
+    credit: tuple[float, ...] = ()  # of a combination, each column's share in importances, if known
 
     def bins_of(self, keys: Keys) -> NDArray[np.uint16]:
         bins = np.full(len(keys), self.unseen_bin, np.uint16)

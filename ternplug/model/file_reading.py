@@ -173,6 +173,8 @@ class _Reader:
         keys = _item(key_lists, record["key_list"], "key list")
         bins = self.array(record["bins"], "<u2")
         _require(len(bins) == len(keys), "a lookup's bins do not match its keys")
+        credit = tuple(map(_share, _typed(record.get("credit", []), list)))  # not in version 1
+        _require(len(credit) in (0, len(columns)), "a lookup's credit does not match its columns")
         return Lookup(
             projection=Projection(columns, tuple(map(self._on_column, record["conditions"]))),
             keys=keys,
@@ -180,6 +182,7 @@ class _Reader:
             unseen_bin=_index(record["unseen_bin"], _N_BINS, "bin"),
             name=_typed(record["name"], str),
             edges=self.array(record["edges"], "<f8"),
+            credit=credit,
         )
 
     def condition(self, record: Any, lookups: Sequence[Lookup]) -> Condition:

@@ -122,6 +122,7 @@ class _Writer:
                     "bins": self.array(lookup.bins, "<u2"),
                     "unseen_bin": lookup.unseen_bin,
                     "edges": self.array(lookup.edges, "<f8"),
+                    "credit": lookup.credit,
                 }
             )
         return self._numbers[lookup]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ternplug.estimators.api import Estimator, from_ensemble
 from ternplug.fitting import read_problem
-from ternplug.host import FitCall, Host, Task, host_of
+from ternplug.host import Task, host_of
 from ternplug.rewriting.files import load_host_model
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
@@ -47,19 +47,7 @@ def rewrite(fitted_host: Any, X: Any = None, y: Any = None, *, eval_set: Any = N
     if X is None:
         return from_ensemble(fused, config, report=report)
 
-    call = replace(_read_call(host, config, X, y, eval_set), start=fused, holdout=0.0)
+    call = replace(host.read_fit_call(config, X, y, eval_set=eval_set, start=fused), holdout=0.0)
     refined, trials = refine_and_try(fused, host, read_problem(host, call))
     report = replace(report, refined=Size.of(refined), trials=trials)
     return from_ensemble(refined if report.is_refined else fused, config, report=report)
-
-
-def _read_call(host: Host, config: Any, X: Any, y: Any, eval_set: Any) -> FitCall:
-    call = host.read_fit_call(config, X, y)
-    if eval_set is None or (isinstance(eval_set, list) and not eval_set):
-        return call
-    if not call.holdout:
-        return host.read_fit_call(config, X, y, eval_set=eval_set)
-    # A config with a share to hold out takes no eval set, so the deciding one is read by itself.
-    last = eval_set[-1] if isinstance(eval_set, list) else eval_set
-    X_eval, y_eval = last if isinstance(last, tuple) else (last, None)
-    return replace(call, evals=(host.read_fit_call(config, X_eval, y_eval).train,))

@@ -97,7 +97,6 @@ def test_what_cannot_be_read_is_refused():
         (Pool(X, Y, CATEGORICAL, group_id=np.arange(len(Y)) // 5), {}, "group_id"),
         (pool, {"y": Y}, "y must be in the Pool"),
         (pool, {"cat_features": ["visits"]}, "'visits'"),
-        (pool, {"init_model": wrapped().fit(X, Y)}, "init_model"),
         (pool, {"eval_set": [X, Y]}, "eval_set must be"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -15,7 +15,7 @@ from catboost import (
 )
 
 from ternplug.data.frames import read_table
-from ternplug.errors import TernplugWarning, UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds
 from ternplug.model.scorer import Scorer
 from ternplug_catboost.importing import import_model, load_native
@@ -285,8 +285,7 @@ def test_what_would_be_misread_is_refused():
         import_model(fitted(final_ctr_computation_mode="Skip"))
 
 
-def test_a_probability_threshold_is_not_dropped_in_silence():
+def test_a_probability_threshold_is_kept():
     native = fitted(CatBoostClassifier, Y > 1, iterations=2)
     native.set_probability_threshold(0.8)
-    with pytest.warns(TernplugWarning, match=r"threshold of 0\.8"):
-        import_model(native)
+    assert import_model(native).class_threshold == 0.8

@@ -23,6 +23,8 @@ def test_the_table_has_each_parameter_of_the_installed_host_once():
     kinds = CatBoostClassifier, CatBoostRegressor
     methods = [CatBoost.fit, *(kind.fit for kind in kinds), *(kind.__init__ for kind in kinds)]
     names = {name for method in methods for name in inspect.signature(method).parameters}
+    fitted = CatBoostRegressor(iterations=1, **QUIET).fit(X, Y, CATEGORICAL)
+    names |= fitted.get_all_params().keys()
     listed = [name for rule in RULES for spellings in rule.spellings for name in spellings]
     assert sorted(listed) == sorted(names - {"self", "X", "y"})
 

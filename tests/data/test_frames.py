@@ -353,10 +353,11 @@ class TestFurtherRows:
         assert table.schema.columns[1].labels == ("Bern", "Zürich", "Aarau")
         assert all(column.had_missing for column in table.schema.columns)
 
-    def test_columns_cannot_be_added_or_retyped(self):
+    def test_a_new_column_comes_last_and_none_is_retyped(self):
         schema = read(FRAME).schema
-        with pytest.raises(ValueError, match="has no column 'extra'"):
-            read_further_table(FRAME.assign(extra=1), schema)
+        wider = read_further_table(FRAME.assign(extra="a").iloc[:, ::-1], schema).schema
+        assert [column.name for column in wider.columns] == [*FRAME, "extra"]
+        assert wider.columns[-1].labels == ("a",)
         with pytest.raises(ValueError, match="column 'size' is numeric"):
             read_further_table(FRAME, schema, categorical=["size"])
 

@@ -34,13 +34,9 @@ def test_stopping_and_truncation(settings, trained, kept):
     assert (n_trained, monitor.stages_to_keep(n_trained)) == (trained, kept)
 
 
-def test_periods_thin_out_the_history_and_the_output(capsys):
-    monitor, _ = follow(metric_period=3, print_period=6)
-    assert monitor.history == {"eval": {"m": [5.0, 2.0, 7.0, 1.0]}}
-    lines = capsys.readouterr().out.splitlines()
-    assert [line.split("\t")[:2] for line in lines] == [
-        [f"{stage}:", f"eval m: {CURVE[stage]:.7f}"] for stage in (0, 6, 7)
-    ]
+def test_a_period_thins_out_the_history_unless_the_metric_must_stop_the_fit():
+    assert follow(metric_period=3)[0].history == {"eval": {"m": [5.0, 2.0, 7.0, 1.0]}}
+    assert follow(metric_period=3, patience=9)[0].history == {"eval": {"m": list(CURVE)}}
 
 
 def test_a_metric_that_is_not_a_number_is_never_the_best():

@@ -1,0 +1,59 @@
+"""What a model keeps of its config, so that its export can describe itself as CatBoost's would."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any
+
+from ternplug.arrays import Floats
+from ternplug.host import Problem
+from ternplug.objectives.base import Metric
+from ternplug_catboost.config import Config
+from ternplug_catboost.defaults import QUIET, Resolved
+from ternplug_catboost.losses import Loss
+
+
+def host_settings(
+    problem: Problem,
+    resolved: Resolved,
+    loss: Loss,
+    class_weights: Floats | None,
+    metrics: Iterable[Metric],
+) -> dict[str, Any]:
+    config: Config = problem.call.config["parameters"]
+    metadata = {str(key): str(value) for key, value in config.get("metadata", {}).items()}
+    return {
+        "loss_function": loss.description,
+        "parameters": config.as_json(),
+        "options": _options(problem, config, resolved, class_weights) | {"metadata": metadata},
+        "output_options": resolved.output_options,
+        "metadata": metadata,
+        "maximised_metrics": sorted({metric.name for metric in metrics if metric.higher_is_better}),
+    }
+
+
+def _options(
+    problem: Problem, config: Config, resolved: Resolved, class_weights: Floats | None
+) -> dict[str, Any]:
+    """Those of the stand-in's fit, with what differs for the real rows and for our learner."""
+    options = deepcopy(dict(resolved.options))
+    flat, data = options["flat_params"], options["data_processing_options"]
+    for name in (*QUIET, "callbacks"):
+        flat.pop(name, None)
+    options["boosting_options"] |= {"learning_rate": resolved["learning_rate"]}
+    options["boosting_options"] |= {"model_shrink_rate": 0}
+    if "subsample" in config:
+        bootstrap = options["tree_learner_options"]["bootstrap"]
+        flat["subsample"] = bootstrap["subsample"] = resolved["subsample"]
+    if class_weights is not None:
+        data["class_weights"] = class_weights.tolist()
+    if "target_border" in config and not problem.call.soft_labels:
+        flat["target_border"] = data["target_border"] = config.get("target_border")
+        data["class_names"] = []
+    elif "classes_count" in config and "class_names" not in config:
+        flat["classes_count"] = data["classes_count"] = config.get("classes_count")
+        data["class_names"] = []
+    elif problem.classes is not None and data["class_names"]:
+        data["class_names"] = problem.classes.tolist()
+        if problem.call.classes is not None:  # in the order that the class weights follow
+            flat["class_names"] = problem.classes.tolist()
+    return options

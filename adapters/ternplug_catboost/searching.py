@@ -1,0 +1,126 @@
+"""CatBoost's searches for parameters."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from catboost import Pool
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid, ParameterSampler, train_test_split
+
+from ternplug.data.frames import read_training_table
+from ternplug.errors import UnsupportedConfigError, warn
+from ternplug.estimators.base import TernaryEstimator
+from ternplug_catboost.config import Config
+from ternplug_catboost.export_info import best_scores
+from ternplug_catboost.native import table_pool
+from ternplug_catboost.row_order import cv_folds
+from ternplug_catboost.training import fit_folds, summarise
+
+
+class Searching(TernaryEstimator):
+    def grid_search(
+        self, param_grid: Any, X: Any, y: Any = None, cv: Any = 3, *positional: Any, **named: Any
+    ) -> dict[str, Any]:
+        """Try each setting in the grid, with CatBoost's arguments, and keep the best.
+
+        The result has its `params` and `cv_results`. The grid may hold ternplug's options too.
+        """
+        return self._search(ParameterGrid(param_grid), X, y, cv, *positional, **named)
+
+    def randomized_search(
+        self,
+        param_distributions: Any,
+        X: Any,
+        y: Any = None,
+        cv: Any = 3,
+        n_iter: int = 10,
+        partition_random_seed: int = 0,
+        *positional: Any,
+        **named: Any,
+    ) -> dict[str, Any]:
+        """As `grid_search`, on `n_iter` settings drawn from lists or distributions."""
+        drawn = ParameterSampler(param_distributions, n_iter, random_state=partition_random_seed)
+        return self._search(drawn, X, y, cv, partition_random_seed, *positional, **named)
+
+    def select_features(self, *positional: Any, **named: Any) -> NoReturn:
+        """Refused: scikit-learn's `RFE` does this with the estimator."""
+        raise UnsupportedConfigError(
+            "select_features is not supported; use sklearn.feature_selection.RFE, or select with "
+            "the host and list the other columns in ignored_features"
+        )
+
+    def _search(
+        self,
+        settings: Iterable[Mapping[str, Any]],
+        X: Any,
+        y: Any,
+        cv: Any,
+        partition_random_seed: int = 0,
+        calc_cv_statistics: bool = True,
+        search_by_train_test_split: bool = True,
+        refit: bool = True,
+        shuffle: bool = True,
+        stratified: bool | None = None,
+        train_size: float = 0.8,
+        verbose: Any = True,
+        plot: bool = False,
+        plot_file: str | None = None,
+        log_cout: Any = None,
+        log_cerr: Any = None,
+    ) -> dict[str, Any]:
+        if plot or plot_file:
+            warn("no plot is drawn; plot the result's cv_results")
+        pool = X if isinstance(X, Pool) else self._training_pool(X, y)
+        labels, seed = pool.get_label(), partition_random_seed
+        stratifies = self._task == "classification" if stratified is None else stratified
+        if cv is None or isinstance(cv, int):
+            splitting: dict[str, Any] = {"partition_random_seed": seed, "shuffle": shuffle}
+            folds = cv_folds(labels, fold_count=cv, stratified=stratifies, **splitting)
+        else:
+            folds = list(cv.split(labels, labels) if hasattr(cv, "split") else cv)
+        judges = folds
+        if search_by_train_test_split:
+            strata = labels if stratifies and shuffle else None
+            splitting = {"random_state": seed, "shuffle": shuffle, "stratify": strata}
+            judges = [train_test_split(np.arange(len(labels)), train_size=train_size, **splitting)]
+
+        trials = []
+        for number, setting in enumerate(settings):
+            rank, score, results = self._try(setting, pool, judges)
+            trials.append((rank, number, score, setting, results))
+            if verbose and number % int(verbose) == 0:
+                _, best_number, best_score, *_ = min(trials)
+                line = f"{number}:\tloss: {score:.7f}\tbest: {best_score:.7f} ({best_number})"
+                print(line, file=log_cout, flush=True)
+        *_, best, results = min(trials)
+        outcome = {"params": dict(best)}
+        if calc_cv_statistics or not search_by_train_test_split:
+            outcome["cv_results"] = results if judges is folds else self._try(best, pool, folds)[2]
+        if refit:
+            self.set_params(**best).fit(X, y, verbose=False)
+        return outcome
+
+    def _try(
+        self, setting: Mapping[str, Any], pool: Pool, folds: Any
+    ) -> tuple[float, float, dict[str, list[Any]]]:
+        """A figure that is lower for a better setting, its best score, and its table."""
+        options = clone(self).set_params(**setting).get_params(deep=False)
+        host = self._or_default(options.pop("host"))
+        changes: dict[str, Any] = {"verbose": False}
+        if self._task == "classification" and "loss_function" not in Config(host.get_params()):
+            changes["loss_function"] = "MultiClass" if len({*pool.get_label()}) > 2 else "Logloss"
+        config = Config(host.get_params(deep=False)).overridden(changes)
+        models = fit_folds(pool, config, folds, options)
+        results, metric = summarise(models), next(iter(models[0].evals_result_["validation"]))
+        curve = results[f"test-{metric}-mean"]
+        known = models[0].ensemble_.host_settings
+        score = best_scores({"": {metric: curve}}, known)[""][metric]
+        return -score if metric in known["maximised_metrics"] else score, score, results
+
+    def _training_pool(self, X: Any, y: Any) -> Pool:
+        listed = Config(self._or_default(self.host).get_params(deep=False)).get("cat_features", ())
+        table = read_training_table(
+            X, categorical=listed, key_function="city32", missing_values=self.missing_values
+        )
+        return table_pool(table, label=np.ravel(y))
