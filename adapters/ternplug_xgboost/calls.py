@@ -52,7 +52,7 @@ def read_fit_call(
     estimator: xgboost.XGBModel,
     X: Any,
     y: Any,
-    *,
+    *positional: Any,
     sample_weight: Any = None,
     cat_features: Any = None,
     base_margin: Any = None,
@@ -62,9 +62,12 @@ def read_fit_call(
     verbose: bool | int | None = True,
     xgb_model: Any = None,
     feature_weights: Any = None,
+    start: Any = None,
     **others: Any,
 ) -> FitCall:
     task, parameters = task_of(estimator), parameters_of(estimator)
+    if positional:
+        raise TypeError("after X and y, name the arguments of XGBoost's fit, as in sample_weight=w")
     if others:
         raise TypeError(
             f"XGBoost's fit takes no {', '.join(others)}; its parameters, such as "
@@ -72,7 +75,7 @@ def read_fit_call(
         )
     if feature_weights is not None:
         parameters["feature_weights"] = feature_weights
-    start, pairs = read_start(xgb_model), _eval_pairs(eval_set)
+    start, pairs = read_start(xgb_model if start is None else start), _eval_pairs(eval_set)
     eval_weights = _per_eval_set("sample_weight_eval_set", sample_weight_eval_set, pairs)
     eval_margins = _per_eval_set("base_margin_eval_set", base_margin_eval_set, pairs)
     evals = tuple(

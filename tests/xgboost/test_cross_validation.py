@@ -68,6 +68,17 @@ def test_categories_classes_and_query_groups():
     cv_both({"objective": "rank:ndcg"}, matrix(X, Y > 1, group=[10, 30] * 10), 2)
 
 
+def test_query_groups_take_their_weights_along():
+    def check(dtrain, dtest, parameters):
+        for part in (dtrain, dtest):
+            assert_same(part.get_weight(), part.get_group())
+        return dtrain, dtest, parameters
+
+    sizes = [10, 30, 60] * 4
+    dtrain = matrix(X, Y > 1, group=sizes, weight=sizes)
+    assert len(ternplug_xgboost.cv({"objective": "rank:map"}, dtrain, 1, fpreproc=check)) == 1
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

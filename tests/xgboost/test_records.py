@@ -111,6 +111,7 @@ def test_columns_of_several_levels():
     assert_same(model.predict(matrix(rows)), expected)
     for each in (host, native):
         assert_same(ternplug.rewrite(each).predict(rows), expected)
+        assert ternplug.rewrite(each, rows, y).rewrite_report_.trials
         longer = reference(regressor()).fit(rows, y, xgb_model=each).to_host()
         assert_same(longer.predict(rows), regressor().fit(rows, y, xgb_model=each).predict(rows))
 

@@ -85,7 +85,7 @@ def test_attributes_have_the_hosts_values(pair):
     assert model.get_num_boosting_rounds() == 40
 
 
-@pytest.mark.parametrize("rounds", [None, (0, 1), (1, 3), (2, 2), (2, 0)])
+@pytest.mark.parametrize("rounds", [None, (0, 1), (1, 2), (2, 2), (2, 0)])
 def test_predictions_are_the_hosts(pair, rounds):
     host, model = pair
     margin = host.predict(X_NEW, output_margin=True)[::-1].copy()
@@ -228,6 +228,11 @@ def test_changes_to_the_booster_reach_the_file_and_the_model_only_by_loading(tmp
     model.load_model(booster.save_raw())
     assert_same(pickle.loads(pickle.dumps(model)).predict(rows), booster.predict(matrix(rows)))
     assert model.get_booster().attr("owner") == "me"
+
+
+def test_fit_wants_names_for_its_later_arguments():
+    with pytest.raises(TypeError, match="as in sample_weight=w"):
+        ternplug.wrap(regressor()).fit(X, Z, np.ones(len(Z)))
 
 
 def test_the_hosts_arguments_are_routed():
