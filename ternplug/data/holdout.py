@@ -56,7 +56,5 @@ class Holdout:
         classes = pd.Series(rows.targets.values)
         drawn = classes.groupby(classes).sample(frac=self.share, random_state=self.seed % 2**32)
         if drawn.empty:
-            raise ValueError(
-                f"{len(classes)} rows are too few to hold out {self.share:.0%} of them"
-            )
+            raise ValueError(f"{len(classes)} rows are too few to hold out {self.share:.0%}")
         return np.setdiff1d(classes.index, drawn.index), np.sort(drawn.index)

@@ -46,6 +46,10 @@ class TernaryEstimator(Parameters):
             if adapter is not None:
                 self.__class__ = adapter.wrapper_class(self._task)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"holdout": None} | state)  # which the first release lacked
+        self.host = self.host  # and it had no class for each host
+
     def fit(
         self,
         X: Any,
