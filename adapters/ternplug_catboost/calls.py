@@ -199,7 +199,7 @@ def _classes(config: Config, y: Any, has_start: bool) -> Sequence[Any] | None:
 
 def _numerals_in_order(y: Any) -> Sequence[str] | None:
     """If every label is text that spells a number, CatBoost sorts them as numbers."""
-    distinct = pd.unique(np.ravel(y)).tolist()
+    distinct = pd.unique(np.asarray(y).ravel()).tolist()
     with suppress(ValueError):
         if all(isinstance(label, str) for label in distinct):
             return sorted(sorted(distinct), key=float)

@@ -189,7 +189,7 @@ def test_a_worse_split_is_not_taken_for_a_tie():
     X, y = generated(categorical=False)
     parameters = HUNDRED_TREES | {"iterations": 2}
     host, _ = fit_both(CatBoostClassifier(**parameters), X, y)
-    _, ours = fit_both(CatBoostClassifier(**parameters, ignored_features=["age"]), X, y)
+    _, ours = fit_both(CatBoostClassifier(**parameters), X.assign(age=0.0), y)
     fork = fork_of(host, ours, X, y, np.ones(len(y)), "Cosine")
     assert fork.our_score < 0.9 * fork.host_score
 
