@@ -1,13 +1,18 @@
-"""The ways in which functions are compiled."""
+"""The ways in which functions are compiled. Every use of numba's internals is here."""
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+IS_COMPILED = not numba.config.DISABLE_JIT
 
 # numpy's error model drops the test for zero before each division, which stops vectorising.
 _ALWAYS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -17,7 +22,7 @@ _INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True}
 
 
 def _checksum_of_kernels() -> str:
-    """Of every module that has compiled code. Constants that such code reads belong in those."""
+    """Of every module that names this one: those with kernels, or with constants for them."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return f"{zlib.crc32(b''.join(s for s in sources if b'ternplug.kernels' in s)):08x}"
 
@@ -25,15 +30,31 @@ def _checksum_of_kernels() -> str:
 _CHECKSUM = _checksum_of_kernels()
 
 
+class _ForgivingCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, and nothing more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling broken bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # it reads the index first, which may still be broken
+            super().save_overload(signature, result)
+
+
 def _entry_point(function: _Function, **options: Any) -> _Function:
     # numba's cache notices a change only in a kernel's own file, and outlives an upgrade. Its
     # entries go by this name, so none is used with the subroutines of another release.
     function.__qualname__ += f"_{_CHECKSUM}"
-    options |= _ALWAYS | {"nogil": True}
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no writable cache folder: compile in each process
-        return cast(_Function, numba.njit(**options)(function))
+    compiled: Any = numba.njit(nogil=True, **_ALWAYS, **options)(function)
+    if IS_COMPILED:
+        with suppress(RuntimeError):  # no writable cache folder: compile in each process
+            compiled._cache = _ForgivingCache(function)
+    return cast(_Function, compiled)
 
 
 def kernel(function: _Function) -> _Function:
@@ -44,6 +65,11 @@ def kernel(function: _Function) -> _Function:
 def lean_kernel(function: _Function) -> _Function:
     """A kernel that allocates nothing."""
     return _entry_point(function, **_LEAN)
+
+
+def reducing(function: _Function) -> _Function:
+    """A subroutine for numbers that are never NaN, whose search for a maximum can so vectorise."""
+    return cast(_Function, numba.njit(fastmath={"nnan", "nsz"}, **_INTERNAL)(function))
 
 
 def summing(function: _Function) -> _Function:
@@ -69,3 +95,30 @@ def merged(function: _Function) -> _Function:
     numba optimises all that a function calls once more, so each layer of calls costs seconds.
     """
     return cast(_Function, numba.njit(inline="always", **_INTERNAL)(function))
+
+
+def atomic(operation: str) -> Any:
+    """For kernels: "load" `(array, index)`, or an update `(array, index, value)` of LLVM's.
+
+    Either acts on an int64 at once for all threads, and returns what it held before.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        pointer = builder.gep(array.data, [arguments[1]])
+        if operation == "load":
+            return builder.load_atomic(pointer, "seq_cst", 8)
+        return builder.atomic_rmw(operation, pointer, arguments[2], "seq_cst")
+
+    def load(_: Any, array: Any, index: Any) -> Any:
+        return numba.int64(array, numba.int64), generate
+
+    def update(_: Any, array: Any, index: Any, value: Any) -> Any:
+        return numba.int64(array, numba.int64, numba.int64), generate
+
+    return intrinsic(load if operation == "load" else update)
+
+
+def external(name: str) -> Any:
+    """For kernels: a function of the system's that takes no argument."""
+    return numba.types.ExternalFunction(name, numba.int32())

@@ -6,14 +6,18 @@ each output has one owner, so results have the same bits at any count.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, Self, TypeVar
+
+import numpy as np
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 ROWS_PER_BLOCK = 1 << 17
+_FIRST_BLOCK = slice(0, ROWS_PER_BLOCK)
 
 
 class Workers:
@@ -28,11 +32,14 @@ class Workers:
         self._helpers: list[Thread] = []
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._busy = False
+        self.is_recalled = np.zeros(1, np.int64)  # tells the jobs of `keep_busy` to return
+        self._engaged: set[int] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.is_recalled[0] = True
         for _helper in self._helpers:
             self._jobs.put(None)
         while self._helpers:
@@ -62,7 +69,7 @@ class Workers:
                 outcomes.put(error)
 
         self._start_helpers(n_helpers)
-        self._busy = True
+        self._busy, self.is_recalled[0] = True, True
         try:
             for _ in range(n_helpers):
                 self._jobs.put(drain)
@@ -75,8 +82,23 @@ class Workers:
                 raise error
         return results
 
+    def keep_busy(self, job: Callable[[int], None], n_threads: int) -> None:
+        """Have `job(thread)` running on each helper, numbered from 1, where it is not still.
+
+        Nobody waits for it, and it must return soon once `is_recalled` is set.
+        """
+        if len(self._engaged) >= n_threads - 1:
+            return
+        self.is_recalled[0] = False
+        self._start_helpers(n_threads - 1)
+        for thread in set(range(1, n_threads)) - self._engaged:
+            self._engaged.add(thread)
+            self._jobs.put(partial(self._run_engaged, job, thread))
+
     def over_rows(self, function: Callable[[slice], _Result], n_rows: int) -> list[_Result]:
         """`function` of each fixed-size block of rows, in order."""
+        if 0 < n_rows <= ROWS_PER_BLOCK:  # most tables, on which every call of Python counts
+            return [function(_FIRST_BLOCK)]
         starts = range(0, n_rows, ROWS_PER_BLOCK)
         return self.map(function, [slice(row, row + ROWS_PER_BLOCK) for row in starts])
 
@@ -85,6 +107,12 @@ class Workers:
             helper = Thread(target=self._serve, name="ternplug", daemon=True)
             helper.start()
             self._helpers.append(helper)
+
+    def _run_engaged(self, job: Callable[[int], None], thread: int) -> None:
+        try:
+            job(thread)
+        finally:
+            self._engaged.discard(thread)
 
     def _serve(self) -> None:
         for job in iter(self._jobs.get, None):

@@ -1,6 +1,7 @@
 """Driving the learner with no host: data sets, plans and single trees with given derivatives."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,14 @@ import pandas as pd
 from ternplug.boosting.loop import Booster
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
+from ternplug.encoding.encoder import encode
 from ternplug.encoding.features import CategoryFeature, NumericFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.objectives import pointwise
-from ternplug.objectives.base import Objective
+from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.plan import TrainingPlan
+from ternplug.tree.grower import Grower
 from ternplug.tree.leaves import NewtonLeaves
 from ternplug.tree.settings import Penalty, TreeSettings
 from ternplug.workers import Workers
@@ -77,9 +80,18 @@ def grow_one(data, gradient, hessian, **settings):
     """The first tree for these derivatives: its structure, and its form in the model."""
     plan = plan_for(data, objective=Given(gradient, hessian), **settings)
     booster = Booster(plan, data, (), Workers())
-    proposal = booster.propose()
-    booster.commit(proposal)
-    return proposal.structures[0], booster.trees(1)[0]
+    booster.add_stage()
+    return booster.grown[0][0], booster.trees(1)[0]
+
+
+def grower_for(data, gradient, hessian, **settings):
+    """A function that grows one structure for these derivatives, and the binned rows."""
+    plan, rng = plan_for(data, **settings), np.random.default_rng(0)
+    encoding = encode(plan.encoding, data, rng, Workers())
+    (bins,), derivatives = encoding.permutations, Derivatives(*np.atleast_2d(gradient, hessian))
+    rows = encoding.features, bins, derivatives, data.targets.weights, len(derivatives.gradient)
+    grower = Grower(*rows, plan.tree, plan.sampler, plan.encoding, rng, Workers())
+    return partial(grower.grow, bins, 0, slice(0, 1), 0.0), bins
 
 
 def leaves_of(tree, table):

@@ -1,7 +1,9 @@
+import ast
 import inspect
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +41,16 @@ def test_wrap_takes_and_passes_on_all_that_the_estimators_take():
 
     options = {parameter.name: object() for parameter in of_wrap}
     assert options.items() <= ternplug.wrap(CatBoostClassifier(), **options).get_params().items()
+
+
+def test_constants_that_kernels_read_come_from_modules_that_the_cache_watches():
+    root = Path(ternplug.__file__).parent
+    watched = {path for path in root.rglob("*.py") if "ternplug.kernels" in path.read_text("utf-8")}
+    for path in watched:
+        module = ast.parse(path.read_text("utf-8"))
+        compiled = [f for f in module.body if isinstance(f, ast.FunctionDef) and f.decorator_list]
+        read = {node.id for f in compiled for node in ast.walk(f) if isinstance(node, ast.Name)}
+        for line in (line for line in module.body if isinstance(line, ast.ImportFrom)):
+            if any(name.name.isupper() and name.name in read for name in line.names):
+                source = root.parent.joinpath(*line.module.split(".")).with_suffix(".py")
+                assert source in watched, f"{path.name} reads a constant of {line.module}"

@@ -256,3 +256,19 @@ def test_a_cached_kernel_is_not_used_once_a_subroutine_in_another_file_has_chang
     with (package / "objectives" / "elementary.py").open("a") as source:
         source.write("\nexp = inlined(lambda x: 2.0)\n")
     assert run(script, tmp_path, **folders) == ["2.0"]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_kernel_cache_costs_only_a_compilation(tmp_path, suffix):
+    script = """
+        from ternplug.objectives.pointwise import gamma
+
+        loss = np.zeros(1)
+        gamma().loss_kernel(np.zeros(1), np.ones(1), np.ones(1), loss)
+        print(loss[0])
+    """
+    run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    (file,) = (tmp_path / "cache").rglob(f"*.{suffix}")
+    file.write_bytes(file.read_bytes()[:100])
+    assert run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == ["1.0"]
+    assert file.stat().st_size > 100

@@ -70,8 +70,8 @@ class Config:
 
     @property
     def chosen(self) -> frozenset[Choice]:
-        choices = (RULE_OF[name].choice for name, value in self.given.items() if value is not False)
-        return frozenset(choice for choice in choices if choice)
+        rules = ((RULE_OF[name], value) for name, value in self.values.items())
+        return frozenset(r.choice for r, value in rules if r.choice and value not in r.neutral)
 
     @property
     def approximated(self) -> list[Setting]:

@@ -18,6 +18,7 @@ class Rule:
     # Words in a value that only a GPU takes, and what approximates each.
     substitutes: Mapping[str, str] = field(default_factory=dict)
     choice: Choice | None = None  # what the fast mode leaves alone once this is set
+    neutral: tuple[Any, ...] = ()  # values that ask for nothing, and so make no such choice
     is_resolved: bool = True  # whether CatBoost sees it when it resolves the config
     warns: bool = False  # though it has no effect on the model, since the user will miss it
 
@@ -67,6 +68,7 @@ RULES = (
         "honoured",
         "also the least rows in each branch of a ternary split",
         choice="sample",  # it counts sampled rows
+        neutral=(1,),
     ),
     Rule(
         "score_function",
@@ -107,7 +109,7 @@ RULES = (
         "combinations are of categorical columns, from a pool chosen before training",
         choice="combinations",
     ),
-    Rule("has_time", "honoured", choice="permutations"),
+    Rule("has_time", "honoured", choice="permutations", neutral=(False,)),
     # Classes and rows.
     Rule("class_weights scale_pos_weight auto_class_weights", "honoured"),
     Rule(

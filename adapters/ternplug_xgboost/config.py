@@ -34,8 +34,6 @@ from ternplug_xgboost.row_sets import RowSet, row_sets
 
 _MIN_GAIN = 1e-6  # XGBoost's own
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
-# These set the sample, or are limits on sums that a sample would only estimate.
-_KEEP_HOST_SAMPLE = {"subsample", "sampling_method", "min_child_weight", "gamma", "min_split_loss"}
 # After 3.2, a clipped score pays for `alpha`, light categories sort by their own value, and
 # absolute and quantile error are smoothed.
 _HAS_OLD_RULES = HOST_VERSION < (3, 3)
@@ -76,7 +74,7 @@ def plan(problem: Problem) -> TrainingPlan:
         start=problem.start,
         seed=resolved.seed % 2**64,
         n_threads=n_threads,
-        chosen=frozenset({"sample"} if given.keys() & _KEEP_HOST_SAMPLE else ()),
+        chosen=frozenset({"sample"} if _keeps_host_sample(resolved, given) else ()),
         settings=settings,
         parity_obstacles=tuple(_parity_obstacles(problem, resolved, tree, leaves, settings)),
         host_settings=records.host_settings(
@@ -197,6 +195,14 @@ def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
         return None
     is_by_gradient = given.get("sampling_method") == "gradient_based"
     return GradientSampler(share) if is_by_gradient else BernoulliSampler(share)
+
+
+def _keeps_host_sample(resolved: _Resolved, given: Mapping[str, Any]) -> bool:
+    """If the config sets the sample, or moves a limit on sums that a sample would only estimate."""
+    has_limits = resolved.number("min_child_weight") != 1 or resolved.number("min_split_loss") != 0
+    return (
+        has_limits or "subsample" in given or given.get("sampling_method", "uniform") != "uniform"
+    )
 
 
 def _parity_obstacles(

@@ -13,11 +13,11 @@ from ternplug.tree.sampling import GradientSampler, RowSampler
 from ternplug.tree.settings import Score, TreeSettings
 
 COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thinned out
-COMBINATION_HANDICAP = 3.0
+COMBINATION_PENALTY = 3.0
 MAX_COMBINATION_SIZE = 4
 N_OWN_BRANCHES = 2
 FREE_SET_BINS, MAX_SET_BINS = 32, 1024
-SET_HANDICAP_PER_BIN = 0.35
+SET_PENALTY_PER_BIN = 0.35
 SET_DEPTH = 2
 MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
@@ -77,7 +77,7 @@ def _encoding(plan: TrainingPlan) -> EncodingSettings:
         scheme=scheme,
         n_own_branches=min(encoding.n_own_branches, N_OWN_BRANCHES),
         combinations_per_tree=COMBINATIONS_PER_TREE,
-        combination_handicap=COMBINATION_HANDICAP,
+        combination_penalty=COMBINATION_PENALTY,
         combinations_grow_in_tree=False,
         size_penalty=encoding.size_penalty if "size penalty" in plan.chosen else 0.0,
     )
@@ -95,4 +95,4 @@ def _beside_statistics(encoding: EncodingSettings) -> Iterator[ColumnFeature]:
         if not (is_large and feature.column in encoding.statistic_columns):
             yield feature
         elif n_bins <= MAX_SET_BINS and isinstance(feature, CategoryFeature):
-            yield replace(feature, handicap=SET_HANDICAP_PER_BIN * n_bins, max_depth=SET_DEPTH)
+            yield replace(feature, penalty=SET_PENALTY_PER_BIN * n_bins, max_depth=SET_DEPTH)

@@ -4,7 +4,8 @@ from ternplug.encoding.features import MAX_BINS
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
 from ternplug.plan import TrainingPlan
-from ternplug.tree.channels import MAX_ROWS, count_lanes
+from ternplug.tree.gradients import MAX_ROWS
+from ternplug.tree.params import count_packs
 
 MAX_BYTES = 32 * 2**30  # for histograms and leaves together
 _BINS_PER_STATISTIC = 32
@@ -45,8 +46,8 @@ def estimate_bytes(plan: TrainingPlan, n_rows: int) -> float:
     n_open = min(n_leaves / branches, tree.max_leaves or n_rows, n_rows / 8)
     n_bins = sum(feature.shape.n_bins for feature in encoding.features)
     n_bins += _BINS_PER_STATISTIC * len(encoding.statistics) * len(encoding.statistic_columns)
-    n_lanes = count_lanes(tree, 1 if plan.tree_per_output else n_outputs)
+    n_packs = count_packs(tree, 1 if plan.tree_per_output else n_outputs)
     n_stored = n_leaves if tree.growth == "oblivious" else min(n_leaves, n_open * branches)
     # With an eval set to stop on, a huge number of trees only means "until it stops".
     n_stages = min(plan.n_stages, _LIKELY_STAGES) if plan.monitor.evals else plan.n_stages
-    return 8 * (n_open * n_bins * n_lanes + n_stages * n_stored * (n_outputs + 1))
+    return 8 * (n_open * n_bins * n_packs + n_stages * n_stored * (n_outputs + 1))

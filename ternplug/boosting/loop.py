@@ -1,16 +1,24 @@
-"""The stage loop: derive, propose trees, commit them, measure."""
+"""The stage loop: derivatives, trees, leaves, margins, metrics."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices
+from ternplug.arrays import Floats
 from ternplug.boosting.limits import check_limits
-from ternplug.boosting.margins import Leaves, Track, TrainingTrack, add_tree, start_margin
+from ternplug.boosting.margins import (
+    Leaves,
+    PredictionCache,
+    TrainingCache,
+    fit_leaves,
+    start_margin,
+)
 from ternplug.data.table import Dataset
 from ternplug.data.unseen import with_expectations
 from ternplug.encoding.encoder import encode
@@ -18,11 +26,8 @@ from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble, Tree
 from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
+from ternplug.tree.grower import Grower
 from ternplug.tree.leaves import add_leaves
-from ternplug.tree.nodewise import grow_nodewise
-from ternplug.tree.oblivious import grow_oblivious
-from ternplug.tree.offers import Offers
-from ternplug.tree.splitter import Splitter
 from ternplug.tree.structure import Structure
 from ternplug.tree.unseen import UnseenRouter
 from ternplug.workers import Workers
@@ -36,7 +41,7 @@ def boost(
         booster = Booster(plan, train, evals, workers)
         for stage in range(plan.n_stages):
             try:
-                booster.commit(booster.propose())
+                booster.add_stage()
             except DerivativesError as error:
                 raise ValueError(f"at stage {stage}, {error}") from None
             if plan.monitor.after_stage(stage, plan.n_stages, booster.margins, workers):
@@ -57,17 +62,8 @@ def boost(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    """The structures of one stage, not yet part of the model."""
-
-    track: TrainingTrack  # whose statistics and derivatives chose the splits
-    structures: tuple[Structure, ...]
-    leaves_of_rows: tuple[Indices, ...]  # on that track
-
-
 class Booster:
-    """A fit in progress. Proposing is apart from committing, so that a policy may choose."""
+    """A fit in progress."""
 
     def __init__(
         self, plan: TrainingPlan, train: Dataset, evals: Sequence[Dataset], workers: Workers
@@ -78,99 +74,75 @@ class Booster:
         self._features, self.groups = encoding.features, encoding.groups
 
         margin = start_margin(plan, train)
+        n_outputs, n_rows = margin.shape
+        derivatives = Derivatives.like(np.empty((len(encoding.permutations) * n_outputs, n_rows)))
         self._permutations = [
-            TrainingTrack(bins, margin.copy(), plan) for bins in encoding.permutations
+            TrainingCache(bins, margin.copy(), derivatives.part(slice(first, first + n_outputs)))
+            for first, bins in zip(count(0, n_outputs), encoding.permutations)
         ]
         self._evals = [
-            Track(encoding.bin(rows.table, workers), start_margin(plan, rows)) for rows in evals
+            PredictionCache(encoding.bin(rows.table, workers), start_margin(plan, rows))
+            for rows in evals
         ]
-
-        n_outputs, n_rows = margin.shape
         width = 1 if plan.tree_per_output else n_outputs
         self._outputs = [slice(output, output + width) for output in range(0, n_outputs, width)]
-        offers = Offers(self._features, plan.encoding)
-        self._splitter = Splitter(
-            self._features, offers, plan.tree, width, n_rows, self._rng, workers
+        self._grower = Grower(
+            *(self._features, encoding.permutations[0], derivatives, plan.targets.weights, width),
+            *(plan.tree, plan.sampler, plan.encoding, self._rng, workers),
         )
-        self._router = UnseenRouter(self._features, n_outputs)
-        self._unsampled = np.ones(n_rows if plan.sampler is None else 0, np.float32)
-        self._committed: list[tuple[Structure, Leaves, slice]] = []
+        self._router = UnseenRouter(self._grower.features, n_outputs)
+        self.grown: list[tuple[Structure, Leaves, slice]] = []
 
     @property
     def n_stages(self) -> int:
-        return len(self._committed) // len(self._outputs)
+        return len(self.grown) // len(self._outputs)
 
     @property
     def margins(self) -> list[Floats]:
         """Of the training rows, then of each eval set."""
-        return [track.margin for track in (self._permutations[-1], *self._evals)]
+        return [rows.margin for rows in (self._permutations[-1], *self._evals)]
 
-    def propose(self) -> Proposal:
-        """Grow the next stage's structures. The margins stay as they are."""
+    def add_stage(self) -> None:
+        """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
+        plan, workers = self._plan, self._workers
+        threads = workers if plan.objective.is_pure else Workers()
+        threads.map(lambda rows: rows.derive(plan, workers), self._permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
-        track = self._permutations[int(self._rng.random() * (len(self._permutations) - 1))]
-        structures, leaves = zip(*(self._grow(track, o) for o in self._outputs), strict=True)
-        return Proposal(track, structures, leaves)
-
-    def commit(self, proposal: Proposal) -> None:
-        """Fit the leaves, and move every margin."""
-        for index in range(len(self._outputs)):
-            self._commit_tree(proposal, index)
-        for track in self._permutations:
-            track.end_stage()
+        chooser = int(self._rng.random() * (len(self._permutations) - 1))
+        # As in CatBoost, the noise fades once the learning rates add up to the log of the rows.
+        rows_left = len(plan.targets.weights) * math.exp(-self.n_stages * plan.learning_rate)
+        noise = plan.tree.random_strength * rows_left / (1 + rows_left)
+        for outputs in self._outputs:
+            bins, first = self._permutations[chooser].bins, chooser * len(plan.bias) + outputs.start
+            leaf_size = self.grown[-1][1].mean_size if self.grown else math.nan
+            structure = self._grower.grow(bins, first, outputs, noise, leaf_size)
+            fit = partial(fit_leaves, structure, outputs, plan, workers)
+            *_, leaves = threads.map(fit, self._permutations)
+            self._router.route(structure, leaves.values, leaves.covers, outputs)
+            for rows in self._evals:
+                leaf_of_row = rows.route(structure, workers)
+                add_leaves(rows.margin[outputs], leaf_of_row, leaves.values, workers)
+            self.grown.append((structure, leaves, outputs))
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
         """The first stages, as the model holds them."""
+        shapes = [feature.shape for feature in self._features]
+        n_entries = [max(shape.n_bins, shape.unseen_bin + 1) for shape in shapes]
 
         @cache
         def split_of(feature: int, branch_of_bin: bytes) -> Split:
             return self._features[feature].split(np.frombuffer(branch_of_bin, np.uint8))
 
-        return tuple(
-            Tree(
-                splits=tuple(
-                    split_of(c.feature, c.branch_of_bin.tobytes()) for c in structure.choices
-                ),
+        def tree_of(structure: Structure, leaves: Leaves, outputs: slice) -> Tree:
+            splits, branches = structure.splits, structure.branches.tobytes()
+            places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
+            return Tree(
+                splits=tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
                 children=structure.children,
                 values=np.ascontiguousarray(leaves.values),
                 covers=leaves.covers,
-                gains=np.array([choice.gain for choice in structure.choices]),
+                gains=splits["gain"].copy(),
                 first_output=outputs.start,
             )
-            for structure, leaves, outputs in self._committed[: n_stages * len(self._outputs)]
-        )
 
-    def _grow(self, track: TrainingTrack, outputs: slice) -> tuple[Structure, Indices]:
-        plan = self._plan
-        derivatives = Derivatives(*(part[outputs] for part in track.derivatives(self._workers)))
-        factors = self._unsampled
-        if plan.sampler is not None:
-            size = float(np.abs(self._committed[-1][1].values).mean()) if self._committed else None
-            factors = plan.sampler.weights(derivatives.gradient, size, self._rng, self._workers)
-        # The noise on scores fades once the learning rates add up to the logarithm of the rows.
-        rows_left = track.bins.n_rows * np.exp(-self.n_stages * plan.learning_rate)
-        noise = plan.tree.random_strength * rows_left / (1 + rows_left)
-        root = self._splitter.begin_tree(
-            track.bins, derivatives, plan.targets, factors, noise, outputs
-        )
-        grow = grow_oblivious if plan.tree.growth == "oblivious" else grow_nodewise
-        return grow(self._splitter, *root)
-
-    def _commit_tree(self, proposal: Proposal, index: int) -> None:
-        plan, workers = self._plan, self._workers
-        structure, outputs = proposal.structures[index], self._outputs[index]
-
-        def route(track: Track) -> Indices:
-            if track is proposal.track:
-                return proposal.leaves_of_rows[index]
-            return structure.leaf_of_row(track.bins, workers)
-
-        *_, leaves = (workers if plan.objective.is_pure else Workers()).map(
-            lambda track: add_tree(track, structure, outputs, route(track), plan, workers),
-            self._permutations,
-        )
-        routed = self._router.route(structure, *leaves, outputs)
-        for track in self._evals:
-            leaf_of_row = routed.leaf_of_row(track.bins, workers)
-            add_leaves(track.margin[outputs], leaf_of_row, leaves.values, workers)
-        self._committed.append((routed, leaves, outputs))
+        return tuple(tree_of(*each) for each in self.grown[: n_stages * len(self._outputs)])

@@ -1,6 +1,6 @@
 """The margins that boosting moves: one for each permutation, and one for each eval set."""
 
-from dataclasses import dataclass
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,35 +17,35 @@ from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
 
-@dataclass(eq=False)
-class Track:
-    """Some binned rows and their margin, `(outputs, rows)`."""
+class PredictionCache:
+    """Some binned rows, and their margin `(outputs, rows)` under the trees so far."""
 
-    bins: BinnedRows
-    margin: Floats
+    def __init__(self, bins: BinnedRows, margin: Floats) -> None:
+        self.bins, self.margin = bins, margin
+        self._leaf_of_row = np.empty(bins.n_rows, np.uint32)
+
+    def route(self, structure: Structure, workers: Workers) -> Indices:
+        """Each row's leaf. The array is written again for the next tree."""
+        leaves = self._leaf_of_row
+        workers.over_rows(lambda rows: structure.route(self.bins, rows, leaves), len(leaves))
+        return leaves
 
 
-class TrainingTrack(Track):
-    """The training rows under one permutation."""
+class TrainingCache(PredictionCache):
+    """The training rows under one permutation. All the trees of a stage share their derivatives."""
 
-    def __init__(self, bins: BinnedRows, margin: Floats, plan: TrainingPlan) -> None:
+    def __init__(self, bins: BinnedRows, margin: Floats, derivatives: Derivatives) -> None:
         super().__init__(bins, margin)
-        self._plan, self._derivatives, self._is_derived = plan, Derivatives.like(margin), False
+        self.derivatives = derivatives
 
-    def derivatives(self, workers: Workers) -> Derivatives:
-        """At the margin with which the stage began: all the trees of a stage share them."""
-        if not self._is_derived:
-            self._plan.objective.derive(self.margin, self._plan.targets, self._derivatives, workers)
-            self._is_derived = True
-        return self._derivatives
-
-    def end_stage(self) -> None:
-        self._is_derived = False
+    def derive(self, plan: TrainingPlan, workers: Workers) -> None:
+        plan.objective.derive(self.margin, plan.targets, self.derivatives, workers)
 
 
 class Leaves(NamedTuple):
     values: Floats  # (leaves, outputs of the tree), with the learning rate applied
     covers: Floats  # (leaves,)
+    mean_size: float  # of the values
 
 
 def start_margin(plan: TrainingPlan, rows: Dataset) -> Floats:
@@ -57,24 +57,19 @@ def start_margin(plan: TrainingPlan, rows: Dataset) -> Floats:
     return margin
 
 
-def add_tree(
-    track: TrainingTrack,
-    structure: Structure,
-    outputs: slice,
-    leaf_of_row: Indices,
-    plan: TrainingPlan,
-    workers: Workers,
+def fit_leaves(
+    structure: Structure, outputs: slice, plan: TrainingPlan, workers: Workers, cache: TrainingCache
 ) -> Leaves:
     """Fit a structure's leaves on one permutation, and move that permutation's margin."""
-    rows = plan.objective, plan.targets, track.margin, track.derivatives(workers)
+    rows = plan.objective, plan.targets, cache.margin, cache.derivatives
+    leaf_of_row = cache.route(structure, workers)
     problem = LeafProblem(*rows, outputs, leaf_of_row, structure.n_leaves, workers)
     scheduled = plan.monitor.learning_rate
     values = (plan.learning_rate if scheduled is None else scheduled) * plan.leaves.values(problem)
-    if not np.isfinite(values).all():
+    if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
         raise DerivativesError
-    if any(structure.directions):
+    if plan.tree.monotone and any(structure.monotone):
         masses = problem.sums[1] + plan.tree.penalty.l2
         values = constrain_outputs(values, masses, structure.make_monotone)
-    add_leaves(track.margin[outputs], leaf_of_row, values, workers)
-    _, hessians, weights = problem.sums[:, :, 0]
-    return Leaves(values, (hessians if plan.cover == "hessian" else weights).copy())
+    add_leaves(cache.margin[outputs], leaf_of_row, values, workers)
+    return Leaves(values, problem.sums[1 if plan.cover == "hessian" else 2, :, 0].copy(), mean_size)

@@ -13,9 +13,9 @@ from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity, Score, TreeSettings
 
 # What a third branch must add under arity="auto", per node, in units of the noise in a gain.
-GATE = 2.0
+THIRD_BRANCH_PER_NODE = 2.0
 # And once more for the search: by luck, the best of `n` useless cuts adds about `2 ln n`.
-SEARCH_ALLOWANCE = 16.0
+THIRD_BRANCH_PER_SEARCH = 16.0
 _REFERENCE_OWN_BRANCHES = 14  # with the rare and the rest, 16 groups of 16 bins fill a byte
 
 
@@ -89,8 +89,8 @@ def _shape_trees(tree: TreeSettings, options: Options) -> TreeSettings:
         arity=options.arity,
         depth=depth,
         max_exported_levels=min(budget, MAX_EXPORTED_LEVELS),
-        gate=GATE if is_auto else 0.0,
-        search_allowance=SEARCH_ALLOWANCE if is_auto else 0.0,
+        third_branch_per_node=THIRD_BRANCH_PER_NODE if is_auto else 0.0,
+        third_branch_per_search=THIRD_BRANCH_PER_SEARCH if is_auto else 0.0,
         score=options.split_score or tree.score,
         gamma=tree.gamma if options.gamma is None else float(options.gamma),
     )

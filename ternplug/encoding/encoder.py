@@ -111,7 +111,7 @@ def _fit_projection(
 
     is_single = len(projection.categorical) == 1
     common_share = counts[counts >= _COMMON_FROM].sum() / counts.sum()
-    handicap = 0.0 if is_single else settings.combination_handicap * common_share
+    penalty = 0.0 if is_single else settings.combination_penalty * common_share
     fitted: list[_Fitted] = []
     for statistic in settings.statistics if is_single else settings.combination_statistics:
         encoded = statistic.encode(rows)
@@ -119,7 +119,7 @@ def _fit_projection(
         feature = StatisticFeature(
             Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges, credit),
             type(statistic).__name__,
-            handicap=handicap,
+            penalty=penalty,
             output=statistic.output,
             has_unseen_bin=settings.is_guarded and not is_learned,
         )

@@ -33,14 +33,16 @@ class Shape:
     n_bins: int
     has_missing_bin: bool = False  # the last bin holds missing values, which may take any branch
     width: int = 0  # for GROUPED, the bins in a group; for SETS, the most categories before a cut
+    # The bin of unseen keys, if no training row holds it and the search leaves its branch open.
+    unseen_bin: int = -1
+    neutral_bin: int = 0  # of a statistic: that of its prior
+    allows_sets: bool = True  # see `CategoryFeature`
 
 
 class Feature(ABC):
-    # Whether new rows with an unseen key have a bin that no training row holds, so that the split
-    # search leaves their branch open.
-    has_unseen_bin: bool = False
+    output: int | None = None  # see `Statistic.output`
     # What a split must gain over that of a plain column, in standard deviations of a useless gain.
-    handicap: float = 0.0
+    penalty: float = 0.0
     max_depth: int | None = None  # the feature is offered above this depth only
 
     @property
@@ -58,14 +60,6 @@ class Feature(ABC):
     @abstractmethod
     def split(self, branch_of_bin: Bytes) -> Split:
         """The split that sends each bin to its branch."""
-
-    def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
-        """The branches that unseen keys could take, the plainest first."""
-        raise NotImplementedError
-
-    def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
-        """The branch of each bin, with unseen keys on the one given."""
-        raise NotImplementedError
 
 
 def bin_type(n_bins: int) -> type[np.uint8] | type[np.uint16]:
@@ -158,7 +152,7 @@ class CategoryFeature(ColumnFeature):
     # Whether a split may name several keys. If not, unseen keys must go with the rest.
     allows_sets: bool = True
     has_unseen_bin: bool = False
-    handicap: float = 0.0
+    penalty: float = 0.0
     max_depth: int | None = None
 
     def for_keys_in(self, table: Table) -> Self:
@@ -176,7 +170,8 @@ class CategoryFeature(ColumnFeature):
     def shape(self) -> Shape:
         learned = self.missing_key is not None
         kind = Kind.ONE_HOT if self.max_set_size is None else Kind.SETS
-        return Shape(kind, len(self.keys) + 1 + learned, learned, self.max_set_size or 0)
+        n_bins, unseen = len(self.keys) + 1 + learned, len(self.keys) if self.has_unseen_bin else -1
+        return Shape(kind, n_bins, learned, self.max_set_size or 0, unseen, 0, self.allows_sets)
 
     def bins(self, table: Table) -> Bins:
         categories = table.categories(self.column)
@@ -198,17 +193,6 @@ class CategoryFeature(ColumnFeature):
             conditions.append(IsIn(self.column, tuple(sorted(keys))))
         return Split(tuple(conditions), (rest, *named, named[0])[: 2 ** len(conditions)])
 
-    def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
-        n_bins_on = np.bincount(branch_of_bin)
-        # Unseen keys come on branch 0. If they leave it, it must be named by its keys.
-        may_leave = n_bins_on[0] == 2 or (n_bins_on[0] > 2 and self.allows_sets)
-        return tuple(range(len(n_bins_on) if may_leave else 1))
-
-    def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
-        routed = branch_of_bin.copy()
-        routed[len(self.keys)] = branch
-        return routed
-
 
 @dataclass(frozen=True, eq=False)
 class StatisticFeature(Feature):
@@ -221,8 +205,8 @@ class StatisticFeature(Feature):
     lookup: Lookup
     recipe: str  # statistics of one recipe and projection share a table in a host's model
     groups: tuple[tuple[IsIn | LookupExceeds, bool], ...] = ()
-    handicap: float = 0.0
-    output: int | None = None  # see `Statistic.output`
+    penalty: float = 0.0
+    output: int | None = None
     has_unseen_bin: bool = False  # after those of the shape
 
     @property
@@ -232,7 +216,11 @@ class StatisticFeature(Feature):
     @property
     def shape(self) -> Shape:
         kind = Kind.GROUPED if self.groups else Kind.ORDERED
-        return Shape(kind, self.width * (len(self.groups) + 1), width=self.width)
+        n_bins = self.width * (len(self.groups) + 1)
+        neutral = self.unseen_offset + self.lookup.unseen_bin
+        return Shape(
+            kind, n_bins, False, self.width, n_bins if self.has_unseen_bin else -1, neutral
+        )
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -270,16 +258,6 @@ class StatisticFeature(Feature):
             return Split.ladder(*cuts)
         condition, outcome = self.groups[set_apart - 1]
         return Split((condition, *cuts), (0, 2, 1, 2) if outcome else (2, 0, 2, 1))
-
-    def unseen_options(self, branch_of_bin: Bytes) -> tuple[int, ...]:
-        plain = int(branch_of_bin[self.unseen_offset + self.lookup.unseen_bin])
-        n_by_statistic = int(branch_of_bin[self.width - 1]) + 1
-        if plain >= n_by_statistic:  # with the rare keys, on a branch of their own
-            return (plain,)
-        return plain, *(branch for branch in range(n_by_statistic) if branch != plain)
-
-    def route_unseen(self, branch_of_bin: Bytes, branch: int) -> Bytes:
-        return np.frombuffer(branch_of_bin.tobytes() + bytes([branch]), np.uint8).copy()
 
     @cached_property
     def _with_unseen_at_ends(self) -> tuple[Lookup, ...]:

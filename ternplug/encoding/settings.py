@@ -36,7 +36,7 @@ class EncodingSettings:
     is_guarded: bool = False
     n_own_branches: int = 0  # categories per column, the rare ones aside, offered their own branch
     combinations_per_tree: float = 1.0  # the share of the pool on offer to one tree
-    combination_handicap: float = 0.0  # if all its keys are common; see `Feature.handicap`
+    combination_penalty: float = 0.0  # if all its keys are common; see `Feature.penalty`
 
     @property
     def main_target(self) -> Floats | Mask | None:

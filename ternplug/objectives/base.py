@@ -36,6 +36,9 @@ class Derivatives(NamedTuple):
     def like(cls, margin: Floats) -> Self:
         return cls(np.empty_like(margin), np.empty_like(margin))
 
+    def part(self, outputs: slice) -> "Derivatives":
+        return Derivatives(self.gradient[outputs], self.hessian[outputs])
+
 
 class Objective(ABC):
     # Whether it reads only its arguments. Users' hooks may not, so they are called only when their

@@ -4,7 +4,7 @@ A feature has a few layouts. Each puts its bins in an order and joins neighbours
 Cut `j` falls after segment `j`. The search scores cuts, and knows nothing else of the feature.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Indices, Ints
 from ternplug.encoding.features import Kind
 from ternplug.kernels import inlined, subroutine
-from ternplug.tree.rules import Rules, leaf_value
-
-# The columns of a feature's row in the table of shapes.
-KIND, N_BINS, HAS_MISSING, WIDTH, OFFSET, DIRECTION = range(6)
+from ternplug.tree.gain import leaf_value
+from ternplug.tree.gradients import unpack
+from ternplug.tree.params import TreeParams
+from ternplug.tree.state import Record, Scan
 
 # What a layout may be used for, as bits.
 BINARY, TERNARY, FIRST_CUT_FIXED = 1, 2, 4
@@ -24,91 +24,79 @@ _ORDERED, _ONE_HOT, _SETS, _GROUPED = (int(kind) for kind in Kind)
 _RESIDUE = 1e-10  # what subtracting float histograms may leave in an empty bin
 
 
-class Nodes(NamedTuple):
-    """What kernels read of the open nodes, and the scratch in which they lay out one group."""
-
-    cells: NDArray[Any]  # (lanes, slots, cells): the histograms
-    scales: Floats  # (channels,)
-    groups: Ints  # (groups, nodes): the slots of the nodes that must share a split
-    line: Indices  # (2, bins): the bin and the segment at each position
-    running: NDArray[Any]  # (2, bins), of the cells' type
-    sums: Floats  # (channels, nodes + 1, bins): see `cumulate`
-    terms: Floats  # (7, bins)
-
-    @classmethod
-    def with_scratch(
-        cls, cells: NDArray[Any], scales: Floats, groups: Ints, n_bins: int
-    ) -> "Nodes":
-        line, running = np.empty((2, n_bins), np.uint32), np.empty((2, n_bins), cells.dtype)
-        sums = np.empty((len(scales), groups.shape[1] + 1, n_bins))
-        return cls(cells, scales, groups, line, running, sums, np.empty((7, n_bins)))
-
-
 @inlined
-def count_layouts(shape: Ints, allows_ternary: bool | np.bool_) -> int:
+def count_layouts(feature: Record, allows_ternary: bool | np.bool_) -> int:
     """Layouts for ternary splits alone come last."""
-    if shape[KIND] == _ORDERED:
-        return 1 + shape[HAS_MISSING]
-    if shape[KIND] == _ONE_HOT:
-        return _count_categories(shape) + int(allows_ternary)
-    if shape[KIND] == _SETS:
+    if feature.kind == _ORDERED:
+        return 1 + feature.has_missing_bin
+    if feature.kind == _ONE_HOT:
+        return _count_categories(feature) + int(allows_ternary)
+    if feature.kind == _SETS:
         return 2 + int(allows_ternary)
-    return shape[N_BINS] // shape[WIDTH] if allows_ternary else 1
+    return feature.n_bins // feature.width if allows_ternary else 1
 
 
 @inlined
-def _count_categories(shape: Ints) -> int:
+def _count_categories(feature: Record) -> int:
     """The bins before that of unknown keys, which is followed by that of missing values, if any."""
-    return shape[N_BINS] - 1 - shape[HAS_MISSING]
+    return feature.n_bins - 1 - feature.has_missing_bin
 
 
 @subroutine
-def lay_out(shape: Ints, layout: int, nodes: Nodes, group: int, rules: Rules) -> tuple[int, int]:
-    """Fill `nodes.line`. Return the number of segments, and what the layout may be used for."""
-    line = nodes.line
-    if shape[KIND] == _ORDERED:
-        return _line_up_numbers(shape, layout == 1, line), BINARY | TERNARY
-    if shape[KIND] == _GROUPED:
+def lay_out(
+    feature: Record, layout: int, histograms: NDArray[Any], slots: Ints, units: Floats,
+    params: TreeParams, scan: Scan,
+) -> tuple[int, int]:  # fmt: skip
+    """Fill `scan.line`. Return the number of segments, and what the layout may be used for."""
+    line = scan.line
+    if feature.kind == _ORDERED:
+        return _line_up_numbers(feature, layout == 1, line), BINARY | TERNARY
+    if feature.kind == _GROUPED:
         uses = TERNARY | FIRST_CUT_FIXED if layout else BINARY | TERNARY
-        return _line_up_groups(shape, layout, line), uses
-    if shape[KIND] == _ONE_HOT and layout < _count_categories(shape):
-        second = shape[N_BINS] - 1 if shape[HAS_MISSING] else layout
-        return _single_out(shape, layout, second, line), BINARY | TERNARY
+        return _line_up_groups(feature, layout, line), uses
+    if feature.kind == _ONE_HOT and layout < _count_categories(feature):
+        second = feature.n_bins - 1 if feature.has_missing_bin else layout
+        return _single_out(feature, layout, second, line), BINARY | TERNARY
 
-    is_for_ternary = shape[KIND] == _ONE_HOT or layout == 2
-    _sort_categories(shape, is_for_ternary, nodes, group, rules)
-    if shape[KIND] == _ONE_HOT:
-        return _single_out_extremes(shape, nodes.terms[1], line), TERNARY
+    is_for_ternary = feature.kind == _ONE_HOT or layout == 2
+    _sort_categories(feature, is_for_ternary, histograms, slots, units, params, scan)
+    if feature.kind == _ONE_HOT:
+        return _single_out_extremes(feature, scan.terms[1], line), TERNARY
     if is_for_ternary:
-        return _cut_near_both_ends(shape, line), TERNARY
-    return _cut_near_one_end(shape, layout == 1, line), BINARY
+        return _cut_near_both_ends(feature, line), TERNARY
+    return _cut_near_one_end(feature, layout == 1, line), BINARY
 
 
 @inlined
-def _line_up_numbers(shape: Ints, descends: bool, line: Indices) -> int:
+def _line_up_numbers(feature: Record, descends: bool, line: Indices) -> int:
     """Missing values come last, so they join the high numbers or, descending, the low ones."""
-    n_bins = shape[N_BINS]
-    for position in range(n_bins):
-        line[0, position] = (
-            n_bins - 2 - position if descends and position < n_bins - 1 else position
-        )
-        line[1, position] = position
+    n_bins = feature.n_bins
+    _count_up(line[0, :n_bins])
+    _count_up(line[1, :n_bins])
+    for position in range(n_bins - 1 if descends else 0):
+        line[0, position] = n_bins - 2 - position
     # Missing values alone are a cut of the other layout too. Only a constraint tells the two apart.
-    if descends and not shape[DIRECTION]:
+    if descends and not feature.monotone:
         line[1, n_bins - 1] = n_bins - 2
     return int(line[1, n_bins - 1]) + 1
 
 
 @inlined
-def _line_up_groups(shape: Ints, set_apart: int, line: Indices) -> int:
+def _count_up(numbers: Indices) -> None:
+    for position in range(len(numbers)):
+        numbers[position] = position
+
+
+@inlined
+def _line_up_groups(feature: Record, set_apart: int, line: Indices) -> int:
     """One group first, unless that is group 0; then the others, by their statistic."""
-    width, position = shape[WIDTH], 0
+    width, position = feature.width, 0
     if set_apart:
         for position in range(width):
             line[0, position], line[1, position] = set_apart * width + position, 0
         position = width
     for statistic in range(width):
-        for group in range(shape[N_BINS] // width):
+        for group in range(feature.n_bins // width):
             if group == 0 or group != set_apart:
                 line[0, position] = group * width + statistic
                 line[1, position] = statistic + (set_apart > 0)
@@ -117,12 +105,12 @@ def _line_up_groups(shape: Ints, set_apart: int, line: Indices) -> int:
 
 
 @subroutine
-def _single_out(shape: Ints, first: int, second: int, line: Indices) -> int:
+def _single_out(feature: Record, first: int, second: int, line: Indices) -> int:
     """One bin, then another unless it is the same, then the rest."""
     n_singles = position = 1 + (second != first)
     line[0, 0], line[1, 0] = first, 0
     line[0, n_singles - 1], line[1, n_singles - 1] = second, n_singles - 1
-    for other in range(shape[N_BINS]):
+    for other in range(feature.n_bins):
         if other != first and other != second:
             line[0, position], line[1, position] = other, n_singles
             position += 1
@@ -130,70 +118,70 @@ def _single_out(shape: Ints, first: int, second: int, line: Indices) -> int:
 
 
 @inlined
-def _single_out_extremes(shape: Ints, hessians: Floats, line: Indices) -> int:
+def _single_out_extremes(feature: Record, hessians: Floats, line: Indices) -> int:
     """The first and the last category with rows in a sorted line, then the rest."""
     first = last = -1
-    for position in range(shape[N_BINS]):
-        if line[0, position] < _count_categories(shape) and hessians[line[0, position]] >= _RESIDUE:
+    for position in range(feature.n_bins):
+        if (
+            line[0, position] < _count_categories(feature)
+            and hessians[line[0, position]] >= _RESIDUE
+        ):
             last = int(line[0, position])
             first = last if first < 0 else first
-    return _single_out(shape, max(first, 0), max(last, 0), line)
+    return _single_out(feature, max(first, 0), max(last, 0), line)
 
 
 @inlined
-def _cut_near_both_ends(shape: Ints, line: Indices) -> int:
+def _cut_near_both_ends(feature: Record, line: Indices) -> int:
     segment = 0
-    for position in range(shape[N_BINS]):
+    for position in range(feature.n_bins):
         line[1, position] = segment
-        segment += position < shape[WIDTH] or position >= shape[N_BINS] - 1 - shape[WIDTH]
-    return int(line[1, shape[N_BINS] - 1]) + 1
+        segment += position < feature.width or position >= feature.n_bins - 1 - feature.width
+    return int(line[1, feature.n_bins - 1]) + 1
 
 
 @inlined
-def _cut_near_one_end(shape: Ints, from_the_top: bool, line: Indices) -> int:
+def _cut_near_one_end(feature: Record, from_the_top: bool, line: Indices) -> int:
     """Up to `WIDTH` sorted categories against the rest. Unknown keys go with those from the top."""
-    n_categories = _count_categories(shape)
-    n_cuts = min(shape[WIDTH], n_categories)
+    n_categories = _count_categories(feature)
+    n_cuts = min(feature.width, n_categories)
     if from_the_top:
         for low in range((n_categories + 1) // 2):
             high = n_categories - low
             line[0, low], line[0, high] = line[0, high], line[0, low]
-    for position in range(shape[N_BINS]):
+    for position in range(feature.n_bins):
         line[1, position] = min(max(position - from_the_top, 0), n_cuts)
-    return int(line[1, shape[N_BINS] - 1]) + 1
+    return int(line[1, feature.n_bins - 1]) + 1
 
 
 @subroutine
 def _sort_categories(
-    shape: Ints, is_for_ternary: bool, nodes: Nodes, group: int, rules: Rules
-) -> None:
+    feature: Record, is_for_ternary: bool, histograms: NDArray[Any], slots: Ints, units: Floats,
+    params: TreeParams, scan: Scan,
+) -> None:  # fmt: skip
     """Order bins by leaf value, as the hosts do, or for three sets by `-G / H`, which is optimal.
 
     For two sets the bins after the categories stay where they are. Each bin's hessian is left in
-    `nodes.terms[1]`.
+    `scan.terms[1]`.
     """
-    keys, order = nodes.terms[0, : shape[N_BINS]], nodes.line[0]
+    keys, order = scan.terms[0, : feature.n_bins], scan.line[0]
     for index in range(len(keys)):
         gradient = hessian = 0.0
-        for slot in nodes.groups[group]:
-            lanes = nodes.cells[:, slot, shape[OFFSET] + index]
-            first, second = _unpack(lanes[0]) if rules.is_quantised else (lanes[0], lanes[1])
-            gradient += first * nodes.scales[0]
-            hessian += second * nodes.scales[1]
-        order[index], nodes.terms[1, index] = index, hessian
+        for slot in slots:
+            packs = histograms[slot, :, feature.offset + index]
+            first, second = unpack(packs[0]) if params.is_quantised else (packs[0], packs[1])
+            gradient += first * units[0]
+            hessian += second * units[1]
+        order[index], scan.terms[1, index] = index, hessian
         if hessian < _RESIDUE:
             keys[index] = 0.0
         elif is_for_ternary:
             keys[index] = -gradient / hessian
         else:
-            keys[index] = leaf_value(gradient, hessian, rules) if hessian >= rules.min_sorted else 0
-    _stable_sort(keys, order[: len(keys) if is_for_ternary else _count_categories(shape)])
-
-
-@inlined
-def _unpack(cell: Any) -> tuple[float, float]:
-    packed = np.int64(cell)
-    return np.float64(np.int32(packed >> 32)), np.float64(np.int32(packed & 0x7FFFFFFF))
+            keys[index] = (
+                leaf_value(gradient, hessian, params) if hessian >= params.min_sorted_hessian else 0
+            )
+    _stable_sort(keys, order[: len(keys) if is_for_ternary else _count_categories(feature)])
 
 
 @subroutine
@@ -215,51 +203,68 @@ def _stable_sort(keys: Floats, order: Indices) -> None:
 
 @subroutine
 def assign_branches(
-    shape: Ints, layout: int, line: Indices, first_cut: int, last_cut: int, branch_of_bin: Bytes
+    feature: Record, candidate: Record, line: Indices, branch_of_bin: Bytes
 ) -> None:
     """Fill `branch_of_bin (bins,)`, numbering branches as the feature's `split` expects them."""
+    layout, first_cut, last_cut = candidate.layout, candidate.first_cut, candidate.last_cut
     last = 1 + (last_cut > first_cut)
-    for position in range(shape[N_BINS]):
+    for position in range(feature.n_bins):
         part = int(line[1, position] > first_cut) + int(last == 2 and line[1, position] > last_cut)
-        if shape[KIND] == _ORDERED and layout:
+        if feature.kind == _ORDERED and layout:
             part = last - part  # branches ascend with the number
-        elif shape[KIND] == _GROUPED and layout:
+        elif feature.kind == _GROUPED and layout:
             part = (part + 2) % 3  # the group set apart comes last
         branch_of_bin[line[0, position]] = part
-    if shape[KIND] == _ONE_HOT or shape[KIND] == _SETS:
-        unknown = branch_of_bin[_count_categories(shape)]  # must be branch 0
-        for index in range(shape[N_BINS]):
+    if feature.kind == _ONE_HOT or feature.kind == _SETS:
+        unknown = branch_of_bin[_count_categories(feature)]  # must be branch 0
+        for index in range(feature.n_bins):
             branch = branch_of_bin[index]
             branch_of_bin[index] = 0 if branch == unknown else unknown if branch == 0 else branch
 
 
 @subroutine
-def cumulate(shape: Ints, n_segments: int, nodes: Nodes, group: int, rules: Rules) -> None:
-    """Fill `nodes.sums[channel, node, j]` with the sum over segments `0..j` of the line.
+def cumulate(
+    feature: Record, n_segments: int, histograms: NDArray[Any], slots: Ints, units: Floats,
+    params: TreeParams, scan: Scan,
+) -> int:  # fmt: skip
+    """Fill `scan.sums[node, statistic, j]` with the sum over segments `0..j` of the line.
 
-    One more node, after those of the group, is their total.
+    A single node's empty segments are left out, since cutting after one changes nothing. Return
+    how many are kept, and list them in `scan.line[2]`.
     """
-    cells, scales, groups, line, running, sums, _ = nodes
-    slots = groups[group]
-    n_nodes, offset = len(slots), np.uint64(shape[OFFSET])
-    for lane in range(len(cells)):
-        for segment in range(n_segments):
-            running[1, segment] = 0
-        for node in range(n_nodes + 1):
-            source = int(node == n_nodes)
-            if node < n_nodes:
-                slot, total = np.uint64(slots[node]), running[1, 0] - running[1, 0]
-                for position in range(shape[N_BINS]):
-                    total += cells[lane, slot, offset + line[0, position]]
-                    running[0, line[1, position]] = total
-                for segment in range(n_segments):
-                    running[1, segment] += running[0, segment]
-            if rules.is_quantised:
-                high_unit, low_unit = scales[2 * lane], scales[2 * lane + 1]
-                for segment in range(n_segments):
-                    high, low = _unpack(running[source, segment])
-                    sums[2 * lane, node, segment] = high * high_unit
-                    sums[2 * lane + 1, node, segment] = low * low_unit
+    line, running, sums, _ = scan
+    order, segment_of, kept_segments = line[0, : feature.n_bins], line[1], line[2, :n_segments]
+    n_kept, counts = n_segments, running[-1]
+    _count_up(kept_segments)
+    for node in range(len(slots)):
+        for pack in range(len(running)):
+            entries, totals = histograms[slots[node], pack, feature.offset :], running[pack]
+            total = entries[0] - entries[0]
+            if n_segments == len(order):  # as for numbers, where it is worth sparing a load
+                for position in range(len(order)):
+                    totals[position] = total = total + entries[order[position]]
             else:
-                for segment in range(n_segments):
-                    sums[lane, node, segment] = running[source, segment]
+                for position in range(len(order)):
+                    totals[segment_of[position]] = total = total + entries[order[position]]
+        if not params.is_oblivious:
+            # The last pack counts rows in some way, so it grows just where a segment has any.
+            count, before = np.uint64(0), counts[0] - counts[0]
+            for segment in range(len(kept_segments)):
+                kept_segments[count], total = segment, counts[segment]
+                count, before = count + np.uint64(total != before), total
+            n_kept = int(np.int64(count))
+            for pack in range(len(running) if n_kept < n_segments else 0):
+                totals = running[pack]
+                for kept in range(n_kept):
+                    totals[kept] = totals[kept_segments[kept]]
+        for pack in range(len(running)):
+            if params.is_quantised:
+                high_unit, low_unit = units[2 * pack], units[2 * pack + 1]
+                for kept in range(n_kept):
+                    high, low = unpack(running[pack, kept])
+                    sums[node, 2 * pack, kept] = high * high_unit
+                    sums[node, 2 * pack + 1, kept] = low * low_unit
+            else:
+                for kept in range(n_kept):
+                    sums[node, pack, kept] = running[pack, kept]
+    return n_kept

@@ -1,7 +1,7 @@
 """Leaf values for a fixed structure."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -94,24 +94,22 @@ class NewtonLeaves(LeafMethod):
         return problem.objective.loss(margin, problem.targets, problem.workers)
 
     def _step(self, problem: LeafProblem) -> Floats:
-        gradient, hessian, weight = problem.sums
-        penalty = self.penalty
-        if self.uses_hessian and gradient.shape[1] > 1:
+        sums, penalty = problem.sums, self.penalty
+        if self.uses_hessian and sums.shape[2] > 1:
             full = problem.objective.leaf_hessians(
                 problem.margin, problem.targets, problem.leaf_of_row, problem.n_leaves
             )
             if full is not None:
                 # Softmax's hessian is singular, so some ridge is needed even with l2 = 0.
-                ridge = max(penalty.l2, 1e-10) * np.eye(gradient.shape[1])
-                return -np.linalg.solve(full + ridge, gradient[:, :, None])[:, :, 0]
-        mass = hessian if self.uses_hessian else weight
-        if penalty.l1:
-            gradient = gradient - gradient.clip(-penalty.l1, penalty.l1)
-        is_fitted = (weight > 0) & (mass + penalty.l2 > 0)
-        if penalty.min_hessian:  # the search saw hessians sampled, rounded, and none below zero
-            is_fitted &= hessian > 0.99 * penalty.min_hessian
-        step = np.divide(-gradient, mass + penalty.l2, out=np.zeros(mass.shape), where=is_fitted)
-        return np.maximum(np.minimum(step, penalty.max_step), -penalty.max_step)
+                ridge = max(penalty.l2, 1e-10) * np.eye(sums.shape[2])
+                return -np.linalg.solve(full + ridge, sums[0, :, :, None])[:, :, 0].astype(float)
+        steps = np.empty(sums.shape[:0:-1])
+        _newton_steps(sums.T, 1 if self.uses_hessian else 2, self._limits, steps)
+        return steps.T
+
+    @cached_property
+    def _limits(self) -> tuple[float, ...]:
+        return tuple(map(float, astuple(self.penalty)))
 
 
 def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Workers) -> None:
@@ -123,6 +121,22 @@ def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Wo
             _add_by_leaf(leaf_of_row[rows], output_values, margin[output, rows])
 
     workers.over_rows(add_block, len(leaf_of_row))
+
+
+@lean_kernel
+def _newton_steps(sums: Floats, mass_field: int, penalty: tuple[float, ...], steps: Floats) -> None:
+    """Fill `steps (outputs, leaves)` from `sums (outputs, leaves, 3)`: see `Penalty`."""
+    l2, l1, max_step, min_hessian = penalty
+    for output in range(len(sums)):
+        for leaf in range(sums.shape[1]):
+            gradient, hessian = sums[output, leaf, 0], sums[output, leaf, 1]
+            mass = sums[output, leaf, mass_field] + l2
+            # The search saw hessians sampled, rounded, and none below zero.
+            is_light = min_hessian > 0 and not hessian > 0.99 * min_hessian
+            step = (min(max(gradient, -l1), l1) - gradient) / mass
+            step = -max_step if step < -max_step else max_step if step > max_step else step
+            is_fitted = sums[output, leaf, 2] > 0 and mass > 0 and not is_light
+            steps[output, leaf] = step if is_fitted else 0.0
 
 
 @lean_kernel

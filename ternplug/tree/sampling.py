@@ -1,109 +1,145 @@
-"""Row samplers. They weigh rows for the split search; leaves are fitted on all rows."""
+"""Row sampling. It weighs rows for the split search; leaves are fitted on all rows.
 
-from abc import ABC, abstractmethod
+Every draw is a hash of the tree's seed and a number, so it is the same in any thread and order.
+"""
+
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.kernels import lean_kernel
-from ternplug.workers import Workers
+from ternplug.kernels import inlined, subroutine
+from ternplug.tree.state import Record
 
-# The threshold of a gradient-based sample is solved on at most this many rows.
-_THRESHOLD_ROWS = 1024
+PROBE_ROWS = 1024  # the threshold of a gradient-based sample is solved on at most so many
+
+_ALL, _BERNOULLI, _BAYESIAN, _GRADIENT = range(4)
 
 
-class RowSampler(ABC):
-    @abstractmethod
-    def weights(
-        self, gradient: Floats, leaf_size: float | None, rng: np.random.Generator, workers: Workers
-    ) -> Numbers:
-        """A factor for each row, 0 for those left out.
-
-        `gradient` is `(outputs, rows)`. `leaf_size` is the mean absolute leaf of the last tree.
-        """
+class SamplerParams(NamedTuple):
+    kind: int = _ALL
+    share: float = 1.0
+    temperature: float = 0.0
+    regulariser: float = math.nan  # for the default
 
 
 @dataclass(frozen=True)
-class BernoulliSampler(RowSampler):
+class BernoulliSampler:
     share: float
 
-    def weights(
-        self, gradient: Floats, leaf_size: float | None, rng: np.random.Generator, workers: Workers
-    ) -> Numbers:
-        return np.asarray(rng.random(gradient.shape[1]) < self.share, np.float32)
+    @property
+    def params(self) -> SamplerParams:
+        return SamplerParams(_BERNOULLI, float(self.share))
 
 
 @dataclass(frozen=True)
-class BayesianSampler(RowSampler):
+class BayesianSampler:
+    """Each row counts for an exponential number to the power of `temperature`."""
+
     temperature: float
 
-    def weights(
-        self, gradient: Floats, leaf_size: float | None, rng: np.random.Generator, workers: Workers
-    ) -> Numbers:
-        weights = np.asarray(rng.standard_exponential(gradient.shape[1]), np.float32)
-        return weights if self.temperature == 1 else weights ** np.float32(self.temperature)
+    @property
+    def params(self) -> SamplerParams:
+        return SamplerParams(_BAYESIAN, temperature=float(self.temperature))
 
 
 @dataclass(frozen=True)
-class GradientSampler(RowSampler):
-    """Minimal variance sampling: keep a row with a chance that grows with its gradient.
+class GradientSampler:
+    """Minimal variance sampling (Ibragimov and Gusev, 2019).
 
-    The chance is `min(1, sqrt(g² + regulariser) / threshold)`, and a kept row counts for its
-    inverse. By default the regulariser is the square of `leaf_size`, or at first of the mean `|g|`.
+    A row's chance is `min(1, sqrt(g² + regulariser) / threshold)`, and a kept row counts for its
+    inverse. By default the regulariser is the square of the last tree's mean absolute leaf, or at
+    first of the mean `|g|`, as in CatBoost.
     """
 
     share: float
     regulariser: float | None = None
 
-    def weights(
-        self, gradient: Floats, leaf_size: float | None, rng: np.random.Generator, workers: Workers
-    ) -> Numbers:
-        n_rows = gradient.shape[1]
-        regulariser = self.regulariser
-        if regulariser is None:
-            regulariser = (float(np.abs(gradient).mean()) if leaf_size is None else leaf_size) ** 2
-        norms = gradient[0] if len(gradient) == 1 else np.sqrt(np.square(gradient).sum(axis=0))
-        is_large = n_rows > _THRESHOLD_ROWS
-        probe = norms[rng.integers(n_rows, size=_THRESHOLD_ROWS)] if is_large else norms
-        threshold = _solve_threshold(np.sqrt(np.square(probe) + regulariser), self.share)
-        weights = np.empty(n_rows, np.float32)
-        salt = int(rng.integers(1 << 32))
-        workers.over_rows(
-            lambda rows: _draw(
-                norms[rows], regulariser, threshold, rows.start, salt, weights[rows]
-            ),
-            n_rows,
-        )
-        return weights
+    @property
+    def params(self) -> SamplerParams:
+        given = math.nan if self.regulariser is None else float(self.regulariser)
+        return SamplerParams(_GRADIENT, float(self.share), regulariser=given)
 
 
-@lean_kernel
-def _solve_threshold(sizes: Floats, share: float) -> float:
-    """The `t` at which `min(1, sizes / t)` has the mean `share`, approached from above."""
-    threshold, n_certain = np.inf, -1
+RowSampler = BernoulliSampler | BayesianSampler | GradientSampler
+
+
+@inlined
+def hashed(seed: int, number: int) -> int:
+    """32 random bits. The arithmetic stays within 32 bits, so that loops vectorise."""
+    bits = (number * 0x1E3779B1 + seed) & 0xFFFFFFFF
+    bits = ((bits ^ (bits >> 16)) * 0x21F0AAAD) & 0xFFFFFFFF
+    return ((bits ^ (bits >> 15)) * 0x735A2D97) & 0xFFFFFFFF
+
+
+@inlined
+def uniform(seed: int, number: int) -> np.float32:
+    """From 0, and below 1."""
+    return np.float32(np.int32(hashed(seed, number) >> 8)) * np.float32(2.0**-24)
+
+
+@subroutine
+def choose_threshold(
+    sampler: SamplerParams, gradients: Floats, tree: Record, probe: Floats
+) -> None:
+    """Set the tree's regulariser, and the threshold at which the chances average to the share.
+
+    `gradients` is `(outputs, rows)`, and `probe (PROBE_ROWS,)` is scratch.
+    """
+    if sampler.kind != _GRADIENT:
+        return
+    n_rows = gradients.shape[1]
+    sizes, mean_size = probe[: min(n_rows, PROBE_ROWS)], 0.0
+    for index in range(len(sizes)):
+        row = index if n_rows <= PROBE_ROWS else hashed(tree.seed + 1, index) * n_rows >> 32
+        sizes[index] = 0.0
+        for output in range(len(gradients)):
+            sizes[index] += gradients[output, row] ** 2
+            mean_size += abs(gradients[output, row]) / (len(sizes) * len(gradients))
+    default = mean_size if np.isnan(tree.last_leaf_size) else tree.last_leaf_size
+    regulariser = default**2 if np.isnan(sampler.regulariser) else sampler.regulariser
+    for index in range(len(sizes)):
+        sizes[index] = np.sqrt(sizes[index] + regulariser)
+
+    # From above: the rows that are certain to be drawn leave the rest of the share to the others.
+    wanted, threshold, n_certain = sampler.share * len(sizes), np.inf, -1
     while True:
         count, others = 0, 0.0
         for size in sizes:
             count += size >= threshold
             others += 0.0 if size >= threshold else size
-        if count <= n_certain or others == 0.0 or count >= share * len(sizes):
-            return threshold if count else others / (share * len(sizes))
-        threshold, n_certain = others / (share * len(sizes) - count), count
+        if count <= n_certain or not others > 0.0 or count >= wanted:
+            break
+        threshold, n_certain = others / (wanted - count), count
+    tree.regulariser, tree.threshold = regulariser, threshold if count else others / wanted
 
 
-@lean_kernel
-def _draw(
-    norms: Floats, regulariser: float, threshold: float, first_row: int, salt: int, weights: Numbers
+@subroutine
+def draw_rows(
+    sampler: SamplerParams, gradients: Floats, tree: Record, first_row: int, factors: Numbers
 ) -> None:
-    """Fill `weights (rows,)`. A row's draw is a hash of its number, so blocks are independent."""
-    scale = 1 / (threshold * threshold)
-    for row in range(len(norms)):
-        bits = ((first_row + row) * 0x1E3779B1 + salt) & 0xFFFFFFFF
-        bits = ((bits ^ (bits >> 16)) * 0x21F0AAAD) & 0xFFFFFFFF
-        bits = ((bits ^ (bits >> 15)) * 0x735A2D97) & 0xFFFFFFFF
-        uniform = np.float32(np.int32(bits >> 8)) * np.float32(2.0**-24)
+    """Fill `factors` for the rows from `first_row` on. A row that is left out gets 0."""
+    seed, zero, one = tree.seed, np.float32(0), np.float32(1)
+    if sampler.kind == _BAYESIAN:
+        for index in range(len(factors)):
+            exponential = -np.log(one - uniform(seed, first_row + index))
+            factors[index] = exponential ** np.float32(sampler.temperature)
+    elif sampler.kind == _GRADIENT:
         # Relative to the threshold, so that float32 holds it whatever the scale of the target.
-        chance = np.sqrt(np.float32((norms[row] * norms[row] + regulariser) * scale))
-        inverse_chance = np.float32(1.0) / chance if chance < 1 else np.float32(1.0)
-        weights[row] = inverse_chance if uniform * inverse_chance < 1 else np.float32(0.0)
+        scale = 1 / tree.threshold**2
+        floor = np.float32(tree.regulariser * scale)
+        for output in range(len(gradients)):
+            own = gradients[output, first_row:]
+            for index in range(len(factors)):
+                square = np.float32(own[index] * own[index] * scale)
+                factors[index] = square + (factors[index] if output else floor)
+        for index in range(len(factors)):
+            chance = np.sqrt(factors[index])
+            inverse = one / chance if chance < 1 else one
+            factors[index] = inverse if uniform(seed, first_row + index) * inverse < 1 else zero
+    else:
+        for index in range(len(factors)):
+            is_drawn = uniform(seed, first_row + index) < np.float32(sampler.share)
+            factors[index] = one if is_drawn else zero

@@ -50,10 +50,11 @@ class TreeSettings:
     # Ours, set from the user's options.
     arity: Arity = 2
     max_exported_levels: int = MAX_EXPORTED_LEVELS  # oblivious trees only
-    gate: float = 0.0  # what a third branch must add, per node, in units of the noise in a gain
-    search_allowance: float = 0.0  # and what it must add once, in the same units
+    # What a third branch must gain, for each node and once more, in units of the noise in a gain.
+    third_branch_per_node: float = 0.0
+    third_branch_per_search: float = 0.0
     exhaustive: bool = True  # search every pair of thresholds
-    quantised: bool = False  # sum pairs of channels as one integer
+    quantised: bool = False  # sum a gradient and a hessian as one integer
 
     @property
     def is_newton(self) -> bool:

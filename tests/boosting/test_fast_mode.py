@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
 from sklearn.metrics import log_loss, roc_auc_score
+from xgboost import XGBRegressor
 
 import ternplug
 from ternplug.data.frames import read_table
@@ -110,3 +111,17 @@ def test_the_mean_target_tells_apart_categories_on_one_side_of_the_median():
     host = CatBoostRegressor(iterations=60, learning_rate=0.3, verbose=False)
     ours, theirs = (ternplug.wrap(host, mode=mode).fit(X, y) for mode in ("fast", "reference"))
     assert np.std(y - ours.predict(X)) < 0.5 * np.std(y - theirs.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("host", "defaults"),
+    [
+        (XGBRegressor(n_estimators=3), {"gamma": 0, "min_child_weight": 1}),
+        (CatBoostRegressor(iterations=3, verbose=0), {"min_data_in_leaf": 1, "has_time": False}),
+    ],
+)
+def test_writing_out_a_default_changes_nothing(host, defaults):
+    X, y = planted_table("rare group", 0)
+    stated = {f"host__{name}": value for name, value in defaults.items()}
+    plain, written = (ternplug.wrap(host).set_params(**s).fit(X, y) for s in ({}, stated))
+    np.testing.assert_array_equal(written.predict(X), plain.predict(X))

@@ -62,7 +62,7 @@ def test_the_model_scores_an_eval_set_as_training_did(seed, arity, mode, growth,
     )
     booster = Booster(twin, train, [new], Workers())
     for _ in range(plan.n_stages):
-        booster.commit(booster.propose())
+        booster.add_stage()
     margins = Scorer(boost(plan, train, (), None)).margins(new.table, 1)
     np.testing.assert_allclose(margins, booster.margins[1].T, atol=1e-12)
 
@@ -79,17 +79,6 @@ def test_a_seed_gives_the_same_bits_at_any_thread_count(mode, growth):
     alone = leaves(n_threads=1)
     assert alone == leaves(n_threads=2) == leaves(n_threads=5)
     assert alone != leaves(seed=1)
-
-
-def test_a_proposal_changes_nothing_until_it_is_committed():
-    data = mixed_rows(0, 300)
-    booster = Booster(full_plan(data, Options()), data, (), Workers())
-    booster.propose()
-    proposal = booster.propose()
-    assert (booster.n_stages, np.abs(booster.margins[0]).max()) == (0, 0)
-    booster.commit(proposal)
-    assert booster.n_stages == 1
-    assert np.abs(booster.margins[0]).max() > 0
 
 
 def test_continuing_a_model_is_training_on():

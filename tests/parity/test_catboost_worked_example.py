@@ -62,17 +62,15 @@ def config(depth=4):
 def test_splits_and_scores():
     problem = read_problem(HOST, HOST.read_fit_call(config(depth=3), X, Y))
     plan = apply_options(HOST.plan(problem), Options(arity=2, mode="reference"))
-    booster, choices = Booster(plan, problem.train, (), Workers()), []
+    booster = Booster(plan, problem.train, (), Workers())
     for _ in LEVELS:
-        proposal = booster.propose()
-        booster.commit(proposal)
-        choices.append(proposal.structures[0].choices)
+        booster.add_stage()
 
-    for tree, tree_choices, levels in zip(booster.trees(2), choices, LEVELS, strict=True):
-        for split, choice, level in zip(tree.splits, tree_choices, levels, strict=True):
+    for tree, (grown, *_), levels in zip(booster.trees(2), booster.grown, LEVELS, strict=True):
+        for split, info, level in zip(tree.splits, grown.splits, levels, strict=True):
             (condition,) = split.conditions
-            border_index = (choice.branch_of_bin == 0).sum() - 1
-            found = condition.column, border_index, condition.threshold, choice.score
+            border_index = grown.branches[info.start :].tolist().index(1) - 1
+            found = condition.column, border_index, condition.threshold, info.score
             assert found == pytest.approx(level, rel=1e-7)
 
 

@@ -33,7 +33,7 @@ def test_gains_add_up_to_the_fall_in_the_objective(seed, arity, growth, score):
     structure, tree = grow_one(data, g, h, l2=2.0, tree=settings)
     before = objective(np.zeros(60, int), g, h, 2.0, 0.05)
     after = objective(leaves_of(tree, data.table), g, h, 2.0, 0.05)
-    assert sum(choice.net_gain for choice in structure.choices) == pytest.approx(before - after)
+    assert sum(choice.net_gain for choice in structure.splits) == pytest.approx(before - after)
 
 
 @pytest.mark.parametrize("growth", GROWTHS)
@@ -61,7 +61,7 @@ def test_a_score_is_the_pooled_term_plus_a_weighted_variance(gradients, l2):
     sums, p = np.bincount(x.astype(int), g), np.bincount(x.astype(int), h) + l2
     variance = np.cov(sums / p, aweights=p, ddof=0)
     expected = sums.sum() ** 2 / p.sum() + p.sum() * variance
-    assert structure.choices[0].score == pytest.approx(expected, abs=1e-9)
+    assert structure.splits[0].score == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize(("share", "shift", "hessian"), [(0.02, 1.5, 0.25), (0.3, 0.4, 1.0)])

@@ -43,7 +43,8 @@ def best_split(columns, g, h, rows, arity):
 def grow_one_node_at_a_time(columns, g, h, arity, depth, max_leaves):
     leaves, queue = np.zeros(len(g), int), [(0, np.arange(len(g)))]
     while queue:
-        splits = [best_split(columns, g, h, rows, arity) for _, rows in queue]
+        most_branches = min(arity, max(max_leaves - len(set(leaves)) + 1, 2))
+        splits = [best_split(columns, g, h, rows, most_branches) for _, rows in queue]
         index = np.argmax([rise for rise, _ in splits])
         (rise, parts), (level, _) = splits[index], queue.pop(index)
         if rise > 1e-9 and len(set(leaves)) + len(parts) - 1 <= max_leaves:
@@ -94,6 +95,21 @@ def test_an_oblivious_tree_ends_at_a_level_that_divides_nothing():
     x = np.repeat([0.0, 1], 10)
     _, tree = grow_one(dataset({"x": x}), x - 0.5, np.ones(20), tree={"depth": 4})
     assert len(tree.splits) == 1
+
+
+def test_a_level_that_turns_out_redundant_leaves_its_gain_to_the_later_ones():
+    a, b = np.random.default_rng(0).integers(2, size=(2, 400))
+    y = 5.0 * (a & b) + a + b
+    data = dataset({"both": a & b, "a": a, "b": b})
+    _, tree = grow_one(data, y.mean() - y, np.ones(400), l2=0.0, tree={"depth": 3})
+    assert {split.columns for split in tree.splits} == {(1,), (2,)}
+    assert tree.gains.sum() == pytest.approx(0.5 * 400 * y.var())
+
+
+def test_a_last_leaf_is_added_by_a_binary_split():
+    _, data, g, h = random_problem(0)
+    _, tree = grow_one(data, g, h, tree={"growth": "lossguide", "arity": 3, "max_leaves": 4})
+    assert [split.n_branches for split in tree.splits] == [3, 2]
 
 
 def test_ternary_levels_stay_within_the_budget_of_exported_levels():

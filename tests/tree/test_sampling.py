@@ -3,12 +3,22 @@ import pytest
 from scipy.optimize import brentq
 
 from ternplug.tree.sampling import BayesianSampler, BernoulliSampler, GradientSampler
-from ternplug.workers import Workers
+from ternplug.tree.steps import SAMPLE
+from tests.learner import dataset, grower_for
 
 
 def draws(sampler, gradient, count):
-    rng = np.random.default_rng(0)
-    return np.array([sampler.weights(gradient, None, rng, Workers()) for _ in range(count)])
+    """Each row's factor in so many trees."""
+    data, factors = dataset({"x": np.zeros(gradient.shape[1])}), []
+    grow, _ = grower_for(data, gradient, np.ones_like(gradient), sampler=sampler, tree={"depth": 0})
+
+    def note(space, step):
+        if step == SAMPLE:
+            factors.append(space.sample.factors.copy())
+
+    for _ in range(count):
+        grow(after_step=note)
+    return np.array(factors)
 
 
 @pytest.mark.parametrize("share", [0.2, 0.8])

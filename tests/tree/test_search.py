@@ -39,7 +39,7 @@ def test_each_level_takes_the_best_of_all_splits(seed, score, arity, missing):
     mass = h if score.startswith("Newton") else data.targets.weights
     nodes = np.zeros(len(g), int)
     assert tree.splits
-    for choice, split in zip(structure.choices, tree.splits, strict=True):
+    for choice, split in zip(structure.splits, tree.splits, strict=True):
         best = max(
             naive.score(3 * nodes + branches, g, mass, 1.0, score.endswith("Cosine"))
             for values in columns.values()
@@ -57,8 +57,8 @@ def test_quantised_sums_give_the_scores_of_float_sums(seed, score, arity):
     settings = {"score": score, "arity": arity}
     exact, _ = grow_one(data, g, h, tree=settings)
     rounded, _ = grow_one(data, g, h, tree=settings | {"quantised": True})
-    assert [c.score for c in rounded.choices] == pytest.approx(
-        [c.score for c in exact.choices], rel=1e-5
+    assert [c.score for c in rounded.splits] == pytest.approx(
+        [c.score for c in exact.splits], rel=1e-5
     )
 
 
@@ -120,7 +120,7 @@ def test_every_branch_holds_the_minimum_of_rows_and_hessian(seed, quantised):
         if np.bincount(branches).min() >= 22 and np.bincount(branches, h).min() >= 13
     ]
     best = max(naive.score(branches, g, h, 1.0) for branches in allowed)
-    assert structure.choices[0].score == pytest.approx(best, rel=1e-5)
+    assert structure.splits[0].score == pytest.approx(best, rel=1e-5)
 
 
 def test_a_feature_with_two_values_is_split_in_two_at_any_arity():
@@ -150,21 +150,21 @@ def test_the_fast_search_finds_nearly_all_of_the_exhaustive_gain():
 
 @pytest.mark.parametrize("score", ["L2", "NewtonL2", "NewtonCosine"])
 @pytest.mark.parametrize("n_values", [3, 12], ids=["common keys", "rare keys"])
-def test_a_combination_of_common_keys_must_beat_a_column_by_its_handicap(score, n_values):
+def test_a_combination_of_common_keys_must_beat_a_column_by_its_penalty(score, n_values):
     rng = np.random.default_rng(0)
     a, b = rng.integers(0, n_values, (2, 1800))
     data = dataset({"a": pd.Categorical(a), "b": pd.Categorical(b)})
     g, h = rng.normal(size=1800) + (a + b) % 3 + 0.3 * (a % 2), rng.uniform(0.1, 0.3, 1800)
 
-    def best_split(max_size, handicap):
+    def best_split(max_size, penalty):
         statistics = (SmoothedMean(g, 15),)
         encoding = EncodingSettings(
             *((), (0, 1), statistics, statistics, max_size),
             combinations_grow_in_tree=False,
-            combination_handicap=handicap,
+            combination_penalty=penalty,
         )
         structure, tree = grow_one(data, g, h, encoding=encoding, tree={"depth": 1, "score": score})
-        return structure.choices[0].score ** (1 + ("Cosine" in score)), tree.splits[0].columns
+        return structure.splits[0].score ** (1 + ("Cosine" in score)), tree.splits[0].columns
 
     spread = np.sqrt(2) * (g**2).sum() / (h.sum() if "Newton" in score else len(g))
     lead = (best_split(2, 0)[0] - best_split(1, 0)[0]) / spread

@@ -1,0 +1,125 @@
+"""Which features a tree, a level and a node may use.
+
+The features of one column, or of one combination of columns, are drawn together as a *source*.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ternplug.arrays import Floats, Ints, Mask
+from ternplug.encoding.features import Feature
+from ternplug.encoding.settings import EncodingSettings
+from ternplug.kernels import inlined, subroutine
+from ternplug.tree.params import TreeParams
+from ternplug.tree.sampling import hashed, uniform
+from ternplug.tree.settings import TreeSettings
+from ternplug.tree.state import NONE, Columns, Nodes, Record, Search
+
+_OUTPUTS_PER_TREE = 8  # whose own statistics one tree may search
+
+
+class ColumnSampler:
+    """Draws each tree's features, and tabulates the rules that kernels apply below that."""
+
+    def __init__(
+        self, features: Sequence[Feature], encoding: EncodingSettings, settings: TreeSettings
+    ) -> None:
+        numbers: dict[frozenset[int], int] = {}
+        sources = [numbers.setdefault(frozenset(f.columns), len(numbers)) for f in features]
+        self.source_of_feature: Ints = np.array(sources, np.int64)
+        self._is_combination = np.array([len(source) > 1 for source in numbers], np.bool_)
+        self._shares = settings.features_per_tree, encoding.combinations_per_tree
+        self._output = np.array([NONE if f.output is None else f.output for f in features])
+        self._kinds = np.flatnonzero(~self._is_combination), np.flatnonzero(self._is_combination)
+        self._has_own_outputs = bool((self._output != NONE).any())
+
+        # CatBoost grows a combination within a tree, by one column at a time.
+        grown = [s for s in numbers if len(s) > 1] if encoding.combinations_grow_in_tree else []
+        extends = [[base <= each and len(each - base) <= 1 for each in grown] for base in numbers]
+        self._extends = np.array(extends, np.bool_).reshape(len(numbers), len(grown))
+        groups = () if settings.interactions is None else (*settings.interactions, frozenset())
+        in_group = [[source <= group for group in groups] for source in numbers]
+        self._in_group = np.array(in_group, np.bool_).reshape(len(numbers), len(groups))
+
+    def allocate(self, n_searches: int) -> Columns:
+        n_features, is_combination = len(self._output), self._is_combination
+        return Columns(
+            in_tree=np.ones(n_features, np.bool_),
+            drawn=np.empty(len(is_combination), np.bool_),
+            combination=np.where(is_combination, is_combination.cumsum() - 1, NONE),
+            extends=self._extends,
+            in_group=self._in_group,
+            is_offered=np.empty((n_searches, n_features), np.bool_),
+        )
+
+    def draw_for_tree(
+        self, outputs: slice, gradients: Floats, rng: np.random.Generator, columns: Columns
+    ) -> None:
+        """Fill `columns.in_tree`. Of many outputs, those with most left to learn get their own."""
+        columns.drawn[:] = True
+        for sources, share in zip(self._kinds, self._shares, strict=True):
+            if share < 1 and len(sources):
+                left_out = rng.permutation(sources)[max(1, int(share * len(sources) + 1e-6)) :]
+                columns.drawn[left_out] = False
+        columns.drawn.take(self.source_of_feature, out=columns.in_tree)
+        if self._has_own_outputs:
+            left = np.einsum("ij,ij->i", gradients, gradients) / rng.exponential(
+                size=len(gradients)
+            )
+            chosen = outputs.start + np.argsort(-left)[:_OUTPUTS_PER_TREE]
+            columns.in_tree[:] &= (self._output == NONE) | np.isin(self._output, chosen)
+
+
+@subroutine
+def offer_features(
+    columns: Columns, nodes: Nodes, search: Search, tree: Record, params: TreeParams, index: int
+) -> None:
+    """Fill `columns.is_offered[index]` for the search of that open node, or of its level."""
+    features, drawn, number = search.features, columns.drawn, nodes.open[index]
+    node, is_offered = nodes.table[number], columns.is_offered[index]
+    for source in range(len(drawn)):
+        drawn[source] = False
+    for feature in range(len(features)):
+        drawn[features[feature].source] |= columns.in_tree[feature]
+    _thin(drawn, params.features_per_level, hashed(tree.seed + 2, node.depth))
+    _thin(drawn, params.features_per_node, hashed(tree.seed + 3, number))
+    has_rules = columns.extends.shape[1] + columns.in_group.shape[1] > 0
+    for source in range(len(drawn) if has_rules else 0):
+        drawn[source] = drawn[source] and _may_follow(columns, nodes, search, node, source)
+    has_rows = params.is_oblivious or node.n_rows >= params.min_node_rows
+    for feature in range(len(features)):
+        is_drawn = columns.in_tree[feature] & drawn[features[feature].source]
+        is_offered[feature] = has_rows & is_drawn & (node.depth < features[feature].max_depth)
+
+
+@inlined
+def _thin(drawn: Mask, share: float, seed: int) -> None:
+    """Keep that share, rounded down, but at least one (Knuth's selection sampling)."""
+    if share >= 1:
+        return
+    n_left = 0
+    for source in range(len(drawn)):
+        n_left += drawn[source]
+    n_wanted = max(1, int(share * n_left + 1e-6))
+    for source in range(len(drawn)):
+        if drawn[source]:
+            drawn[source] = uniform(seed, source) * n_left < n_wanted
+            n_left, n_wanted = n_left - 1, n_wanted - drawn[source]
+
+
+@inlined
+def _may_follow(columns: Columns, nodes: Nodes, search: Search, node: Record, source: int) -> bool:
+    """Whether a source may be split on below the splits above `node`."""
+    combination, n_groups = columns.combination[source], columns.in_group.shape[1]
+    is_reached = combination == NONE or columns.extends.shape[1] == 0
+    is_alone, may_interact = combination == NONE, n_groups == 0
+    for group in range(max(n_groups, 1)):
+        is_in_group, above = n_groups > 0 and columns.in_group[source, group], node.parent
+        while above != NONE:
+            used = search.features[search.splits[nodes.table[above].split].feature].source
+            is_reached = is_reached or columns.extends[used, combination]
+            is_in_group = is_in_group and columns.in_group[used, group]
+            is_alone, above = is_alone and used == source, nodes.table[above].parent
+        may_interact = may_interact or is_in_group
+    return is_reached and (is_alone or may_interact)

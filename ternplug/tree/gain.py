@@ -1,0 +1,114 @@
+"""The scores of leaves, and of the splits that make them.
+
+A leaf with gradient sum `G` and mass `M` has the value `v = -G / (M + l2)` and two *terms*: its
+score `G² / (M + l2)`, which is twice the fall in the objective, and its squared length `v² M`. The
+mass is the sum of hessians for a Newton score, and else of weights. A split's L2 score is the sum
+of its leaves' scores. Its cosine score is that over the root of the sum of their squared lengths.
+"""
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.kernels import inlined, subroutine
+from ternplug.tree.params import TreeParams
+from ternplug.tree.state import Record
+
+# The rows of `Scan.terms`, which has a column for each cut. A branch has two, one for each term.
+BELOW, ABOVE, MIDDLE, SCORES, ROWS_BELOW, HESSIAN_BELOW, N_TERMS = 0, 2, 4, 6, 7, 8, 9
+NO_SCORE = -1e300
+TIE = 1e-12  # scores within this share of each other are equal
+
+_EMPTY = 1e-100  # keeps an empty leaf's 0 / 0 at 0
+
+
+@inlined
+def beats(score: float, best: float) -> bool:
+    """Scores within rounding of each other tie, and then the earlier candidate stays."""
+    return score > best + TIE * abs(best)
+
+
+@inlined
+def leaf_value(gradient: float, mass: float, params: TreeParams) -> float:
+    shrunk = gradient - min(max(gradient, -params.l1), params.l1)
+    value = -shrunk / (mass + params.l2) if mass > _EMPTY else 0.0
+    return min(max(value, -params.max_step), params.max_step)
+
+
+@inlined
+def leaf_terms(gradient: float, mass: float, params: TreeParams) -> tuple[float, float]:
+    value = leaf_value(gradient, mass, params)
+    score = -value * (2.0 * gradient + (mass + params.l2) * value)
+    return score - 2.0 * params.scored_l1 * abs(value), value * value * mass
+
+
+@inlined
+def ridge_terms(gradient: float, mass: float, params: TreeParams) -> tuple[float, float]:
+    """`leaf_terms` in a third of the steps, where `l2` is the only penalty."""
+    value = (gradient if mass > _EMPTY else 0.0) / (mass + (params.l2 + _EMPTY))
+    return value * gradient, value * value * mass
+
+
+@inlined
+def split_score(score: float, squared_length: float, params: TreeParams) -> float:
+    return cosine(score, squared_length) if params.is_cosine else score
+
+
+@inlined
+def cosine(score: float, squared_length: float) -> float:
+    return score / np.sqrt(squared_length + _EMPTY)
+
+
+@inlined
+def penalised(score: float, penalty: float, params: TreeParams) -> float:
+    """A split's score if its leaves scored so much less. A cosine is about the root of theirs."""
+    return np.sqrt(max(score * score - penalty, 0.0)) if params.is_cosine else score - penalty
+
+
+@inlined
+def third_branch_min_gain(n_nodes: int, tree: Record, params: TreeParams) -> float:
+    """What a ternary split must gain over a binary one, in units of the loss."""
+    allowance = params.third_branch_per_search + n_nodes * params.third_branch_per_node
+    return 0.5 * allowance * tree.gain_noise
+
+
+@inlined
+def mass_statistic(output: int, is_newton: bool | np.bool_, params: TreeParams) -> int:
+    return 2 * output + 1 if is_newton else 2 * params.n_outputs
+
+
+@inlined
+def rows_statistic(params: TreeParams) -> int:
+    return 2 * params.n_outputs + 1 if params.has_counts else 1
+
+
+@subroutine
+def split_terms(
+    sums: Floats,
+    cuts: tuple[int, int, int],
+    is_newton: bool | np.bool_,
+    monotone: int,
+    params: TreeParams,
+) -> tuple[float, float]:
+    """`leaf_terms`, summed over the three branches that end at `cuts`. Equal cuts leave one empty.
+
+    `sums` is `Scan.sums` for the nodes that share the split. A node whose branches go against a
+    `monotone` direction counts as not split.
+    """
+    score = length = 0.0
+    for output in range(params.n_outputs):
+        statistic = mass_statistic(output, is_newton, params)
+        for node in range(len(sums)):
+            gradient = mass = node_score = node_length = 0.0
+            previous, is_monotone = -np.inf, True
+            for cut in cuts:
+                part = sums[node, 2 * output, cut] - gradient, sums[node, statistic, cut] - mass
+                gradient, mass = sums[node, 2 * output, cut], sums[node, statistic, cut]
+                if part[1] > 0:
+                    value = monotone * leaf_value(*part, params) if monotone else 0.0
+                    previous, is_monotone = value, is_monotone and value >= previous
+                    branch = leaf_terms(*part, params)
+                    node_score, node_length = node_score + branch[0], node_length + branch[1]
+            if not is_monotone:
+                node_score, node_length = leaf_terms(gradient, mass, params)
+            score, length = score + node_score, length + node_length
+    return score, length

@@ -1,0 +1,135 @@
+"""What each sampled row adds to a histogram.
+
+Statistic `2k` is the gradient of output `k`, and `2k + 1` its hessian. The weight and a count
+follow if they are needed. A *pack* is what one addition carries: a statistic as a float64 or,
+quantised, two as the halves of an int64. Integer sums are exact, so they do not depend on their
+order, and subtraction leaves no residue.
+"""
+
+import math
+
+import numpy as np
+
+from ternplug.arrays import Floats, Numbers
+from ternplug.kernels import inlined, merged, subroutine, summing
+from ternplug.tree.params import TreeParams
+from ternplug.tree.state import ROWS_PER_BLOCK, Record, Rows, Sample
+
+# Each half holds 31 bits. Sums are scaled to 30 at most, which leaves room for rounding up.
+_SUM_BITS = 30
+MAX_ROWS = 1 << _SUM_BITS
+
+# Sums of two arrays `a` and `b`: as the sample weighs the rows, and then over all of them.
+_ABS_A, _ABS_B, _SQUARED_A, _N_SAMPLED, _ALL_ABS_B, _ALL_SQUARED_A = range(6)
+
+
+@merged
+def sum_block(rows: Rows, sample: Sample, tree: Record, n_outputs: int, block: int) -> None:
+    """Fill `sample.totals[block]`, with a row for each output and a last for the weights."""
+    first, stop = block * ROWS_PER_BLOCK, (block + 1) * ROWS_PER_BLOCK
+    for pair in range(len(sample.units) // 2):
+        a, b = _pair(rows, tree.first_output, n_outputs, pair)
+        _sum_pair(
+            a[first:stop], b[first:stop], sample.factors[first:stop], sample.totals[block, pair]
+        )
+
+
+@inlined
+def _pair(rows: Rows, first_output: int, n_outputs: int, pair: int) -> tuple[Floats, Floats]:
+    if pair == n_outputs:
+        return rows.weights, rows.weights
+    return rows.gradients[first_output + pair], rows.hessians[first_output + pair]
+
+
+@summing
+def _sum_pair(a: Floats, b: Floats, factors: Numbers, totals: Floats) -> None:
+    abs_a = abs_b = squared_a = count = all_abs_b = all_squared_a = 0.0
+    for row in range(len(a)):
+        abs_a += abs(a[row]) * factors[row]
+        abs_b += abs(b[row]) * factors[row]
+        squared_a += (a[row] * factors[row]) ** 2
+        count += 1.0 if factors[row] > 0 else 0.0
+        all_abs_b += abs(b[row])
+        all_squared_a += a[row] * a[row]
+    totals[_ABS_A], totals[_ABS_B], totals[_SQUARED_A] = abs_a, abs_b, squared_a
+    totals[_N_SAMPLED], totals[_ALL_ABS_B], totals[_ALL_SQUARED_A] = count, all_abs_b, all_squared_a
+
+
+@subroutine
+def choose_units(rows: Rows, sample: Sample, tree: Record, params: TreeParams) -> bool:
+    """From the blocks' totals: the sample's layout, the units, and the tree's measures of noise.
+
+    Return whether the derivatives are finite.
+    """
+    totals, n_rows, n_outputs = sample.totals, len(rows.weights), params.n_outputs
+    sample.starts[0] = 0
+    for block in range(len(totals)):
+        sample.starts[block + 1] = sample.starts[block] + int(totals[block, 0, _N_SAMPLED])
+    noise = hessian = squares = check = 0.0
+    for pair in range(len(sample.units) // 2):
+        total = totals[0, pair]
+        for block in range(1, len(totals)):
+            for field in range(len(total)):
+                total[field] += totals[block, pair, field]
+        check += total[_ALL_ABS_B] + total[_ALL_SQUARED_A] + total[_SQUARED_A]
+        second = total[_ABS_B] if pair < n_outputs else total[_N_SAMPLED]
+        sample.units[2 * pair] = _unit(total[_ABS_A]) if params.is_quantised else 1.0
+        sample.units[2 * pair + 1] = _unit(second) if params.is_quantised else 1.0
+        if pair < n_outputs:
+            # A useless cut adds `Σ g² / Σ h` to `G² / H`, on average. Sampling adds to that.
+            noise += total[_SQUARED_A] / max(total[_ABS_B], 1e-100 * total[_SQUARED_A] + 1e-300)
+            hessian, squares = hessian + total[_ALL_ABS_B], squares + total[_ALL_SQUARED_A]
+
+    # A score that divides by weights has the noise of one that divides by hessians, rescaled.
+    to_hessians = rows.mean_weight / max(hessian / n_outputs / n_rows, 1e-300)
+    variance = squares / n_rows * (to_hessians if params.is_newton else 1.0)
+    tree.score_noise = tree.random_strength * np.sqrt(variance) if tree.random_strength else 0.0
+    tree.gain_noise, tree.gain_spread = noise, noise * np.sqrt(2 / n_outputs)
+    tree.score_spread = tree.gain_spread / (1.0 if params.is_newton else to_hessians)
+    tree.one_row = 1.0 if params.has_counts else sample.units[1]
+    return np.isfinite(check)
+
+
+@inlined
+def _unit(total: float) -> float:
+    """A power of two, which keeps counts and unit weights exact."""
+    return math.ldexp(1.0, max(math.frexp(total)[1] - _SUM_BITS, -1000))
+
+
+@subroutine
+def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, block: int) -> None:
+    """List a block's sampled rows, and write their packs.
+
+    A row without weight keeps its node from being empty, as in the hosts, but adds to no statistic.
+    """
+    start, stop = sample.starts[block], sample.starts[block + 1]
+    listed, factors, weights = sample.rows[start:stop], sample.factors, rows.weights
+    row, count = np.uint64(block * ROWS_PER_BLOCK), np.uint64(0)
+    while count < np.uint64(len(listed)):
+        listed[count] = row  # written always and kept sometimes, as a branch would be mispredicted
+        count += np.uint64(factors[row] > 0)
+        row += np.uint64(1)
+
+    for pair in range(len(sample.units) // 2):
+        a, b = _pair(rows, tree.first_output, params.n_outputs, pair)
+        per_a, per_b = 1 / sample.units[2 * pair], 1 / sample.units[2 * pair + 1]
+        first = sample.packs[pair if params.is_quantised else 2 * pair, start:stop]
+        second = sample.packs[pair if params.is_quantised else 2 * pair + 1, start:stop]
+        is_count = pair == params.n_outputs
+        for index in range(len(listed)):
+            at = listed[index]
+            present = 1.0 if weights[at] > 0 else 0.0
+            high = a[at] * factors[at] * present * per_a
+            low = (1.0 if is_count else b[at] * factors[at]) * present * per_b
+            if params.is_quantised:  # the low half is at least 1, so that it shows where rows are
+                whole = np.int64(np.rint(high)) << 32
+                first[index] = whole + np.int64(np.rint(max(low, present)))
+            else:
+                first[index], second[index] = high, low
+
+
+@inlined
+def unpack(entry: float) -> tuple[float, float]:
+    """The two statistics of a quantised sum, in their units."""
+    packed = np.int64(entry)
+    return np.float64(np.int32(packed >> 32)), np.float64(np.int32(packed & 0x7FFFFFFF))

@@ -1,0 +1,93 @@
+"""`TreeSettings` as the scalars that kernels read. They hold for a whole fit.
+
+`ternplug.kernels` compiles these definitions in.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+from ternplug.tree.settings import TreeSettings
+
+NO_LIMIT = 1 << 30
+
+
+class TreeParams(NamedTuple):
+    n_outputs: int  # of one tree
+    has_counts: bool  # whether histograms sum the weight and the rows too
+    is_quantised: bool
+
+    is_oblivious: bool
+    is_best_first: bool
+    max_depth: int
+    max_leaves: int
+    max_ternary: int  # levels of an oblivious tree; for other trees only 0 matters
+    min_node_rows: int
+    min_branch_rows: int
+    min_gain: float
+    gamma: float
+
+    is_newton: bool  # scores weigh a leaf by its hessian, and not by its weight
+    is_cosine: bool
+    is_ridge: bool  # `l2` is the only penalty on a leaf
+    l2: float
+    l1: float
+    scored_l1: float
+    max_step: float
+    min_hessian: float
+    min_sorted_hessian: float  # a lighter category sorts as zero
+
+    is_exhaustive: bool
+    prefers_ternary: bool
+    third_branch_per_node: float
+    third_branch_per_search: float
+
+    features_per_level: float
+    features_per_node: float
+
+    @classmethod
+    def of(cls, settings: TreeSettings, n_outputs: int) -> Self:
+        penalty, is_oblivious = settings.penalty, settings.growth == "oblivious"
+        depth = NO_LIMIT if settings.depth is None else settings.depth
+        # A ternary level exports as two.
+        max_ternary = settings.max_exported_levels - depth if is_oblivious else NO_LIMIT
+        min_hessian = penalty.min_hessian * (1 - 1e-9)  # a sum that equals it may round down
+        is_clipped = math.isfinite(penalty.max_step)
+        return cls(
+            n_outputs=n_outputs,
+            has_counts=needs_counts(settings),
+            is_quantised=settings.quantised,
+            is_oblivious=is_oblivious,
+            is_best_first=settings.growth == "lossguide",
+            max_depth=int(depth),
+            max_leaves=int(settings.max_leaves or NO_LIMIT),
+            max_ternary=0 if settings.arity == 2 else int(max_ternary),
+            min_node_rows=int(settings.min_node_rows),
+            min_branch_rows=int(settings.min_branch_rows),
+            min_gain=-math.inf if is_oblivious else float(settings.min_gain),
+            gamma=float(settings.gamma),
+            is_newton=settings.is_newton,
+            is_cosine=settings.score.endswith("Cosine"),
+            is_ridge=not (is_clipped or penalty.l1),
+            l2=float(penalty.l2),
+            l1=float(penalty.l1),
+            scored_l1=0.0 if is_clipped and not settings.l1_in_clipped_score else float(penalty.l1),
+            max_step=float(penalty.max_step),
+            min_hessian=min_hessian or -math.inf,
+            min_sorted_hessian=min_hessian if settings.light_categories_sort_as_zero else 0.0,
+            is_exhaustive=settings.exhaustive,
+            prefers_ternary=settings.arity == 3,
+            third_branch_per_node=float(settings.third_branch_per_node),
+            third_branch_per_search=float(settings.third_branch_per_search),
+            features_per_level=float(settings.features_per_level),
+            features_per_node=float(settings.features_per_node),
+        )
+
+
+def needs_counts(settings: TreeSettings) -> bool:
+    """A quantised hessian is at least 1 for each row, so it shows an empty branch by itself."""
+    return not settings.quantised or not settings.is_newton or settings.min_branch_rows > 1
+
+
+def count_packs(settings: TreeSettings, n_outputs: int) -> int:
+    """How many numbers a row adds to a histogram entry: see `ternplug.tree.gradients`."""
+    return (n_outputs + needs_counts(settings)) * (1 if settings.quantised else 2)
