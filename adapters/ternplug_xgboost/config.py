@@ -197,7 +197,7 @@ def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
     return GradientSampler(share) if is_by_gradient else BernoulliSampler(share)
 
 
-def _keeps_host_sample(resolved: _Resolved, given: Mapping[str, Any]) -> bool:
+def _keeps_host_sample(resolved: Resolved, given: Mapping[str, Any]) -> bool:
     """If the config sets the sample, or moves a limit on sums that a sample would only estimate."""
     has_limits = resolved.number("min_child_weight") != 1 or resolved.number("min_split_loss") != 0
     return (
