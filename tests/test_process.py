@@ -267,8 +267,9 @@ def test_a_damaged_kernel_cache_costs_only_a_compilation(tmp_path, suffix):
         gamma().loss_kernel(np.zeros(1), np.ones(1), np.ones(1), loss)
         print(loss[0])
     """
+    (tmp_path / "cache").mkdir()
     run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
-    (file,) = (tmp_path / "cache").rglob(f"*.{suffix}")
+    (file,) = (tmp_path / "cache").rglob(f"*gamma*.{suffix}")
     file.write_bytes(file.read_bytes()[:100])
     assert run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == ["1.0"]
     assert file.stat().st_size > 100

@@ -1,6 +1,6 @@
 """Speed as ratios to peers in the same run, two threads each.
 
-    python examples/benchmarks/speed.py DATA_FOLDER [--only numeric scoring ...] [--repeats 3]
+    python examples/benchmarks/speed.py DATA_FOLDER... [--only numeric scoring ...] [--repeats 3]
 
 A fit is timed whole, with encoding and borders, after a small fit that compiles. Large fits each
 run in a process of their own, which gives their peak memory. Run it on an idle machine.
@@ -28,9 +28,10 @@ from sklearn.metrics import log_loss
 import generated
 import protocol
 import ternplug
-from learners import LEARNERS, fit_and_score
+from learners import LEARNERS, catboost_config, fit_and_score, fit_host
 
 MILLION = 1_000_000
+MIN_ROWS = 100
 SMALL_FIT = """
 import numpy, ternplug
 from catboost import CatBoostClassifier
@@ -98,21 +99,49 @@ def measure(table, cases: dict[str, dict], repeats: int, n_rows: int = MILLION) 
     return medians
 
 
-def tables(arguments) -> None:
+def race(chosen, host_fit, our_fit, n_folds: int) -> None:
+    """Under the standard protocol, the host and ternplug in turn on each table's first folds."""
     ratios = []
-    for name in ("adult", "bank", "amazon"):
-        data = protocol.load(arguments.folder, name)
-        folds = list(islice(protocol.folds(data, seed=0), arguments.repeats))
+    for data in chosen:
         turns = [
-            [fit_and_score(LEARNERS[arm], data, fold)["seconds"] for arm in ("catboost", "auto")]
-            for fold in folds
+            [fit_and_score(each, data, fold)["seconds"] for each in (host_fit, our_fit)]
+            for fold in islice(protocol.folds(data, seed=0), n_folds)
         ]
         host, ours = map(median, zip(*turns, strict=True))
         ratios.append(host / ours)
         print(
-            f"{name}: CatBoost {host:.1f} s, ternplug {ours:.2f} s, {ratios[-1]:.1f} times faster"
+            f"{data.name}: host {host:.2f} s, ternplug {ours:.2f} s, {ratios[-1]:.2f} times faster"
         )
-    print(f"geometric mean: {geometric_mean(ratios):.1f} times faster")
+    print(f"times faster: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
+
+
+def load_tables(arguments, names=None):
+    for folder in arguments.folders:
+        for name in protocol.table_names(folder):
+            if names is None or name in names:
+                data = protocol.load(folder, name)
+                if len(data.y) >= MIN_ROWS:
+                    yield data
+
+
+def tables(arguments) -> None:
+    chosen = load_tables(arguments, ("adult", "bank", "amazon"))
+    race(chosen, LEARNERS["catboost"], LEARNERS["auto"], arguments.repeats)
+
+
+def small(arguments) -> None:
+    """Under 20,000 rows, with no categorical column."""
+    chosen = (d for d in load_tables(arguments) if len(d.y) < 20_000 and not d.categorical)
+    race(chosen, LEARNERS["catboost"], LEARNERS["auto"], arguments.repeats)
+
+
+def xgboost(arguments) -> None:
+    race(load_tables(arguments), LEARNERS["xgboost"], LEARNERS["xgboost-auto"], arguments.repeats)
+
+
+def reference(arguments) -> None:
+    ours = partial(fit_host, catboost_config, mode="reference")
+    race(load_tables(arguments, ("adult", "hmeq", "abalone")), LEARNERS["catboost"], ours, 1)
 
 
 def numeric(arguments) -> None:
@@ -154,10 +183,11 @@ def print_ratios(runs: dict[str, Run], one: str, other: str) -> None:
 
 
 def scoring(arguments) -> None:
+    from catboost import Pool
+
     def seconds(model, X, number: int) -> float:
         # CatBoost scores on every core unless it is told otherwise.
-        threads = {"thread_count": protocol.THREADS} if hasattr(model, "tree_count_") else {}
-        call = partial(model.predict_proba, X, **threads)
+        call = partial(model.predict_proba, X, thread_count=protocol.THREADS)
         return timeit.timeit(call, number=number) / number
 
     for table in (generated.numeric, generated.categorical):
@@ -166,6 +196,8 @@ def scoring(arguments) -> None:
         cases = {f"200,000 {table.__name__} rows": (X, 1)}
         if table is generated.numeric:
             cases["one numpy row"] = X[:1], 300
+        listed = list(X.columns) if hasattr(X, "columns") else None
+        cases[f"those {table.__name__} rows in a Pool"] = Pool(X, cat_features=listed), 1
         for case, (rows, number) in cases.items():
             turns = [[seconds(model, rows, number) for model in models] for _ in range(15)]
             ours, host = map(median, zip(*turns, strict=True))
@@ -189,9 +221,10 @@ def start_up(arguments) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tables, numeric, categorical, scoring, start_up)}
+    in_order = tables, small, xgboost, reference, numeric, categorical, scoring, start_up
+    parts = {part.__name__: part for part in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
