@@ -147,6 +147,12 @@ class Inspecting(Predicting):
         """The number of columns in training."""
         return self.n_features_in_
 
+    @staticmethod
+    def get_sklearn_estimator_xfail_checks(estimator: Any = None) -> dict[str, str]:
+        """The checks of scikit-learn's that the estimator is expected to fail, and why."""
+        checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+        return dict.fromkeys(checks, "borders, the row sample and the penalty count rows")
+
     def get_test_evals(self) -> list[Floats]:
         """Refused: the eval sets' predictions are not kept."""
         raise UnsupportedConfigError(

@@ -104,7 +104,8 @@ def test_a_loaded_model_has_the_methods_and_shows_them(fitted, tmp_path):
     assert_alike(loaded.get_best_score(), host.get_best_score())
     assert_alike(loaded.get_all_params(), host.get_all_params())
     assert "eval_metrics" in dir(loaded)
-    assert "calc_leaf_indexes(self, data" in pydoc.render_doc(loaded, renderer=pydoc.plaintext)
+    shown = "".join(pydoc.render_doc(loaded, renderer=pydoc.plaintext).replace("|", "").split())
+    assert "calc_leaf_indexes(self,data" in shown
 
 
 def test_each_public_name_of_the_hosts_works_or_names_the_way_out(tmp_path, monkeypatch):
