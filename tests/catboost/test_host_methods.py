@@ -37,6 +37,11 @@ def fit_both(task, X=X, **given):
     return host.fit(**rows), ours, Pool(X, y, cat_features=listed)
 
 
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # CatBoost's `eval_metrics` writes to the working folder
+
+
 @pytest.fixture(scope="module", params=TARGETS)
 def fitted(request):
     return fit_both(request.param)
@@ -108,8 +113,7 @@ def test_a_loaded_model_has_the_methods_and_shows_them(fitted, tmp_path):
     assert "calc_leaf_indexes(self,data" in shown
 
 
-def test_each_public_name_of_the_hosts_works_or_names_the_way_out(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_each_public_name_of_the_hosts_works_or_names_the_way_out():
     numbers = X[["a", "b"]]
     for task in ("regression", "binary"):
         host, fitted, pool = fit_both(task, numbers)
