@@ -121,8 +121,8 @@ class Predicting(TernaryEstimator):
             f"prediction_type must be one of {', '.join(_TYPES)}, not {prediction_type!r}"
         )
 
-    def _with_labels(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        return X, X.get_label() if y is None and isinstance(X, Pool) else y, sample_weight
+    def _target(self, X: Any, y: Any) -> Any:
+        return X.get_label() if y is None and isinstance(X, Pool) else y
 
 
 class PredictingProbabilities(Predicting):

@@ -75,7 +75,7 @@ class Booster:
 
         margin = start_margin(plan, train)
         n_outputs, n_rows = margin.shape
-        derivatives = Derivatives.like(np.empty((len(encoding.permutations) * n_outputs, n_rows)))
+        derivatives = Derivatives(*np.empty((2, len(encoding.permutations) * n_outputs, n_rows)))
         self._permutations = [
             TrainingCache(bins, margin.copy(), derivatives.part(slice(first, first + n_outputs)))
             for first, bins in zip(count(0, n_outputs), encoding.permutations)

@@ -99,13 +99,10 @@ def read_sample(
         data.y,
         sample_weight=data.weight,
         cat_features=data.categorical if len(data.categorical) else None,
+        eval_set=None if test is None else [(_blanked(test[0], names), test[1])],
     )
     if call.holdout:
         warn("compare holds out its own rows to stop on, in place of the config's share")
-    if test is not None:
-        # In a call of its own, since a config with a share to hold out takes no eval set.
-        tested = host.read_fit_call(estimator, _blanked(test[0], names), test[1]).train
-        call = replace(call, evals=(tested,))
     problem = read_problem(host, replace(call, holdout=0.0), missing_values)
     parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
     targets = Targets(

@@ -250,9 +250,9 @@ class TernaryEstimator(Parameters):
         stages = scorer.staged_margins(table, model.n_threads)
         return stages if baseline is None else (margins + baseline for margins in stages)
 
-    def _with_labels(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        """For `score`, with the target out of the host's container if it is not beside it."""
-        return X, self._model.adapter.unwrap(X, self.ensemble_).y if y is None else y, sample_weight
+    def _target(self, X: Any, y: Any) -> Any:
+        """For `score`: `y` or, without it, the one in the host's container."""
+        return self._model.adapter.unwrap(X, self.ensemble_).y if y is None else y
 
     def _change_model(self, **changes: Any) -> None:
         """Replace fields of the ensemble. The scorer and the export are made again."""

@@ -22,7 +22,7 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. The host's own container may hold `y`."""
-        return super().score(*self._with_labels(X, y, sample_weight))
+        return super().score(X, self._target(X, y), sample_weight)
 
     def predict_proba(self, X: Any) -> Floats:
         """`(rows, classes)`, in the order of `classes_`."""
@@ -57,7 +57,7 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R². The host's own container may hold `y`."""
-        return super().score(*self._with_labels(X, y, sample_weight))
+        return super().score(X, self._target(X, y), sample_weight)
 
     def _predictions(self, margins: Floats) -> Floats:
         return squeezed(apply_link(self.ensemble_.link, margins))

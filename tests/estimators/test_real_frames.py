@@ -82,7 +82,7 @@ def test_infinite_values_are_the_extremes(host):
     extreme = X.assign(noise=np.where(abs(X.noise) > 1, y * np.inf, X.noise))
     model = fit(host, extreme, y)
     is_infinite = np.isinf(extreme.noise)
-    np.testing.assert_allclose(model.predict(extreme)[is_infinite], y[is_infinite], atol=0.25)
+    np.testing.assert_allclose(model.predict(extreme)[is_infinite], y[is_infinite], atol=0.1)
     assert_export_agrees(model, extreme)
 
 
