@@ -1,13 +1,18 @@
-"""The ways in which functions are compiled. Every use of numba's internals is here."""
+"""The ways in which functions are compiled. With `ternplug.structs`, all use of numba's internals."""
 
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -18,7 +23,36 @@ IS_COMPILED = not numba.config.DISABLE_JIT
 _ALWAYS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Code that makes no arrays needs no reference counts, which are slow to compile and to share.
 _LEAN = {"_nrt": False}
-_INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True}
+
+
+class _UnfinishedLibrary(JITCodeLibrary):
+    """Code that is optimised and assembled only as a part of the kernel that calls it.
+
+    numba would do both for each function, and again for each layer of calls above it.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """With no machine code, there is no place to note the function's Python environment."""
+        return SimpleNamespace(set_env=lambda *_: None)
+
+
+class _SubroutineCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _UnfinishedLibrary(self.state.targetctx.codegen(), function.__name__)
+        return super().compile_extra(function)
+
+
+_INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler}
 
 
 def _checksum_of_kernels() -> str:
@@ -67,11 +101,6 @@ def lean_kernel(function: _Function) -> _Function:
     return _entry_point(function, **_LEAN)
 
 
-def reducing(function: _Function) -> _Function:
-    """A subroutine for numbers that are never NaN, whose search for a maximum can so vectorise."""
-    return cast(_Function, numba.njit(fastmath={"nnan", "nsz"}, **_INTERNAL)(function))
-
-
 def summing(function: _Function) -> _Function:
     """A lean kernel whose sums may be reordered to vectorise, in the same way on every call."""
     return _entry_point(function, fastmath={"reassoc"}, **_LEAN)
@@ -117,6 +146,23 @@ def atomic(operation: str) -> Any:
         return numba.int64(array, numba.int64, numba.int64), generate
 
     return intrinsic(load if operation == "load" else update)
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        to_read, into_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, to_read, into_all_caches, as_data])
+
+    return numba.void(array, numba.uint64), generate
+
+
+# For kernels: start loading `array[index]`. It is a hint, so the index may lie beyond the end.
+prefetch: Any = _prefetch if IS_COMPILED else lambda _array, _index: None
 
 
 def external(name: str) -> Any:

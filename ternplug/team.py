@@ -6,12 +6,14 @@ leader waits only for tasks that were claimed, so a helper that is late or aslee
 """
 
 import sys
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ternplug.arrays import Ints
 from ternplug.kernels import IS_COMPILED, atomic, external, inlined
+from ternplug.structs import Struct
 
 DISMISSED = -1
 MAX_TEAM = 64 if IS_COMPILED else 1  # plain Python has no atomic operations
@@ -25,7 +27,8 @@ _load, _store, _add, _raise_to = map(atomic, ("load", "xchg", "add", "max"))
 _let_others_run = external("SwitchToThread" if sys.platform == "win32" else "sched_yield")
 
 
-class Team(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Team(Struct):
     size: int
     counters: Ints
     claims: Ints  # (tasks,): the last round in which each was claimed

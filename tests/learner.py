@@ -9,6 +9,7 @@ import pandas as pd
 from ternplug.boosting.loop import Booster
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
+from ternplug.encoding.binned import SPARSE
 from ternplug.encoding.encoder import encode
 from ternplug.encoding.features import CategoryFeature, NumericFeature
 from ternplug.encoding.settings import EncodingSettings
@@ -104,3 +105,17 @@ def leaves_of(tree, table):
     for split, branch in enumerate(branches):
         node = np.where(node == split, tree.children[split][branch], node)
     return ~node
+
+
+def dense_bins(bins):
+    """An array for each feature, whichever block holds it."""
+    rows = np.repeat(np.arange(bins.n_rows), np.diff(bins.row_starts))
+    features = []
+    for feature, (block, location) in enumerate(zip(bins.block, bins.location, strict=True)):
+        if block == SPARSE:
+            own = bins.entry_features == feature
+            features.append(np.full(bins.n_rows, location))
+            features[-1][rows[own]] = bins.entry_bins[own]
+        else:
+            features.append((bins.narrow, bins.wide)[block][location])
+    return features

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ternplug.arrays import Numbers
 from ternplug.data.columns import some_of
+from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError, warn
@@ -74,7 +75,12 @@ def _thinned_borders(sample: Numbers, count: int, border_type: str) -> Numbers:
 
 
 def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any]) -> NumericFeature:
-    values, nan_mode = table.numbers(position), options["nan_mode"]
+    values, nan_mode, stored = None, options["nan_mode"], table.columns[position]
+    if isinstance(stored, SparseNumbers) and options["border_type"] == "GreedyLogSum":
+        # It parts all values if it has the borders, however often each occurs.
+        distinct = np.unique(np.append(stored.values, np.float32(stored.absent)))
+        values = distinct if len(distinct) <= options["border_count"] else None
+    values, rows = (table.numbers(position), rows) if values is None else (values, slice(None))
     has_nan = bool(np.isnan(values).any())
     if has_nan and nan_mode == "Forbidden":
         raise UnsupportedConfigError(

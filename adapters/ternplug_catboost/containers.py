@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from catboost import Pool
+from scipy import sparse
 
 from ternplug.arrays import Numbers
+from ternplug.data.sparse import MAX_FILL, SMALL_TABLE, SparseCells, as_frame, cells_of
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import RawRows
@@ -53,10 +56,9 @@ def read_pool(pool: Pool, thresholds: Thresholds) -> RawRows:
         found = {p: thresholds.get(name, thresholds.get(p)) for p, name in enumerate(names)}
         columns = read_columns(pool, {p: own for p, own in found.items() if own is not None})
         features = pd.DataFrame(dict(enumerate(columns)))
+        features = features.set_axis(names, axis=1) if all(names) else features
     else:
-        features = pd.DataFrame(pool.get_features())
-    if all(names):
-        features.columns = names
+        features = as_frame(_numbers(pool), names) if all(names) else _numbers(pool)
     baseline = pool.get_baseline()
     return RawRows(
         features,
@@ -65,6 +67,24 @@ def read_pool(pool: Pool, thresholds: Thresholds) -> RawRows:
         baseline if baseline.size else None,
         categorical,
     )
+
+
+def _numbers(pool: Pool) -> SparseCells | Numbers:
+    """A Pool gives its cells only as an array, so one that may be sparse is read in parts."""
+    n_rows, groups = pool.num_row(), pool.get_group_id_hash()
+    if n_rows * pool.num_col() <= SMALL_TABLE:
+        return pool.get_features()
+    # A part must hold whole groups.
+    firsts = (
+        np.arange(n_rows) if groups is None else np.flatnonzero(np.diff(groups, prepend=~groups[0]))
+    )
+    wanted = np.arange(0, n_rows, max(SMALL_TABLE // pool.num_col(), 1))
+    starts, parts = np.unique(firsts[firsts.searchsorted(wanted, "right") - 1]), []
+    for start, stop in pairwise([*starts, n_rows]):
+        parts.append(sparse.csr_array(pool.slice(np.arange(start, stop)).get_features()))
+        if sum(part.nnz for part in parts) > MAX_FILL * stop * pool.num_col():
+            return pool.get_features()
+    return cells_of(sparse.vstack(parts), absent=0)
 
 
 def check_readable(pool: Pool) -> None:

@@ -41,7 +41,7 @@ def save_native(native: CatBoost, path: Path) -> None:
 
 def native_input(table: Table) -> pd.DataFrame:
     """Numbers in float32, and categories as text with "nan" for a missing one."""
-    columns = [_text(c) if isinstance(c, Categories) else c for c in table.columns]
+    columns = [_text(c) if isinstance(c, Categories) else c for c in table.dense_columns()]
     names = [column.name for column in table.schema.columns]
     return pd.DataFrame(dict(zip(names, columns, strict=True)))
 

@@ -1,13 +1,16 @@
 """Each column as XGBoost's `hist` method bins it."""
 
+import math
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import xgboost
 
 from ternplug.arrays import Numbers
-from ternplug.data.table import Categories, Table
+from ternplug.data.sparse import SparseNumbers, stacked
+from ternplug.data.table import Categories, Table, Values
 from ternplug.encoding.features import MAX_BINS, CategoryFeature, ColumnFeature, NumericFeature
 from ternplug.workers import Workers
 from ternplug_xgboost.containers import RowFacts
@@ -22,6 +25,7 @@ MAX_STATISTIC_CATEGORIES = 4096  # likewise for target statistics
 # Where parity is not asked for, cuts come from this many rows. The sketch of a million rows takes
 # as long as dozens of trees.
 _SKETCHED_ROWS = 100_000
+_CELLS_PER_BATCH = 1 << 22
 
 _LARGEST = np.finfo(np.float32).max
 
@@ -29,23 +33,17 @@ _LARGEST = np.finfo(np.float32).max
 def sketched_cuts(
     table: Table, facts: RowFacts, max_bin: int, workers: Workers, *, is_exact: bool
 ) -> dict[int, Numbers]:
-    """XGBoost's cuts of each numeric column. It sketches them apart, so we can on our threads."""
+    """XGBoost's cuts of each numeric column."""
     weights: RowFacts = {field: facts[field] for field in ("weight", "group") if field in facts}
-    sample = None
-    if not is_exact and table.n_rows > _SKETCHED_ROWS and "group" not in facts:
-        sample = np.random.default_rng(0).choice(table.n_rows, _SKETCHED_ROWS, replace=False)
-        sample.sort()
-
-    def sketch(column: int) -> Numbers:
-        values = table.numbers(column)
-        if sample is not None:
-            cuts = _sketch(values[sample], {k: v[sample] for k, v in weights.items()}, max_bin)
-            if len(cuts) > max_bin:  # or else the rows left out may hold values for the spare bins
-                return cuts
-        return _sketch(values, weights, max_bin)
-
     columns = [index for index, c in enumerate(table.schema.columns) if not c.is_categorical]
-    return dict(zip(columns, workers.map(sketch, columns), strict=True))
+    cuts = {}
+    if not is_exact and table.n_rows > _SKETCHED_ROWS and "group" not in facts:
+        rows = np.sort(np.random.default_rng(0).choice(table.n_rows, _SKETCHED_ROWS, replace=False))
+        of_sample = {field: values[rows] for field, values in weights.items()}
+        cuts = _sketch(table.take(rows), columns, of_sample, max_bin, workers)
+        # The rows left out may hold values for a column's spare bins.
+        columns = [column for column in columns if len(cuts[column]) <= max_bin]
+    return cuts | _sketch(table, columns, weights, max_bin, workers)
 
 
 def matrix_cuts(matrix: xgboost.QuantileDMatrix) -> dict[int, Numbers]:
@@ -69,12 +67,36 @@ def n_codes(categories: Categories) -> int:
     return len(np.trim_zeros(categories.counts()[:-1], "b"))
 
 
-def _sketch(values: Numbers, weights: RowFacts, max_bin: int) -> Numbers:
-    if np.isinf(values).any():  # XGBoost refuses them, and they fall in the end bins anyway
-        values = values.clip(-_LARGEST, _LARGEST)
-    settings = {"max_bin": max_bin, "nthread": 1, **weights}
-    with interrupts_held():
-        return xgboost.QuantileDMatrix(values[:, None], **settings).get_quantile_cut()[1]
+def _sketch(
+    table: Table, columns: list[int], weights: RowFacts, max_bin: int, workers: Workers
+) -> dict[int, Numbers]:
+    """XGBoost sketches columns apart, so each of our threads can give it a batch of them."""
+
+    def sketch(batch: list[int]) -> list[Numbers]:
+        stored: list[Any] = [table.columns[column] for column in batch]
+        if batch[0] in sparse:
+            cells = stacked(stored, table.n_rows).tocsr()
+            numbers = cells.data
+        else:
+            cells = numbers = np.array([table.numbers(column) for column in batch]).T
+        # XGBoost refuses infinities, which fall in the end bins anyway.
+        numbers.clip(-_LARGEST, _LARGEST, out=numbers)
+        with interrupts_held():
+            matrix = xgboost.QuantileDMatrix(cells, max_bin=max_bin, nthread=1, **weights)
+            return list(matrix_cuts(matrix).values())
+
+    sparse = {column: None for column in columns if _stores_all_numbers(table.columns[column])}
+    dense = [column for column in columns if column not in sparse]
+    n_batches = max(workers.n_threads, table.n_rows * len(dense) // _CELLS_PER_BATCH)
+    batches = [dense[first::n_batches] for first in range(n_batches)]
+    batches += [list(sparse)[first :: workers.n_threads] for first in range(workers.n_threads)]
+    batches = [batch for batch in batches if batch]
+    return dict(zip(chain(*batches), chain(*workers.map(sketch, batches)), strict=True))
+
+
+def _stores_all_numbers(values: Values) -> bool:
+    """Whether it is sparse in XGBoost's sense."""
+    return isinstance(values, SparseNumbers) and math.isnan(values.absent)
 
 
 def _numeric_feature(column: int, cuts: Numbers, has_missing: bool) -> NumericFeature:

@@ -93,7 +93,7 @@ def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
         _categorical(values, column, schema.key_function, declares_unseen)
         if isinstance(values, Categories)
         else values.clip(-largest, largest)  # a DMatrix refuses infinity
-        for column, values in zip(schema.columns, table.columns, strict=True)
+        for column, values in zip(schema.columns, table.dense_columns(), strict=True)
     ]
     if not (schema.is_named or schema.has_categories):
         return np.column_stack(columns)

@@ -10,7 +10,7 @@ import xgboost
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ternplug.data.sources import densify
+from ternplug.data.sparse import as_array, as_frame, cells_of
 from ternplug.data.table import Targets
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
@@ -27,7 +27,7 @@ RowFacts = dict[str, Any]
 def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
     """As XGBoost reads them: what a sparse matrix does not store is missing, not zero."""
     if not isinstance(X, xgboost.DMatrix):
-        return named_for(ensemble, RawRows(densify(X, absent=np.nan) if sparse.issparse(X) else X))
+        return named_for(ensemble, RawRows(cells_of(X, absent=np.nan) if sparse.issparse(X) else X))
     rows = named_for(ensemble, _matrix_rows(X))
     if ensemble is None or rows.baseline is None:
         return rows
@@ -97,11 +97,11 @@ def _matrix_rows(matrix: xgboost.DMatrix) -> RawRows:
 
 def _matrix_features(matrix: xgboost.DMatrix) -> Any:
     """Of a QuantileDMatrix, a value in each row's bin: enough to train and to score alike."""
-    cells, types = densify(matrix.get_data(), absent=np.nan), matrix.feature_types or []
+    cells, types = cells_of(matrix.get_data(), absent=np.nan), matrix.feature_types or []
     if "c" not in types:
         names = matrix.feature_names
-        return cells if names is None else pd.DataFrame(cells, columns=names, copy=False)
-    frame = with_coded_columns(cells, types, matrix.feature_names)
+        return cells if names is None else as_frame(cells, names)
+    frame = with_coded_columns(as_array(cells), types, matrix.feature_names)
     named = matrix.get_categories(export_to_arrow=True).to_arrow()
     for position, (column, labels) in enumerate(named):
         if labels is None:

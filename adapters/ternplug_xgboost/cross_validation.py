@@ -12,6 +12,7 @@ from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 
 from ternplug import fitting
 from ternplug.boosting.options import Options
+from ternplug.caching import cached_property
 from ternplug.model.ensemble import Ensemble
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.adapter import HOST

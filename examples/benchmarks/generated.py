@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import expit
 
 CARDINALITIES = [5, 12, 30, 100, 300, 1_000, 3_000, 10_000, 30_000, 100_000]
@@ -28,3 +29,11 @@ def categorical(n_rows: int, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
         margin += effects.normal(0, 0.4, size)[column]
         columns[f"c{index}"] = pd.Categorical.from_codes(column, [f"v{v}" for v in range(size)])
     return pd.DataFrame(columns), (rng.random(n_rows) < expit(margin)).astype(np.int8)
+
+
+def sparse_words(n_rows: int, seed: int = 0) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """10,000 columns with 0.3% of the cells filled, and a target that 2,000 of them move."""
+    rng = np.random.default_rng(seed)
+    X = sparse.random(n_rows, 10_000, 0.003, "csr", np.float32, rng)
+    effects = np.append(np.random.default_rng(0).normal(0, 2, 2000), np.zeros(8000))
+    return X, (rng.random(n_rows) < expit(X @ effects)).astype(np.int8)

@@ -21,6 +21,7 @@ from ternplug.boosting.margins import (
 )
 from ternplug.data.table import Dataset
 from ternplug.data.unseen import with_expectations
+from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.encoder import encode
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble, Tree
@@ -116,13 +117,22 @@ class Booster:
             bins, first = self._permutations[chooser].bins, chooser * len(plan.bias) + outputs.start
             leaf_size = self.grown[-1][1].mean_size if self.grown else math.nan
             structure = self._grower.grow(bins, first, outputs, noise, leaf_size)
-            fit = partial(fit_leaves, structure, outputs, plan, workers)
+            fit = partial(self._fit_leaves, structure, outputs, bins)
             *_, leaves = threads.map(fit, self._permutations)
             self._router.route(structure, leaves.values, leaves.covers, outputs)
             for rows in self._evals:
                 leaf_of_row = rows.route(structure, workers)
                 add_leaves(rows.margin[outputs], leaf_of_row, leaves.values, workers)
             self.grown.append((structure, leaves, outputs))
+
+    def _fit_leaves(
+        self, structure: Structure, outputs: slice, grown_on: BinnedRows, rows: TrainingCache
+    ) -> Leaves:
+        is_routed = rows.bins is grown_on
+        leaf_of_row = (
+            self._grower.leaf_of_row if is_routed else rows.route(structure, self._workers)
+        )
+        return fit_leaves(structure, outputs, self._plan, self._workers, rows, leaf_of_row)
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
         """The first stages, as the model holds them."""
@@ -138,7 +148,7 @@ class Booster:
             places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
             return Tree(
                 splits=tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
-                children=structure.children,
+                children=None if self._plan.tree.growth == "oblivious" else structure.children,
                 values=np.ascontiguousarray(leaves.values),
                 covers=leaves.covers,
                 gains=splits["gain"].copy(),

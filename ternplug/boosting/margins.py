@@ -58,11 +58,15 @@ def start_margin(plan: TrainingPlan, rows: Dataset) -> Floats:
 
 
 def fit_leaves(
-    structure: Structure, outputs: slice, plan: TrainingPlan, workers: Workers, cache: TrainingCache
+    structure: Structure,
+    outputs: slice,
+    plan: TrainingPlan,
+    workers: Workers,
+    cache: TrainingCache,
+    leaf_of_row: Indices,
 ) -> Leaves:
     """Fit a structure's leaves on one permutation, and move that permutation's margin."""
     rows = plan.objective, plan.targets, cache.margin, cache.derivatives
-    leaf_of_row = cache.route(structure, workers)
     problem = LeafProblem(*rows, outputs, leaf_of_row, structure.n_leaves, workers)
     scheduled = plan.monitor.learning_rate
     values = (plan.learning_rate if scheduled is None else scheduled) * plan.leaves.values(problem)

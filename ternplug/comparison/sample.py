@@ -142,8 +142,9 @@ def _blanked(X: Any, names: Sequence[str]) -> Any:
 
 def _frame(parts: Sequence[Dataset]) -> pd.DataFrame:
     schema, columns = parts[0].table.schema, {}
+    values = [part.table.dense_columns() for part in parts]
     for position, column in enumerate(schema.columns):
-        pieces: list[Any] = [part.table.columns[position] for part in parts]
+        pieces: list[Any] = [each[position] for each in values]
         columns[column.name if schema.is_named else position] = (
             pd.api.types.union_categoricals(list(map(_categorical, pieces)))
             if column.is_categorical

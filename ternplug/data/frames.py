@@ -1,7 +1,9 @@
 """From a user's table to a `Table`: typed for training, or read as a model's schema says."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -12,7 +14,8 @@ from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
-from ternplug.data.table import Categories, Column, Schema, Table
+from ternplug.data.sparse import MAX_FILL, SparseNumbers, check_dense_size
+from ternplug.data.table import Categories, Column, Schema, Table, Values
 from ternplug.data.unseen import describe_surprises
 from ternplug.errors import UnsupportedConfigError, warn
 
@@ -33,7 +36,7 @@ def read_training_table(
     listed = _Listed.of(source, categorical, ignored)
     if source.is_array_of_numbers and not any(listed):
         block = _transposed(source, schema.missing_values)
-        described = tuple(map(_describe, source.labels, block))
+        described = tuple(map(_describe, source.labels, block, repeat(source.n_rows)))
         return Table(replace(schema, columns=described), tuple(block), source.n_rows)
     return _with_new_columns(Table(schema, (), source.n_rows), source, (), listed)
 
@@ -72,7 +75,9 @@ def read_further_table(
     )
     described = tuple(
         replace(column, labels=new.labels, had_missing=new.had_missing or column.had_missing)
-        for column, new in zip(known, (_describe("", each) for each in columns), strict=True)
+        for column, new in zip(
+            known, (_describe("", each, source.n_rows) for each in columns), strict=True
+        )
     )
     table = Table(replace(schema, columns=described), columns, source.n_rows)
     return _with_new_columns(table, source, positions, listed)
@@ -91,7 +96,9 @@ class _Listed(NamedTuple):
             left_out = listed_positions(ignored, source.labels, "ignored_features")
         except ValueError as error:
             raise UnsupportedConfigError(str(error)) from None
-        return cls(listed_positions(categorical, source.labels), left_out)
+        coded = listed_positions(categorical, source.labels)
+        check_dense_size(source.n_rows, sum(bool(source.sparse_numbers(p)) for p in coded))
+        return cls(coded, left_out)
 
 
 def _with_new_columns(
@@ -102,6 +109,11 @@ def _with_new_columns(
     described, labels = list(schema.columns), source.labels
     for position in sorted(set(range(source.n_columns)).difference(taken)):
         name = labels[position] if schema.is_named else str(len(columns))
+        is_listed = position in listed.categorical or position in listed.ignored
+        if not is_listed and (stored := _sparse_numbers(source, position, schema.missing_values)):
+            columns.append(stored)
+            described.append(_describe(name, stored, source.n_rows))
+            continue
         raw = RawColumn(source.column(position), f"column {name!r}", schema.missing_values)
         if position in listed.ignored:
             is_categorical = position in listed.categorical or raw.is_text
@@ -111,10 +123,10 @@ def _with_new_columns(
         kind = "categories" if position in listed.categorical else raw.kind()
         if kind == "numbers" or (kind == "numerals" and source.is_array_of_text):
             columns.append(raw.numbers())
-            described.append(_describe(name, columns[-1]))
+            described.append(_describe(name, columns[-1], source.n_rows))
         else:
             columns.append(raw.categories(schema.key_function))
-            described.append(_describe(name, columns[-1], raw.integer_type()))
+            described.append(_describe(name, columns[-1], source.n_rows, raw.integer_type()))
             if kind == "numerals":
                 numerals.append(name)
     if numerals:
@@ -125,9 +137,9 @@ def _with_new_columns(
     return Table(replace(schema, columns=tuple(described)), tuple(columns), source.n_rows)
 
 
-def _all_missing(column: Column, schema: Schema, n_rows: int) -> Numbers | Categories:
+def _all_missing(column: Column, schema: Schema, n_rows: int) -> Values:
     if not column.is_categorical:
-        return np.full(n_rows, np.nan, np.float32)
+        return SparseNumbers(np.empty(0, np.uint32), np.empty(0, np.float32), np.nan)
     keys = KEY_FUNCTIONS[schema.key_function]((None,))
     return Categories(np.zeros(n_rows, np.uint32), (None,), keys)
 
@@ -181,14 +193,25 @@ def _read_whole(
 
 def _read_columns(
     source: Source, schema: Schema, positions: Sequence[int | None]
-) -> tuple[Numbers | Categories, ...]:
-    def read(position: int | None, column: Column) -> Numbers | Categories:
+) -> tuple[Values, ...]:
+    def read(position: int | None, column: Column) -> Values:
         if position is None or column.is_ignored:
             return _all_missing(column, schema, source.n_rows)
+        stored = _sparse_numbers(source, position, schema.missing_values)
+        if stored and not column.is_categorical:
+            return stored
         raw = RawColumn(source.column(position), f"column {column.name!r}", schema.missing_values)
         return raw.categories(schema.key_function) if column.is_categorical else raw.numbers()
 
     return tuple(map(read, positions, schema.columns))
+
+
+def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNumbers | None:
+    stored = source.sparse_numbers(position)
+    if stored is None or len(stored.rows) > MAX_FILL * source.n_rows:
+        return None
+    numbers = to_float32(np.append(stored.values, stored.absent), markers)
+    return SparseNumbers(stored.rows, numbers[:-1], float(numbers[-1]))
 
 
 def _transposed(source: Source, markers: Markers) -> Numbers:
@@ -210,18 +233,21 @@ def _after(known: tuple[str, ...], values: Categories, key_function: str) -> Cat
     return Categories(recode[values.codes], labels, KEY_FUNCTIONS[key_function](labels))
 
 
-def _describe(name: str, values: Numbers | Categories, integer_type: str | None = None) -> Column:
+def _describe(name: str, values: Values, n_rows: int, integer_type: str | None = None) -> Column:
     if not isinstance(values, Categories):
-        return Column(name, False, _count_missing(values) > 0)
+        return Column(name, False, _count_missing(values, n_rows) > 0)
     # By key, since a label may share the missing value's.
     had_missing = bool(values.counts()[values.keys == values.missing_key].any())
     labels = cast("tuple[str, ...]", values.labels[:-1])
     return Column(name, True, had_missing, labels, integer_type)
 
 
-def _count_missing(values: Numbers | Categories) -> int:
+def _count_missing(values: Values, n_rows: int) -> int:
     if isinstance(values, Categories):
         return int(np.count_nonzero(values.codes == values.missing_code))
+    if isinstance(values, SparseNumbers):
+        n_absent = n_rows - len(values.rows) if math.isnan(values.absent) else 0
+        return n_absent + _count_missing(values.values, n_rows)
     return int(np.count_nonzero(np.isnan(values)))
 
 
@@ -229,7 +255,7 @@ def _warn_of_new_missing_values(table: Table) -> None:
     found = [
         f"{column.name!r} ({count:,} {'row' if count == 1 else 'rows'})"
         for column, values in zip(table.schema.columns, table.columns, strict=True)
-        if not column.had_missing and (count := _count_missing(values))
+        if not column.had_missing and (count := _count_missing(values, table.n_rows))
     ]
     if found:
         warn(

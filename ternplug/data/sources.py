@@ -10,15 +10,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-# Sparse input is made dense. This is 1 GB of float32.
-MAX_SPARSE_CELLS = 250_000_000
+from ternplug.caching import cached_property
+from ternplug.data.sparse import SparseCells, SparseNumbers, cells_of
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """A user's table. Nothing in it has been typed yet, and nothing may be written to it."""
 
-    cells: Any  # a pandas frame or a two-dimensional array
+    cells: Any  # a pandas frame, a two-dimensional array or `SparseCells`
     names: tuple[str, ...] | None = None
 
     @property
@@ -44,13 +44,32 @@ class Source:
         return isinstance(self.cells, np.ndarray) and self.cells.dtype.kind in "SUT"
 
     def first_row(self) -> list[Any]:
+        if isinstance(self.cells, SparseCells):
+            return [self.cells.column(p).dense(0, 1)[0] for p in range(self.n_columns)]
         is_array = isinstance(self.cells, np.ndarray)
         return list((self.cells if is_array else self.cells.to_numpy(object))[0])
 
     def column(self, position: int) -> pd.Series:
         if isinstance(self.cells, np.ndarray):
             return as_series(self.cells[:, position])
+        if isinstance(self.cells, SparseCells):
+            return as_series(self.cells.column(position).dense(0, self.n_rows))
         return as_series(self.cells.iloc[:, position])
+
+    def sparse_numbers(self, position: int) -> SparseNumbers | None:
+        """The column as it is stored, if that is sparse and holds numbers."""
+        if isinstance(self.cells, SparseCells):
+            return self.cells.column(position) if self.cells.matrix.dtype.kind == "f" else None
+        if position not in self._sparse_positions:
+            return None
+        stored = self.cells.iloc[:, position].array
+        absent = np.nan if pd.isna(stored.fill_value) else float(stored.fill_value)
+        return SparseNumbers(stored.sp_index.indices.astype(np.uint32), stored.sp_values, absent)
+
+    @cached_property
+    def _sparse_positions(self) -> set[int]:
+        kinds = enumerate(self.cells.dtypes if isinstance(self.cells, pd.DataFrame) else ())
+        return {p for p, k in kinds if isinstance(k, pd.SparseDtype) and k.subtype.kind in "biuf"}
 
 
 def open_table(X: Any) -> Source:
@@ -63,7 +82,8 @@ def open_table(X: Any) -> Source:
         table = pa.table(X)
         frame = pd.DataFrame(dict(enumerate(map(_from_arrow, table.columns))), copy=False)
         return Source(frame, tuple(table.column_names))
-    cells = densify(X, absent=0) if sparse.issparse(X) else _as_array(X)
+    X = cells_of(X, absent=0) if sparse.issparse(X) else X
+    cells = X if isinstance(X, SparseCells) else _as_array(X)
     if cells.ndim == 0:
         raise TypeError(f"X must be a table of rows and columns, not a {type(X).__name__}")
     if cells.ndim != 2:
@@ -73,24 +93,6 @@ def open_table(X: Any) -> Source:
             "reshape(-1, 1) if it is one column"
         )
     return Source(cells)
-
-
-def densify(matrix: Any, absent: float) -> NDArray[Any]:
-    """A scipy sparse matrix as an array, with `absent` wherever it stores nothing."""
-    if (n_cells := np.prod(matrix.shape, dtype=object)) > MAX_SPARSE_CELLS:
-        raise ValueError(
-            f"sparse input is made dense, up to {MAX_SPARSE_CELLS:,} cells, and one of shape "
-            f"{matrix.shape} has {n_cells:,}; pass fewer rows at a time or fewer columns, or pass "
-            "categories as they are and not one-hot"
-        )
-    entries = matrix.tocoo(copy=True)
-    entries.sum_duplicates()
-    # Single precision unless it would change a value, which may be a category's id.
-    with np.errstate(over="ignore"):
-        fits = np.array_equal(entries.data, entries.data.astype(np.float32), equal_nan=True)
-    cells = np.full(matrix.shape, absent, np.float32 if fits else np.float64, order="F")
-    cells[entries.coords] = entries.data
-    return cells
 
 
 def as_series(values: Any) -> pd.Series:

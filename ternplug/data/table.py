@@ -1,13 +1,14 @@
 """A table as the learner and the scorer read it: numbers in float32, categories as keys."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Keys, Numbers
+from ternplug.caching import cached_property
+from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +72,30 @@ class Schema:
         return any(column.is_categorical for column in self.columns)
 
 
+Values = Numbers | SparseNumbers | Categories
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One contiguous array or `Categories` for each column of the schema."""
+    """The values of each column of the schema. Arrays are contiguous."""
 
     schema: Schema
-    columns: tuple[Numbers | Categories, ...]
+    columns: tuple[Values, ...]
     n_rows: int
 
-    def numbers(self, column: int) -> Numbers:
+    def numbers(self, column: int, rows: slice = slice(None)) -> Numbers:
+        """Some consecutive rows of a column, as an array even if it is sparse."""
         values = self.columns[column]
         assert not isinstance(values, Categories)
-        return values
+        if isinstance(values, SparseNumbers):
+            return values.dense(*rows.indices(self.n_rows)[:2])
+        return values[rows]
+
+    def dense_columns(self) -> list[Numbers | Categories]:
+        check_dense_size(self.n_rows, sum(isinstance(c, SparseNumbers) for c in self.columns))
+        return [
+            c.dense(0, self.n_rows) if isinstance(c, SparseNumbers) else c for c in self.columns
+        ]
 
     def categories(self, column: int) -> Categories:
         values = self.columns[column]
@@ -91,11 +104,14 @@ class Table:
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         """The rows at these positions, with the same labels and keys."""
-        columns = tuple(
-            replace(each, codes=each.codes[rows]) if isinstance(each, Categories) else each[rows]
-            for each in self.columns
-        )
-        return replace(self, columns=columns, n_rows=len(rows))
+        sparse = taken([c for c in self.columns if isinstance(c, SparseNumbers)], self.n_rows, rows)
+
+        def take(values: Values) -> Values:
+            if isinstance(values, Categories):
+                return replace(values, codes=values.codes[rows])
+            return next(sparse) if isinstance(values, SparseNumbers) else values[rows]
+
+        return replace(self, columns=tuple(map(take, self.columns)), n_rows=len(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,46 +1,105 @@
-"""Rows as bins, a feature to a row of a block."""
+"""Rows as bins: dense features a row of a block each, and sparse ones by the entry."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from ternplug.arrays import Bins, Bytes, Ints
+from ternplug.arrays import Bins, Bytes, Indices, Ints
+from ternplug.kernels import inlined, subroutine
+from ternplug.structs import Struct
+
+NARROW, WIDE, SPARSE = range(3)
+
+
+class SparseBins(NamedTuple):
+    """A feature whose other rows are all in one bin."""
+
+    rows: Indices  # ascending
+    bins: Bins
+    default_bin: int
 
 
 @dataclass(frozen=True, eq=False)
-class BinnedRows:
-    """Feature `f` is `narrow[location[f]]` or, where that is negative, `wide[~location[f]]`."""
+class BinnedRows(Struct):
+    """A split reads one feature of many rows, so dense features are stored one after another.
 
-    narrow: Bytes
+    Sparse ones are stored by row (CSR), so that a node's histogram reads only its own rows.
+    """
+
+    block: Bytes  # (features,): NARROW, WIDE or SPARSE
+    location: Ints  # (features,): the row of its dense block, or its default bin
+    narrow: Bytes  # (features of up to 256 bins, rows)
     wide: NDArray[np.uint16]
-    location: Ints
+    row_starts: Ints  # (rows + 1,): of the sparse entries
+    entry_features: Indices  # ascending within a row
+    entry_bins: NDArray[np.uint16]
 
     @property
     def n_rows(self) -> int:
         return self.narrow.shape[1]
 
-    def of(self, feature: int) -> Bins:
-        location = self.location[feature]
-        return self.narrow[location] if location >= 0 else self.wide[~location]
-
     @classmethod
-    def gather(cls, features: Sequence[list[Bins]], n_rows: int, n_views: int) -> list[Self]:
-        """One view per permutation. A feature has an array for each, or one that all share.
+    def gather(
+        cls, features: Sequence[list[Bins | SparseBins]], n_rows: int, n_views: int
+    ) -> list[Self]:
+        """One view per permutation. A feature has bins for each, or some that all share.
 
         The lists are emptied on the way, so that the bins are not held twice.
         """
-        widths = [bins.itemsize for versions in features for bins in versions]
-        narrow = np.empty((widths.count(1), n_rows), np.uint8)
-        wide = np.empty((widths.count(2), n_rows), np.uint16)
-        free_narrow, free_wide = iter(range(len(narrow))), iter(range(len(wide)))
-        locations = np.empty((n_views, len(features)), np.int64)
+        blocks = [[_block_of(bins) for bins in versions] for versions in features]
+        counts = np.bincount([block for each in blocks for block in each], minlength=2)
+        dense = [np.empty((counts[NARROW], n_rows), "u1"), np.empty((counts[WIDE], n_rows), "u2")]
+        locations, n_filled, stored = np.empty((n_views, len(features)), np.int64), [0, 0], {}
         for feature, versions in enumerate(features):
-            is_narrow = versions[0].itemsize == 1
-            rows = np.array([next(free_narrow if is_narrow else free_wide) for _ in versions])
-            for row in rows:
-                (narrow if is_narrow else wide)[row] = versions.pop(0)
-            locations[:, feature] = rows if is_narrow else ~rows
-        return [cls(narrow, wide, location) for location in locations]
+            for view, block in enumerate(blocks[feature]):
+                if isinstance(bins := versions.pop(0), SparseBins):
+                    stored[feature], locations[:, feature] = bins, bins.default_bin
+                else:
+                    dense[block][n_filled[block]], locations[view:, feature] = bins, n_filled[block]
+                    n_filled[block] += 1
+        shared = dense[NARROW], dense[WIDE], *_by_row(stored, n_rows, len(features))
+        block_of = np.array([each[0] for each in blocks], np.uint8)
+        return [cls(block_of, location, *shared) for location in locations]
+
+
+def _block_of(bins: Bins | SparseBins) -> int:
+    return SPARSE if isinstance(bins, SparseBins) else NARROW if bins.itemsize == 1 else WIDE
+
+
+def _by_row(
+    stored: dict[int, SparseBins], n_rows: int, n_features: int
+) -> tuple[Ints, Indices, NDArray[np.uint16]]:
+    rows = np.concatenate([np.empty(0, "u4"), *(each.rows for each in stored.values())])
+    bins = np.concatenate([np.empty(0, "u2"), *(each.bins for each in stored.values())])
+    features = np.repeat(np.array(list(stored), "u4"), [len(e.rows) for e in stored.values()])
+    matrix = sparse.csr_array((bins, (rows, features)), (n_rows, n_features))
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
+
+
+@inlined
+def bin_of(bins: BinnedRows, feature: int, row: int) -> np.uint64:
+    at = np.uint64(bins.location[feature]), np.uint64(row)
+    if bins.block[feature] == NARROW:
+        return np.uint64(bins.narrow[at])
+    if bins.block[feature] == WIDE:
+        return np.uint64(bins.wide[at])
+    entry = first_entry(bins, np.int64(feature), np.int64(row))
+    is_stored = entry < bins.row_starts[np.int64(row) + 1] and bins.entry_features[entry] == feature
+    return np.uint64(bins.entry_bins[entry]) if is_stored else at[0]
+
+
+@subroutine
+def first_entry(bins: BinnedRows, feature: np.int64, row: np.int64) -> int:
+    """Of a row's sparse entries, the first that is of this feature or a later one."""
+    low, high = bins.row_starts[row], bins.row_starts[row + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if bins.entry_features[middle] < feature:
+            low = middle + 1
+        else:
+            high = middle
+    return low

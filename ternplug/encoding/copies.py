@@ -1,5 +1,7 @@
 """Telling copies of a row, as from oversampling or a join, from rows that coincide by chance."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -17,10 +19,8 @@ def find_originals(rows: Dataset) -> Ints | None:
 
     Copies agree in every column, in the target, and in time and group if those are given.
     """
-    columns = [c.codes if isinstance(c, Categories) else c for c in rows.table.columns]
-    columns += [_dense(each) for each in (rows.time, rows.groups) if each is not None]
     hashes = np.zeros(rows.table.n_rows, np.int64)
-    for column in columns:
+    for column in _columns(rows):
         _mix(column.view(np.uint32), hashes)
     features = _dense(hashes)
     if features.max() + 1 == len(features):
@@ -34,12 +34,18 @@ def find_originals(rows: Dataset) -> Ints | None:
         expected = np.bincount(features)[features[first_rows]] * _shares(labels[first_rows], True)
     else:
         expected = np.full(len(first_rows), float(len(whole)))
-        for column in columns:
+        for column in _columns(rows):
             expected *= _shares(_dense(column[first_rows]), column.dtype.kind == "f")
     is_copied = (n_alike > 1) & (expected < _MAX_CHANCE)
     if not is_copied.any():
         return None
     return np.where(is_copied[whole], first_rows[whole], np.arange(len(whole)))
+
+
+def _columns(rows: Dataset) -> Iterator[np.ndarray]:
+    for position, values in enumerate(rows.table.columns):
+        yield values.codes if isinstance(values, Categories) else rows.table.numbers(position)
+    yield from (_dense(each) for each in (rows.time, rows.groups) if each is not None)
 
 
 def _labels_vary(features: Indices, labels: Indices, n_alike: Ints) -> bool:

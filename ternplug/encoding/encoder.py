@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Bins, Indices, Ints, Keys, Mask
+from ternplug.arrays import Indices, Ints, Keys, Mask
 from ternplug.data.table import Dataset, Table
-from ternplug.encoding.binned import BinnedRows
+from ternplug.encoding.binned import BinnedRows, SparseBins
 from ternplug.encoding.combinations import choose_combinations
 from ternplug.encoding.credit import share_credit
 from ternplug.encoding.features import (
@@ -38,13 +38,13 @@ class Encoding:
 
     def bin(self, table: Table, workers: Workers) -> BinnedRows:
         """New rows, whose statistics read all the training rows."""
-        bins = workers.map(lambda feature: [feature.bins(table)], self.features)
+        bins = workers.map(lambda feature: [feature.stored_bins(table)], self.features)
         return BinnedRows.gather(bins, table.n_rows, 1)[0]
 
 
 class _Fitted(NamedTuple):
     feature: Feature
-    bins: list[Bins]  # of the training rows: one array per permutation, or one for all
+    bins: list[Any]  # of the training rows: one array per permutation, or one for all
 
 
 def encode(
@@ -55,7 +55,8 @@ def encode(
     n_views, groups = 1, train.groups
     if settings.statistic_columns and settings.statistics:
         plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
-        guards = plan_guards(settings, train, plain, rng)
+        dense = [bins for bins in plain if not isinstance(bins, SparseBins)]
+        guards = plan_guards(settings, train, dense, rng)
         n_views = len(guards.sharing.permutations)
         groups = next(iter(guards.own_sharing.values()), guards.sharing).groups
         fitted = [_with_newcomers(each, guards.newcomers) for each in fitted]
@@ -74,7 +75,7 @@ def encode(
 def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> _Fitted:
     if settings.is_guarded and isinstance(feature, CategoryFeature):
         feature = feature.for_keys_in(table)
-    return _Fitted(feature, [feature.bins(table)])
+    return _Fitted(feature, [feature.stored_bins(table)])
 
 
 def _has_statistics(feature: Feature, settings: EncodingSettings) -> bool:

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
 from ternplug.arrays import Bins, Bytes, Indices, Keys, Numbers
+from ternplug.caching import cached_property
+from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
+from ternplug.encoding.binned import SparseBins
 from ternplug.kernels import lean_kernel
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Split
 
@@ -57,6 +59,10 @@ class Feature(ABC):
     def bins(self, table: Table) -> Bins:
         """The bins of new rows."""
 
+    def stored_bins(self, table: Table) -> Bins | SparseBins:
+        """Those, in the form that takes least memory."""
+        return self.bins(table)
+
     @abstractmethod
     def split(self, branch_of_bin: Bytes) -> Split:
         """The split that sends each bin to its branch."""
@@ -84,7 +90,7 @@ class NumericFeature(ColumnFeature):
     borders: Numbers  # ascending
     missing: Literal["low", "high", "learned"]  # NaN's bin: the first, the last, or its own
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         learned = self.missing == "learned"
         return Shape(Kind.ORDERED, len(self.borders) + 1 + learned, learned)
@@ -96,16 +102,26 @@ class NumericFeature(ColumnFeature):
     def bins(self, table: Table) -> Bins:
         return bin_numbers(table.numbers(self.column), self.borders, self._missing_bin)
 
+    def stored_bins(self, table: Table) -> Bins | SparseBins:
+        if not isinstance(stored := table.columns[self.column], SparseNumbers):
+            return self.bins(table)
+        numbers = np.append(stored.values, np.float32(stored.absent))
+        bins = bin_numbers(numbers, self.borders, self._missing_bin)
+        return SparseBins(stored.rows, bins[:-1], int(bins[-1]))
+
     def split(self, branch_of_bin: Bytes) -> Split:
         # Branches ascend with the number. One that holds no numbers lies beyond every threshold.
         branch_of_number = branch_of_bin[: len(self.borders) + 1]
-        floors = np.concatenate([[-np.inf], self.borders, [np.inf]])
         conditions = []
-        for branch in range(1, branch_of_bin.max() + 1):
-            threshold = floors[branch_of_number.searchsorted(branch)]
+        for branch in range(1, max(branch_of_number[-1], branch_of_bin[-1]) + 1):
+            threshold = self._floors[branch_of_number.searchsorted(branch)]
             if_missing = bool(branch_of_bin[self._missing_bin] >= branch)
-            conditions.append(Exceeds(self.column, float(threshold), if_missing))
+            conditions.append(Exceeds(self.column, threshold, if_missing))
         return Split.ladder(*conditions)
+
+    @cached_property
+    def _floors(self) -> list[float]:
+        return [-np.inf, *self.borders.tolist(), np.inf]
 
 
 def bin_numbers(values: Numbers, borders: Numbers, missing_bin: int) -> Bins:
@@ -132,7 +148,8 @@ def _bisect(
         while step:
             probes = borders[step - 1 :]
             for row in range(len(block)):
-                below[row] += step * (block[row] > probes[below[row]])
+                path = below[row]  # the outcomes so far, as bits
+                below[row] = 2 * path + (block[row] > probes[path * np.uint64(2 * step)])
             step >>= 1
         for row in range(len(block)):
             block_bins[row] = missing_bin if np.isnan(block[row]) else below[row]
@@ -213,7 +230,7 @@ class StatisticFeature(Feature):
     def width(self) -> int:
         return len(self.lookup.edges) + 1
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         kind = Kind.GROUPED if self.groups else Kind.ORDERED
         n_bins = self.width * (len(self.groups) + 1)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers
+from ternplug.caching import cached_property
 from ternplug.encoding.schemes import Permutation
 from ternplug.kernels import lean_kernel
 

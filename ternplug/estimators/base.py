@@ -212,7 +212,7 @@ class TernaryEstimator(Parameters):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
     @property

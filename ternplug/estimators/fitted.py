@@ -1,11 +1,12 @@
 """What a fit leaves behind: the model, and the record of how it was trained."""
 
 from dataclasses import dataclass, field, fields
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Self
 
 import joblib
 
+from ternplug.caching import cached_property
 from ternplug.exporting import verified_export
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble

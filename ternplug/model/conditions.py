@@ -7,7 +7,6 @@ branches. `holds` is each condition's definition; the scorer is the fast way to 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,8 +134,7 @@ class Split:
     @classmethod
     def ladder(cls, *conditions: Condition) -> Split:
         """The branch is the number of conditions that hold: a binary or an interval split."""
-        outcomes = product((0, 1), repeat=len(conditions))
-        return cls(conditions, tuple(sum(outcome) for outcome in outcomes))
+        return cls(conditions, (0, 1, 1, 2)[: 2 ** len(conditions)])
 
     @property
     def n_branches(self) -> int:

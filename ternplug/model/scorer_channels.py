@@ -85,7 +85,7 @@ class Channels:
         """`(channels, rows)`, for a slice that lies within the table."""
         channels = np.empty((self.count, rows.stop - rows.start), np.uint8)
         if self._numeric:
-            numbers = np.array([table.numbers(column)[rows] for column in self._numeric])
+            numbers = np.array([table.numbers(column, rows) for column in self._numeric])
             _rank_numbers(numbers, self._rankings, self._thresholds, channels)
         if self._categorical:
             columns = map(table.categories, self._categorical)

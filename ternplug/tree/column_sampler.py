@@ -33,6 +33,10 @@ class ColumnSampler:
         self._output = np.array([NONE if f.output is None else f.output for f in features])
         self._kinds = np.flatnonzero(~self._is_combination), np.flatnonzero(self._is_combination)
         self._has_own_outputs = bool((self._output != NONE).any())
+        is_thinned = any(
+            s < 1 and len(kind) for kind, s in zip(self._kinds, self._shares, strict=True)
+        )
+        self.is_fixed = not (is_thinned or self._has_own_outputs)  # every tree gets all features
 
         # CatBoost grows a combination within a tree, by one column at a time.
         grown = [s for s in numbers if len(s) > 1] if encoding.combinations_grow_in_tree else []
@@ -57,6 +61,8 @@ class ColumnSampler:
         self, outputs: slice, gradients: Floats, rng: np.random.Generator, columns: Columns
     ) -> None:
         """Fill `columns.in_tree`. Of many outputs, those with most left to learn get their own."""
+        if self.is_fixed:
+            return
         columns.drawn[:] = True
         for sources, share in zip(self._kinds, self._shares, strict=True):
             if share < 1 and len(sources):

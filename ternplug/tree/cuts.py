@@ -8,7 +8,7 @@ outer two are known from the scan for single cuts. Every loop over cuts vectoris
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.kernels import inlined, reducing, subroutine
+from ternplug.kernels import inlined, subroutine
 from ternplug.tree.gain import (
     ABOVE,
     BELOW,
@@ -96,17 +96,24 @@ def _to_cosines(scores: Floats, lengths: Floats, more_lengths: Floats, fixed_len
         scores[cut] = cosine(scores[cut], lengths[cut] + more_lengths[cut] + fixed_length)
 
 
-@reducing
+@subroutine
 def best_cut(scores: Floats, noise: Floats, strength: float) -> int:
     """The first cut whose `score + strength * noise` is within rounding of the best, or NONE."""
-    best = NO_SCORE
+    highest = _in_order(np.float64(NO_SCORE).view(np.int64))
     for cut in range(len(scores)):
-        score = scores[cut] + strength * noise[cut]
-        best = score if score > best else best
+        score = np.float64(scores[cut] + strength * noise[cut])
+        highest = max(highest, _in_order(score.view(np.int64)))
+    best = np.int64(_in_order(highest)).view(np.float64)
     for cut in range(len(scores) if best > NO_SCORE else 0):
         if scores[cut] + strength * noise[cut] >= best - TIE * abs(best):
             return cut
     return NONE
+
+
+@inlined
+def _in_order(bits: np.int64) -> np.int64:
+    """A float's bits as an integer that sorts as it does, and back. Their maximum vectorises."""
+    return bits ^ (bits >> 63 & 0x7FFFFFFFFFFFFFFF)
 
 
 @subroutine

@@ -11,9 +11,9 @@ import math
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.kernels import inlined, merged, subroutine, summing
+from ternplug.kernels import inlined, subroutine, summing
 from ternplug.tree.params import TreeParams
-from ternplug.tree.state import ROWS_PER_BLOCK, Record, Rows, Sample
+from ternplug.tree.state import Record, Rows, Sample
 
 # Each half holds 31 bits. Sums are scaled to 30 at most, which leaves room for rounding up.
 _SUM_BITS = 30
@@ -23,10 +23,10 @@ MAX_ROWS = 1 << _SUM_BITS
 _ABS_A, _ABS_B, _SQUARED_A, _N_SAMPLED, _ALL_ABS_B, _ALL_SQUARED_A = range(6)
 
 
-@merged
+@subroutine
 def sum_block(rows: Rows, sample: Sample, tree: Record, n_outputs: int, block: int) -> None:
     """Fill `sample.totals[block]`, with a row for each output and a last for the weights."""
-    first, stop = block * ROWS_PER_BLOCK, (block + 1) * ROWS_PER_BLOCK
+    first, stop = block * rows.per_block, (block + 1) * rows.per_block
     for pair in range(len(sample.units) // 2):
         a, b = _pair(rows, tree.first_output, n_outputs, pair)
         _sum_pair(
@@ -104,7 +104,7 @@ def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, blo
     """
     start, stop = sample.starts[block], sample.starts[block + 1]
     listed, factors, weights = sample.rows[start:stop], sample.factors, rows.weights
-    row, count = np.uint64(block * ROWS_PER_BLOCK), np.uint64(0)
+    row, count = np.uint64(block * rows.per_block), np.uint64(0)
     while count < np.uint64(len(listed)):
         listed[count] = row  # written always and kept sometimes, as a branch would be mispredicted
         count += np.uint64(factors[row] > 0)

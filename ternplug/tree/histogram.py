@@ -1,8 +1,6 @@
 """Histograms: for each open node, the sum of its rows' packs in each bin of each feature.
 
-Features go in groups whose bins fill one 64-bit word, so that one load serves up to eight
-additions, and a group's histogram for one node stays in the first cache. A group is one thread's
-task. Of each node's children the largest is not built: it is its parent less its siblings.
+Of each node's children the largest is not built: it is its parent less its siblings.
 """
 
 from typing import Any
@@ -10,139 +8,100 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Indices, Ints, Mask
-from ternplug.kernels import inlined, merged, subroutine
-from ternplug.tree.state import GROUP_SIZE, NONE, Nodes, Record, Records, Rows, Sample
+from ternplug.arrays import Indices
+from ternplug.encoding.binned import NARROW, WIDE, BinnedRows, first_entry
+from ternplug.kernels import inlined, prefetch, subroutine
+from ternplug.tree.packing import GROUP_SIZE, spread
+from ternplug.tree.state import NONE, Nodes, Record, Records, Sample
 
-_NARROW_BITS, _WIDE_BITS = 8, 16
-
-
-def count_groups(n_features: int, n_threads: int) -> int:
-    """The most that `group_features` can make."""
-    return min(n_features, 2 * n_features // GROUP_SIZE + 2 * n_threads)
-
-
-@subroutine
-def group_features(
-    features: Records, in_tree: Mask, n_threads: int, groups: Ints, tree: Record
-) -> None:
-    """Deal the tree's features out in turn, so that each thread gets equal groups of them."""
-    first = 0
-    for bits in (_NARROW_BITS, _WIDE_BITS):
-        is_narrow, count = bits == _NARROW_BITS, 0
-        for index in range(len(features)):
-            count += in_tree[index] and (features[index].location >= 0) == is_narrow
-        n_groups = min(count, -(-count * bits // (64 * n_threads)) * n_threads)
-        dealt = 0
-        for index in range(len(features)):
-            feature = features[index]
-            if in_tree[index] and (feature.location >= 0) == is_narrow:
-                feature.group, place = first + dealt % n_groups, dealt // n_groups
-                feature.shift, feature.mask = place * bits, (1 << bits) - 1
-                groups[feature.group, 0], groups[feature.group, 1 + place] = 1 + place, index
-                dealt += 1
-        first += n_groups
-        if is_narrow:
-            tree.n_narrow_groups = first
-    tree.n_groups = first
-
-
-@merged
-def members_of(sample: Sample, group: int) -> Ints:
-    return sample.groups[group, 1 : 1 + sample.groups[group, 0]]
-
-
-@inlined
-def _eight(features: Records, members: Ints) -> tuple[Any, ...]:
-    """As a tuple, whose fields a loop keeps in registers. The last fills the spare places."""
-    last = len(members) - 1
-    return (
-        features[members[0]], features[members[min(1, last)]],
-        features[members[min(2, last)]], features[members[min(3, last)]],
-        features[members[min(4, last)]], features[members[min(5, last)]],
-        features[members[min(6, last)]], features[members[min(7, last)]],
-    )  # fmt: skip
-
-
-@subroutine
-def pack_bins(rows: Rows, sample: Sample, features: Records, tree: Record, block: int) -> None:
-    """Fill `sample.bins` for a block's sampled rows."""
-    start, stop = sample.starts[block], sample.starts[block + 1]
-    listed = sample.rows[start:stop]
-    for group in range(tree.n_groups):
-        members, words = members_of(sample, group), sample.bins[group, start:stop]
-        if group < tree.n_narrow_groups:
-            a, b, c, d, e, f, g, h = _eight(features, members)
-            locations = (
-                a.location, b.location, c.location, d.location,
-                e.location, f.location, g.location, h.location,
-            )  # fmt: skip
-            for index in range(len(listed)):
-                word = np.uint64(0)
-                for place in range(GROUP_SIZE):
-                    row_bin = np.uint64(rows.narrow[np.uint64(locations[place]), listed[index]])
-                    word |= row_bin << np.uint64(_NARROW_BITS * place)
-                words[index] = word
-        else:
-            for index in range(len(listed)):
-                word = np.uint64(0)
-                for member in members:
-                    row_bin = np.uint64(rows.wide[~features[member].location, listed[index]])
-                    word |= row_bin << np.uint64(features[member].shift)
-                words[index] = word
+_ROWS_PER_PASS = 8192  # of the sample
 
 
 @subroutine
 def build_histograms(
-    sample: Sample, nodes: Nodes, features: Records, tree: Record, group: int
+    bins: BinnedRows, sample: Sample, nodes: Nodes, features: Records, tree: Record, number: int
 ) -> None:
-    """Sum one group's histograms for the open nodes that are built from their rows."""
-    members, words = members_of(sample, group), sample.bins[group]
-    a, b, c, d, e, f, g, h = _eight(features, members)
-    offsets = a.offset, b.offset, c.offset, d.offset, e.offset, f.offset, g.offset, h.offset
-    for node in nodes.open[: tree.n_open]:
-        for pack in range(len(sample.packs) if nodes.table[node].is_built else 0):
-            histogram = nodes.histograms[nodes.table[node].slot, pack]
-            for member in members:
-                entries = histogram[features[member].offset :]
-                for entry in range(features[member].n_bins):
+    """Sum one group's histograms for the open nodes that are built from their rows.
+
+    A node's rows lie far apart. So all nodes take their turn at a few blocks, which stay in the
+    second cache, while the next few are fetched.
+    """
+    group, words, n_blocks = sample.groups[number], sample.words[number], len(nodes.slices)
+    offsets = spread(features["offset"], sample.members, group)
+    n_together = max(_ROWS_PER_PASS * n_blocks // (sample.starts[n_blocks] + 1), 1)
+    for first in range(0, n_blocks, n_together):
+        stop = min(first + n_together, n_blocks)
+        ahead = np.uint64(sample.starts[stop])
+        for node in nodes.open[: tree.n_open]:
+            for pack in range(len(sample.packs) if nodes.table[node].is_built else 0):
+                histogram, values = (
+                    nodes.histograms[nodes.table[node].slot, pack],
+                    sample.packs[pack],
+                )
+                entries = histogram[group.first_entry :]
+                for entry in range(0 if first else group.n_entries):
                     entries[entry] = 0
-            for block in range(len(nodes.slices)):
-                own = nodes.indices[0, nodes.slices[block, node, 0] : nodes.slices[block, node, 1]]
-                values = sample.packs[pack]
-                if group < tree.n_narrow_groups:
-                    _add(histogram, offsets, len(members), words, values, own, _NARROW_BITS)
-                else:
-                    _add(histogram, offsets, len(members), words, values, own, _WIDE_BITS)
+                for block in range(first, stop):
+                    own = nodes.indices[
+                        0, nodes.slices[block, node, 0] : nodes.slices[block, node, 1]
+                    ]
+                    if group.block == NARROW:
+                        ahead = _add(histogram, offsets, group, words, values, own, 8, ahead)
+                    elif group.block == WIDE:
+                        ahead = _add(histogram, offsets, group, words, values, own, 16, ahead)
+                    else:
+                        _add_sparse(histogram, bins, sample, features, number, values, own)
 
 
 @inlined
 def _add(
-    histogram: NDArray[Any],
-    offsets: tuple[int, ...],
-    n_features: int,
-    words: NDArray[np.uint64],
-    values: NDArray[Any],
-    indices: Indices,
-    bits: int,
-) -> None:
-    shift, mask = np.uint64(bits), np.uint64((1 << bits) - 1)
+    histogram: NDArray[Any], offsets: tuple[int, ...], group: Record, words: NDArray[np.uint64],
+    values: NDArray[Any], indices: Indices, bits: int, ahead: np.uint64,
+) -> np.uint64:  # fmt: skip
+    """Unsigned indices spare the test for negative ones. Return how far it has fetched."""
+    shift, mask, n_features = np.uint64(bits), np.uint64((1 << bits) - 1), group.n_members
     for position in range(len(indices)):
+        prefetch(words, ahead)
+        prefetch(values, ahead)
+        ahead += np.uint64(3)  # about a third of the rows are in a node that is built
         word, value = words[indices[position]], values[indices[position]]
         for place in range(GROUP_SIZE):
             if place == n_features:
                 break
             histogram[np.uint64(offsets[place]) + (word & mask)] += value
             word >>= shift
+    return ahead
 
 
 @subroutine
-def subtract_histograms(nodes: Nodes, feature: Record, n_open: int) -> None:
+def _add_sparse(
+    histogram: NDArray[Any], bins: BinnedRows, sample: Sample, features: Records, number: int,
+    values: NDArray[Any], indices: Indices,
+) -> None:  # fmt: skip
+    """Every row counts in a feature's default bin, but for those that an entry moves out of it."""
+    group = sample.groups[number]
+    members = sample.members[group.first_member : group.first_member + group.n_members]
+    total = histogram[group.first_entry] - histogram[group.first_entry]
+    for index in indices:
+        row, total = np.int64(sample.rows[index]), total + values[index]
+        for entry in range(first_entry(bins, members[0], row), bins.row_starts[row + 1]):
+            member = bins.entry_features[entry]
+            if member > members[-1]:
+                break
+            if features[member].group == number:
+                histogram[features[member].offset + bins.entry_bins[entry]] += values[index]
+                histogram[features[member].offset + bins.location[member]] -= values[index]
+    for member in members[: len(members) if len(indices) else 0]:
+        histogram[features[member].offset + bins.location[member]] += total
+
+
+@subroutine
+def subtract_histograms(nodes: Nodes, group: Record, n_open: int) -> None:
     """Take each built node from its parent's histogram, which its largest sibling has inherited."""
     for index in range(n_open):
         node = nodes.table[nodes.open[index]]
         for pack in range(0 if node.subtracts_from == NONE else nodes.histograms.shape[1]):
-            built = nodes.histograms[node.slot, pack, feature.offset :]
-            inherited = nodes.histograms[node.subtracts_from, pack, feature.offset :]
-            for entry in range(feature.n_bins):
+            built = nodes.histograms[node.slot, pack, group.first_entry :]
+            inherited = nodes.histograms[node.subtracts_from, pack, group.first_entry :]
+            for entry in range(group.n_entries):
                 inherited[entry] -= built[entry]

@@ -37,6 +37,20 @@ def count_layouts(feature: Record, allows_ternary: bool | np.bool_) -> int:
 
 
 @inlined
+def is_repeat(feature: Record, layout: int, histograms: NDArray[Any], slots: Ints) -> bool:
+    """Whether the layout only sends missing values the other way, and these nodes have none."""
+    n_last = 1 if feature.kind == _ORDERED else 1 + feature.has_missing_bin
+    has_all_cuts = feature.kind == _SETS and feature.width >= _count_categories(feature) - 1
+    if layout != 1 or not (has_all_cuts or (feature.kind == _ORDERED and not feature.monotone)):
+        return False
+    n_filled, end = 0, feature.offset + feature.n_bins
+    for slot in slots:
+        for entry in range(end - n_last, end):
+            n_filled += histograms[slot, -1, entry] != 0
+    return n_filled == 0
+
+
+@inlined
 def _count_categories(feature: Record) -> int:
     """The bins before that of unknown keys, which is followed by that of missing values, if any."""
     return feature.n_bins - 1 - feature.has_missing_bin
@@ -232,7 +246,7 @@ def cumulate(
     A single node's empty segments are left out, since cutting after one changes nothing. Return
     how many are kept, and list them in `scan.line[2]`.
     """
-    line, running, sums, _ = scan
+    line, running, sums = scan.line, scan.running, scan.sums
     order, segment_of, kept_segments = line[0, : feature.n_bins], line[1], line[2, :n_segments]
     n_kept, counts = n_segments, running[-1]
     _count_up(kept_segments)

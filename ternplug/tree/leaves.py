@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
+from ternplug.caching import cached_property
 from ternplug.data.table import Targets
 from ternplug.kernels import lean_kernel
 from ternplug.objectives.base import Derivatives, Objective

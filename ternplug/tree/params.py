@@ -4,14 +4,17 @@
 """
 
 import math
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
+from ternplug.structs import Struct
 from ternplug.tree.settings import TreeSettings
 
 NO_LIMIT = 1 << 30
 
 
-class TreeParams(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class TreeParams(Struct):
     n_outputs: int  # of one tree
     has_counts: bool  # whether histograms sum the weight and the rows too
     is_quantised: bool
@@ -36,6 +39,7 @@ class TreeParams(NamedTuple):
     min_hessian: float
     min_sorted_hessian: float  # a lighter category sorts as zero
 
+    is_screened: bool
     is_exhaustive: bool
     prefers_ternary: bool
     third_branch_per_node: float
@@ -74,6 +78,7 @@ class TreeParams(NamedTuple):
             max_step=float(penalty.max_step),
             min_hessian=min_hessian or -math.inf,
             min_sorted_hessian=min_hessian if settings.light_categories_sort_as_zero else 0.0,
+            is_screened=_can_screen(settings),
             is_exhaustive=settings.exhaustive,
             prefers_ternary=settings.arity == 3,
             third_branch_per_node=float(settings.third_branch_per_node),
@@ -81,6 +86,14 @@ class TreeParams(NamedTuple):
             features_per_level=float(settings.features_per_level),
             features_per_node=float(settings.features_per_node),
         )
+
+
+def _can_screen(settings: TreeSettings) -> bool:
+    """Whether `ternplug.tree.screening` knows the score, and the best single cut is a guide."""
+    penalty, is_oblivious = settings.penalty, settings.growth == "oblivious"
+    is_known = math.isinf(penalty.max_step) and not (is_oblivious and penalty.min_hessian)
+    is_guide = settings.arity != 3 and not settings.exhaustive
+    return settings.quantised and settings.is_newton and is_known and is_guide
 
 
 def needs_counts(settings: TreeSettings) -> bool:

@@ -6,55 +6,64 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Indices
-from ternplug.kernels import inlined, subroutine
-from ternplug.tree.state import Nodes, Record, Sample, Search
+from ternplug.encoding.binned import NARROW, SPARSE, BinnedRows, bin_of
+from ternplug.kernels import inlined, prefetch, subroutine
+from ternplug.tree.state import ENTRIES_PER_LINE, Nodes, Record, Sample, Search
+
+
+@subroutine
+def partition_block(
+    bins: BinnedRows, sample: Sample, nodes: Nodes, search: Search, tree: Record, block: int
+) -> None:
+    """Give the children of each node that is being split their slices of one block."""
+    slices, fetched = nodes.slices[block], -1
+    for parent in nodes.splitting[: tree.n_splitting]:
+        node = nodes.table[parent]
+        split = search.splits[node.split]
+        feature, start, stop = search.features[split.feature], slices[parent, 0], slices[parent, 1]
+        words, own = sample.words[feature.group], nodes.indices[0, start:stop]
+        if bins.block[split.feature] == SPARSE:  # its group's words are free for this
+            for index in own:
+                words[index] = bin_of(bins, split.feature, sample.rows[index])
+        elif tree.n_searches < tree.n_splitting and fetched < 0:  # a level reads them all
+            for fetched in range(sample.starts[block], sample.starts[block + 1], ENTRIES_PER_LINE):
+                prefetch(words, np.uint64(fetched))
+        mask = 0xFF if bins.block[split.feature] == NARROW else 0xFFFF
+        scratch = nodes.indices[1, start:stop], nodes.indices[2, start:stop]
+        n_second, n_third = partition(
+            own, *scratch, words, feature.shift, mask, search.branches[node.split]
+        )
+        bounds = start, stop - n_second - n_third, stop - n_third, stop
+        for branch in range(split.n_branches):
+            slices[node.first_child + branch, 0] = bounds[branch]
+            slices[node.first_child + branch, 1] = bounds[branch + 1]
 
 
 @inlined
 def partition(
-    indices: Indices, start: int, stop: int, bins: NDArray[Any], shift: int, mask: int,
-    branch_of_bin: Bytes,
-) -> tuple[int, int]:  # fmt: skip
-    """Sort `indices[0, start:stop]` by branch, stably. Return where branches 1 and 2 begin.
+    indices: Indices, second: Indices, third: Indices, words: NDArray[Any], shift: int,
+    mask: int, branch_of_bin: Bytes,
+) -> tuple[np.int64, np.int64]:  # fmt: skip
+    """Sort `indices` by branch, stably. Return the sizes of branches 1 and 2.
 
-    Index `i` is in the bin `bins[i] >> shift & mask`. The other two rows of `indices` are scratch.
-    Each index is written to every branch and kept in one, since a test would be mispredicted.
+    Index `i` is in the bin `words[i] >> shift & mask`. `second` and `third` are scratch. Each index
+    is written to every branch and kept in one, since a test would be mispredicted.
     """
-    first, second, third = indices[0, start:stop], indices[1, start:stop], indices[2, start:stop]
     n_second = n_third = np.uint64(0)
-    for position in range(len(first)):
-        index = first[position]
-        branch = branch_of_bin[np.uint64(bins[index]) >> np.uint64(shift) & np.uint64(mask)]
-        first[np.uint64(position) - n_second - n_third] = second[n_second] = third[n_third] = index
+    for position in range(len(indices)):
+        index = indices[position]
+        branch = branch_of_bin[np.uint64(words[index]) >> np.uint64(shift) & np.uint64(mask)]
+        indices[np.uint64(position) - n_second - n_third] = index
+        second[n_second] = third[n_third] = index
         n_second += np.uint64(branch & 1)
         n_third += np.uint64(branch >> 1)
-    third_start = stop - int(np.int64(n_third))
-    second_start = third_start - int(np.int64(n_second))
-    _copy(second, indices[0, second_start:third_start])
-    _copy(third, indices[0, third_start:stop])
-    return second_start, third_start
+    third_start = len(indices) - np.int64(n_third)
+    _copy(second, indices[third_start - np.int64(n_second) : third_start])
+    _copy(third, indices[third_start:])
+    return np.int64(n_second), np.int64(n_third)
 
 
 @inlined
 def _copy(source: Indices, target: Indices) -> None:
     for position in range(len(target)):
         target[position] = source[position]
-
-
-@subroutine
-def partition_block(sample: Sample, nodes: Nodes, search: Search, tree: Record, block: int) -> None:
-    """Give the children of each node that is being split their slices of one block."""
-    slices = nodes.slices[block]
-    for parent in nodes.splitting[: tree.n_splitting]:
-        node = nodes.table[parent]
-        split = search.splits[node.split]
-        feature = search.features[split.feature]
-        start, stop = int(np.int64(slices[parent, 0])), int(np.int64(slices[parent, 1]))
-        words, branches = sample.bins[feature.group], search.branches[node.split]
-        second, third = partition(
-            nodes.indices, start, stop, words, feature.shift, feature.mask, branches
-        )
-        bounds = start, second, third, stop
-        for branch in range(split.n_branches):
-            slices[node.first_child + branch, 0] = bounds[branch]
-            slices[node.first_child + branch, 1] = bounds[branch + 1]

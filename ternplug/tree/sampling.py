@@ -5,12 +5,12 @@ Every draw is a hash of the tree's seed and a number, so it is the same in any t
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
 from ternplug.kernels import inlined, subroutine
+from ternplug.structs import Struct
 from ternplug.tree.state import Record
 
 PROBE_ROWS = 1024  # the threshold of a gradient-based sample is solved on at most so many
@@ -18,7 +18,8 @@ PROBE_ROWS = 1024  # the threshold of a gradient-based sample is solved on at mo
 _ALL, _BERNOULLI, _BAYESIAN, _GRADIENT = range(4)
 
 
-class SamplerParams(NamedTuple):
+@dataclass(frozen=True)
+class SamplerParams(Struct):
     kind: int = _ALL
     share: float = 1.0
     temperature: float = 0.0

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Bytes, Floats, Ints
-from ternplug.kernels import inlined, merged, subroutine
+from ternplug.arrays import Bytes, Floats, Ints, Mask
+from ternplug.kernels import inlined, subroutine
 from ternplug.tree.cuts import best_cut, best_pair, score_cuts
 from ternplug.tree.gain import (
     ABOVE,
@@ -31,6 +31,7 @@ from ternplug.tree.layouts import (
     assign_branches,
     count_layouts,
     cumulate,
+    is_repeat,
     lay_out,
 )
 from ternplug.tree.params import TreeParams
@@ -38,7 +39,7 @@ from ternplug.tree.state import NONE, Record, Records, Scan
 
 # A second cut seldom adds much more than the first. So the fast search looks for one only where
 # the first gains this share of what is asked of the second.
-_PROMISING = 0.4
+PROMISING = 0.4
 
 
 class Searched(NamedTuple):
@@ -50,7 +51,7 @@ class Searched(NamedTuple):
     noise: Floats  # standard normal, at least twice as many as there are bins or features
 
 
-@merged
+@subroutine
 def find_candidates(
     searched: Searched, feature: Record, noise: Floats, tree: Record, params: TreeParams,
     scan: Scan, best: Records,
@@ -58,12 +59,15 @@ def find_candidates(
     """Fill `best (2,)` with a feature's binary and ternary candidate, or with `NO_SCORE`."""
     histograms, slots, units, _ = searched
     sums, terms, kept = scan.sums[: len(slots)], scan.terms, scan.line[2]
+    best[0].score = best[1].score = NO_SCORE
     allows_ternary = tree.n_ternary < params.max_ternary
-    least_gain = _PROMISING * third_branch_min_gain(len(slots), tree, params)
+    least_gain = PROMISING * third_branch_min_gain(len(slots), tree, params)
     is_promising = least_gain == 0 or params.is_exhaustive or not params.is_newton
     for layout in range(count_layouts(feature, allows_ternary)):
         if layout >= count_layouts(feature, np.bool_(False)) and not is_promising:
             break
+        if is_repeat(feature, layout, histograms, slots):
+            continue
         n_segments, uses = lay_out(feature, layout, histograms, slots, units, params, scan)
         n_segments = cumulate(feature, n_segments, histograms, slots, units, params, scan)
         is_fixed = uses & FIRST_CUT_FIXED > 0
@@ -90,20 +94,19 @@ def _keep(candidate: Record, score: float, layout: int, first_cut: int, last_cut
         candidate.first_cut, candidate.last_cut = first_cut, last_cut
 
 
-@merged
+@subroutine
 def select_split(
-    searched: Searched, features: Records, candidates: Records, tree: Record, params: TreeParams,
-    scan: Scan, splits: Records, branches: Bytes,
+    searched: Searched, features: Records, candidates: Records, is_offered: Mask, tree: Record,
+    params: TreeParams, scan: Scan, splits: Records, branches: Bytes,
 ) -> None:  # fmt: skip
     """Fill `splits (2,)` and `branches (2, bins)` with the winner, then the best binary split.
 
     `candidates` is `(features, 2)`.
     """
     n_nodes = len(searched.slots)
-    spread = tree.score_spread * np.sqrt(n_nodes)
     ternary, binary = splits[0], splits[1]
     for arity in (2, 3):
-        index = _best_feature(searched, features, candidates, arity, spread, tree, params)
+        index = _best_feature(searched, features, candidates, is_offered, arity, tree, params)
         split = splits[3 - arity]
         split.feature, split.net_gain = index, -np.inf
         if index != NONE:
@@ -126,25 +129,36 @@ def select_split(
             branches[0, entry] = branches[1, entry]
 
 
-@inlined
+@subroutine
 def _best_feature(
-    searched: Searched, features: Records, candidates: Records, arity: int, spread: float,
+    searched: Searched, features: Records, candidates: Records, is_offered: Mask, arity: int,
     tree: Record, params: TreeParams,
 ) -> int:  # fmt: skip
-    """A candidate competes with its score, less its penalty, plus noise, times its discount."""
-    chosen, best, noise = NONE, NO_SCORE, searched.noise[len(searched.noise) // 2 :]
+    chosen, best = NONE, NO_SCORE
     for index in range(len(features)):
-        score = candidates[index, arity - 2].score
-        if score > NO_SCORE:
-            if features[index].penalty:
-                score = penalised(score, features[index].penalty * spread, params)
-            score = (score + tree.score_noise * noise[index]) * features[index].next_discount
+        if is_offered[index]:
+            own = candidates[index, arity - 2].score
+            score = ranked_score(searched, own, features[index], index, tree, params)
             if beats(score, best):
                 chosen, best = index, score
     return chosen
 
 
-@merged
+@inlined
+def ranked_score(
+    searched: Searched, score: float, feature: Record, index: int, tree: Record, params: TreeParams
+) -> float:
+    """A feature competes with its score, less its penalty, plus noise, times its discount."""
+    if not score > NO_SCORE:
+        return -np.inf
+    if feature.penalty:
+        spread = tree.score_spread * np.sqrt(len(searched.slots))
+        score = penalised(score, feature.penalty * spread, params)
+    noise = searched.noise[len(searched.noise) // 2 + index]
+    return (score + tree.score_noise * noise) * feature.next_discount
+
+
+@subroutine
 def _measure(
     searched: Searched, feature: Record, candidate: Record, params: TreeParams, scan: Scan,
     split: Record, branch_of_bin: Bytes,
@@ -153,12 +167,11 @@ def _measure(
     histograms, slots, units, _ = searched
     lay_out(feature, candidate.layout, histograms, slots, units, params, scan)
     assign_branches(feature, candidate, scan.line, branch_of_bin)
+    first_cut, last_cut, segments = candidate.first_cut, candidate.last_cut, scan.line[1]
+    split.n_branches = 2 + (last_cut > first_cut)
     for position in range(feature.n_bins):  # each branch becomes one segment
-        segment = scan.line[1, position]
-        scan.line[1, position] = int(segment > candidate.first_cut) + (segment > candidate.last_cut)
-    split.n_branches = 2 + (candidate.last_cut > candidate.first_cut)
-    for position in range(feature.n_bins):
-        scan.line[1, position] = min(scan.line[1, position], split.n_branches - 1)
+        segment = segments[position]
+        segments[position] = int(segment > first_cut) + (segment > last_cut > first_cut)
     last = cumulate(feature, split.n_branches, histograms, slots, units, params, scan) - 1
     monotone = -feature.monotone if candidate.layout else feature.monotone
     split.score = candidate.score

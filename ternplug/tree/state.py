@@ -4,19 +4,21 @@ It is allocated once for a fit. Kernels allocate nothing and keep no state of th
 `ternplug.kernels` compiles these definitions in.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask, Numbers
+from ternplug.encoding.binned import BinnedRows
+from ternplug.structs import Struct
 
 Records = NDArray[Any]
 Record = Any
 
 NONE = -1  # for a feature, a node or a place in the pool
-ROWS_PER_BLOCK = 1 << 14  # a task of the steps that go by rows
-GROUP_SIZE = 8  # features whose bins fill a 64-bit word; four if they need 16 bits
+ENTRIES_PER_LINE = 8  # of the processor's cache
 
 
 def _record(integers: str, floats: str = "") -> np.dtype:
@@ -26,16 +28,15 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 FEATURE = _record(
     "kind n_bins has_missing_bin width unseen_bin neutral_bin allows_sets "  # see `Shape`
-    "offset "  # of its bins in a histogram
-    "location "  # of its bins in `BinnedRows`
     "monotone "  # +1, -1 or 0
     "source "  # numbers its column or combination, whose features are sampled together
     "table "  # numbers the table that a host stores for its statistic
     "max_depth "
-    "group shift mask",  # where this tree has packed its bins
+    "group shift offset",  # in this tree: where its bins are in a word, and in a histogram
     "penalty "  # what it must gain over a plain column, in standard deviations of a useless gain
     "discount next_discount",  # a factor on its score, as the tree began and as it is now
 )
+GROUP = _record("block first_member n_members first_entry n_entries")
 NODE = _record(
     "parent depth n_rows "  # rows of the sample
     "slot "  # of its histogram in the pool
@@ -47,6 +48,7 @@ NODE = _record(
 )
 # A feature's best cuts in one of its layouts. A binary split has the same first and last.
 CANDIDATE = _record("layout first_cut last_cut", "score")
+ESTIMATE = _record("", "score gain")
 SPLIT = _record(
     "feature n_branches start",  # of the branch of each bin, in `Structure.branches`
     "score "  # the host's
@@ -55,8 +57,8 @@ SPLIT = _record(
     "net_gain",  # less gamma for each non-empty leaf added
 )
 TREE = _record(
-    "seed first_output step "
-    "n_groups n_narrow_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots "
+    "seed first_output step is_packed "
+    "n_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots "
     "n_made n_leaves n_ternary",
     "random_strength last_leaf_size "  # given for each tree
     "threshold regulariser "  # of the row sample
@@ -67,18 +69,20 @@ TREE = _record(
 )
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rows(Struct):
     """The training rows. Kernels only read them."""
 
-    narrow: Bytes  # see `BinnedRows`
-    wide: NDArray[np.uint16]
+    bins: BinnedRows
+    per_block: int  # a block is a task of the steps that go by rows
     gradients: Floats  # (outputs of all permutations, rows)
     hessians: Floats
     weights: Floats
     mean_weight: float
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sample(Struct):
     """The rows that choose one tree's splits, packed so that a level reads little memory."""
 
     factors: Numbers  # (rows,): what each row counts for, 0 if it is left out
@@ -87,15 +91,17 @@ class Sample(NamedTuple):
     rows: Indices  # (sample,): ascending
     packs: NDArray[Any]  # (packs, sample): what each adds to a histogram
     units: Floats  # (statistics,): what 1 stands for in each
-    groups: Ints  # (groups, GROUP_SIZE + 1): a group's size, then its features
-    bins: NDArray[np.uint64]  # (groups, sample): a group's bins, from the low bits up
+    groups: Records  # of GROUP: see `ternplug.tree.packing`
+    members: Ints  # (2 × features,): the features of each group in turn, and then scratch
+    words: NDArray[np.uint64]  # (groups, sample): a group's bins, from the low bits up
 
 
-class Nodes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Nodes(Struct):
     """A node's rows are one slice of `indices` in each block, in ascending order."""
 
     table: Records  # (nodes,) of NODE
-    slices: Indices  # (blocks, nodes, 2)
+    slices: Ints  # (blocks, nodes, 2)
     indices: Indices  # (3, sample): places in the sample, and two rows of scratch
     histograms: NDArray[Any]  # (slots, packs, bins of all features): the pool
     free_slots: Ints
@@ -108,7 +114,8 @@ class Nodes(NamedTuple):
     is_filled: Mask  # (leaves,) of an oblivious tree
 
 
-class Columns(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Columns(Struct):
     """Which features may be used where. A source is a column or a combination of columns."""
 
     in_tree: Mask  # (features,)
@@ -119,29 +126,35 @@ class Columns(NamedTuple):
     is_offered: Mask  # (searches, features)
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Search(Struct):
     """A search finds one split for the open nodes that share it: a level, or a single node."""
 
     features: Records  # (features,) of FEATURE
     noise: Floats  # standard normal numbers
+    estimates: Records  # (searches, features) of ESTIMATE
     candidates: Records  # (searches, features, 2) of CANDIDATE: binary, then ternary
     splits: Records  # (2 × nodes,) of SPLIT: a search's winner, then its best binary split
     branches: Bytes  # (2 × nodes, bins + 1): the branch of each bin in those
 
 
-class Scan(NamedTuple):
-    """One thread's scratch for one feature. The workspace has a leading axis for the threads."""
+@dataclass(frozen=True, eq=False)
+class Scan(Struct):
+    """One thread's scratch for one feature."""
 
     line: Indices  # (3, bins): the bin and the segment at each position; the segments with rows
     running: NDArray[Any]  # (packs, bins)
     sums: Floats  # (nodes, statistics, bins): each is a sum over the segments up to there
     terms: Floats  # (9, bins): see `ternplug.tree.gain`
+    rough: Numbers  # (2, bins): see `ternplug.tree.screening`
 
 
-class Grown(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Grown(Struct):
     """The finished tree, as `Structure` holds it."""
 
     splits: Records
     branches: Bytes
     children: NDArray[np.int32]
     sizes: Ints  # (3,): of `splits` and of `branches`, and the number of leaves
+    leaf_of_row: Indices  # (rows,)

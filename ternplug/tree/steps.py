@@ -1,36 +1,32 @@
 """The steps of growing one tree, and the compiled loop in which a team of threads takes them.
 
-    SAMPLE → GATHER → BUILD → FIND → SELECT → PARTITION
-                        ↑________________________|
+    SAMPLE → GATHER → BUILD → SCREEN → FIND → SELECT → ROUTE
+                        ↑_________ PARTITION _________|
 
 Each step is a set of tasks that write to places of their own, so the result has the same bits
 whoever does which. Between two steps the leader alone decides what comes next.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.kernels import inlined, lean_kernel, merged
+from ternplug.kernels import lean_kernel, merged, subroutine
+from ternplug.structs import Struct
 from ternplug.team import DISMISSED, Team, announce, await_job, claim, read_job, report
 from ternplug.tree.column_sampler import offer_features
-from ternplug.tree.gain import NO_SCORE
 from ternplug.tree.gradients import choose_units, pack_block, sum_block
 from ternplug.tree.growth import NEEDS_NODES, open_children, open_root, split_nodes, write_tree
-from ternplug.tree.histogram import (
-    build_histograms,
-    group_features,
-    members_of,
-    pack_bins,
-    subtract_histograms,
-)
+from ternplug.tree.histogram import build_histograms, subtract_histograms
+from ternplug.tree.packing import group_features, pack_bins
 from ternplug.tree.params import TreeParams
 from ternplug.tree.partition import partition_block
+from ternplug.tree.routing import route_by_level, route_by_node
 from ternplug.tree.sampling import SamplerParams, choose_threshold, draw_rows, hashed
+from ternplug.tree.screening import estimate, shortlist
 from ternplug.tree.search import Searched, find_candidates, select_split
 from ternplug.tree.state import (
-    ROWS_PER_BLOCK,
     Columns,
     Grown,
     Nodes,
@@ -42,14 +38,15 @@ from ternplug.tree.state import (
     Search,
 )
 
-START, SAMPLE, GATHER, BUILD, FIND, SELECT, PARTITION = range(7)
+START, SAMPLE, GATHER, BUILD, SCREEN, FIND, SELECT, PARTITION, ROUTE = range(9)
 # How it ends. With too few nodes or slots, the tree is grown again in a larger workspace.
-DONE, TOO_FEW_NODES, TOO_FEW_SLOTS, NOT_FINITE = range(7, 11)
+DONE, TOO_FEW_NODES, TOO_FEW_SLOTS, NOT_FINITE = range(9, 13)
 
 NOISE_POOL = 1 << 16  # normal numbers, drawn once and read from a new place for each search
 
 
-class Workspace(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Workspace(Struct):
     params: TreeParams
     sampler: SamplerParams
     team: Team
@@ -60,19 +57,16 @@ class Workspace(NamedTuple):
     nodes: Nodes
     columns: Columns
     search: Search
-    scans: Scan
     grown: Grown
 
 
 @lean_kernel
-def take_steps(space: Workspace, thread: int, pauses: bool) -> int:
+def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
     """As thread 0, grow the tree from `tree.step` to its end, or by one step if it `pauses`.
 
     Any other thread helps, tree after tree, until it is dismissed. Return the last step.
     """
     team, tree, job = space.team, space.tree[0], int(np.int64(0))
-    line, running, sums, terms = space.scans
-    scan = Scan(line[thread], running[thread], sums[thread], terms[thread])
     while True:
         if thread == 0:
             tree.step, n_tasks = _after_step(space, tree)
@@ -96,7 +90,7 @@ def take_steps(space: Workspace, thread: int, pauses: bool) -> int:
             return step
 
 
-@merged
+@subroutine
 def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
     """The leader's part. Return the next step, and its number of tasks."""
     params, sample, nodes, search = space.params, space.sample, space.nodes, space.search
@@ -104,14 +98,22 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
     if step == START:
         gradients = space.rows.gradients[tree.first_output : tree.first_output + params.n_outputs]
         choose_threshold(space.sampler, gradients, tree, space.probe)
-        group_features(search.features, space.columns.in_tree, space.team.size, sample.groups, tree)
+        in_tree, n_threads = space.columns.in_tree, space.team.size
+        group_features(space.rows.bins, search.features, in_tree, n_threads, sample, tree)
         return SAMPLE, n_blocks
     if step == SAMPLE:
         return (GATHER if choose_units(space.rows, sample, tree, params) else NOT_FINITE), n_blocks
     if step == BUILD:
+        return SCREEN, tree.n_groups
+    if step == SCREEN:
+        for index in range(tree.n_searches if params.is_screened else 0):
+            searched, is_offered = _searched(space, tree, index), space.columns.is_offered[index]
+            shortlist(searched, search.features, search.estimates[index], tree, params, is_offered)
         return FIND, tree.n_groups
     if step == FIND:
         return SELECT, tree.n_searches
+    if step == ROUTE:
+        return DONE, 0
 
     if step == GATHER:
         open_root(sample, nodes, search, tree)
@@ -125,60 +127,82 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
         return (TOO_FEW_NODES if shortage == NEEDS_NODES else TOO_FEW_SLOTS), 0
     if step == SELECT or tree.n_open == 0 or params.max_depth == 0:
         write_tree(nodes, search, tree, params, space.grown)
-        return DONE, 0
+        return ROUTE, n_blocks
     for index in range(tree.n_searches):
         offer_features(space.columns, nodes, search, tree, params, index)
     return BUILD, tree.n_groups
 
 
-@merged
+@subroutine
 def _do_task(space: Workspace, tree: Record, scan: Scan, step: int, task: int) -> None:
-    params, rows, sample, nodes, search = (
-        space.params, space.rows, space.sample, space.nodes, space.search
-    )  # fmt: skip
-    if step == SAMPLE:  # a block of rows
+    """A task is a block of rows, a group of features or, for SELECT, a search."""
+    params, rows, sample, nodes = space.params, space.rows, space.sample, space.nodes
+    search, first_row = space.search, task * rows.per_block
+    if step == SAMPLE:
         gradients = rows.gradients[tree.first_output : tree.first_output + params.n_outputs]
-        first = task * ROWS_PER_BLOCK
-        draw_rows(
-            space.sampler, gradients, tree, first, sample.factors[first : first + ROWS_PER_BLOCK]
-        )
+        factors = sample.factors[first_row : first_row + rows.per_block]
+        draw_rows(space.sampler, gradients, tree, first_row, factors)
         sum_block(rows, sample, tree, params.n_outputs, task)
-    elif step == GATHER:  # a block of rows
+    elif step == GATHER:
         pack_block(rows, sample, tree, params, task)
-        pack_bins(rows, sample, search.features, tree, task)
-        indices = nodes.indices[0, sample.starts[task] : sample.starts[task + 1]]
+        if not tree.is_packed:
+            pack_bins(rows.bins, sample, tree, task)
         first = sample.starts[task]
+        indices = nodes.indices[0, first : sample.starts[task + 1]]
         for position in range(len(indices)):
             indices[position] = first + position
-    elif step == BUILD:  # a group of features
-        build_histograms(sample, nodes, search.features, tree, task)
-    elif step == FIND:  # a group of features
-        for member in members_of(sample, task):
-            feature = search.features[member]
-            subtract_histograms(nodes, feature, tree.n_open)
-            for index in range(tree.n_searches):
-                if space.columns.is_offered[index, member]:
-                    searched = _searched(sample, nodes, search, tree, index)
-                    noise = searched.noise[member * 61 % (len(searched.noise) // 2) :]
-                    best = search.candidates[index, member]
-                    best[0].score = best[1].score = NO_SCORE
-                    find_candidates(searched, feature, noise, tree, params, scan, best)
-    elif step == SELECT:  # a search
-        candidates, first = search.candidates[task], 2 * nodes.open[task]
-        for member in range(len(candidates)):
-            if not space.columns.is_offered[task, member]:
-                candidates[member, 0].score = candidates[member, 1].score = NO_SCORE
-        searched = _searched(sample, nodes, search, tree, task)
+    elif step == BUILD:
+        build_histograms(rows.bins, sample, nodes, search.features, tree, task)
+    elif step == SCREEN:
+        subtract_histograms(nodes, sample.groups[task], tree.n_open)
+        if params.is_screened:
+            _scan_group(space, tree, scan, step, sample.groups[task])
+    elif step == FIND:
+        _scan_group(space, tree, scan, step, sample.groups[task])
+    elif step == SELECT:
+        first, is_offered = 2 * nodes.open[task], space.columns.is_offered[task]
         splits, branches = search.splits[first : first + 2], search.branches[first : first + 2]
-        select_split(searched, search.features, candidates, tree, params, scan, splits, branches)
-    else:  # a block of rows
-        partition_block(sample, nodes, search, tree, task)
+        select_split(
+            _searched(space, tree, task), search.features, search.candidates[task], is_offered,
+            tree, params, scan, splits, branches,
+        )  # fmt: skip
+    elif step == PARTITION:
+        partition_block(rows.bins, sample, nodes, search, tree, task)
+    else:
+        grown, rest = space.grown, slice(first_row, first_row + rows.per_block)
+        splits, branches = grown.splits[: grown.sizes[0]], grown.branches[: grown.sizes[1]]
+        leaves, spare = grown.leaf_of_row[rest], nodes.indices
+        if params.is_oblivious:
+            route_by_level(rows.bins, splits, branches, first_row, leaves)
+        else:
+            route_by_node(
+                rows.bins, splits, branches, grown.children, first_row, leaves,
+                (spare[0, rest], spare[1, rest], spare[2, rest]), nodes.slices[task],
+            )  # fmt: skip
 
 
-@inlined
-def _searched(sample: Sample, nodes: Nodes, search: Search, tree: Record, index: int) -> Searched:
-    n_nodes = tree.n_open // tree.n_searches
+@subroutine
+def _scan_group(space: Workspace, tree: Record, scan: Scan, step: int, group: Record) -> None:
+    """Screen or search each feature of a group, wherever it is on offer."""
+    params, search = space.params, space.search
+    members = space.sample.members[group.first_member : group.first_member + group.n_members]
+    for index in range(tree.n_searches):
+        searched, is_offered = _searched(space, tree, index), space.columns.is_offered[index]
+        for member in members:
+            if is_offered[member]:
+                feature, noise = search.features[member], searched.noise[member * 61 % 1024 :]
+                if step == SCREEN:
+                    result = search.estimates[index, member]
+                    estimate(searched, feature, noise, tree, params, scan, result)
+                else:
+                    best = search.candidates[index, member]
+                    find_candidates(searched, feature, noise, tree, params, scan, best)
+
+
+@merged
+def _searched(space: Workspace, tree: Record, index: int) -> Searched:
+    n_nodes, nodes, pool = tree.n_open // tree.n_searches, space.nodes, space.search.noise
     start = hashed(tree.seed + 4, nodes.open[index]) % NOISE_POOL
-    noise = search.noise[start : start + len(search.noise) - NOISE_POOL]
     slots = nodes.open_slots[index * n_nodes : (index + 1) * n_nodes]
-    return Searched(nodes.histograms, slots, sample.units, noise)
+    noise = pool[start : start + len(pool) - NOISE_POOL]
+    return Searched(nodes.histograms, slots, space.sample.units, noise)

@@ -7,14 +7,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Bins, Bytes, Floats, Indices, Ints
+from ternplug.arrays import Bytes, Floats, Indices, Ints
 from ternplug.encoding.binned import BinnedRows
-from ternplug.kernels import inlined, kernel, lean_kernel
+from ternplug.kernels import lean_kernel
 from ternplug.tree.monotone import clip_subtrees, project_onto_order
-from ternplug.tree.partition import partition
+from ternplug.tree.routing import route_by_level, route_by_node
 from ternplug.tree.state import Records
-
-_ROWS_AT_ONCE = 4096  # whose indices stay in the first cache
 
 
 @dataclass(eq=False)
@@ -25,7 +23,6 @@ class Structure(ABC):
     splits: Records
     branches: Bytes  # for each split in turn, the branch of each bin and then of unseen keys
     n_leaves: int
-    children: NDArray[np.int32] | None
 
     @property
     def monotone(self) -> list[int]:
@@ -57,8 +54,7 @@ class ObliviousStructure(Structure):
         return _full_tree(self._radices)
 
     def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        tree = self.splits, self.branches
-        _route_by_level(bins.narrow, bins.wide, bins.location, *tree, rows.start, leaf_of_row[rows])
+        _route_by_level(bins, self.splits, self.branches, rows.start, leaf_of_row[rows])
 
     def make_monotone(self, values: Floats, masses: Floats) -> Floats:
         leaves, place, pairs = np.arange(self.n_leaves), 1, []
@@ -70,6 +66,7 @@ class ObliviousStructure(Structure):
         return project_onto_order(values, masses, np.concatenate(pairs))
 
 
+@dataclass(eq=False)
 class NodeStructure(Structure):
     children: NDArray[np.int32]
 
@@ -79,11 +76,29 @@ class NodeStructure(Structure):
         return children, np.arange(n_splits + 1)
 
     def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        tree = self.splits, self.branches, self.children
-        _route_by_node(bins.narrow, bins.wide, bins.location, *tree, rows.start, leaf_of_row[rows])
+        tree, leaves = (self.splits, self.branches, self.children), leaf_of_row[rows]
+        scratch = np.empty((3, len(leaves)), np.uint32)
+        slices = np.empty((len(self.splits) + 1, 2), np.int64)
+        _route_by_node(bins, *tree, rows.start, leaves, scratch, slices)
 
     def make_monotone(self, values: Floats, masses: Floats) -> Floats:
         return clip_subtrees(values, masses, self.children, self.monotone)
+
+
+@lean_kernel
+def _route_by_level(
+    bins: BinnedRows, splits: Records, branches: Bytes, first_row: int, leaves: Indices
+) -> None:
+    route_by_level(bins, splits, branches, first_row, leaves)
+
+
+@lean_kernel
+def _route_by_node(
+    bins: BinnedRows, splits: Records, branches: Bytes, children: NDArray[np.int32], first_row: int,
+    leaves: Indices, scratch: Indices, slices: Ints,
+) -> None:  # fmt: skip
+    spare = scratch[0], scratch[1], scratch[2]
+    route_by_node(bins, splits, branches, children, first_row, leaves, spare, slices)
 
 
 @lru_cache(maxsize=256)
@@ -94,78 +109,3 @@ def _full_tree(radices: tuple[int, ...]) -> tuple[NDArray[np.int32], Ints]:
     for radix, width, end in zip(radices, widths, first_nodes[1:], strict=True):
         children[end - width : end, :radix] = end + np.arange(radix * width).reshape(radix, -1).T
     return children, first_nodes
-
-
-@lean_kernel
-def _route_by_level(
-    narrow: Bytes, wide: NDArray[np.uint16], location: Ints, splits: Records, branches: Bytes,
-    first_row: int, leaves: Indices,
-) -> None:  # fmt: skip
-    """Each level's branch is a digit of the leaf's number, and the first is the lowest."""
-    for row in range(len(leaves)):
-        leaves[row] = 0
-    place = 1
-    for index in range(len(splits)):
-        split, where = splits[index], location[splits[index].feature]
-        table = branches[
-            split.start : splits[index + 1].start if index + 1 < len(splits) else len(branches)
-        ]
-        if where >= 0:
-            _add_digits(narrow[where, first_row:], table, np.uint32(place), leaves)
-        else:
-            _add_digits(wide[~where, first_row:], table, np.uint32(place), leaves)
-        place *= split.n_branches
-
-
-@inlined
-def _add_digits(bins: Bins, branch_of_bin: Bytes, place: np.uint32, leaves: Indices) -> None:
-    """Most splits are thresholds on the bins. Comparing with those vectorises, unlike a lookup."""
-    low = high = len(branch_of_bin)  # the first bins of branches 1 and 2
-    ascends = branch_of_bin[0] == 0
-    for index in range(len(branch_of_bin) - 1, 0, -1):
-        ascends &= branch_of_bin[index - 1] <= branch_of_bin[index]
-        low = index if branch_of_bin[index] >= 1 else low
-        high = index if branch_of_bin[index] == 2 else high
-    if ascends:
-        first, second, nothing = np.uint32(low), np.uint32(high), np.uint32(0)
-        for row in range(len(leaves)):
-            leaves[row] += (place if bins[row] >= first else nothing) + (
-                place if bins[row] >= second else nothing
-            )
-    else:
-        for row in range(len(leaves)):
-            leaves[row] += place * branch_of_bin[bins[row]]
-
-
-@kernel
-def _route_by_node(
-    narrow: Bytes, wide: NDArray[np.uint16], location: Ints, splits: Records, branches: Bytes,
-    children: NDArray[np.int32], first_row: int, leaves: Indices,
-) -> None:  # fmt: skip
-    """Divide the rows split by split, so that each split touches only its own."""
-    indices = np.empty((3, _ROWS_AT_ONCE), np.uint32)
-    slices = np.empty((len(splits) + 1, 2), np.int64)
-    for first in range(0, len(leaves), _ROWS_AT_ONCE):
-        some = leaves[first : first + _ROWS_AT_ONCE]
-        for row in range(len(some)):
-            indices[0, row], some[row] = row, 0
-        slices[0, 0], slices[0, 1] = 0, len(some)
-        for index in range(len(splits)):
-            start, stop = slices[index, 0], slices[index, 1]
-            where, table = location[splits[index].feature], branches[splits[index].start :]
-            if where >= 0:
-                cuts = partition(
-                    indices, start, stop, narrow[where, first_row + first :], 0, 0xFF, table
-                )
-            else:
-                cuts = partition(
-                    indices, start, stop, wide[~where, first_row + first :], 0, 0xFFFF, table
-                )
-            bounds = start, cuts[0], cuts[1], stop
-            for branch in range(splits[index].n_branches):
-                child = children[index, branch]
-                if child > 0:
-                    slices[child, 0], slices[child, 1] = bounds[branch], bounds[branch + 1]
-                else:
-                    for row in indices[0, bounds[branch] : bounds[branch + 1]]:
-                        some[row] = ~child

@@ -15,7 +15,7 @@ from scipy import sparse
 from ternplug import TernplugWarning
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.keys import city32
-from ternplug.data.sources import densify
+from ternplug.data.sparse import cells_of
 from ternplug.data.table import Categories
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -103,12 +103,15 @@ class TestContainers:
 
     def test_absent_entries_can_be_missing_while_stored_zeros_stay(self):
         X = sparse.coo_array(([0.0, 1.0, 2.0], ([0, 1, 1], [0, 1, 1])), shape=(2, 2))
-        np.testing.assert_array_equal(densify(X, absent=np.nan), [[0, np.nan], [np.nan, 3]])
+        np.testing.assert_array_equal(cells_of(X, absent=np.nan), [[0, np.nan], [np.nan, 3]])
         assert X.nnz == 3
 
-    def test_sparse_input_is_refused_past_its_limit(self):
-        with pytest.raises(ValueError, match=r"up to 250,000,000 cells.*10,000,000,000"):
-            read(sparse.coo_array((100_000, 100_000)))
+    def test_sparse_input_is_refused_only_where_it_must_be_made_dense(self):
+        table = read(sparse.coo_array((1_000_000, 1000)))
+        with pytest.raises(ValueError, match=r"up to 250,000,000 cells.*1,000,000,000"):
+            table.dense_columns()
+        with pytest.raises(ValueError, match="up to 250,000,000 cells"):
+            read(sparse.coo_array((1_000_000, 1000)), categorical=range(300))
 
     @pytest.mark.parametrize("X", [np.ones(3), np.ones((2, 2, 2)), pd.Series([1, 2]), "a.csv", {}])
     def test_what_is_not_a_table_is_refused(self, X):

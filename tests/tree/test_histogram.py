@@ -5,10 +5,9 @@ import pytest
 
 from ternplug.tree import steps
 from ternplug.tree.sampling import BayesianSampler, BernoulliSampler
-from ternplug.tree.state import ROWS_PER_BLOCK
-from tests.learner import dataset, grower_for
+from tests.learner import dataset, dense_bins, grower_for
 
-N_ROWS = 2 * ROWS_PER_BLOCK + 500
+N_ROWS = 33_000
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def test_each_open_node_holds_the_sums_of_its_own_rows(case, growth, quantised, 
     limit = 7 if growth == "lossguide" else None
     settings = {"growth": growth, "arity": 3, "quantised": quantised, "max_leaves": limit}
     grow, bins = grower_for(data, gradient, hessian, tree=settings, sampler=sampler)
-    checked = []
+    checked, all_bins = [], dense_bins(bins)
 
     def check(space, step):
         sample, nodes = space.sample, space.nodes
@@ -45,7 +44,9 @@ def test_each_open_node_holds_the_sums_of_its_own_rows(case, growth, quantised, 
                 for found, unit, values in zip(
                     sums, sample.units, (gradient, hessian), strict=False
                 ):
-                    expected = np.bincount(bins.of(index)[rows], values[rows] * factors, len(found))
+                    expected = np.bincount(
+                        all_bins[index][rows], values[rows] * factors, len(found)
+                    )
                     np.testing.assert_allclose(
                         found * unit, expected, atol=0.02 if quantised else 1e-8
                     )

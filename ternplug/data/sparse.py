@@ -1,0 +1,113 @@
+"""Sparse tables and columns, whose memory grows with the cells that are filled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ternplug.arrays import Indices
+
+MAX_DENSE_CELLS = 250_000_000  # where sparse input must be made dense; 1 GB of float32
+SMALL_TABLE = 1 << 22  # cells, which are quicker to read as an array than column by column
+MAX_FILL = 1 / 8  # with more of its cells filled, a table or a column is better off dense
+
+
+class SparseNumbers(NamedTuple):
+    """A column that is `absent` but for the `values` in some ascending `rows`."""
+
+    rows: Indices
+    values: NDArray[Any]
+    absent: float
+
+    def dense(self, start: int, stop: int) -> NDArray[Any]:
+        numbers = np.full(stop - start, self.absent, self.values.dtype)
+        own = slice(*self.rows.searchsorted(np.array([start, stop], self.rows.dtype)))
+        numbers[self.rows[own] - start] = self.values[own]
+        return numbers
+
+
+@dataclass(frozen=True, eq=False)
+class SparseCells:
+    """A table that is `absent` wherever the matrix stores nothing."""
+
+    matrix: sparse.csc_array  # with sorted rows, and no cell twice
+    absent: float
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def column(self, position: int) -> SparseNumbers:
+        own = slice(self.matrix.indptr[position], self.matrix.indptr[position + 1])
+        rows = self.matrix.indices[own].astype(np.uint32)
+        return SparseNumbers(rows, self.matrix.data[own], self.absent)
+
+
+def cells_of(matrix: Any, absent: float) -> SparseCells | NDArray[Any]:
+    """A scipy sparse matrix in the form that suits it."""
+    n_cells = np.prod(matrix.shape, dtype=object)
+    if matrix.ndim != 2 or n_cells <= SMALL_TABLE or matrix.nnz > MAX_FILL * n_cells:
+        return _filled(matrix, absent)
+    by_column = sparse.csc_array(matrix, copy=True)
+    by_column.sum_duplicates()
+    return SparseCells(by_column.astype(np.result_type(matrix.dtype, "f4"), copy=False), absent)
+
+
+def as_array(cells: SparseCells | NDArray[Any]) -> NDArray[Any]:
+    if not isinstance(cells, SparseCells):
+        return cells
+    check_dense_size(*cells.shape)
+    return _filled(cells.matrix, cells.absent)
+
+
+def as_frame(cells: SparseCells | NDArray[Any], names: Sequence[Any]) -> pd.DataFrame:
+    if not isinstance(cells, SparseCells):
+        return pd.DataFrame(cells, columns=names, copy=False)
+    kind = pd.SparseDtype(cells.matrix.dtype, cells.absent)
+    stored = (column.array for _, column in pd.DataFrame.sparse.from_spmatrix(cells.matrix).items())
+    columns = [type(a)(a.sp_values, sparse_index=a.sp_index, dtype=kind) for a in stored]
+    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(names, axis=1)
+
+
+def check_dense_size(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > MAX_DENSE_CELLS:
+        raise ValueError(
+            f"sparse input must be made dense for this, up to {MAX_DENSE_CELLS:,} cells, and "
+            f"{n_rows:,} rows of {n_columns:,} columns have {n_rows * n_columns:,}; pass fewer rows "
+            "at a time, or fewer columns"
+        )
+
+
+def stacked(columns: Sequence[SparseNumbers], n_rows: int) -> sparse.csc_array:
+    """What the columns store, as one matrix."""
+    rows, values, _ = zip(*columns, strict=True)
+    starts = np.cumsum([0, *map(len, rows)])
+    entries = np.concatenate(values), np.concatenate(rows).astype(starts.dtype), starts
+    return sparse.csc_array(entries, (n_rows, len(columns)))
+
+
+def taken(
+    columns: Sequence[SparseNumbers], n_rows: int, rows: NDArray[np.integer]
+) -> Iterator[SparseNumbers]:
+    """Each column's rows at these positions."""
+    matrix = stacked(columns, n_rows).tocsr()[rows].tocsc()
+    for column, (start, stop) in zip(columns, pairwise(matrix.indptr), strict=True):
+        own = matrix.indices[start:stop].astype(np.uint32)
+        yield SparseNumbers(own, matrix.data[start:stop], column.absent)
+
+
+def _filled(matrix: Any, absent: float) -> NDArray[Any]:
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    # Single precision unless it would change a value, which may be a category's id.
+    with np.errstate(over="ignore"):
+        fits = np.array_equal(entries.data, entries.data.astype(np.float32), equal_nan=True)
+    cells = np.full(matrix.shape, absent, np.float32 if fits else np.float64, order="F")
+    cells[entries.coords] = entries.data
+    return cells
