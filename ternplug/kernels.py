@@ -165,6 +165,20 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 prefetch: Any = _prefetch if IS_COMPILED else lambda _array, _index: None
 
 
+@intrinsic
+def pause(_: Any) -> Any:
+    """For a kernel that spins: leave the core to the thread that shares it, where one may."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        if builder.module.triple.startswith("x86_64"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
+            )
+
+    return numba.void(), generate
+
+
 def external(name: str) -> Any:
     """For kernels: a function of the system's that takes no argument."""
     return numba.types.ExternalFunction(name, numba.int32())

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from ternplug.arrays import Ints
-from ternplug.kernels import IS_COMPILED, atomic, external, inlined
+from ternplug.kernels import IS_COMPILED, atomic, external, inlined, pause
 from ternplug.structs import Struct
 
 DISMISSED = -1
@@ -20,8 +20,8 @@ MAX_TEAM = 64 if IS_COMPILED else 1  # plain Python has no atomic operations
 
 # Each counter has a cache line to itself. A job is `round << 32 | tasks << 4 | step`.
 _JOB, _N_DONE = 0, 16
-_SPINS_PER_YIELD = 256
-_PATIENCE = 2000 * _SPINS_PER_YIELD  # about a millisecond: longer than Python takes between trees
+_SPINS_PER_YIELD = 128
+_PATIENCE = 400 * _SPINS_PER_YIELD  # a millisecond or two: longer than Python takes between trees
 
 _load, _store, _add, _raise_to = map(atomic, ("load", "xchg", "add", "max"))
 _let_others_run = external("SwitchToThread" if sys.platform == "win32" else "sched_yield")
@@ -56,6 +56,7 @@ def await_job(team: Team, last_job: int) -> int:
         job = _load(team.counters, _JOB)
         if job != last_job:
             return job
+        pause()
         if spin % _SPINS_PER_YIELD == 0:
             if _load(team.is_recalled, 0):
                 break
@@ -83,5 +84,6 @@ def report(team: Team, job: int, n_done: int, is_leader: bool) -> None:
     spin = 0
     while team.size > 1 and is_leader and _load(team.counters, _N_DONE) < read_job(job)[1]:
         spin += 1
+        pause()
         if spin % _SPINS_PER_YIELD == 0:
             _let_others_run()

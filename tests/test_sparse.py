@@ -72,7 +72,9 @@ def test_any_container_gives_the_same_model(case):
 
     booster = ternplug_xgboost.train({}, DMatrix(X, y, feature_names=names), 6)
     expected = ternplug.wrap(config("xgboost")).fit(X, y).predict(X)
-    np.testing.assert_allclose(booster.predict(DMatrix(X, feature_names=names)), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        booster.predict(DMatrix(X, feature_names=names)), expected, atol=1e-4
+    )
 
 
 def test_rows_are_taken_in_any_order_and_stored_zeros_stay(case):

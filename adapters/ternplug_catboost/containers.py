@@ -13,7 +13,7 @@ from catboost import Pool
 from scipy import sparse
 
 from ternplug.arrays import Numbers
-from ternplug.data.sparse import MAX_FILL, SMALL_TABLE, SparseCells, as_frame, cells_of
+from ternplug.data.sparse import MAX_FILL, SMALL_TABLE, SparseCells, cells_of, with_names
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import RawRows
@@ -56,12 +56,11 @@ def read_pool(pool: Pool, thresholds: Thresholds) -> RawRows:
         found = {p: thresholds.get(name, thresholds.get(p)) for p, name in enumerate(names)}
         columns = read_columns(pool, {p: own for p, own in found.items() if own is not None})
         features = pd.DataFrame(dict(enumerate(columns)))
-        features = features.set_axis(names, axis=1) if all(names) else features
     else:
-        features = as_frame(_numbers(pool), names) if all(names) else _numbers(pool)
+        features = _numbers(pool)
     baseline = pool.get_baseline()
     return RawRows(
-        features,
+        with_names(features, names) if all(names) else features,
         pool.get_label(),
         np.array(pool.get_weight()),
         baseline if baseline.size else None,

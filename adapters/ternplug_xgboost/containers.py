@@ -10,7 +10,7 @@ import xgboost
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ternplug.data.sparse import as_array, as_frame, cells_of
+from ternplug.data.sparse import as_array, cells_of, with_names
 from ternplug.data.table import Targets
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
@@ -100,7 +100,7 @@ def _matrix_features(matrix: xgboost.DMatrix) -> Any:
     cells, types = cells_of(matrix.get_data(), absent=np.nan), matrix.feature_types or []
     if "c" not in types:
         names = matrix.feature_names
-        return cells if names is None else as_frame(cells, names)
+        return cells if names is None else with_names(cells, names)
     frame = with_coded_columns(as_array(cells), types, matrix.feature_names)
     named = matrix.get_categories(export_to_arrow=True).to_arrow()
     for position, (column, labels) in enumerate(named):

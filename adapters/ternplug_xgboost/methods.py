@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 from ternplug.data.columns import read_markers
 from ternplug.data.sources import open_table
+from ternplug.data.sparse import with_names
 from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import Fitted
@@ -173,7 +174,7 @@ class HostMethods(HostParameters):
         if source.names is None:
             return X
         labels = names if source.n_columns == len(names) else range(source.n_columns)
-        return source.cells.set_axis(labels, axis=1)
+        return with_names(source.cells, labels)
 
     def _rounds(self, iteration_range: IterationRange | None) -> IterationRange:
         """As in XGBoost's estimators, a range that ends at 0 stands for the whole model."""

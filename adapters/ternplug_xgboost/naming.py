@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ternplug.data.sparse import SparseCells, with_names
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
 
@@ -18,7 +19,7 @@ def joined_names(X: Any) -> dict[str, str]:
 
 def named_for(ensemble: Ensemble | None, rows: RawRows) -> RawRows:
     """The rows under the model's spelling of their names, if they came under the other."""
-    if ensemble is None or not isinstance(rows.X, pd.DataFrame):
+    if ensemble is None or not isinstance(rows.X, pd.DataFrame | SparseCells):
         return rows
     ours = ensemble.host_settings.get("column_names", {})
     other = joined_names(rows.X) or {theirs: name for name, theirs in ours.items()}
@@ -26,4 +27,4 @@ def named_for(ensemble: Ensemble | None, rows: RawRows) -> RawRows:
         return rows
     known, names = {c.name for c in ensemble.schema.columns}, [*map(str, rows.X.columns)]
     spelt = [other[n] if n not in known and other.get(n) in known else n for n in names]
-    return rows if spelt == names else replace(rows, X=rows.X.set_axis(spelt, axis=1))
+    return rows if spelt == names else replace(rows, X=with_names(rows.X, spelt))

@@ -10,6 +10,7 @@ import time
 import timeit
 from collections import Counter
 from copy import deepcopy
+from dataclasses import replace
 from functools import partialmethod
 from pathlib import Path
 from unittest.mock import patch
@@ -23,15 +24,18 @@ from learners import catboost_config
 from speed import MILLION, make
 from ternplug.tree import steps
 from ternplug.tree.grower import Grower
+from ternplug.tree.workspace import scan_for
 
 N_TREES = 100
 STEP_NAMES = {
     steps.SAMPLE: "sampling, and all between trees",
     steps.GATHER: "packing the sample",
     steps.BUILD: "building histograms",
-    steps.FIND: "subtracting and searching",
+    steps.SCREEN: "subtracting and screening",
+    steps.FIND: "searching",
     steps.SELECT: "selecting",
     steps.PARTITION: "partitioning",
+    steps.ROUTE: "routing all rows",
 }
 
 
@@ -84,8 +88,8 @@ def search_quality(folder: Path) -> None:
     def compare(space, step):
         winner = 2 * space.nodes.open[0]
         if step == steps.BUILD:
-            twin = deepcopy(space._replace(params=space.params._replace(is_exhaustive=True)))
-            while steps.take_steps(twin, 0, True) != steps.SELECT:
+            twin = deepcopy(replace(space, params=replace(space.params, is_exhaustive=True)))
+            while steps.take_steps(twin, scan_for(twin), 0, True) != steps.SELECT:
                 pass
             exhaustive.append(twin.search.splits[winner].gain)
         elif step == steps.SELECT:

@@ -74,16 +74,16 @@ class Source:
 
 def open_table(X: Any) -> Source:
     """Open a pandas, polars or Arrow table, a sparse matrix, an array or a list of rows."""
-    if isinstance(X, pd.DataFrame):
-        labels = X.columns.tolist()
+    X = cells_of(X, absent=0) if sparse.issparse(X) else X
+    if isinstance(X, pd.DataFrame | SparseCells):
+        labels = X.columns.tolist() if isinstance(X, pd.DataFrame) else list(X.columns)
         is_numbered = labels == list(range(len(labels)))
         return Source(X, None if is_numbered else tuple(map(str, labels)))
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", ())) == 2:
         table = pa.table(X)
         frame = pd.DataFrame(dict(enumerate(map(_from_arrow, table.columns))), copy=False)
         return Source(frame, tuple(table.column_names))
-    X = cells_of(X, absent=0) if sparse.issparse(X) else X
-    cells = X if isinstance(X, SparseCells) else _as_array(X)
+    cells = _as_array(X)
     if cells.ndim == 0:
         raise TypeError(f"X must be a table of rows and columns, not a {type(X).__name__}")
     if cells.ndim != 2:

@@ -1,7 +1,7 @@
 """Sparse tables and columns, whose memory grows with the cells that are filled."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -37,6 +37,7 @@ class SparseCells:
 
     matrix: sparse.csc_array  # with sorted rows, and no cell twice
     absent: float
+    columns: Sequence[Any] = ()  # their labels, if any
     ndim = 2
 
     @property
@@ -66,13 +67,11 @@ def as_array(cells: SparseCells | NDArray[Any]) -> NDArray[Any]:
     return _filled(cells.matrix, cells.absent)
 
 
-def as_frame(cells: SparseCells | NDArray[Any], names: Sequence[Any]) -> pd.DataFrame:
-    if not isinstance(cells, SparseCells):
-        return pd.DataFrame(cells, columns=names, copy=False)
-    kind = pd.SparseDtype(cells.matrix.dtype, cells.absent)
-    stored = (column.array for _, column in pd.DataFrame.sparse.from_spmatrix(cells.matrix).items())
-    columns = [type(a)(a.sp_values, sparse_index=a.sp_index, dtype=kind) for a in stored]
-    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(names, axis=1)
+def with_names(cells: Any, names: Sequence[Any]) -> SparseCells | pd.DataFrame:
+    """`SparseCells`, an array or a frame, with these labels on its columns."""
+    if isinstance(cells, SparseCells):
+        return replace(cells, columns=names)
+    return pd.DataFrame(cells, copy=False).set_axis(names, axis=1)
 
 
 def check_dense_size(n_rows: int, n_columns: int) -> None:

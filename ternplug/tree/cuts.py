@@ -5,6 +5,8 @@ split's score is built of sums over its leaves, so a pair of cuts costs only its
 outer two are known from the scan for single cuts. Every loop over cuts vectorises.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ternplug.arrays import Floats
@@ -30,7 +32,8 @@ from ternplug.tree.gain import (
 from ternplug.tree.params import TreeParams
 from ternplug.tree.state import NONE
 
-_MAX_ALTERNATIONS = 4
+_GRID_CUTS = 8
+_MAX_MOVES = 4
 
 
 @subroutine
@@ -116,38 +119,73 @@ def _in_order(bits: np.int64) -> np.int64:
     return bits ^ (bits >> 63 & 0x7FFFFFFFFFFFFFFF)
 
 
-@subroutine
-def best_pair(
-    sums: Floats, n_segments: int, is_first_fixed: bool, monotone: int, one_row: float,
-    params: TreeParams, terms: Floats,
-) -> tuple[float, int, int]:  # fmt: skip
-    """The best score of two cuts, and the cuts. `terms` must be as `score_cuts` left it.
+class Line(NamedTuple):
+    """A line of segments, with `terms` as `score_cuts` left them."""
 
-    The fast search starts from the best single cut, and moves each cut in turn to its best place.
-    """
-    min_rows = (params.min_branch_rows - 0.5) * one_row
-    tries_all = params.is_exhaustive or is_first_fixed
-    anchor = 0 if tries_all else _best_proper_cut(n_segments, min_rows, terms)
-    n_tries = 1 if is_first_fixed else n_segments - 2 if tries_all else _MAX_ALTERNATIONS
-    best, best_first, best_last = NO_SCORE, 0, 0
-    for _ in range(n_tries):
-        start = anchor + 1 if tries_all else 0
-        _score_partners(sums, n_segments, anchor, start, min_rows, params, terms)
-        for cut in range(start, n_segments - 1 if monotone else 0):
-            cuts = min(cut, anchor), max(cut, anchor), n_segments - 1
-            _rescore_monotone(sums, cuts, monotone, params, terms[SCORES, cut:])
-        partner = start + best_cut(terms[SCORES, start : n_segments - 1], terms[BELOW], 0.0)
-        if partner >= start and beats(terms[SCORES, partner], best):
-            best = terms[SCORES, partner]
-            best_first, best_last = min(anchor, partner), max(anchor, partner)
-        elif not tries_all:
+    sums: Floats
+    n_segments: int
+    monotone: int
+    min_rows: float  # that a branch of a ternary split must exceed
+    terms: Floats
+
+
+Pair = tuple[float, int, int]  # a score, a cut and its partner
+
+
+@subroutine
+def best_pair_from(line: Line, n_first_cuts: int, params: TreeParams) -> Pair:
+    """The best of all pairs whose lower cut is one of the first so many."""
+    best = NO_SCORE, np.int64(0), np.int64(0)
+    for cut in range(n_first_cuts):
+        best = _better(best, _best_partner(line, cut, cut + 1, params))
+    return best
+
+
+@subroutine
+def good_pair(line: Line, params: TreeParams) -> Pair:
+    """Nearly the best pair, in linear time. It climbs from the best single cut, and from a grid."""
+    n_cuts, first = line.n_segments - 1, np.int64(0)  # a literal would compile a copy
+    if n_cuts <= 3 * _GRID_CUTS:
+        return best_pair_from(line, n_cuts - 1, params)
+    on_grid = NO_SCORE, first, first
+    for point in range(_GRID_CUTS):
+        cut = point * (n_cuts - 1) // (_GRID_CUTS - 1)
+        on_grid = _better(on_grid, _best_partner(line, cut, first, params))
+    single = NO_SCORE, first, _best_proper_cut(line)
+    return _better(_climb(line, single, params), _climb(line, on_grid, params))
+
+
+@subroutine
+def _climb(line: Line, pair: Pair, params: TreeParams) -> Pair:
+    """Move each cut in turn to its best place."""
+    for _ in range(_MAX_MOVES):
+        moved = _best_partner(line, pair[2], np.int64(0), params)
+        if not beats(moved[0], pair[0]):
             break
-        anchor = anchor + 1 if tries_all else partner
-    return best, best_first, best_last
+        pair = moved
+    return pair
 
 
 @inlined
-def _best_proper_cut(n_segments: int, min_rows: float, terms: Floats) -> int:
+def _better(earlier: Pair, later: Pair) -> Pair:
+    return later if beats(later[0], earlier[0]) else earlier
+
+
+@subroutine
+def _best_partner(line: Line, anchor: int, start: int, params: TreeParams) -> Pair:
+    """Of the cuts from `start` on."""
+    sums, n_segments, monotone, min_rows, terms = line
+    _score_partners(sums, n_segments, anchor, start, min_rows, params, terms)
+    for cut in range(start, n_segments - 1 if monotone else 0):
+        cuts = min(cut, anchor), max(cut, anchor), n_segments - 1
+        _rescore_monotone(sums, cuts, monotone, params, terms[MIDDLE, cut:])
+    partner = start + best_cut(terms[MIDDLE, start : n_segments - 1], terms[BELOW], 0.0)
+    return terms[MIDDLE, partner] if partner >= start else NO_SCORE, anchor, max(partner, 0)
+
+
+@inlined
+def _best_proper_cut(line: Line) -> int:
+    _, n_segments, _, min_rows, terms = line
     rows, chosen, best = terms[ROWS_BELOW], 0, NO_SCORE
     for cut in range(n_segments - 1):
         if (
@@ -163,7 +201,7 @@ def _score_partners(
     sums: Floats, n_segments: int, anchor: int, start: int, min_rows: float, params: TreeParams,
     terms: Floats,
 ) -> None:  # fmt: skip
-    """Score each cut from `start` on together with `anchor`."""
+    """Score each cut from `start` on together with `anchor`, in `terms[MIDDLE]`."""
     start = max(start, 0)  # tells the compiler that no index is negative
     for cut in range(start, n_segments):
         terms[MIDDLE, cut] = terms[MIDDLE + 1, cut] = 0.0
@@ -175,14 +213,14 @@ def _score_partners(
     for side in (BELOW, ABOVE):  # the outer branch that the partner bounds
         other = BELOW + ABOVE - side
         first, stop = (start, anchor) if side == BELOW else (anchor, n_segments)
-        scores, other_score = terms[SCORES, first:stop], terms[other, anchor]
-        outer, middle = terms[side, first:], terms[MIDDLE, first:]
+        scores, other_score = terms[MIDDLE, first:stop], terms[other, anchor]
+        outer = terms[side, first:]
         rows_below, hessian_below = rows[first:], hessian[first:]
         for cut in range(len(scores)):
             has_rows = _smallest_part(rows_below[cut], *row_marks) > min_rows
             has_hessian = _smallest_part(hessian_below[cut], *hessian_marks) >= params.min_hessian
             scores[cut] = (
-                outer[cut] + middle[cut] + other_score if has_rows & has_hessian else -np.inf
+                outer[cut] + scores[cut] + other_score if has_rows & has_hessian else -np.inf
             )
         if params.is_cosine:
             lengths = terms[side + 1, first:], terms[MIDDLE + 1, first:]

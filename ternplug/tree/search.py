@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Ints, Mask
 from ternplug.kernels import inlined, subroutine
-from ternplug.tree.cuts import best_cut, best_pair, score_cuts
+from ternplug.tree.cuts import Line, Pair, best_cut, best_pair_from, good_pair, score_cuts
 from ternplug.tree.gain import (
     ABOVE,
     BELOW,
@@ -40,6 +40,7 @@ from ternplug.tree.state import NONE, Record, Records, Scan
 # A second cut seldom adds much more than the first. So the fast search looks for one only where
 # the first gains this share of what is asked of the second.
 PROMISING = 0.4
+_WITHIN_REACH = 0.7
 
 
 class Searched(NamedTuple):
@@ -61,8 +62,8 @@ def find_candidates(
     sums, terms, kept = scan.sums[: len(slots)], scan.terms, scan.line[2]
     best[0].score = best[1].score = NO_SCORE
     allows_ternary = tree.n_ternary < params.max_ternary
-    least_gain = PROMISING * third_branch_min_gain(len(slots), tree, params)
-    is_promising = least_gain == 0 or params.is_exhaustive or not params.is_newton
+    min_gain = third_branch_min_gain(len(slots), tree, params)
+    is_promising = min_gain == 0 or params.is_exhaustive or not params.is_newton
     for layout in range(count_layouts(feature, allows_ternary)):
         if layout >= count_layouts(feature, np.bool_(False)) and not is_promising:
             break
@@ -78,13 +79,30 @@ def find_candidates(
         cut = best_cut(terms[SCORES, : n_segments - 1], noise, tree.score_noise)
         if uses & BINARY and cut >= 0:
             _keep(best[0], terms[SCORES, cut], layout, kept[cut], kept[cut])
-            rise = terms[BELOW, cut] + terms[ABOVE, cut] - terms[BELOW, n_segments - 1]
-            is_promising |= 0.5 * rise > least_gain
+            added = terms[BELOW, cut] + terms[ABOVE, cut] - terms[BELOW, n_segments - 1]
+            is_promising |= 0.5 * added > PROMISING * min_gain
         if allows_ternary and is_promising and uses & TERNARY and n_segments > 2:
-            score, first, last = best_pair(
-                sums, n_segments, is_fixed, monotone, tree.one_row, params, terms
-            )
-            _keep(best[1], score, layout, kept[first], kept[last])
+            min_rows = (params.min_branch_rows - 0.5) * tree.one_row
+            line = Line(sums, n_segments, monotone, min_rows, terms)
+            score, one, other = _find_pair(line, is_fixed, cut, min_gain, params)
+            _keep(best[1], score, layout, kept[min(one, other)], kept[max(one, other)])
+
+
+@inlined
+def _find_pair(
+    line: Line, is_fixed: bool, single: int, min_gain: float, params: TreeParams
+) -> Pair:
+    """The exhaustive search tries every pair, unless a good one falls far short of `min_gain`."""
+    if not (is_fixed or (params.is_exhaustive and min_gain == 0)):
+        pair, last, newton = good_pair(line, params), line.n_segments - 1, np.bool_(True)
+        if not params.is_exhaustive:
+            return pair
+        three = min(pair[1], pair[2]), max(pair[1], pair[2]), last
+        gain = split_terms(line.sums, three, newton, line.monotone, params)[0]
+        gain -= split_terms(line.sums, (single, last, last), newton, line.monotone, params)[0]
+        if single >= 0 and 0.5 * gain < _WITHIN_REACH * min_gain:
+            return pair
+    return best_pair_from(line, 1 if is_fixed else line.n_segments - 2, params)
 
 
 @inlined
