@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 _Value = TypeVar("_Value")
 
 
-class cached_property(functools.cached_property[_Value]):  # noqa: N801
+class cached_property(functools.cached_property[_Value]):
     """Python 3.11 holds one lock for all instances, which stalls threads and deadlocks a fork."""
 
     @overload
@@ -16,4 +16,4 @@ class cached_property(functools.cached_property[_Value]):  # noqa: N801
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        return vars(instance).setdefault(self.attrname, self.func(instance))
+        return vars(instance).setdefault(str(self.attrname), self.func(instance))

@@ -10,10 +10,10 @@ from ternplug.data.columns import some_of
 from ternplug.data.labels import label_of
 from ternplug.errors import warn
 from ternplug.files import atomic_write
-from ternplug.host import Host, load_host
+from ternplug.host import ModelExchange, load_host
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.predictor import Predictor
 from ternplug.model.probes import Probes
-from ternplug.model.scorer import Scorer
 from ternplug.objectives.monitor import Record
 
 _N_SINGLE_ROWS = 4  # hosts take another path through a model for one row than for a batch
@@ -55,10 +55,10 @@ def warn_of_other_labels(native: Any, ensemble: Ensemble) -> None:
         )
 
 
-def _verify(host: Host, native: Any, ensemble: Ensemble) -> None:
+def _verify(host: ModelExchange, native: Any, ensemble: Ensemble) -> None:
     probes = Probes(ensemble)
     batch = probes.table(slice(None))
-    ours = Scorer(ensemble).margins(batch)
+    ours = Predictor(ensemble).margins(batch)
     allowed = host.export_tolerance * max(1.0, np.abs(ours).max())
     singles = np.linspace(0, batch.n_rows - 1, _N_SINGLE_ROWS, dtype=int)
     trials = [(batch, ours)] + [(probes.table(slice(r, r + 1)), ours[r : r + 1]) for r in singles]
@@ -67,6 +67,6 @@ def _verify(host: Host, native: Any, ensemble: Ensemble) -> None:
         error = np.abs(theirs - expected).max() if theirs.shape == expected.shape else np.inf
         if not error <= allowed:
             raise RuntimeError(
-                f"the export was refused: on {table.n_rows} probe row(s), {host.name}'s margins "
+                f"the export was refused: on {table.n_rows} probe row(s), the host's margins "
                 f"differ from ternplug's by up to {error:.3g}, where {allowed:.3g} is allowed"
             )

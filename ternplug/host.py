@@ -61,7 +61,8 @@ class Problem:
     evals: tuple[Dataset, ...]
     classes: NDArray[Any] | None
     start: Ensemble | None = None
-    needs_parity: bool = True  # if not, the host may choose its borders from a sample of the rows
+    # If not, an adapter may take borders from a sample of the rows, and mend its host's known bugs.
+    needs_parity: bool = True
 
 
 class NativeFacts(NamedTuple):
@@ -74,13 +75,11 @@ class NativeFacts(NamedTuple):
     parameters: dict[str, Any]
 
 
-class Host(Protocol):
+class Training(Protocol):
+    """Reading a host's config and containers."""
+
     name: str
     key_function: str  # a name in `ternplug.data.keys.KEY_FUNCTIONS`
-    model_suffixes: tuple[str, ...]  # of its model files, the usual one first
-    export_tolerance: float  # how far an export's margins may be from ours, relative above 1
-
-    # Training.
 
     def new_estimator(self, task: Task, parameters: Mapping[str, Any]) -> Any:
         """An unfitted estimator of the host's."""
@@ -114,7 +113,12 @@ class Host(Protocol):
     def plan(self, problem: Problem) -> TrainingPlan:
         """Resolve the config, or raise `UnsupportedConfigError`."""
 
-    # Models, out and in.
+
+class ModelExchange(Protocol):
+    """Models, out to the host and in from it."""
+
+    model_suffixes: tuple[str, ...]  # of its model files, the usual one first
+    export_tolerance: float  # how far an export's margins may be from ours, relative above 1
 
     def export(self, ensemble: Ensemble, record: Record | None = None) -> Any:
         """A fitted estimator of the host's with the same margins, which knows its training."""
@@ -135,7 +139,9 @@ class Host(Protocol):
     def native_shap_values(self, native: Any, table: Table) -> Floats:
         """The host's own SHAP values, `(rows, outputs, columns + 1)`, the expected margin last."""
 
-    # The host's arm of a comparison.
+
+class NativeTraining(Protocol):
+    """The host's arm of a comparison."""
 
     def fit_native(
         self,
@@ -163,6 +169,10 @@ class Host(Protocol):
         self, estimator: Any, *, seed: int | None = None, depth: int | None = None
     ) -> dict[str, Any]:
         """`parameters_of`, with a seed or a depth set under the host's name for it."""
+
+
+class Host(Training, ModelExchange, NativeTraining, Protocol):
+    """A whole adapter."""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The ways in which functions are compiled. With `ternplug.structs`, all use of numba's internals."""
+"""How functions are compiled. numba's internals are used only here and in `ternplug.structs`."""
 
 import zlib
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -106,24 +107,23 @@ def summing(function: _Function) -> _Function:
     return _entry_point(function, fastmath={"reassoc"}, **_LEAN)
 
 
-def subroutine(function: _Function) -> _Function:
+def subroutine(function: _Function, **options: Any) -> _Function:
     """For kernels to call, and never Python. It allocates nothing."""
-    return cast(_Function, numba.njit(**_INTERNAL)(function))
+    compiled: Any = numba.njit(**_INTERNAL, **options)(function)
+    if IS_COMPILED:  # numba would compile a copy for each constant that is passed
+        template = compiled.get_call_template
+        compiled.get_call_template = lambda types, named: template([*map(unliteral, types)], named)
+    return cast(_Function, compiled)
 
 
 def inlined(function: _Function) -> _Function:
     """A subroutine that is copied into the loop that calls it, so that the loop can vectorise."""
-    return cast(
-        _Function, numba.njit(forceinline=True, fastmath={"contract"}, **_INTERNAL)(function)
-    )
+    return subroutine(function, forceinline=True, fastmath={"contract"})
 
 
 def merged(function: _Function) -> _Function:
-    """A subroutine that is compiled only as a part of its one caller.
-
-    numba optimises all that a function calls once more, so each layer of calls costs seconds.
-    """
-    return cast(_Function, numba.njit(inline="always", **_INTERNAL)(function))
+    """A subroutine that returns arrays, which lean code may do only as a part of its caller."""
+    return subroutine(function, inline="always")
 
 
 def atomic(operation: str) -> Any:

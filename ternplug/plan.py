@@ -6,8 +6,8 @@ differ, the plan carries the difference as a value or a small strategy.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
@@ -19,7 +19,7 @@ from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
 
-Treatment = Literal["honoured", "approximated", "without effect", "refused"]
+Treatment = Literal["honoured", "approximated", "without effect", "refused", "chosen"]
 
 # Parts of the host's method that the fast mode improves on, unless the user chose them or
 # the loss needs them.
@@ -29,7 +29,7 @@ Choice = Literal[
 
 
 class Setting(NamedTuple):
-    """A parameter that the user gave the host, and what became of it."""
+    """A parameter that the user gave the host and what became of it, or a value that we chose."""
 
     name: str
     value: Any
@@ -63,3 +63,8 @@ class TrainingPlan:
     # Parameters, as "name=value", that keep binary reference mode from matching the host exactly.
     parity_obstacles: tuple[str, ...] = ()
     host_settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def noting(self, setting: Setting) -> Self:
+        """With one more row in `settings`, which replaces any earlier choice of that name."""
+        kept = (s for s in self.settings if (s.name, s.treatment) != (setting.name, "chosen"))
+        return replace(self, settings=(*kept, setting))

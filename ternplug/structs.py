@@ -48,7 +48,7 @@ def _to_words(value: Any) -> list[int]:
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         return [value.ctypes.data, *value.shape]
-    return [np.float64(value).view(np.int64) if isinstance(value, float) else int(value)]
+    return [int(np.float64(value).view(np.int64) if isinstance(value, float) else value)]
 
 
 def _type_of(value: Any) -> Any:

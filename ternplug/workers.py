@@ -82,7 +82,7 @@ class Workers:
                 raise error
         return results
 
-    def keep_busy(self, job: Callable[[int], None], n_threads: int) -> None:
+    def keep_busy(self, job: Callable[[int], object], n_threads: int) -> None:
         """Have `job(thread)` running on each helper, numbered from 1, where it is not still.
 
         Nobody waits for it, and it must return soon once `is_recalled` is set.
@@ -108,7 +108,7 @@ class Workers:
             helper.start()
             self._helpers.append(helper)
 
-    def _run_engaged(self, job: Callable[[int], None], thread: int) -> None:
+    def _run_engaged(self, job: Callable[[int], object], thread: int) -> None:
         try:
             job(thread)
         finally:

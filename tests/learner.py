@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
 from ternplug.encoding.binned import SPARSE
@@ -80,7 +80,7 @@ class Given(Objective):
 def grow_one(data, gradient, hessian, **settings):
     """The first tree for these derivatives: its structure, and its form in the model."""
     plan = plan_for(data, objective=Given(gradient, hessian), **settings)
-    booster = Booster(plan, data, (), Workers())
+    booster = Booster(plan, BinnedData.of(plan, data, (), Workers()), Workers())
     booster.add_stage()
     return booster.grown[0][0], booster.trees(1)[0]
 

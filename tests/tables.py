@@ -13,7 +13,8 @@ _FOLDER = Path(os.environ.get("TERNPLUG_TEST_DATA", Path(__file__).parents[2] / 
 
 def outside_file(relative_path):
     path = _FOLDER / relative_path
-    if not path.exists():
+    # A folder that is named or present must be whole: a test then fails, and does not skip.
+    if not (_FOLDER.exists() or "TERNPLUG_TEST_DATA" in os.environ):
         pytest.skip(f"{relative_path} is not available; set TERNPLUG_TEST_DATA")
     return path
 

@@ -30,7 +30,7 @@ from ternplug_catboost.internals import (
 from ternplug_catboost.losses import Loss
 from ternplug_catboost.parameters import RULE_OF
 
-_STAND_IN_ROWS = 100  # from here on, the default bootstrap is the same
+_DUMMY_ROWS = 100  # from here on, the default bootstrap is the same
 _LEAST_SUBSAMPLE = 0.5  # a small one could leave none of those rows, which is an error
 _FIXES_LEARNING_RATE = (
     "learning_rate",
@@ -38,7 +38,7 @@ _FIXES_LEARNING_RATE = (
     "leaf_estimation_method",
     "leaf_estimation_iterations",
 )
-_ALTERED = ("score_function", "subsample")  # for the stand-in, and restored afterwards
+_ALTERED = ("score_function", "subsample")  # for the dummy data, and restored afterwards
 QUIET = {"logging_level": "Silent", "allow_writing_files": False, "thread_count": 1}
 
 
@@ -71,13 +71,13 @@ class Resolved:
 def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
     warn_of_unchecked_version()
     _check_constraints(config.get("monotone_constraints", []), problem.train.table.schema)
-    stand_in = _stand_in(problem, loss.n_outputs)
+    dummy = _dummy_pool(problem, loss.n_outputs)
     given = _parameters_to_resolve(config, loss) | QUIET
     if problem.evals and np.ptp(problem.evals[-1].targets.values) == 0:
         given.setdefault("use_best_model", False)  # as CatBoost would, had it seen those rows
     model = new_estimator(problem.call.task, given)
     with host_refusals(), one_at_a_time():
-        model.fit(stand_in, eval_set=stand_in if problem.evals else None, callbacks=[_StopAtOnce()])
+        model.fit(dummy, eval_set=dummy if problem.evals else None, callbacks=[_StopAtOnce()])
         parameters = model.get_all_params()
         if not loss.is_hook and not any(name in config for name in _FIXES_LEARNING_RATE):
             parameters["learning_rate"] = _learning_rate(parameters, problem.train)
@@ -144,11 +144,11 @@ def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:
     return parameters
 
 
-def _stand_in(problem: Problem, n_outputs: int) -> Pool:
+def _dummy_pool(problem: Problem, n_outputs: int) -> Pool:
     """Every column is the same, so the tree ends after one split at any depth."""
     train, columns = problem.train, problem.train.table.schema.columns
     n_classes = 2 if problem.classes is None else len(problem.classes)
-    rows = np.arange(max(min(train.table.n_rows, _STAND_IN_ROWS), n_classes))
+    rows = np.arange(max(min(train.table.n_rows, _DUMMY_ROWS), n_classes))
     starts_from_margins = train.baseline is not None or problem.start is not None
     return Pool(
         pd.DataFrame(np.tile(rows[:, None] % 2, len(columns)), columns=[c.name for c in columns]),

@@ -34,7 +34,7 @@ def host_settings(
 def _options(
     problem: Problem, config: Config, resolved: Resolved, class_weights: Floats | None
 ) -> dict[str, Any]:
-    """Those of the stand-in's fit, with what differs for the real rows and for our learner."""
+    """Those of the dummy data's fit, with what differs for the real rows and for our learner."""
     options = deepcopy(dict(resolved.options))
     flat, data = options["flat_params"], options["data_processing_options"]
     for name in (*QUIET, "callbacks"):

@@ -13,7 +13,7 @@ from ternplug.data.names import refuse_repeats
 from ternplug.estimators.base import TernaryEstimator
 from ternplug.estimators.fitted import Fitted
 from ternplug.host import host_of
-from ternplug.model.ensemble import Tree
+from ternplug.model.trees import Tree
 from ternplug_catboost.config import new_estimator
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.export_info import RESERVED_KEYS

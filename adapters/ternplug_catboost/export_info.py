@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import ternplug
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import ObliviousTree
 from ternplug.objectives.monitor import History, Record
 from ternplug_catboost.internals import is_maximizable_metric
 from ternplug_catboost.losses import parse_description
@@ -105,7 +106,7 @@ def _params(ensemble: Ensemble) -> _Json:
         params["metrics"]["objective_metric"] = params["loss_function"]
     # shap's explainer sizes its arrays by this.
     levels = [sum(len(split.conditions) for split in tree.splits) for tree in ensemble.trees]
-    if not any(tree.children is not None for tree in ensemble.trees):
+    if all(isinstance(tree, ObliviousTree) for tree in ensemble.trees):
         trees = params.setdefault("tree_learner_options", {})
         trees["depth"] = max([*levels, trees.get("depth", 0)])
         if "max_leaves" in trees:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.model.conditions import Condition
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import ObliviousTree, Tree
 from ternplug_catboost.export_splits import NativeSplit
 
 _Json = dict[str, Any]
@@ -24,8 +25,8 @@ def whole_trees(ensemble: Ensemble) -> list[Tree]:
 
     CatBoost's ONNX export misplaces a classifier's bias, and shap's own explainer leaves it out.
     """
-    stump = Tree((), None, np.zeros((1, ensemble.n_outputs)), np.ones(1), np.zeros(0))
-    trees = []
+    stump = ObliviousTree((), np.zeros((1, ensemble.n_outputs)), np.ones(1), np.zeros(0))
+    trees: list[Tree] = []
     for index, tree in enumerate(ensemble.trees or [stump]):
         values = np.zeros((tree.n_leaves, ensemble.n_outputs))
         values[:, tree.outputs] = tree.values
@@ -89,16 +90,9 @@ class TreeWriter:
 
         if n_branches(outcomes) == 1:
             share *= float(split.shares[list(outcomes)].sum())
-            return self._subtree(*self._child(node, leaf, split.branch_of[outcomes[0]]), share)
+            return self._subtree(*self.tree.follow(node, leaf, split.branch_of[outcomes[0]]), share)
         # Asked in the right order, the conditions reach each branch once.
         useful = [bit for bit in range(len(split.conditions)) if all(sides(bit))]
         bit = min(useful, key=lambda bit: sum(map(n_branches, sides(bit))))
         left, right = (self._tell_apart(side, node, leaf, share) for side in sides(bit))
         return {"split": self._split(split.conditions[bit]), "left": left, "right": right}
-
-    def _child(self, node: int, leaf: int, branch: int) -> tuple[int, int]:
-        if self.tree.children is None:  # in a model that also has trees of the other kind
-            place_value = int(np.prod([split.n_branches for split in self.tree.splits[:node]]))
-            return node + 1, leaf + branch * place_value
-        child = int(self.tree.children[node, branch])
-        return (child, 0) if child >= 0 else (len(self.splits), ~child)

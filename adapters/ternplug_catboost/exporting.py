@@ -12,6 +12,7 @@ from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
 from ternplug.arrays import Floats
 from ternplug.data.table import Categories, Table
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import ObliviousTree
 from ternplug.objectives.monitor import Record
 from ternplug_catboost.export_features import Features
 from ternplug_catboost.export_info import model_info
@@ -80,7 +81,7 @@ def _model(ensemble: Ensemble, record: Record | None) -> _Json:
         "scale_and_bias": [1, [0] * ensemble.n_outputs],
     }
     # A single leaf is of both kinds, and CatBoost's SHAP crashes on a nested model with no split.
-    if all(tree.children is None or not tree.splits for tree in trees):
+    if all(isinstance(tree, ObliviousTree) or not tree.splits for tree in trees):
         model["oblivious_trees"] = [writer.oblivious() for writer in writers]
     else:
         model["trees"] = [writer.nested() for writer in writers]

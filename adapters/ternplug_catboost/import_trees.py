@@ -10,7 +10,7 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.model.conditions import Condition, Split
-from ternplug.model.ensemble import Tree
+from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 from ternplug_catboost.import_features import Json
 
 
@@ -36,7 +36,7 @@ def _oblivious(tree: Json, splits: Sequence[Split], scale: float, learning_rate:
         _scores(sums.reshape(-1, 2**depth, sums.shape[1]).sum(axis=0)).sum()
         for depth in range(len(levels) + 1)
     ]
-    return Tree(levels, None, values, covers, np.diff(scores).clip(min=0))
+    return ObliviousTree(levels, values, covers, np.diff(scores).clip(min=0))
 
 
 def _nested(root: Json, splits: Sequence[Split], scale: float, learning_rate: float) -> Tree:
@@ -62,7 +62,7 @@ def _nested(root: Json, splits: Sequence[Split], scale: float, learning_rate: fl
     scores = _scores(sums)
     gains = scores[children[:, :2]].sum(axis=1) - scores[: len(nodes)]
     node_splits = tuple(splits[node["split"]["split_index"]] for node in nodes)
-    return Tree(node_splits, children, values, covers, gains.clip(min=0))
+    return NodeTree(node_splits, values, covers, gains.clip(min=0), children=children)
 
 
 def _leaf_sums(steps: Floats, covers: Floats) -> Floats:

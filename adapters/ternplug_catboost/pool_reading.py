@@ -26,7 +26,8 @@ from ternplug.model.conditions import (
     Split,
     mix_keys,
 )
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, Tree
 from ternplug_catboost.exporting import export
 
 _BASE = 256  # a category's number is read digit by digit, which keeps the trees small
@@ -106,7 +107,9 @@ def _search_tree(ladder: Sequence[Condition]) -> Tree:
 
     subtree(0, len(ladder))
     counts = np.arange(len(ladder) + 1.0)
-    return Tree(tuple(splits), children, counts[:, None], counts + 1, np.zeros(len(ladder)))
+    return NodeTree(
+        tuple(splits), counts[:, None], counts + 1, np.zeros(len(ladder)), children=children
+    )
 
 
 def _model(pool: Pool, trees: Sequence[Tree]) -> CatBoost:

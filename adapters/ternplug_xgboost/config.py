@@ -21,7 +21,7 @@ from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug.workers import Workers
 from ternplug_xgboost import borders, constraints, losses, records
 from ternplug_xgboost.calls import Config, check_loop
-from ternplug_xgboost.containers import RowFacts, stand_in
+from ternplug_xgboost.containers import RowFacts, dummy_matrix
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import HOST_NAME, n_threads_of
 from ternplug_xgboost.gradients import HostObjective
@@ -118,7 +118,7 @@ def _loss(
 ) -> tuple[Objective, Targets, LeafMethod]:
     targets, facts, leaves = train.rows.targets, train.facts, NewtonLeaves(penalty)
     if config["objective"] is not None:
-        matrix = stand_in(facts) if train.matrix is None else train.matrix
+        matrix = dummy_matrix(facts) if train.matrix is None else train.matrix
         return UserObjective(config["objective"], matrix), targets, leaves
     if resolved.name not in losses.OWN_LOSSES:
         if len(resolved.start_margin) > 1:

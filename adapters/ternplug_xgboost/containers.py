@@ -72,7 +72,7 @@ def row_facts(targets: Targets, is_weighted: bool, source: xgboost.DMatrix | Non
     return {field: values for field, values in facts.items() if len(values)}
 
 
-def stand_in(facts: RowFacts) -> xgboost.DMatrix:
+def dummy_matrix(facts: RowFacts) -> xgboost.DMatrix:
     """A matrix with the rows' targets and none of their features."""
     nothing = sparse.csr_matrix((len(facts["label"]), 1), dtype=np.float32)
     return xgboost.DMatrix(nothing, nthread=1, **facts)

@@ -17,6 +17,7 @@ from ternplug.errors import warn
 from ternplug.host import Task
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree
 from ternplug.objectives.monitor import Record
 from ternplug_xgboost import records
 from ternplug_xgboost.codebook import Codebook
@@ -118,7 +119,7 @@ def _base_score(objective: str, bias: Floats) -> list[float]:
 def _nest_splits(ensemble: Ensemble) -> tuple[dict[Split, Nest], dict[int, Codebook]]:
     for index, tree in enumerate(ensemble.trees):
         is_in_turn = tree.first_output == index % ensemble.n_outputs
-        if tree.children is None or tree.values.shape[1] > 1 or not is_in_turn:
+        if not isinstance(tree, NodeTree) or tree.values.shape[1] > 1 or not is_in_turn:
             raise ValueError("XGBoost's export takes node-by-node trees, one per output in turn")
     splits_of = defaultdict(set)
     for split in ensemble.splits():

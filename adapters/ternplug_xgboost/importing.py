@@ -16,7 +16,8 @@ from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Column, Schema
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.conditions import Exceeds, IsIn, Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, Tree
 from ternplug_xgboost.containers import garbled_names_error
 from ternplug_xgboost.documents import (
     NOTES_ATTRIBUTE,
@@ -210,9 +211,11 @@ def _trees(
     values = weight * _leaf_values(tree, leaves)
     covers = tree["sum_hessian"][leaves].astype(np.float64)
     gains = tree["loss_changes"][inner].astype(np.float64) / 2 / values.shape[1]
-    structure = tuple(splits), np.array(children, np.int32).reshape(-1, 3)
+    nodes = np.array(children, np.int32).reshape(-1, 3)
     return [
-        Tree(*structure, values[:, [output]], covers, gains, first_output + output)
+        NodeTree(
+            tuple(splits), values[:, [output]], covers, gains, first_output + output, children=nodes
+        )
         for output in range(values.shape[1])
     ]
 

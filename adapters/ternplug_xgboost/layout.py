@@ -8,7 +8,7 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.model.conditions import Split
-from ternplug.model.ensemble import Tree
+from ternplug.model.trees import NodeTree, Tree
 from ternplug_xgboost.documents import Document, tree_document
 from ternplug_xgboost.nesting import Cut, Nest
 
@@ -48,7 +48,7 @@ def _lay_out(tree: Tree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | None], 
 
     As in XGBoost, nodes are numbered in the order in which their parents were split.
     """
-    assert tree.children is not None
+    assert isinstance(tree, NodeTree)
     children = tree.children.tolist()
     sources: list[int] = []
     cuts: list[Cut | None] = []

@@ -15,7 +15,7 @@ from ternplug.objectives.base import Metric
 from ternplug.objectives.monitor import Monitor, Record, Watched
 from ternplug.workers import Workers
 from ternplug_xgboost.calls import Config
-from ternplug_xgboost.containers import stand_in
+from ternplug_xgboost.containers import dummy_matrix
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
 from ternplug_xgboost.records import BEST_ATTRIBUTES, attributes_of, best_of
@@ -66,7 +66,7 @@ class CallbackMonitor(Monitor):
             self._model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
         # In XGBoost a base margin takes the bias's place; in ternplug it is added.
         self._sets = [
-            _EvalSet(name, stand_in(facts), 0.0 if rows.baseline is None else bias[:, None])
+            _EvalSet(name, dummy_matrix(facts), 0.0 if rows.baseline is None else bias[:, None])
             for name, rows, facts, _ in evals
         ]
         self._evals = [(each.matrix, each.name) for each in self._sets]

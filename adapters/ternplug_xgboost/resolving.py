@@ -11,7 +11,7 @@ from ternplug.arrays import Floats
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_xgboost.calls import Config
-from ternplug_xgboost.containers import RowFacts, stand_in
+from ternplug_xgboost.containers import RowFacts, dummy_matrix
 from ternplug_xgboost.documents import Document, plain_errors
 from ternplug_xgboost.estimators import metric_names, objective_parameters
 from ternplug_xgboost.internals import Configuration
@@ -60,7 +60,7 @@ def passed_parameters(problem: Problem, config: Config) -> dict[str, Any]:
 
 def resolve(parameters: Mapping[str, Any], facts: RowFacts, *, is_custom: bool) -> Resolved:
     """Let XGBoost train one empty round, in which it checks the labels and estimates its start."""
-    matrix = stand_in(facts)
+    matrix = dummy_matrix(facts)
     # XGBoost does not always say which value it could not read.
     given = ", ".join(f"{name}={v!r}" for name, v in parameters.items() if isinstance(v, str))
     with plain_errors(f" (given {given})" if given else ""):

@@ -24,7 +24,7 @@ from learners import catboost_config
 from speed import MILLION, make
 from ternplug.tree import steps
 from ternplug.tree.grower import Grower
-from ternplug.tree.workspace import scan_for
+from ternplug.tree.workspace import new_scan
 
 N_TREES = 100
 STEP_NAMES = {
@@ -89,7 +89,7 @@ def search_quality(folder: Path) -> None:
         winner = 2 * space.nodes.open[0]
         if step == steps.BUILD:
             twin = deepcopy(replace(space, params=replace(space.params, is_exhaustive=True)))
-            while steps.take_steps(twin, scan_for(twin), 0, True) != steps.SELECT:
+            while steps.take_steps(twin, new_scan(twin), 0, True) != steps.SELECT:
                 pass
             exhaustive.append(twin.search.splits[winner].gain)
         elif step == steps.SELECT:

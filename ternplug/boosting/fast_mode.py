@@ -1,16 +1,20 @@
-"""What `mode="fast"` changes in a plan. It leaves alone whatever the user chose."""
+"""All that `mode="fast"` changes in a plan, as one table. It leaves alone whatever the user chose.
 
-from collections.abc import Iterator
+Before there is a plan, `Problem.needs_parity` frees an adapter from its host's known quirks.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ternplug.boosting.statistic_recipe import choose_statistics
 from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.plan import TrainingPlan
-from ternplug.tree.leaves import LeafMethod, NewtonLeaves
+from ternplug.plan import Choice, Setting, TrainingPlan
+from ternplug.tree.leaves import NewtonLeaves
 from ternplug.tree.quantile_leaves import QuantileLeaves
-from ternplug.tree.sampling import GradientSampler, RowSampler
-from ternplug.tree.settings import Score, TreeSettings
+from ternplug.tree.sampling import GradientSampler
+from ternplug.tree.settings import Score
 
 COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thinned out
 COMBINATION_PENALTY = 3.0
@@ -23,64 +27,129 @@ MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 _NEWTON_SCORES: dict[Score, Score] = {"L2": "NewtonL2", "Cosine": "NewtonCosine"}
 
+# A changed plan and the value to show for it, or None if the change does not apply.
+_Outcome = tuple[TrainingPlan, Any] | None
+
+
+class _Change(NamedTuple):
+    name: str
+    unless_chosen: Choice | None
+    apply: Callable[[TrainingPlan], _Outcome]
+    reason: str
+
 
 def make_fast(plan: TrainingPlan) -> TrainingPlan:
-    return replace(
+    for name, choice, apply, reason in _CHANGES:
+        if choice not in plan.chosen and (outcome := apply(plan)):
+            plan = outcome[0].noting(Setting(name, outcome[1], "chosen", reason))
+    return plan
+
+
+def _search(plan: TrainingPlan) -> _Outcome:
+    return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True)), "screened"
+
+
+def _score(plan: TrainingPlan) -> _Outcome:
+    # Dividing by a noisy hessian rewards a split for gathering rows in which it is small by luck.
+    if plan.tree.is_newton or plan.objective.has_noisy_hessian:
+        return None
+    score = _NEWTON_SCORES[plan.tree.score]
+    return replace(plan, tree=replace(plan.tree, score=score)), score
+
+
+def _leaf_steps(plan: TrainingPlan) -> _Outcome:
+    leaves = plan.leaves
+    if not (isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps > 1):
+        return None
+    return replace(plan, leaves=replace(leaves, n_steps=1)), 1
+
+
+def _quantile_leaves(plan: TrainingPlan) -> _Outcome:
+    if not isinstance(plan.leaves, QuantileLeaves):
+        return None
+    return replace(plan, leaves=replace(plan.leaves, limits_small_leaves=True)), "limited"
+
+
+def _sample(plan: TrainingPlan) -> _Outcome:
+    if (n_rows := len(plan.targets.weights)) < MIN_ROWS_TO_SAMPLE:
+        return None
+    share = max(MIN_SAMPLE, (1000 / n_rows) ** 0.25)
+    return replace(plan, sampler=GradientSampler(share)), round(share, 3)
+
+
+def _guards(plan: TrainingPlan) -> _Outcome:
+    if not any(column.info.kind != Kind.ORDERED for column in plan.encoding.features):
+        return _with_statistics(plan, "guarded", is_guarded=True)
+    return replace(plan, encoding=replace(plan.encoding, is_guarded=True)), "guarded"
+
+
+def _statistics(plan: TrainingPlan) -> _Outcome:
+    if not plan.encoding.statistic_columns:
+        return None
+    statistics = choose_statistics(plan)
+    return _with_statistics(
         plan,
-        tree=_tree(plan),
-        leaves=_leaves(plan),
-        sampler=_sampler(plan),
-        encoding=_encoding(plan),
+        "suited to the loss",
+        features=tuple(_beside_statistics(plan.encoding)),
+        statistics=statistics,
+        combination_statistics=tuple(each for each in statistics if each.output is None),
     )
 
 
-def _tree(plan: TrainingPlan) -> TreeSettings:
-    tree = replace(plan.tree, exhaustive=False, quantised=True)
-    # Dividing by a noisy hessian rewards a split for gathering rows in which it is small by luck.
-    if "score" not in plan.chosen and not plan.objective.has_noisy_hessian:
-        tree = replace(tree, score=_NEWTON_SCORES.get(tree.score, tree.score))
-    return tree
+def _scheme(plan: TrainingPlan) -> _Outcome:
+    return _with_statistics(plan, "out_of_fold", scheme="out_of_fold")
 
 
-def _leaves(plan: TrainingPlan) -> LeafMethod:
-    if isinstance(plan.leaves, QuantileLeaves):
-        return replace(plan.leaves, limits_small_leaves=True)
-    if isinstance(plan.leaves, NewtonLeaves) and "leaf steps" not in plan.chosen:
-        return replace(plan.leaves, n_steps=1) if plan.leaves.uses_hessian else plan.leaves
-    return plan.leaves
+def _own_branches(plan: TrainingPlan) -> _Outcome:
+    if plan.encoding.n_own_branches <= N_OWN_BRANCHES:
+        return None
+    return _with_statistics(plan, N_OWN_BRANCHES, n_own_branches=N_OWN_BRANCHES)
 
 
-def _sampler(plan: TrainingPlan) -> RowSampler | None:
-    """The more rows there are, the smaller the share that suffices to choose splits."""
-    n_rows = len(plan.targets.weights)
-    if "sample" in plan.chosen or n_rows < MIN_ROWS_TO_SAMPLE:
-        return plan.sampler
-    return GradientSampler(max(MIN_SAMPLE, (1000 / n_rows) ** 0.25))
+def _combination_size(plan: TrainingPlan) -> _Outcome:
+    size = MAX_COMBINATION_SIZE
+    if not plan.encoding.can_export_combinations or plan.encoding.max_combination_size == size:
+        return None
+    return _with_statistics(plan, size, max_combination_size=size)
 
 
-def _encoding(plan: TrainingPlan) -> EncodingSettings:
-    encoding = replace(plan.encoding, is_guarded=True)
-    if not encoding.statistic_columns:
-        return encoding
-    if "statistics" not in plan.chosen:
-        features = tuple(_beside_statistics(encoding))
-        statistics = choose_statistics(plan)
-        shared = tuple(statistic for statistic in statistics if statistic.output is None)
-        encoding = replace(
-            encoding, features=features, statistics=statistics, combination_statistics=shared
-        )
-    if "combinations" not in plan.chosen and encoding.can_export_combinations:
-        encoding = replace(encoding, max_combination_size=MAX_COMBINATION_SIZE)
-    scheme = encoding.scheme if "permutations" in plan.chosen else "out_of_fold"
-    return replace(
-        encoding,
-        scheme=scheme,
-        n_own_branches=min(encoding.n_own_branches, N_OWN_BRANCHES),
+def _combination_share(plan: TrainingPlan) -> _Outcome:
+    if plan.encoding.max_combination_size < 2:
+        return None
+    return _with_statistics(
+        plan,
+        COMBINATIONS_PER_TREE,
         combinations_per_tree=COMBINATIONS_PER_TREE,
         combination_penalty=COMBINATION_PENALTY,
         combinations_grow_in_tree=False,
-        size_penalty=encoding.size_penalty if "size penalty" in plan.chosen else 0.0,
     )
+
+
+def _size_penalty(plan: TrainingPlan) -> _Outcome:
+    return _with_statistics(plan, 0.0, size_penalty=0.0) if plan.encoding.size_penalty else None
+
+
+_CHANGES = (
+    _Change("split search", None, _search, "integer sums, and few pairs of cuts, are far quicker"),
+    _Change("split score", "score", _score, "hessians weigh leaves as the loss does"),
+    _Change("leaf steps", "leaf steps", _leaf_steps, "further steps cost more than further trees"),
+    _Change("quantile leaves", None, _quantile_leaves, "one outlier must not set a small leaf"),
+    _Change("row sample", "sample", _sample, "this share, drawn by gradient, finds the splits"),
+    _Change("categories", None, _guards, "against copies of rows, and for unseen categories"),
+    _Change("statistics", "statistics", _statistics, "they average what the loss asks of a row"),
+    _Change("scheme", "permutations", _scheme, "each row reads most others, and needs one margin"),
+    _Change("own branches", None, _own_branches, "rarer categories seldom earn a third branch"),
+    _Change("combination size", "combinations", _combination_size, "from a pool chosen once"),
+    _Change("combinations per tree", None, _combination_share, "a share of the pool is enough"),
+    _Change("size penalty", "size penalty", _size_penalty, "the pool already bounds the size"),
+)
+
+
+def _with_statistics(plan: TrainingPlan, shown: Any, **changes: Any) -> _Outcome:
+    """A change to the encoding, if any column has statistics."""
+    if not plan.encoding.statistic_columns:
+        return None
+    return replace(plan, encoding=replace(plan.encoding, **changes)), shown
 
 
 def _beside_statistics(encoding: EncodingSettings) -> Iterator[ColumnFeature]:
@@ -90,8 +159,8 @@ def _beside_statistics(encoding: EncodingSettings) -> Iterator[ColumnFeature]:
     whose means the trees have used up. So it must earn a split, and only near the root.
     """
     for feature in encoding.features:
-        n_bins = feature.shape.n_bins
-        is_large = feature.shape.kind == Kind.SETS and n_bins > FREE_SET_BINS
+        n_bins = feature.info.n_bins
+        is_large = feature.info.kind == Kind.SETS and n_bins > FREE_SET_BINS
         if not (is_large and feature.column in encoding.statistic_columns):
             yield feature
         elif n_bins <= MAX_SET_BINS and isinstance(feature, CategoryFeature):

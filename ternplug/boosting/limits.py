@@ -17,9 +17,9 @@ def check_limits(plan: TrainingPlan, n_rows: int) -> None:
     if n_rows >= MAX_ROWS:
         raise ValueError(f"{n_rows:,} rows are too many; the limit is {MAX_ROWS - 1:,}")
     for feature in plan.encoding.features:
-        if feature.shape.n_bins > MAX_BINS:
+        if feature.info.n_bins > MAX_BINS:
             raise UnsupportedConfigError(
-                f"column {feature.column} needs {feature.shape.n_bins:,} bins and the limit is "
+                f"column {feature.column} needs {feature.info.n_bins:,} bins and the limit is "
                 f"{MAX_BINS:,}; ask for fewer borders or, for categories, use mode='fast'"
             )
     n_bytes = estimate_bytes(plan, n_rows)
@@ -44,7 +44,7 @@ def estimate_bytes(plan: TrainingPlan, n_rows: int) -> float:
     n_leaves = branches ** (64 if tree.depth is None else min(tree.depth, 64))
     # Only nodes with rows have histograms, and a deep tree splits few of them at a time.
     n_open = min(n_leaves / branches, tree.max_leaves or n_rows, n_rows / 8)
-    n_bins = sum(feature.shape.n_bins for feature in encoding.features)
+    n_bins = sum(feature.info.n_bins for feature in encoding.features)
     n_bins += _BINS_PER_STATISTIC * len(encoding.statistics) * len(encoding.statistic_columns)
     n_packs = count_packs(tree, 1 if plan.tree_per_output else n_outputs)
     n_stored = n_leaves if tree.growth == "oblivious" else min(n_leaves, n_open * branches)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,10 @@ from ternplug.boosting.margins import (
 from ternplug.data.table import Dataset
 from ternplug.data.unseen import with_expectations
 from ternplug.encoding.binned import BinnedRows
-from ternplug.encoding.encoder import encode
+from ternplug.encoding.encoder import Encoding, encode
 from ternplug.model.conditions import Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import Tree
 from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
 from ternplug.tree.grower import Grower
@@ -33,26 +34,23 @@ from ternplug.tree.structure import Structure
 from ternplug.tree.unseen import UnseenRouter
 from ternplug.workers import Workers
 
+_MIN_ROWS_FOR_THREADS = 20_000
+
 
 def boost(
     plan: TrainingPlan, train: Dataset, evals: Sequence[Dataset], classes: NDArray[Any] | None
 ) -> Ensemble:
     check_limits(plan, train.table.n_rows)
     with Workers(plan.n_threads) as workers:
-        booster = Booster(plan, train, evals, workers)
-        for stage in range(plan.n_stages):
-            try:
-                booster.add_stage()
-            except DerivativesError as error:
-                raise ValueError(f"at stage {stage}, {error}") from None
-            if plan.monitor.after_stage(stage, plan.n_stages, booster.margins, workers):
-                break
+        data = BinnedData.of(plan, train, evals, workers)
+        booster = Booster(plan, data, workers)
+        booster.run()
     trees, bias = booster.trees(plan.monitor.stages_to_keep(booster.n_stages)), plan.bias
     if plan.start is not None:
         trees, bias = plan.start.trees + trees, plan.start.bias + bias
     earlier = None if plan.start is None else plan.start.schema
     return Ensemble(
-        schema=with_expectations(replace(train, groups=booster.groups), earlier),
+        schema=with_expectations(replace(train, groups=data.encoding.groups), earlier),
         trees=trees,
         bias=bias,
         link=plan.link,
@@ -63,28 +61,44 @@ def boost(
     )
 
 
+def _generators(plan: TrainingPlan) -> list[np.random.Generator]:
+    """One for the encoding, and one for the trees."""
+    return np.random.default_rng(plan.seed % 2**64).spawn(2)
+
+
+class BinnedData(NamedTuple):
+    """Rows as bins. Nothing changes it, so any number of fits may share it."""
+
+    train: Dataset
+    encoding: Encoding
+    evals: list[tuple[Dataset, BinnedRows]]
+
+    @classmethod
+    def of(
+        cls, plan: TrainingPlan, train: Dataset, evals: Sequence[Dataset], workers: Workers
+    ) -> Self:
+        encoding = encode(plan.encoding, train, _generators(plan)[0], workers)
+        return cls(train, encoding, [(rows, encoding.bin(rows.table, workers)) for rows in evals])
+
+
 class Booster:
-    """A fit in progress."""
+    """The state of a fit in progress: its margins and its trees."""
 
-    def __init__(
-        self, plan: TrainingPlan, train: Dataset, evals: Sequence[Dataset], workers: Workers
-    ) -> None:
-        self._plan, self._workers = plan, workers
-        encoding_rng, self._rng = np.random.default_rng(plan.seed % 2**64).spawn(2)
-        encoding = encode(plan.encoding, train, encoding_rng, workers)
-        self._features, self.groups = encoding.features, encoding.groups
+    def __init__(self, plan: TrainingPlan, data: BinnedData, workers: Workers) -> None:
+        self._plan, self._workers, encoding = plan, workers, data.encoding
+        self._features, self._rng = encoding.features, _generators(plan)[1]
+        # Permutations go side by side, unless their threads would mostly wait for Python's lock.
+        is_large = data.train.table.n_rows >= _MIN_ROWS_FOR_THREADS
+        self._threads = workers if plan.objective.is_pure and is_large else Workers()
 
-        margin = start_margin(plan, train)
+        margin = start_margin(plan, data.train)
         n_outputs, n_rows = margin.shape
         derivatives = Derivatives(*np.empty((2, len(encoding.permutations) * n_outputs, n_rows)))
         self._permutations = [
             TrainingCache(bins, margin.copy(), derivatives.part(slice(first, first + n_outputs)))
             for first, bins in zip(count(0, n_outputs), encoding.permutations)
         ]
-        self._evals = [
-            PredictionCache(encoding.bin(rows.table, workers), start_margin(plan, rows))
-            for rows in evals
-        ]
+        self._evals = [PredictionCache(bins, start_margin(plan, rows)) for rows, bins in data.evals]
         width = 1 if plan.tree_per_output else n_outputs
         self._outputs = [slice(output, output + width) for output in range(0, n_outputs, width)]
         self._grower = Grower(
@@ -103,16 +117,25 @@ class Booster:
         """Of the training rows, then of each eval set."""
         return [rows.margin for rows in (self._permutations[-1], *self._evals)]
 
+    def run(self) -> None:
+        """Add stages until the plan has no more, or its monitor stops the fit."""
+        plan = self._plan
+        for stage in range(plan.n_stages):
+            try:
+                self.add_stage()
+            except DerivativesError as error:
+                raise ValueError(f"at stage {stage}, {error}") from None
+            if plan.monitor.after_stage(stage, plan.n_stages, self.margins, self._workers):
+                break
+
     def add_stage(self) -> None:
         """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
         plan, workers = self._plan, self._workers
-        threads = workers if plan.objective.is_pure else Workers()
+        threads = self._threads
         threads.map(lambda rows: rows.derive(plan, workers), self._permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
         chooser = int(self._rng.random() * (len(self._permutations) - 1))
-        # As in CatBoost, the noise fades once the learning rates add up to the log of the rows.
-        rows_left = len(plan.targets.weights) * math.exp(-self.n_stages * plan.learning_rate)
-        noise = plan.tree.random_strength * rows_left / (1 + rows_left)
+        noise = plan.tree.score_noise(len(plan.targets.weights), self.n_stages * plan.learning_rate)
         for outputs in self._outputs:
             bins, first = self._permutations[chooser].bins, chooser * len(plan.bias) + outputs.start
             leaf_size = self.grown[-1][1].mean_size if self.grown else math.nan
@@ -132,12 +155,13 @@ class Booster:
         leaf_of_row = (
             self._grower.leaf_of_row if is_routed else rows.route(structure, self._workers)
         )
-        return fit_leaves(structure, outputs, self._plan, self._workers, rows, leaf_of_row)
+        return fit_leaves(
+            structure, self._grower.features, outputs, self._plan, self._workers, rows, leaf_of_row
+        )
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
         """The first stages, as the model holds them."""
-        shapes = [feature.shape for feature in self._features]
-        n_entries = [max(shape.n_bins, shape.unseen_bin + 1) for shape in shapes]
+        n_entries = [max(f.info.n_bins, f.info.unseen_bin + 1) for f in self._features]
 
         @cache
         def split_of(feature: int, branch_of_bin: bytes) -> Split:
@@ -146,13 +170,12 @@ class Booster:
         def tree_of(structure: Structure, leaves: Leaves, outputs: slice) -> Tree:
             splits, branches = structure.splits, structure.branches.tobytes()
             places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
-            return Tree(
-                splits=tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
-                children=None if self._plan.tree.growth == "oblivious" else structure.children,
-                values=np.ascontiguousarray(leaves.values),
-                covers=leaves.covers,
-                gains=splits["gain"].copy(),
-                first_output=outputs.start,
+            return structure.as_tree(
+                tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
+                np.ascontiguousarray(leaves.values),
+                leaves.covers,
+                splits["gain"].copy(),
+                outputs.start,
             )
 
         return tuple(tree_of(*each) for each in self.grown[: n_stages * len(self._outputs)])

@@ -8,11 +8,12 @@ import numpy as np
 from ternplug.arrays import Floats, Indices
 from ternplug.data.table import Dataset
 from ternplug.encoding.binned import BinnedRows
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import LeafProblem, add_leaves
-from ternplug.tree.monotone import constrain_outputs
+from ternplug.tree.monotone import Orders, constrain_outputs
+from ternplug.tree.state import Records
 from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
@@ -51,7 +52,7 @@ class Leaves(NamedTuple):
 def start_margin(plan: TrainingPlan, rows: Dataset) -> Floats:
     margin = np.repeat(np.asarray(plan.bias, np.float64)[:, None], rows.table.n_rows, axis=1)
     if plan.start is not None:
-        margin += Scorer(plan.start).margins(rows.table, plan.n_threads).T
+        margin += Predictor(plan.start).margins(rows.table, plan.n_threads).T
     if rows.baseline is not None:
         margin += rows.baseline
     return margin
@@ -59,6 +60,7 @@ def start_margin(plan: TrainingPlan, rows: Dataset) -> Floats:
 
 def fit_leaves(
     structure: Structure,
+    features: Records,
     outputs: slice,
     plan: TrainingPlan,
     workers: Workers,
@@ -72,8 +74,17 @@ def fit_leaves(
     values = (plan.learning_rate if scheduled is None else scheduled) * plan.leaves.values(problem)
     if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
         raise DerivativesError
-    if plan.tree.monotone and any(structure.monotone):
+    if plan.tree.monotone:
         masses = problem.sums[1] + plan.tree.penalty.l2
-        values = constrain_outputs(values, masses, structure.make_monotone)
+        values = constrain_outputs(
+            values, masses, _orders(structure, features), structure.make_monotone
+        )
     add_leaves(cache.margin[outputs], leaf_of_row, values, workers)
     return Leaves(values, problem.sums[1 if plan.cover == "hessian" else 2, :, 0].copy(), mean_size)
+
+
+def _orders(structure: Structure, features: Records) -> Orders:
+    """A grown split's branches ascend with the number."""
+    signs = features["monotone"][structure.splits["feature"]].tolist()
+    sizes = structure.splits["n_branches"].tolist()
+    return [range(size)[::sign] if sign else () for size, sign in zip(sizes, signs, strict=True)]

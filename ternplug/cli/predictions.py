@@ -11,12 +11,12 @@ from ternplug.data.frames import read_table
 from ternplug.errors import warn
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
 
 
 def predictions_of(ensemble: Ensemble, X: pd.DataFrame, for_terminal: bool) -> pd.DataFrame:
-    margins = Scorer(ensemble).margins(read_table(X, ensemble.schema, warns=True))
+    margins = Predictor(ensemble).margins(read_table(X, ensemble.schema, warns=True))
     if ensemble.classes is None:
         suffixes = [""] if ensemble.n_outputs == 1 else [f"_{i}" for i in range(ensemble.n_outputs)]
         names = [f"prediction{suffix}" for suffix in suffixes]

@@ -21,7 +21,7 @@ from ternplug.data.table import Column, Dataset, Table
 from ternplug.host import FitCall, Host, NativeFacts, load_host
 from ternplug.model.ensemble import Ensemble, Link
 from ternplug.model.links import apply_link, class_probabilities
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity
 
@@ -111,18 +111,18 @@ class Bench:
         """Run every kernel that our arms need, so that none is compiled on the clock."""
         for arity in ARITIES.values():
             ensemble, _ = self._fit(self._study.estimator, arity, lambda n, _: n >= WARM_UP_STAGES)
-            Scorer(ensemble).margins(self.test.table)
+            Predictor(ensemble).margins(self.test.table)
 
     def fit_ours(
         self, estimator: Any, arity: Arity, tell: Callable[[int], None]
     ) -> tuple[Outcome, Ensemble, TrainingPlan]:
         clock = _Clock(tell)
         ensemble, plan = self._fit(estimator, arity, clock)
-        fit_seconds, scorer = clock.seconds(), Scorer(ensemble)
-        margins, score_seconds = self._timed(lambda table: scorer.margins(table, plan.n_threads))
+        fit_seconds, predictor = clock.seconds(), Predictor(ensemble)
+        margins, score_seconds = self._timed(lambda table: predictor.margins(table, plan.n_threads))
 
         def staged(table: Table, stages: Sequence[int]) -> Iterable[Floats]:
-            every = enumerate(scorer.staged_margins(table, plan.n_threads), start=1)
+            every = enumerate(predictor.staged_margins(table, plan.n_threads), start=1)
             return (margins for stage, margins in every if stage in stages)
 
         outcome = Outcome(

@@ -11,8 +11,9 @@ from ternplug.arrays import Bytes, Floats, Mask
 from ternplug.comparison.metrics import mean
 from ternplug.data.table import Categories, Dataset, Table, Targets
 from ternplug.model.describe import SHORT_LIST
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import branches_of, rows_at
+from ternplug.model.trees import Tree
 from ternplug.model.wording import Wording
 
 RARE_BELOW = 10  # training rows
@@ -32,7 +33,7 @@ def subgroups_of(test: Table, train: Table) -> dict[str, Mask]:
         if test.schema.columns[position].is_ignored:
             continue
         if not isinstance(values, Categories):
-            missing |= np.isnan(values)
+            missing |= np.isnan(test.numbers(position))
             continue
         known = train.categories(position)
         count_of = dict(zip(known.labels, known.counts().tolist(), strict=True))

@@ -1,7 +1,7 @@
 """Reading one row, as a service does for each request.
 
-Column by column, pandas and Arrow would spend many times longer setting up than the scorer spends
-on the whole row. The result is the same as theirs.
+Column by column, pandas and Arrow would spend many times longer setting up than the predictor
+spends on the whole row. The result is the same as theirs.
 """
 
 from collections.abc import Sequence

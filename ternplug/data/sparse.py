@@ -78,8 +78,8 @@ def check_dense_size(n_rows: int, n_columns: int) -> None:
     if n_rows * n_columns > MAX_DENSE_CELLS:
         raise ValueError(
             f"sparse input must be made dense for this, up to {MAX_DENSE_CELLS:,} cells, and "
-            f"{n_rows:,} rows of {n_columns:,} columns have {n_rows * n_columns:,}; pass fewer rows "
-            "at a time, or fewer columns"
+            f"{n_rows:,} rows of {n_columns:,} columns have {n_rows * n_columns:,}; pass fewer "
+            "rows at a time, or fewer columns"
         )
 
 

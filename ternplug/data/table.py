@@ -1,4 +1,4 @@
-"""A table as the learner and the scorer read it: numbers in float32, categories as keys."""
+"""A table as the learner and the predictor read it: numbers in float32, categories as keys."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self

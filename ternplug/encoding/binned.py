@@ -43,6 +43,12 @@ class BinnedRows(Struct):
         return self.narrow.shape[1]
 
     @classmethod
+    def of_bytes(cls, narrow: Bytes) -> Self:
+        """From `(features, rows)`."""
+        none = np.empty((0, 0), "u2"), np.empty(0, np.int64), np.empty(0, "u4"), np.empty(0, "u2")
+        return cls(np.full(len(narrow), NARROW, np.uint8), np.arange(len(narrow)), narrow, *none)
+
+    @classmethod
     def gather(
         cls, features: Sequence[list[Bins | SparseBins]], n_rows: int, n_views: int
     ) -> list[Self]:

@@ -130,7 +130,7 @@ def _fit_projection(
                 groups += _rare_branch(projection, keys, counts[kept])
             feature = replace(feature, groups=groups)
             offsets = np.where(is_unseen, feature.unseen_offset, feature.group_offsets(table))
-            kind = bin_type(feature.shape.n_bins)
+            kind = bin_type(feature.info.n_bins)
             encoded.rows[:] = [(offsets + bins).astype(kind) for bins in encoded.rows]
         if len(encoded.edges):
             fitted.append(_Fitted(feature, encoded.rows))

@@ -28,7 +28,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Shape:
+class FeatureInfo:
     """What the split search knows of a feature."""
 
     kind: Kind
@@ -49,7 +49,7 @@ class Feature(ABC):
 
     @property
     @abstractmethod
-    def shape(self) -> Shape: ...
+    def info(self) -> FeatureInfo: ...
 
     @property
     @abstractmethod
@@ -91,13 +91,13 @@ class NumericFeature(ColumnFeature):
     missing: Literal["low", "high", "learned"]  # NaN's bin: the first, the last, or its own
 
     @cached_property
-    def shape(self) -> Shape:
+    def info(self) -> FeatureInfo:
         learned = self.missing == "learned"
-        return Shape(Kind.ORDERED, len(self.borders) + 1 + learned, learned)
+        return FeatureInfo(Kind.ORDERED, len(self.borders) + 1 + learned, learned)
 
     @property
     def _missing_bin(self) -> int:
-        return 0 if self.missing == "low" else self.shape.n_bins - 1
+        return 0 if self.missing == "low" else self.info.n_bins - 1
 
     def bins(self, table: Table) -> Bins:
         return bin_numbers(table.numbers(self.column), self.borders, self._missing_bin)
@@ -184,11 +184,13 @@ class CategoryFeature(ColumnFeature):
         )
 
     @property
-    def shape(self) -> Shape:
+    def info(self) -> FeatureInfo:
         learned = self.missing_key is not None
         kind = Kind.ONE_HOT if self.max_set_size is None else Kind.SETS
         n_bins, unseen = len(self.keys) + 1 + learned, len(self.keys) if self.has_unseen_bin else -1
-        return Shape(kind, n_bins, learned, self.max_set_size or 0, unseen, 0, self.allows_sets)
+        return FeatureInfo(
+            kind, n_bins, learned, self.max_set_size or 0, unseen, 0, self.allows_sets
+        )
 
     def bins(self, table: Table) -> Bins:
         categories = table.categories(self.column)
@@ -196,7 +198,7 @@ class CategoryFeature(ColumnFeature):
         if self.missing_key is not None:
             bin_of_key[self.missing_key] = len(self.keys) + 1
         bin_of_code = [bin_of_key.get(key, len(self.keys)) for key in categories.keys.tolist()]
-        return np.array(bin_of_code, bin_type(self.shape.n_bins))[categories.codes]
+        return np.array(bin_of_code, bin_type(self.info.n_bins))[categories.codes]
 
     def split(self, branch_of_bin: Bytes) -> Split:
         # Each branch but that of the other keys is a set.
@@ -224,18 +226,18 @@ class StatisticFeature(Feature):
     groups: tuple[tuple[IsIn | LookupExceeds, bool], ...] = ()
     penalty: float = 0.0
     output: int | None = None
-    has_unseen_bin: bool = False  # after those of the shape
+    has_unseen_bin: bool = False  # after those that `info` counts
 
     @property
     def width(self) -> int:
         return len(self.lookup.edges) + 1
 
     @cached_property
-    def shape(self) -> Shape:
+    def info(self) -> FeatureInfo:
         kind = Kind.GROUPED if self.groups else Kind.ORDERED
         n_bins = self.width * (len(self.groups) + 1)
         neutral = self.unseen_offset + self.lookup.unseen_bin
-        return Shape(
+        return FeatureInfo(
             kind, n_bins, False, self.width, n_bins if self.has_unseen_bin else -1, neutral
         )
 
@@ -244,7 +246,7 @@ class StatisticFeature(Feature):
         return self.lookup.projection.columns
 
     def bins(self, table: Table) -> Bins:
-        n_bins = self.shape.n_bins
+        n_bins = self.info.n_bins
         lookup = replace(self.lookup, unseen_bin=n_bins) if self.has_unseen_bin else self.lookup
         bins = lookup.bins_of(lookup.projection.keys(table)) + self.group_offsets(table)
         return bins.clip(max=n_bins).astype(bin_type(n_bins + self.has_unseen_bin))
@@ -256,13 +258,13 @@ class StatisticFeature(Feature):
 
     def group_offsets(self, table: Table) -> Bins:
         """The first bin of each row's group."""
-        offsets = np.zeros(table.n_rows, bin_type(self.shape.n_bins))
+        offsets = np.zeros(table.n_rows, bin_type(self.info.n_bins))
         for group, (condition, outcome) in enumerate(self.groups, start=1):
             offsets[condition.holds(table) == outcome] = group * self.width
         return offsets
 
     def split(self, branch_of_bin: Bytes) -> Split:
-        branches = branch_of_bin[: self.shape.n_bins].reshape(-1, self.width)
+        branches = branch_of_bin[: self.info.n_bins].reshape(-1, self.width)
         cuts = []
         for branch in range(1, branches[0, -1] + 1):
             threshold, lookup = int(branches[0].searchsorted(branch)) - 1, self.lookup

@@ -26,7 +26,7 @@ class EncodingSettings:
     max_statistic_keys: int | None = None  # keys beyond the commonest so many read as unseen
     scheme: Scheme = "ordered"
     n_permutations: int = 1
-    # Until it is first used, a statistic's score is multiplied by
+    # CatBoost's `model_size_reg`: until it is first used, a statistic's score is multiplied by
     # `(1 + its keys / the most keys of any) ** -size_penalty`.
     size_penalty: float = 0.0
 

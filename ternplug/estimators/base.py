@@ -27,7 +27,7 @@ from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import save_model
 from ternplug.model.importance import gain_shares
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
 from ternplug.plan import Setting
 
@@ -183,7 +183,7 @@ class TernaryEstimator(Parameters):
 
     @property
     def settings_(self) -> pd.DataFrame:
-        """Each parameter given to the host: its `name`, `value`, `treatment` and a `note`."""
+        """What was given to the host, then what we chose: `name`, `value`, `treatment`, `note`."""
         return pd.DataFrame(list(self._model.settings), columns=Setting._fields, dtype=object)
 
     @property
@@ -239,15 +239,15 @@ class TernaryEstimator(Parameters):
         """Of the whole model, or of a part of it."""
         model = self._model
         table, baseline = self._read(X)
-        scorer = model.scorer if part is None else Scorer(part)
-        margins = scorer.margins(table, n_threads or model.n_threads)
+        predictor = model.predictor if part is None else Predictor(part)
+        margins = predictor.margins(table, n_threads or model.n_threads)
         return margins if baseline is None else margins + baseline
 
     def _staged_margins(self, X: Any, part: Ensemble | None = None) -> Iterator[Floats]:
         model = self._model
         table, baseline = self._read(X)
-        scorer = model.scorer if part is None else Scorer(part)
-        stages = scorer.staged_margins(table, model.n_threads)
+        predictor = model.predictor if part is None else Predictor(part)
+        stages = predictor.staged_margins(table, model.n_threads)
         return stages if baseline is None else (margins + baseline for margins in stages)
 
     def _target(self, X: Any, y: Any) -> Any:
@@ -255,7 +255,7 @@ class TernaryEstimator(Parameters):
         return self._model.adapter.unwrap(X, self.ensemble_).y if y is None else y
 
     def _change_model(self, **changes: Any) -> None:
-        """Replace fields of the ensemble. The scorer and the export are made again."""
+        """Replace fields of the ensemble. The predictor and the export are made again."""
         self._fitted = replace(self._model, ensemble=replace(self.ensemble_, **changes))
 
 

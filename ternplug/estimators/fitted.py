@@ -10,7 +10,7 @@ from ternplug.caching import cached_property
 from ternplug.exporting import verified_export
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History, Record
 from ternplug.plan import Setting, TrainingPlan
 
@@ -43,8 +43,8 @@ class Fitted:
         return min(self.max_threads or _cpu_count(), _cpu_count())
 
     @cached_property
-    def scorer(self) -> Scorer:
-        return Scorer(self.ensemble)
+    def predictor(self) -> Predictor:
+        return Predictor(self.ensemble)
 
     @cached_property
     def export(self) -> Any:
@@ -52,7 +52,7 @@ class Fitted:
         return verified_export(self.ensemble, self.record)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the scorer and the export, which are rebuilt when needed."""
+        """Without the predictor and the export, which are rebuilt when needed."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
 

@@ -1,1 +1,1 @@
-"""The trained model: its form, its scorer and its file."""
+"""The trained model: its form, its predictor and its file."""

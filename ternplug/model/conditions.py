@@ -1,7 +1,7 @@
 """Splits, and the yes-or-no conditions that they are made of.
 
 Both hosts store conditions, so a split is one or two of them and a map from their outcomes to
-branches. `holds` is each condition's definition; the scorer is the fast way to the same answer.
+branches. `holds` is each condition's definition; the predictor is the fast way to the same answer.
 """
 
 from __future__ import annotations

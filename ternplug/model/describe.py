@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Floats
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import Node, branches_of, root_of, tree_at
+from ternplug.model.trees import ObliviousTree, Tree
 from ternplug.model.wording import Wording, printable
 
 SHORT_LIST = 4  # categories named in a line of text or a picture
@@ -72,7 +73,7 @@ def _gain_by_column(ensemble: Ensemble) -> str:
 def tree_text(ensemble: Ensemble, index: int) -> str:
     """An oblivious tree level by level, and any other as an outline."""
     tree, wording = tree_at(ensemble, index), Wording(ensemble.schema, SHORT_LIST)
-    if tree.children is None and tree.splits:
+    if isinstance(tree, ObliviousTree) and tree.splits:
         legend = "each level splits every node. Share of the cover, and effect on the margin:"
         lines = _level_lines(tree, wording)
     else:

@@ -4,45 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Schema
 from ternplug.model.conditions import Split
+from ternplug.model.trees import Tree
 
 # From margins to predictions. "logistic" on several outputs is one against all.
 Link = Literal["identity", "logistic", "softmax", "exp"]
 
 # A ternary level exports as two binary ones, and each doubles an oblivious tree's size.
 MAX_EXPORTED_LEVELS = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Tree:
-    """An oblivious tree if `children` is None, and else one that was grown node by node.
-
-    An oblivious tree has a split per level. Its leaf index is the path read as a mixed-radix
-    number, with the first level as the lowest digit.
-
-    In the other kind split 0 is the root, and `children[split, branch]` is a later split or, if
-    negative, `~leaf`. A binary split leaves its third entry 0. Without splits there is one leaf.
-    """
-
-    splits: tuple[Split, ...]
-    children: NDArray[np.int32] | None  # (splits, 3)
-    values: Floats  # (leaves, width), with the learning rate applied
-    covers: Floats  # (leaves,): the training weight or hessian in each, as the host counts it
-    gains: Floats  # (splits,): the fall in the objective, before gamma
-    first_output: int = 0  # values go to outputs `first_output : first_output + width`
-
-    @property
-    def n_leaves(self) -> int:
-        return len(self.values)
-
-    @property
-    def outputs(self) -> slice:
-        return slice(self.first_output, self.first_output + self.values.shape[1])
 
 
 @dataclass(frozen=True, eq=False)

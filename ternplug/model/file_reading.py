@@ -23,7 +23,8 @@ from ternplug.model.conditions import (
     Projection,
     Split,
 )
-from ternplug.model.ensemble import Ensemble, Link, Tree
+from ternplug.model.ensemble import Ensemble, Link
+from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
 _Value = TypeVar("_Value")
 
@@ -211,11 +212,12 @@ class _Reader:
         )
         first_output = _index(record["first_output"], n_outputs - width + 1, "output")
 
-        children = None
-        if not is_oblivious:
-            children = self.array(record["children"], "<i4").reshape(len(splits), 3)
-            _check_children(children, splits, n_leaves)
-        return Tree(splits, children, values.reshape(-1, width), covers, gains, first_output)
+        fields = splits, values.reshape(-1, width), covers, gains, first_output
+        if is_oblivious:
+            return ObliviousTree(*fields)
+        children = self.array(record["children"], "<i4").reshape(len(splits), 3)
+        _check_children(children, splits, n_leaves)
+        return NodeTree(*fields, children=children)
 
     def _split(self, record: Any, conditions: Sequence[Condition]) -> Split:
         indices, branch_of = record

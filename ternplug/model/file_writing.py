@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ternplug.data.table import Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, Tree
 
 _Record = dict[str, Any]
 
@@ -83,7 +84,7 @@ class _Writer:
                 [[self._condition(c) for c in split.conditions], split.branch_of]
                 for split in tree.splits
             ],
-            "children": None if tree.children is None else self.array(tree.children, "<i4"),
+            "children": self.array(tree.children, "<i4") if isinstance(tree, NodeTree) else None,
             "first_output": tree.first_output,
             "values": self.array(tree.values, "<f8"),
             "covers": self.array(tree.covers, "<f8"),

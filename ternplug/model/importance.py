@@ -6,7 +6,8 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.model.conditions import LookupExceeds, Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, Tree
 
 
 def gain_shares(ensemble: Ensemble) -> Floats:
@@ -37,7 +38,7 @@ def _credit(split: Split) -> Sequence[float]:
 
 
 def _value_changes(tree: Tree) -> Iterator[float]:
-    if tree.children is None:
+    if not isinstance(tree, NodeTree):
         shape = [split.n_branches for split in reversed(tree.splits)]
         covers, values = tree.covers.reshape(*shape, 1), tree.values.reshape(*shape, -1)
         yield from (_between(values, covers, axis)[0] for axis in reversed(range(len(shape))))

@@ -8,7 +8,8 @@ import numpy as np
 
 from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Table
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +36,14 @@ def tree_at(ensemble: Ensemble, index: int) -> Tree:
 
 
 def root_of(tree: Tree) -> Node:
-    if tree.children is None:
-        return _oblivious_node(tree, level=0, first_leaf=0)
-    return _grown_nodes(tree)[0] if tree.splits else _leaf(tree, 0)
+    if isinstance(tree, NodeTree) and tree.splits:
+        return _grown_nodes(tree)[0]
+    return _oblivious_node(tree, level=0, first_leaf=0)
 
 
 def branches_of(tree: Tree) -> list[Branches]:
     """One entry for each of the tree's splits."""
-    if tree.children is None:
+    if not isinstance(tree, NodeTree):
         return [_level_branches(tree, level) for level in range(len(tree.splits))]
     return [
         Branches(
@@ -56,9 +57,8 @@ def branches_of(tree: Tree) -> list[Branches]:
 def rows_at(tree: Tree, split: int, table: Table) -> Mask:
     """Which rows reach a split. All reach each level of an oblivious tree."""
     reaches = np.ones(table.n_rows, np.bool_)
-    while tree.children is not None and split > 0:
-        split, branch = np.argwhere(tree.children == split)[0]
-        reaches &= tree.splits[split].branches(table) == branch
+    for above, branch in tree.path_to(split):
+        reaches &= tree.splits[above].branches(table) == branch
     return reaches
 
 
@@ -72,9 +72,8 @@ def _parent(split: int, children: list[Node]) -> Node:
     return Node(cover, total / (cover or 1.0), split, tuple(children))
 
 
-def _grown_nodes(tree: Tree) -> list[Node]:
+def _grown_nodes(tree: NodeTree) -> list[Node]:
     """The node of each split. Children come later than their parent, so we go backwards."""
-    assert tree.children is not None
     nodes: dict[int, Node] = {}
     for index in reversed(range(len(tree.splits))):
         children = tree.children[index, : tree.splits[index].n_branches].tolist()
@@ -82,23 +81,18 @@ def _grown_nodes(tree: Tree) -> list[Node]:
     return list(reversed(nodes.values()))
 
 
-def _nodes_above(tree: Tree, level: int) -> int:
-    return prod(split.n_branches for split in tree.splits[:level])
-
-
 def _oblivious_node(tree: Tree, level: int, first_leaf: int) -> Node:
     if level == len(tree.splits):
         return _leaf(tree, first_leaf)
-    stride = _nodes_above(tree, level)
     branches = range(tree.splits[level].n_branches)
     return _parent(
-        level, [_oblivious_node(tree, level + 1, first_leaf + b * stride) for b in branches]
+        level, [_oblivious_node(tree, *tree.follow(level, first_leaf, b)) for b in branches]
     )
 
 
 def _level_branches(tree: Tree, level: int) -> Branches:
     # Leaves as (the levels below, this level's branch, the node above, width).
-    shape = (-1, tree.splits[level].n_branches, _nodes_above(tree, level))
+    shape = (-1, tree.splits[level].n_branches, prod(s.n_branches for s in tree.splits[:level]))
     covers = tree.covers.reshape(*shape, 1).sum(axis=0)
     totals = (tree.covers[:, None] * tree.values).reshape(*shape, tree.values.shape[1]).sum(axis=0)
     excess = totals - covers * _ratio(totals.sum(axis=0), covers.sum(axis=0))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ternplug.model.describe import SHORT_LIST, tree_title, values_text
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import Node, root_of, tree_at
+from ternplug.model.trees import Tree
 from ternplug.model.wording import Wording
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Rows on which another scorer of a model is likeliest to go wrong, made from the model alone."""
+"""Rows on which an export is likeliest to go wrong, made from the model alone."""
 
 from collections import defaultdict
 from itertools import count

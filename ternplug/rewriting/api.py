@@ -12,7 +12,7 @@ from ternplug.rewriting.files import load_host_model
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.report import RewriteReport
-from ternplug.rewriting.shapes import Size
+from ternplug.rewriting.size import Size
 
 
 def rewrite(fitted_host: Any, X: Any = None, y: Any = None, *, eval_set: Any = None) -> Estimator:

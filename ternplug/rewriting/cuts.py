@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from ternplug.arrays import Bins, Floats, Indices, Ints
+from ternplug.arrays import Floats, Indices, Ints
 from ternplug.kernels import inlined, kernel
 from ternplug.objectives.base import Derivatives
 from ternplug.rewriting.scales import Scale
-from ternplug.tree.settings import TreeSettings
+from ternplug.tree.gain import leaf_terms
+from ternplug.tree.leaves import sum_by_leaf
+from ternplug.tree.params import TreeParams
 
 # The chance that noise alone passes for a third branch, among all the cuts of one scale.
 _FALSE_ALARMS = 0.05
 
-_ROWS, _GRADIENT, _HESSIAN, _SQUARES = range(4)
+_GRADIENT, _HESSIAN, _SQUARES, _ROWS = range(4)
 
 
 class Cut(NamedTuple):
@@ -37,27 +39,30 @@ def noise_of(derivatives: Derivatives) -> float:
 def running_sums(
     scale: Scale, leaf_of_row: Indices, n_leaves: int, derivatives: Derivatives
 ) -> Floats:
-    """Rows, `g`, `h` and `g²` up to each bin: `(outputs, leaves, bins, 4)`."""
-    sums = np.zeros((len(derivatives.gradient), n_leaves, scale.n_bins, 4))
+    """`g`, `h`, `g²` and rows up to each bin: `(outputs, leaves, bins, 4)`."""
+    shape = len(derivatives.gradient), n_leaves, scale.n_bins
+    entries = leaf_of_row * np.uint32(scale.n_bins) + scale.bins
+    sums = np.zeros((shape[0], n_leaves * scale.n_bins, 4))
+    sums[:, :, _ROWS] = np.bincount(entries, minlength=sums.shape[1])
     for output_sums, gradient, hessian in zip(sums, *derivatives, strict=True):
-        _accumulate(leaf_of_row, scale.bins, gradient, hessian, output_sums)
-    return sums
+        sum_by_leaf(entries, gradient, hessian, gradient * gradient, output_sums)
+    return sums.reshape(*shape, 4).cumsum(axis=2)
 
 
-def best_cut(sums: Floats, leaves: Ints, noise: float, settings: TreeSettings) -> Cut | None:
+def best_cut(sums: Floats, leaves: Ints, noise: float, params: TreeParams) -> Cut | None:
     """The best cut through `leaves`, given their `running_sums`, or None if it does not pay."""
-    terms = _measure_cuts(sums, leaves, float(settings.penalty.l2))
-    rise, chance_rise, freedom, new_leaves, rows, hessian = terms
-    is_proper = np.minimum(rows, rows[-1] - rows) >= max(settings.min_branch_rows, 1)
-    is_proper &= np.minimum(hessian, hessian[-1] - hessian) >= settings.penalty.min_hessian
+    terms = _measure_cuts(sums, leaves, params)
+    added, by_chance, freedom, new_leaves, rows, hessian = terms
+    is_proper = np.minimum(rows, rows[-1] - rows) >= max(params.min_branch_rows, 1)
+    is_proper &= np.minimum(hessian, hessian[-1] - hessian) >= params.min_hessian
     if not is_proper.any():
         return None
 
-    # By chance the rise is a chi-squared variable times the noise: that of all rows or, if it is
+    # By chance the gain is a chi-squared variable times the noise: that of all rows or, if it is
     # larger, that of the rows which the cut sets apart.
     freedom = freedom.clip(min=1)
-    noises = np.maximum(noise, chance_rise / freedom)
-    surplus = rise - 2 * settings.gamma * new_leaves
+    noises = np.maximum(noise, by_chance / freedom)
+    surplus = added - 2 * params.gamma * new_leaves
     best = int(np.where(is_proper, surplus - noises * freedom, -np.inf).argmax())
     if not surplus[best] > noises[best] * chdtri(freedom[best], _FALSE_ALARMS / is_proper.sum()):
         return None
@@ -65,37 +70,20 @@ def best_cut(sums: Floats, leaves: Ints, noise: float, settings: TreeSettings) -
     below, total = sums[0, leaves, best, _ROWS], sums[0, leaves, -1, _ROWS]
     # A leaf without rows is divided as all of them together are.
     shares = np.where(total > 0, below / total.clip(min=1), rows[best] / rows[-1])
-    return Cut(float(rise[best]) / 2, best, 1 - shares)
+    return Cut(float(added[best]) / 2, best, 1 - shares)
 
 
 @kernel
-def _accumulate(
-    leaf_of_row: Indices, bins: Bins, gradient: Floats, hessian: Floats, sums: Floats
-) -> None:
-    """Add `(rows,)` arrays into `sums (leaves, bins, 4)`, and let those run along the bins."""
-    for row in range(len(bins)):
-        leaf, position = leaf_of_row[row], bins[row]
-        sums[leaf, position, _ROWS] += 1.0
-        sums[leaf, position, _GRADIENT] += gradient[row]
-        sums[leaf, position, _HESSIAN] += hessian[row]
-        sums[leaf, position, _SQUARES] += gradient[row] * gradient[row]
-    for leaf in range(len(sums)):
-        for position in range(1, sums.shape[1]):
-            for channel in range(4):
-                sums[leaf, position, channel] += sums[leaf, position - 1, channel]
-
-
-@kernel
-def _measure_cuts(sums: Floats, leaves: Ints, l2: float) -> Floats:
+def _measure_cuts(sums: Floats, leaves: Ints, params: TreeParams) -> Floats:
     """`(6, bins)`: for a cut after each bin, totals over `leaves` of `sums` from `running_sums`.
 
-    They are the rise in `S`, its mean if gradients were pure noise, its degrees of freedom, the
-    leaves that are really divided, and the rows and the hessian below the cut.
+    They are what it adds to `S`, the mean of that if gradients were pure noise, its degrees of
+    freedom, the leaves that are really divided, and the rows and the hessian below the cut.
     """
-    terms = np.zeros((6, sums.shape[2]))
+    terms, l2 = np.zeros((6, sums.shape[2])), params.l2
     for output in range(len(sums)):
         for leaf in leaves:
-            n, g, h, squares = sums[output, leaf, -1]
+            g, h, squares, n = sums[output, leaf, -1]
             whole = _inverse(h + l2)
             for cut in range(sums.shape[2]):
                 part = sums[output, leaf, cut]
@@ -104,7 +92,10 @@ def _measure_cuts(sums: Floats, leaves: Ints, l2: float) -> Floats:
                 if 0 < part[_ROWS] < n:
                     g_low, h_low, squares_low = part[_GRADIENT], part[_HESSIAN], part[_SQUARES]
                     low, high = _inverse(h_low + l2), _inverse(h - h_low + l2)
-                    terms[0, cut] += g_low**2 * low + (g - g_low) ** 2 * high - g**2 * whole
+                    terms[0, cut] += (
+                        leaf_terms(g_low, h_low, params)[0] - leaf_terms(g, h, params)[0]
+                    )
+                    terms[0, cut] += leaf_terms(g - g_low, h - h_low, params)[0]
                     terms[1, cut] += squares_low * (low - high) + squares * (high - whole)
                     terms[2, cut] += h_low * (low - high) + h * (high - whole)
                     terms[3, cut] += output == 0

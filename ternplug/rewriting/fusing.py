@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from ternplug.model.conditions import Condition, IsIn, LookupExceeds, Split, mix_keys
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, Tree
 from ternplug.rewriting.nesting import excludes, implies, nest
-from ternplug.rewriting.shapes import heights
 
 
 def fuse(ensemble: Ensemble) -> Ensemble:
-    trees = (_fuse_levels(t) if t.children is None else _fuse_nodes(t) for t in ensemble.trees)
+    trees = (_fuse_nodes(t) if isinstance(t, NodeTree) else _fuse_levels(t) for t in ensemble.trees)
     return replace(ensemble, trees=tuple(trees))
 
 
@@ -78,11 +78,10 @@ def _settled_outcome(outer: Condition, outcome: bool, inner: Condition) -> int |
     return 0 if (excludes(outer, inner) if outcome else implies(inner, outer)) else None
 
 
-def _fuse_nodes(tree: Tree) -> Tree:
+def _fuse_nodes(tree: NodeTree) -> Tree:
     """From the root down, a node absorbs a child on its feature: of two, the taller."""
-    assert tree.children is not None
     splits, children, gains = list(tree.splits), tree.children.copy(), tree.gains.copy()
-    height = heights(tree)
+    height = tree.heights()
     is_kept = np.ones(len(splits), np.bool_)
     for node, split in enumerate(tree.splits):
         offers = [

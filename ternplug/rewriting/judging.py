@@ -14,10 +14,10 @@ from ternplug.host import Host, Problem
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import TrainingPlan
 from ternplug.rewriting.noise import paired_standard_error
+from ternplug.rewriting.ordered_statistics import ordered_statistics
 from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.refining import refine
 from ternplug.rewriting.report import Trial
-from ternplug.rewriting.stand_ins import stand_ins
 from ternplug.workers import Workers
 
 _HELD_OUT_SHARE = 0.2
@@ -43,7 +43,7 @@ def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
 
     ordered, blind = Reading(train.table), Reading(held_out.table)
     are_known = []
-    for each in stand_ins(ensemble, train, plan):
+    for each in ordered_statistics(ensemble, train, plan):
         ordered.set_bins(each.frozen, each.rows)
         if not has_eval_set:
             keys = each.frozen.projection.keys(held_out.table)

@@ -1,4 +1,4 @@
-"""Rows as a model's trees see them. Unlike in scoring, a statistic's bins can be stood in for."""
+"""Rows as a model's trees see them. Unlike in scoring, a statistic's bins can be replaced."""
 
 from dataclasses import dataclass, field
 
@@ -6,9 +6,12 @@ import numpy as np
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Keys, Mask
 from ternplug.data.table import Table
+from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import bin_type
 from ternplug.model.conditions import Condition, Lookup, LookupExceeds, Projection
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import Tree
+from ternplug.tree.structure import Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +31,12 @@ class Reading:
 
     def leaves(self, tree: Tree) -> Indices:
         """The leaf of each row."""
-        leaves = np.zeros(self.table.n_rows, np.uint32)
-        if tree.children is None:
-            for level, split in reversed(list(enumerate(tree.splits))):
-                leaves *= split.n_branches
-                leaves += self._branches(tree, level, slice(None))
-            return leaves
-        rows_at = {0: np.arange(self.table.n_rows)}
-        for node, split in enumerate(tree.splits):
-            rows = rows_at.pop(node)
-            branches = self._branches(tree, node, rows)
-            for branch, child in enumerate(tree.children[node, : split.n_branches].tolist()):
-                if child < 0:
-                    leaves[rows[branches == branch]] = ~child
-                else:
-                    rows_at[child] = rows[branches == branch]
+        n_rows, leaves = self.table.n_rows, np.empty(self.table.n_rows, np.uint32)
+        outcomes = np.zeros((len(tree.splits), n_rows), np.uint8)
+        for outcome, split in zip(outcomes, tree.splits, strict=True):
+            for bit, condition in enumerate(split.conditions):
+                outcome |= self.holds(condition).view(np.uint8) * np.uint8(1 << bit)
+        Structure.of(tree).route(BinnedRows.of_bytes(outcomes), slice(0, n_rows), leaves)
         return leaves
 
     def margin(self, ensemble: Ensemble, offset: Floats | float) -> Floats:
@@ -56,13 +50,6 @@ class Reading:
         if isinstance(condition, LookupExceeds):
             return self.bins(condition.lookup) > condition.threshold
         return condition.holds(self.table)
-
-    def _branches(self, tree: Tree, index: int, rows: slice | Ints) -> Bins:
-        split = tree.splits[index]
-        first, *second = (self.holds(c)[rows].view(np.uint8) for c in split.conditions)
-        if split.branch_of == (0, 1):
-            return first
-        return np.array(split.branch_of, np.uint8)[first + 2 * sum(second)]
 
 
 def count_keys(projection: Projection, table: Table) -> tuple[Keys, Indices, Ints]:

@@ -4,20 +4,25 @@ Derivatives are taken at the whole model's margin, so a tree gains only what no 
 already learned, and a leaf that the rows miss keeps its value.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.conditions import Exceeds, Split
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import Tree
 from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
 from ternplug.rewriting.cuts import noise_of
-from ternplug.rewriting.ordering import in_order
 from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.scales import Scales
 from ternplug.rewriting.widening import Widener
 from ternplug.tree.leaves import LeafProblem, add_leaves
+from ternplug.tree.monotone import constrain_outputs
+from ternplug.tree.params import TreeParams
+from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
 
@@ -27,7 +32,8 @@ def refine(
     """`reading` and the margin's `offset` are of the rows that the plan was made for."""
     margin = reading.margin(ensemble, offset)
     derivatives = Derivatives.like(margin)
-    widener = Widener(reading, Scales(reading, plan.encoding.features), plan.tree)
+    scales, params = Scales(reading, plan.encoding.features), TreeParams.of(plan.tree, 1)
+    widener = Widener(reading, scales, params, plan.tree.max_exported_levels)
     trees = []
     with Workers(plan.n_threads) as workers:
         for old in ensemble.trees:
@@ -58,4 +64,18 @@ def _stepped(tree: Tree, problem: LeafProblem, plan: TrainingPlan, rate: float) 
     values = tree.values + rate * plan.leaves.values(problem)
     if not np.isfinite(values).all():
         raise DerivativesError
-    return in_order(tree, values, problem.sums[1] + plan.tree.penalty.l2, plan.tree.monotone)
+    orders = [_rising_branches(split, plan.tree.monotone) for split in tree.splits]
+    masses = problem.sums[1] + plan.tree.penalty.l2
+    return constrain_outputs(values, masses, orders, Structure.of(tree).make_monotone)
+
+
+def _rising_branches(split: Split, monotone: Mapping[int, int]) -> list[int]:
+    """The branches that numbers can take, in the order in which the constraint ranks them."""
+    thresholds = [c.threshold for c in split.conditions if isinstance(c, Exceeds)]
+    if not thresholds or not (direction := monotone.get(split.columns[0])):
+        return []
+    outcomes = (
+        sum((number > threshold) << bit for bit, threshold in enumerate(thresholds))
+        for number in (*sorted(thresholds), np.inf)
+    )
+    return list(dict.fromkeys(split.branch_of[outcome] for outcome in outcomes))[::direction]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ternplug.model.wording import printable
-from ternplug.rewriting.shapes import Size
+from ternplug.rewriting.size import Size
 
 _CLEAR_GAIN = 2  # standard errors: a model that is no better passes about one trial in forty
 

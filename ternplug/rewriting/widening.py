@@ -7,19 +7,20 @@ every leaf on one side of a level. Both parts keep the old value, so no predicti
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ternplug.arrays import Indices, Ints
-from ternplug.model.ensemble import Tree
+from ternplug.model.trees import NodeTree, Tree
 from ternplug.objectives.base import Derivatives
 from ternplug.rewriting.cuts import Cut, best_cut, noise_of, running_sums
 from ternplug.rewriting.nesting import Nested, nest
 from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.scales import Scales
-from ternplug.rewriting.shapes import leaves_below
-from ternplug.tree.settings import TreeSettings
+from ternplug.tree.params import TreeParams
+
+_AnyTree = TypeVar("_AnyTree", bound=Tree)
 
 
 class _Offer(NamedTuple):
@@ -33,19 +34,19 @@ class _Offer(NamedTuple):
 class Widener:
     reading: Reading
     scales: Scales
-    settings: TreeSettings
+    params: TreeParams
+    max_exported_levels: int
 
     def widen(self, tree: Tree, derivatives: Derivatives) -> tuple[Tree, Indices]:
         """The tree with the branches that pay, and each row's leaf in it."""
         leaf_of_row = self.reading.leaves(tree)
-        if tree.children is not None:
+        if isinstance(tree, NodeTree):
             offers = list(self._offers(tree, leaf_of_row, derivatives))
             for offer in offers:
                 tree = _cut_leaf(tree, offer)
             return tree, self.reading.leaves(tree) if offers else leaf_of_row
 
-        budget = self.settings.max_exported_levels
-        assert budget is not None
+        budget = self.max_exported_levels
         for _ in range(budget - sum(len(split.conditions) for split in tree.splits)):
             if not (offers := list(self._offers(tree, leaf_of_row, derivatives))):
                 break
@@ -67,7 +68,7 @@ class Widener:
                 _Offer(index, side, cut, nest(outer, bool(side), scale.above(cut.last_bin)))
                 for side, its_leaves in _open_sides(tree, index)
                 for scale in self.scales.beside(outer)
-                if (cut := best_cut(sums_on(scale), its_leaves, noise, self.settings))
+                if (cut := best_cut(sums_on(scale), its_leaves, noise, self.params))
             ]
             if offers:
                 yield max(offers, key=_gain)
@@ -81,9 +82,8 @@ def _open_sides(tree: Tree, index: int) -> Iterator[tuple[int, Ints]]:
     """The branches of a split that may be cut, each with its leaves."""
     if tree.splits[index].branch_of == (0, 1):
         for side in (0, 1):
-            # A node that is split further would need a copy of its subtree.
-            if tree.children is None or tree.children[index, side] < 0:
-                yield side, leaves_below(tree, index, side)
+            if len(leaves := tree.final_leaves(index, side)):
+                yield side, leaves
 
 
 def _cut_level(tree: Tree, offer: _Offer) -> Tree:
@@ -100,8 +100,7 @@ def _cut_level(tree: Tree, offer: _Offer) -> Tree:
     return replace(_with_split(tree, offer), values=tree.values[sources.ravel()], covers=covers)
 
 
-def _cut_leaf(tree: Tree, offer: _Offer) -> Tree:
-    assert tree.children is not None
+def _cut_leaf(tree: NodeTree, offer: _Offer) -> NodeTree:
     children = tree.children.copy()
     uncut, old = children[offer.split, [1 - offer.side, offer.side]]
     children[offer.split, list(offer.nested[1:])] = uncut, old, ~tree.n_leaves
@@ -111,7 +110,7 @@ def _cut_leaf(tree: Tree, offer: _Offer) -> Tree:
     return replace(_with_split(tree, offer), children=children, values=values, covers=covers)
 
 
-def _with_split(tree: Tree, offer: _Offer) -> Tree:
+def _with_split(tree: _AnyTree, offer: _Offer) -> _AnyTree:
     splits, gains = list(tree.splits), tree.gains.copy()
     splits[offer.split] = offer.nested.split
     gains[offer.split] += offer.cut.gain

@@ -50,9 +50,8 @@ def score_cuts(
         for cut in range(n_segments):
             rows[cut] += node_rows[cut]
             hessian[cut] += node_hessian[cut]
-    before_all, first = int(np.int64(NONE)), int(np.int64(0))  # a literal would compile a copy
-    _add_terms(sums, before_all, first, n_segments, params, terms[BELOW : BELOW + 2])
-    _add_terms(sums, n_segments - 1, first, n_segments, params, terms[ABOVE : ABOVE + 2])
+    _add_terms(sums, NONE, 0, n_segments, params, terms[BELOW : BELOW + 2])
+    _add_terms(sums, n_segments - 1, 0, n_segments, params, terms[ABOVE : ABOVE + 2])
 
     # An oblivious level may divide nothing. If that scores best, the tree ends.
     min_rows = -np.inf if params.is_oblivious else 0.5 * one_row
@@ -135,7 +134,7 @@ Pair = tuple[float, int, int]  # a score, a cut and its partner
 @subroutine
 def best_pair_from(line: Line, n_first_cuts: int, params: TreeParams) -> Pair:
     """The best of all pairs whose lower cut is one of the first so many."""
-    best = NO_SCORE, np.int64(0), np.int64(0)
+    best = NO_SCORE, 0, 0
     for cut in range(n_first_cuts):
         best = _better(best, _best_partner(line, cut, cut + 1, params))
     return best
@@ -144,14 +143,14 @@ def best_pair_from(line: Line, n_first_cuts: int, params: TreeParams) -> Pair:
 @subroutine
 def good_pair(line: Line, params: TreeParams) -> Pair:
     """Nearly the best pair, in linear time. It climbs from the best single cut, and from a grid."""
-    n_cuts, first = line.n_segments - 1, np.int64(0)  # a literal would compile a copy
+    n_cuts = line.n_segments - 1
     if n_cuts <= 3 * _GRID_CUTS:
         return best_pair_from(line, n_cuts - 1, params)
-    on_grid = NO_SCORE, first, first
+    on_grid = NO_SCORE, 0, 0
     for point in range(_GRID_CUTS):
         cut = point * (n_cuts - 1) // (_GRID_CUTS - 1)
-        on_grid = _better(on_grid, _best_partner(line, cut, first, params))
-    single = NO_SCORE, first, _best_proper_cut(line)
+        on_grid = _better(on_grid, _best_partner(line, cut, 0, params))
+    single = NO_SCORE, 0, _best_proper_cut(line)
     return _better(_climb(line, single, params), _climb(line, on_grid, params))
 
 
@@ -159,7 +158,7 @@ def good_pair(line: Line, params: TreeParams) -> Pair:
 def _climb(line: Line, pair: Pair, params: TreeParams) -> Pair:
     """Move each cut in turn to its best place."""
     for _ in range(_MAX_MOVES):
-        moved = _best_partner(line, pair[2], np.int64(0), params)
+        moved = _best_partner(line, pair[2], 0, params)
         if not beats(moved[0], pair[0]):
             break
         pair = moved

@@ -72,7 +72,7 @@ def third_branch_min_gain(n_nodes: int, tree: Record, params: TreeParams) -> flo
 
 
 @inlined
-def mass_statistic(output: int, is_newton: bool | np.bool_, params: TreeParams) -> int:
+def mass_statistic(output: int, is_newton: bool, params: TreeParams) -> int:
     return 2 * output + 1 if is_newton else 2 * params.n_outputs
 
 
@@ -85,7 +85,7 @@ def rows_statistic(params: TreeParams) -> int:
 def split_terms(
     sums: Floats,
     cuts: tuple[int, int, int],
-    is_newton: bool | np.bool_,
+    is_newton: bool,
     monotone: int,
     params: TreeParams,
 ) -> tuple[float, float]:

@@ -152,8 +152,8 @@ def open_children(nodes: Nodes, search: Search, tree: Record, params: TreeParams
             nodes.table[number].n_rows += np.int64(stop) - np.int64(start)
     tree.n_open = 0
     if params.is_oblivious:
-        is_last = tree.n_made == params.max_depth
-        if _drop_redundant_level(nodes, search, tree, first_child) or is_last:
+        is_last, may_drop = tree.n_made == params.max_depth, params.drops_redundant_levels
+        if (may_drop and _drop_redundant_level(nodes, search, tree, first_child)) or is_last:
             return 0
 
     for parent in parents:
@@ -213,7 +213,7 @@ def _drop_redundant_level(nodes: Nodes, search: Search, tree: Record, first_leaf
 def write_tree(
     nodes: Nodes, search: Search, tree: Record, params: TreeParams, grown: Grown
 ) -> None:
-    """Copy the splits that were made, and number the leaves as `ternplug.model.ensemble` does."""
+    """Copy the splits that were made, and number the leaves as `ternplug.model.trees` does."""
     for feature in search.features:
         feature.discount = feature.next_discount
     for index in range(tree.n_made):

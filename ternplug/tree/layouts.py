@@ -25,7 +25,7 @@ _RESIDUE = 1e-10  # what subtracting float histograms may leave in an empty bin
 
 
 @inlined
-def count_layouts(feature: Record, allows_ternary: bool | np.bool_) -> int:
+def count_layouts(feature: Record, allows_ternary: bool) -> int:
     """Layouts for ternary splits alone come last."""
     if feature.kind == _ORDERED:
         return 1 + feature.has_missing_bin

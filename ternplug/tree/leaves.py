@@ -14,7 +14,7 @@ from ternplug.tree.settings import Penalty
 from ternplug.workers import Workers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LeafProblem:
     """Training rows sorted into the leaves of a tree that serves some of the outputs."""
 
@@ -36,7 +36,7 @@ class LeafProblem:
             sums = np.zeros((len(gradient), self.n_leaves, 3))
             leaf_of_row, weights = self.leaf_of_row[rows], self.targets.weights[rows]
             for output, output_sums in enumerate(sums):
-                _sum_by_leaf(
+                sum_by_leaf(
                     leaf_of_row, gradient[output, rows], hessian[output, rows], weights, output_sums
                 )
             return sums
@@ -140,7 +140,7 @@ def _newton_steps(sums: Floats, mass_field: int, penalty: tuple[float, ...], ste
 
 
 @lean_kernel
-def _sum_by_leaf(
+def sum_by_leaf(
     leaf_of_row: Indices, gradient: Floats, hessian: Floats, weights: Floats, sums: Floats
 ) -> None:
     """Add three `(rows,)` arrays into `sums (leaves, 3)`."""

@@ -1,6 +1,7 @@
 """Moving leaf values until they keep to monotone constraints."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +11,22 @@ from ternplug.kernels import kernel
 
 _SWEEPS = 200
 
+# For each split, the branches whose values must not fall, in order. Empty if it is free.
+Orders = Sequence[Sequence[int]]
+
 
 def constrain_outputs(
-    values: Floats, masses: Floats, constrain: Callable[[Floats, Floats], Floats]
+    values: Floats, masses: Floats, orders: Orders, constrain: Callable[..., Floats]
 ) -> Floats:
-    """Apply `constrain(values, masses)` to each output of the two `(leaves, outputs)` arrays."""
+    """Apply `constrain(values, masses, orders)` to each output of `(leaves, outputs)` arrays."""
+    if not any(len(order) > 1 for order in orders):
+        return values
     # A floor under the masses keeps empty leaves from slowing the projection down.
     masses = np.maximum(masses, 1e-3 * abs(masses.mean()) or 1.0)
     outputs = zip(values.T, masses.T, strict=True)
-    return np.column_stack([constrain(value.copy(), mass.copy()) for value, mass in outputs])
+    return np.column_stack(
+        [constrain(value.copy(), mass.copy(), orders) for value, mass in outputs]
+    )
 
 
 @kernel
@@ -50,7 +58,7 @@ def project_onto_order(values: Floats, masses: Floats, pairs: Ints) -> Floats:
 
 
 def clip_subtrees(
-    values: Floats, masses: Floats, children: NDArray[np.int32], directions: Sequence[int]
+    values: Floats, masses: Floats, children: NDArray[np.int32], orders: Orders
 ) -> Floats:
     """Put a bound between the subtrees of each constrained split, and clip the leaves to theirs."""
     branches = [row if row[2] else row[:2] for row in children.tolist()]
@@ -61,17 +69,14 @@ def clip_subtrees(
         mean[split] = sum(mass[child] * mean[child] for child in branches[split]) / mass[split]
 
     bounds = {0: (-np.inf, np.inf)}
-    for split, direction in enumerate(directions):
+    for split, order in enumerate(orders):
         low, high = bounds[split]
-        *others, last = branches[split][:: direction or 1]
-        for child, following in zip(others, [*others[1:], last], strict=True):
-            bounds[child] = low, high
-            if direction:
-                # In order, the bound lies halfway. Out of order, both meet at their common mean.
-                pooled = mass[child] / (mass[child] + mass[following])
-                share = 0.5 if mean[child] <= mean[following] else pooled
-                bound = min(max(share * mean[child] + (1 - share) * mean[following], low), high)
-                bounds[child], low = (low, bound), bound
-        bounds[last] = low, high
+        bounds |= dict.fromkeys(branches[split], (low, high))
+        for child, following in pairwise(branches[split][branch] for branch in order):
+            # In order, the bound lies halfway. Out of order, both meet at their common mean.
+            pooled = mass[child] / (mass[child] + mass[following])
+            share = 0.5 if mean[child] <= mean[following] else pooled
+            bound = min(max(share * mean[child] + (1 - share) * mean[following], low), high)
+            bounds[child], bounds[following], low = (low, bound), (bound, high), bound
     lows, highs = np.array([bounds[~leaf] for leaf in range(len(values))]).T
     return values.clip(lows, highs)

@@ -21,6 +21,7 @@ class TreeParams(Struct):
 
     is_oblivious: bool
     is_best_first: bool
+    drops_redundant_levels: bool
     max_depth: int
     max_leaves: int
     max_ternary: int  # levels of an oblivious tree; for other trees only 0 matters
@@ -62,6 +63,7 @@ class TreeParams(Struct):
             is_quantised=settings.quantised,
             is_oblivious=is_oblivious,
             is_best_first=settings.growth == "lossguide",
+            drops_redundant_levels=settings.drops_redundant_levels,
             max_depth=int(depth),
             max_leaves=int(settings.max_leaves or NO_LIMIT),
             max_ternary=0 if settings.arity == 2 else int(max_ternary),
@@ -86,6 +88,16 @@ class TreeParams(Struct):
             features_per_level=float(settings.features_per_level),
             features_per_node=float(settings.features_per_node),
         )
+
+
+@dataclass(frozen=True)
+class SamplerParams(Struct):
+    """A `RowSampler`. By default it draws every row."""
+
+    kind: int = 0
+    share: float = 1.0
+    temperature: float = 0.0
+    regulariser: float = math.nan  # for the default
 
 
 def _can_screen(settings: TreeSettings) -> bool:

@@ -10,20 +10,12 @@ import numpy as np
 
 from ternplug.arrays import Floats, Numbers
 from ternplug.kernels import inlined, subroutine
-from ternplug.structs import Struct
+from ternplug.tree.params import SamplerParams
 from ternplug.tree.state import Record
 
 PROBE_ROWS = 1024  # the threshold of a gradient-based sample is solved on at most so many
 
-_ALL, _BERNOULLI, _BAYESIAN, _GRADIENT = range(4)
-
-
-@dataclass(frozen=True)
-class SamplerParams(Struct):
-    kind: int = _ALL
-    share: float = 1.0
-    temperature: float = 0.0
-    regulariser: float = math.nan  # for the default
+_BERNOULLI, _BAYESIAN, _GRADIENT = range(3)
 
 
 @dataclass(frozen=True)

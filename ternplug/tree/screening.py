@@ -45,7 +45,7 @@ def estimate(
         for slot in slots:
             entries = histograms[slot, output, feature.offset : feature.offset + feature.n_bins]
             n_cuts, total = _sum_below_cuts(feature, entries, below)
-            whole += scale * _score(total, l1, l2)
+            whole += np.float64(scale * _score(total, l1, l2))
             if feature.kind == _SETS:  # no two sets score more than all categories apart
                 best = scale * _score_apart(entries, l2 / np.float32(len(entries)))
             elif params.is_cosine:

@@ -65,7 +65,7 @@ def find_candidates(
     min_gain = third_branch_min_gain(len(slots), tree, params)
     is_promising = min_gain == 0 or params.is_exhaustive or not params.is_newton
     for layout in range(count_layouts(feature, allows_ternary)):
-        if layout >= count_layouts(feature, np.bool_(False)) and not is_promising:
+        if layout >= count_layouts(feature, False) and not is_promising:
             break
         if is_repeat(feature, layout, histograms, slots):
             continue
@@ -94,12 +94,12 @@ def _find_pair(
 ) -> Pair:
     """The exhaustive search tries every pair, unless a good one falls far short of `min_gain`."""
     if not (is_fixed or (params.is_exhaustive and min_gain == 0)):
-        pair, last, newton = good_pair(line, params), line.n_segments - 1, np.bool_(True)
+        pair, last = good_pair(line, params), line.n_segments - 1
         if not params.is_exhaustive:
             return pair
         three = min(pair[1], pair[2]), max(pair[1], pair[2]), last
-        gain = split_terms(line.sums, three, newton, line.monotone, params)[0]
-        gain -= split_terms(line.sums, (single, last, last), newton, line.monotone, params)[0]
+        gain = split_terms(line.sums, three, True, line.monotone, params)[0]
+        gain -= split_terms(line.sums, (single, last, last), True, line.monotone, params)[0]
         if single >= 0 and 0.5 * gain < _WITHIN_REACH * min_gain:
             return pair
     return best_pair_from(line, 1 if is_fixed else line.n_segments - 2, params)
@@ -200,11 +200,11 @@ def _measure(
 def _measure_gains(
     sums: Floats, last: int, monotone: int, units: Floats, params: TreeParams, split: Record
 ) -> None:
-    cuts, whole, newton = (0, min(1, last), last), (last, last, last), np.bool_(True)
+    cuts, whole = (0, min(1, last), last), (last, last, last)
     unsplit = split_terms(sums, whole, params.is_newton, monotone, params)
     split.score_gain = split.score - split_score(*unsplit, params)
-    before = split_terms(sums, whole, newton, monotone, params)[0]
-    split.gain = 0.5 * (split_terms(sums, cuts, newton, monotone, params)[0] - before)
+    before = split_terms(sums, whole, True, monotone, params)[0]
+    split.gain = 0.5 * (split_terms(sums, cuts, True, monotone, params)[0] - before)
 
     statistic, n_added = rows_statistic(params), 0
     for node in range(len(sums)):

@@ -1,5 +1,6 @@
 """How a tree is grown."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -43,6 +44,9 @@ class TreeSettings:
     # The columns on a path must all lie in one of these groups. A column in none stands alone.
     interactions: tuple[frozenset[int], ...] | None = None
 
+    # CatBoost's rule for oblivious trees: delete a level that parts no rows, and end the tree.
+    drops_redundant_levels: bool = True
+
     # Two rules on which versions of a host differ.
     l1_in_clipped_score: bool = True  # whether a score under `max_step` pays for `l1`
     light_categories_sort_as_zero: bool = False  # those under `min_hessian`, in a set search
@@ -60,3 +64,8 @@ class TreeSettings:
     def is_newton(self) -> bool:
         """Whether the score weighs a leaf by its hessian, and not by its weight."""
         return self.score.startswith("Newton")
+
+    def score_noise(self, n_rows: int, total_rate: float) -> float:
+        """CatBoost's `random_strength` fades once the learning rates add up to `log(n_rows)`."""
+        rows_left = n_rows * math.exp(-total_rate)
+        return self.random_strength * rows_left / (1 + rows_left)

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask, Numbers
 from ternplug.encoding.binned import BinnedRows
 from ternplug.structs import Struct
+from ternplug.team import Team
+from ternplug.tree.params import SamplerParams, TreeParams
 
 Records = NDArray[Any]
 Record = Any
@@ -27,7 +29,7 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 
 FEATURE = _record(
-    "kind n_bins has_missing_bin width unseen_bin neutral_bin allows_sets "  # see `Shape`
+    "kind n_bins has_missing_bin width unseen_bin neutral_bin allows_sets "  # see `FeatureInfo`
     "monotone "  # +1, -1 or 0
     "source "  # numbers its column or combination, whose features are sampled together
     "table "  # numbers the table that a host stores for its statistic
@@ -158,3 +160,18 @@ class Grown(Struct):
     children: NDArray[np.int32]
     sizes: Ints  # (3,): of `splits` and of `branches`, and the number of leaves
     leaf_of_row: Indices  # (rows,)
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace(Struct):
+    params: TreeParams
+    sampler: SamplerParams
+    team: Team
+    tree: Records  # (1,) of TREE
+    probe: Floats  # scratch for the threshold of the row sample
+    rows: Rows
+    sample: Sample
+    nodes: Nodes
+    columns: Columns
+    search: Search
+    grown: Grown

@@ -7,57 +7,37 @@ Each step is a set of tasks that write to places of their own, so the result has
 whoever does which. Between two steps the leader alone decides what comes next.
 """
 
-from dataclasses import dataclass
-
-import numpy as np
-
-from ternplug.arrays import Floats
 from ternplug.kernels import lean_kernel, merged, subroutine
-from ternplug.structs import Struct
-from ternplug.team import DISMISSED, Team, announce, await_job, claim, read_job, report
+from ternplug.team import DISMISSED, announce, await_job, claim, read_job, report
 from ternplug.tree.column_sampler import offer_features
 from ternplug.tree.gradients import choose_units, pack_block, sum_block
 from ternplug.tree.growth import NEEDS_NODES, open_children, open_root, split_nodes, write_tree
 from ternplug.tree.histogram import build_histograms, subtract_histograms
 from ternplug.tree.packing import group_features, pack_bins
-from ternplug.tree.params import TreeParams
 from ternplug.tree.partition import partition_block
 from ternplug.tree.routing import route_by_level, route_by_node
-from ternplug.tree.sampling import SamplerParams, choose_threshold, draw_rows, hashed
+from ternplug.tree.sampling import choose_threshold, draw_rows, hashed
 from ternplug.tree.screening import estimate, shortlist
 from ternplug.tree.search import Searched, find_candidates, select_split
 from ternplug.tree.state import (
-    Columns,
-    Grown,
-    Nodes,
     Record,
     Records,
-    Rows,
-    Sample,
     Scan,
-    Search,
+    Workspace,
 )
 
 START, SAMPLE, GATHER, BUILD, SCREEN, FIND, SELECT, PARTITION, ROUTE = range(9)
 # How it ends. With too few nodes or slots, the tree is grown again in a larger workspace.
 DONE, TOO_FEW_NODES, TOO_FEW_SLOTS, NOT_FINITE = range(9, 13)
 
-NOISE_POOL = 1 << 16  # normal numbers, drawn once and read from a new place for each search
+_NOISE_POOL = 1 << 16  # normal numbers, drawn once and read from a new place for each search
+_NOISE_SPREAD = 1024  # and each feature starts somewhere within so many of those
 
 
-@dataclass(frozen=True, eq=False)
-class Workspace(Struct):
-    params: TreeParams
-    sampler: SamplerParams
-    team: Team
-    tree: Records  # (1,) of TREE
-    probe: Floats
-    rows: Rows
-    sample: Sample
-    nodes: Nodes
-    columns: Columns
-    search: Search
-    grown: Grown
+def count_noise(features: Records) -> int:
+    """How many normal numbers a fit needs. A search takes one for each cut and for each feature."""
+    n_cuts = 2 * features["n_bins"].max(initial=1) + _NOISE_SPREAD
+    return _NOISE_POOL + 2 * max(n_cuts, len(features))
 
 
 @lean_kernel
@@ -66,7 +46,7 @@ def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
 
     Any other thread helps, tree after tree, until it is dismissed. Return the last step.
     """
-    team, tree, job = space.team, space.tree[0], int(np.int64(0))
+    team, tree, job = space.team, space.tree[0], 0
     while True:
         if thread == 0:
             tree.step, n_tasks = _after_step(space, tree)
@@ -190,7 +170,10 @@ def _scan_group(space: Workspace, tree: Record, scan: Scan, step: int, group: Re
         searched, is_offered = _searched(space, tree, index), space.columns.is_offered[index]
         for member in members:
             if is_offered[member]:
-                feature, noise = search.features[member], searched.noise[member * 61 % 1024 :]
+                feature, noise = (
+                    search.features[member],
+                    searched.noise[member * 61 % _NOISE_SPREAD :],
+                )
                 if step == SCREEN:
                     result = search.estimates[index, member]
                     estimate(searched, feature, noise, tree, params, scan, result)
@@ -202,7 +185,7 @@ def _scan_group(space: Workspace, tree: Record, scan: Scan, step: int, group: Re
 @merged
 def _searched(space: Workspace, tree: Record, index: int) -> Searched:
     n_nodes, nodes, pool = tree.n_open // tree.n_searches, space.nodes, space.search.noise
-    start = hashed(tree.seed + 4, nodes.open[index]) % NOISE_POOL
+    start = hashed(tree.seed + 4, nodes.open[index]) % _NOISE_POOL
     slots = nodes.open_slots[index * n_nodes : (index + 1) * n_nodes]
-    noise = pool[start : start + len(pool) - NOISE_POOL]
+    noise = pool[start : start + len(pool) - _NOISE_POOL]
     return Searched(nodes.histograms, slots, space.sample.units, noise)

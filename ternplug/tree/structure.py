@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,24 +12,19 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Indices, Ints
 from ternplug.encoding.binned import BinnedRows
 from ternplug.kernels import lean_kernel
-from ternplug.tree.monotone import clip_subtrees, project_onto_order
+from ternplug.model.trees import NodeTree, ObliviousTree, Tree
+from ternplug.tree.monotone import Orders, clip_subtrees, project_onto_order
 from ternplug.tree.routing import route_by_level, route_by_node
-from ternplug.tree.state import Records
+from ternplug.tree.state import SPLIT, Records
 
 
 @dataclass(eq=False)
 class Structure(ABC):
-    """Splits and leaves are numbered as in `ternplug.model.ensemble.Tree`."""
+    """Splits and leaves are numbered as in `ternplug.model.trees`."""
 
-    features: Records  # of the fit
     splits: Records
     branches: Bytes  # for each split in turn, the branch of each bin and then of unseen keys
     n_leaves: int
-
-    @property
-    def monotone(self) -> list[int]:
-        """The constraint on each split's feature, or 0."""
-        return self.features["monotone"][self.splits["feature"]].tolist()
 
     @abstractmethod
     def nodes(self) -> tuple[NDArray[np.int32], Ints]:
@@ -41,8 +38,23 @@ class Structure(ABC):
         """Fill `leaf_of_row[rows]`."""
 
     @abstractmethod
-    def make_monotone(self, values: Floats, masses: Floats) -> Floats:
+    def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
         """Values near `values (leaves,)` that keep to the constraints. Heavy leaves move least."""
+
+    @abstractmethod
+    def as_tree(self, *fields: Any) -> Tree:
+        """The model's tree of this kind, given the fields of `Tree`."""
+
+    @staticmethod
+    def of(tree: Tree) -> "Structure":
+        """For rows whose bin in feature `i` is the outcome of the conditions of split `i`."""
+        splits = np.zeros(len(tree.splits), SPLIT)
+        splits["feature"], splits["start"] = range(len(splits)), range(0, 4 * len(splits), 4)
+        splits["n_branches"] = [split.n_branches for split in tree.splits]
+        branches = np.array([(split.branch_of * 2)[:4] for split in tree.splits], np.uint8).ravel()
+        if isinstance(tree, NodeTree):
+            return NodeStructure(splits, branches, tree.n_leaves, tree.children.copy())
+        return ObliviousStructure(splits, branches, tree.n_leaves)
 
 
 class ObliviousStructure(Structure):
@@ -56,14 +68,17 @@ class ObliviousStructure(Structure):
     def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
         _route_by_level(bins, self.splits, self.branches, rows.start, leaf_of_row[rows])
 
-    def make_monotone(self, values: Floats, masses: Floats) -> Floats:
+    def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
         leaves, place, pairs = np.arange(self.n_leaves), 1, []
-        for radix, direction in zip(self._radices, self.monotone, strict=True):
-            lower = leaves[leaves // place % radix < radix - 1]
-            if direction:
-                pairs.append(np.column_stack([lower, lower + place][::direction]))
+        for radix, order in zip(self._radices, orders, strict=True):
+            for low, high in pairwise(order):
+                lower = leaves[leaves // place % radix == low]
+                pairs.append(np.column_stack([lower, lower + (high - low) * place]))
             place *= radix
         return project_onto_order(values, masses, np.concatenate(pairs))
+
+    def as_tree(self, *fields: Any) -> Tree:
+        return ObliviousTree(*fields)
 
 
 @dataclass(eq=False)
@@ -81,8 +96,11 @@ class NodeStructure(Structure):
         slices = np.empty((len(self.splits) + 1, 2), np.int64)
         _route_by_node(bins, *tree, rows.start, leaves, scratch, slices)
 
-    def make_monotone(self, values: Floats, masses: Floats) -> Floats:
-        return clip_subtrees(values, masses, self.children, self.monotone)
+    def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
+        return clip_subtrees(values, masses, self.children, orders)
+
+    def as_tree(self, *fields: Any) -> Tree:
+        return NodeTree(*fields, children=self.children)
 
 
 @lean_kernel

@@ -20,13 +20,14 @@ class UnseenRouter:
     """Keeps, for each column or combination, how far its unseen keys now score from the mean."""
 
     def __init__(self, features: Records, n_outputs: int) -> None:
+        self._features = features
         self._is_needed = bool((features["unseen_bin"] != NONE).any())
         self._excess = np.zeros((features["source"].max(initial=0) + 1, n_outputs))
 
     def route(self, structure: Structure, values: Floats, covers: Floats, outputs: slice) -> None:
         """Set the branch of unseen keys at each split. No training row moves."""
         if self._is_needed and len(structure.splits):
-            tree = structure.features, structure.splits, structure.branches, *structure.nodes()
+            tree = self._features, structure.splits, structure.branches, *structure.nodes()
             _route(*tree, np.ascontiguousarray(values), covers, self._excess, outputs.start)
 
 

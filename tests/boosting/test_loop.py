@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.boosting.loop import Booster, boost
+from ternplug.boosting.loop import BinnedData, Booster, boost
 from ternplug.boosting.options import Options, apply_options
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import RelativeCount, TargetRate
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.objectives import pointwise
 from ternplug.objectives.softmax import Softmax
 from ternplug.tree.sampling import BayesianSampler, GradientSampler
@@ -60,10 +60,10 @@ def test_the_model_scores_an_eval_set_as_training_did(seed, arity, mode, growth,
     plan, twin = (
         full_plan(train, options, growth, n_classes, tree_per_output=tree_per_output) for _ in "ab"
     )
-    booster = Booster(twin, train, [new], Workers())
+    booster = Booster(twin, BinnedData.of(twin, train, [new], Workers()), Workers())
     for _ in range(plan.n_stages):
         booster.add_stage()
-    margins = Scorer(boost(plan, train, (), None)).margins(new.table, 1)
+    margins = Predictor(boost(plan, train, (), None)).margins(new.table, 1)
     np.testing.assert_allclose(margins, booster.margins[1].T, atol=1e-12)
 
 
@@ -89,8 +89,8 @@ def test_continuing_a_model_is_training_on():
     continued = boost(
         replace(plan, start=boost(plan, data, (), None), bias=np.zeros(1)), data, (), None
     )
-    expected = Scorer(whole).margins(data.table, 1)
-    np.testing.assert_allclose(Scorer(continued).margins(data.table, 1), expected)
+    expected = Predictor(whole).margins(data.table, 1)
+    np.testing.assert_allclose(Predictor(continued).margins(data.table, 1), expected)
 
 
 def test_a_weight_is_that_many_copies_of_the_row():
@@ -99,7 +99,7 @@ def test_a_weight_is_that_many_copies_of_the_row():
     weighted = dataset({"a": x[0], "b": x[1]}, y, copies.astype(float))
     repeated = dataset({"a": x[0].repeat(copies), "b": x[1].repeat(copies)}, y.repeat(copies))
     margins = [
-        Scorer(boost(plan_for(data, n_stages=5, tree={"arity": 3}), data, (), None)).margins(
+        Predictor(boost(plan_for(data, n_stages=5, tree={"arity": 3}), data, (), None)).margins(
             weighted.table, 1
         )
         for data in (weighted, repeated)

@@ -17,7 +17,7 @@ from catboost import (
 from ternplug.data.frames import read_table
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug_catboost.importing import import_model, load_native
 
 CATEGORICAL = ["shop", "flag", "région"]
@@ -57,7 +57,7 @@ def fitted(kind=CatBoostRegressor, y=Y, **parameters):
 
 
 def assert_same_margins(ensemble, native, frame=NEW):
-    ours = Scorer(ensemble).margins(read_table(frame, ensemble.schema))
+    ours = Predictor(ensemble).margins(read_table(frame, ensemble.schema))
     theirs = CatBoost.predict(native, frame, prediction_type="RawFormulaVal")
     np.testing.assert_allclose(ours, theirs.reshape(len(frame), -1), rtol=0, atol=1e-12)
 
@@ -172,7 +172,7 @@ def test_gains_are_the_fall_in_squared_error(grow_policy):
 def test_labels_are_those_that_catboost_predicts(y, parameters, link):
     native = fitted(CatBoostClassifier, y, iterations=4, **parameters)
     ensemble = import_model(native)
-    margins = Scorer(ensemble).margins(read_table(NEW, ensemble.schema))
+    margins = Predictor(ensemble).margins(read_table(NEW, ensemble.schema))
     chosen = margins.argmax(axis=1) if ensemble.n_outputs > 1 else (margins[:, 0] > 0).astype(int)
     assert ensemble.classes[chosen].tolist() == native.predict(NEW).ravel().tolist()
     assert ensemble.link == link
@@ -188,7 +188,7 @@ def test_labels_are_those_that_catboost_predicts(y, parameters, link):
 def test_classes_without_training_rows_are_left_out(y, parameters):
     native = fitted(CatBoostClassifier, y, loss_function="MultiClass", iterations=4, **parameters)
     ensemble = import_model(native)
-    margins = Scorer(ensemble).margins(read_table(NEW, ensemble.schema))
+    margins = Predictor(ensemble).margins(read_table(NEW, ensemble.schema))
     assert sorted(ensemble.classes) == sorted(set(y))
     assert ensemble.classes[margins.argmax(axis=1)].tolist() == native.predict(NEW).ravel().tolist()
 

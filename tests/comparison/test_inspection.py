@@ -4,14 +4,17 @@ import pytest
 from ternplug.comparison.inspection import valuable_splits
 from ternplug.data.table import Column, Dataset, Schema, Table, Targets
 from ternplug.model.conditions import Exceeds, Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from tests.model.ensembles import tree_of_either_kind
 
 
 def test_a_deep_splits_effect_is_spread_over_the_rows_that_do_not_reach_it():
     schema = Schema((Column("a", False, False), Column("b", False, False)), "city64", True)
     splits = Split.ladder(Exceeds(0, 0)), Split.ladder(Exceeds(1, 1), Exceeds(1, 2))
     children = np.array([[~0, 1, 0], [~1, ~2, ~3]], np.int32)
-    tree = Tree(splits, children, np.c_[[0.0, -4, 0, 4]], np.ones(4), np.array([3.0, 1.0]))
+    tree = tree_of_either_kind(
+        splits, children, np.c_[[0.0, -4, 0, 4]], np.ones(4), np.array([3.0, 1.0])
+    )
     ensemble = Ensemble(schema, (tree, tree), np.zeros(1), "identity", "xgboost")
     table = Table(schema, (np.float32([0, 0, 0, 1, 1]), np.float32([1, 1, 1, 1, 3])), 5)
 

@@ -112,7 +112,7 @@ def test_round_trips_keep_predictions_options_and_attributes(model, round_trip, 
     assert back.settings_.equals(model.settings_)
 
 
-def test_a_pickle_leaves_out_the_scorer_and_the_export():
+def test_a_pickle_leaves_out_the_predictor_and_the_export():
     model = wrap(config("catboost", "regression")).fit(X, SCORE)
     size = len(pickle.dumps(model))
     model.predict(X), model.shap_values(X[:2])

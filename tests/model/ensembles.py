@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from ternplug.data.frames import read_table, read_training_table
 from ternplug.data.table import Table
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection, Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import NodeTree, ObliviousTree
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 EXTREMES = (-np.inf, -FLOAT_MAX, FLOAT_MAX, np.inf)
@@ -147,7 +148,7 @@ class Builder:
             splits = tuple(self.split() for _ in range(self.rng.integers(4 if is_oblivious else 8)))
         branches = [split.n_branches for split in splits]
         n_leaves = int(np.prod(branches)) if is_oblivious else sum(branches) - len(splits) + 1
-        tree = Tree(
+        tree = tree_of_either_kind(
             splits,
             None if is_oblivious else self.children(splits),
             self.rng.normal(size=(n_leaves, width)),
@@ -193,7 +194,7 @@ def ensemble_of(conditions, table, host="catboost"):
     """A regressor with a tree of one binary split for each condition."""
     rng = np.random.default_rng(0)
     trees = tuple(
-        Tree((Split.ladder(condition),), None, rng.normal(size=(2, 1)), np.ones(2), np.ones(1))
+        ObliviousTree((Split.ladder(condition),), rng.normal(size=(2, 1)), np.ones(2), np.ones(1))
         for condition in conditions
     )
     return Ensemble(table.schema, trees, np.zeros(1), "identity", host)
@@ -214,3 +215,9 @@ def ensembles(**fixed):
         "n_stages": st.sampled_from([4, 1, 0, 7]),
     } | {name: st.just(value) for name, value in fixed.items()}
     return st.builds(random_ensemble, st.integers(0, 2**32), **arguments)
+
+
+def tree_of_either_kind(splits, children, *leaves, **more):
+    if children is None:
+        return ObliviousTree(splits, *leaves, **more)
+    return NodeTree(splits, *leaves, **more, children=children)

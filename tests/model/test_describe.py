@@ -10,21 +10,22 @@ from matplotlib.figure import Figure
 from ternplug.data.table import Column, Schema, Table
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.describe import splits_frame, summary_text, tree_text
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import branches_of, root_of, rows_at
 from ternplug.model.plot import MAX_LINES, plot_tree
+from tests.model.ensembles import tree_of_either_kind
 
 BAND, DEBT = Split.ladder(Exceeds(0, 25), Exceeds(0, 61)), Split.ladder(Exceeds(1, 0.5))
 VALUES, COVERS = np.array([[1.0], [-2], [3], [5], [2], [9]]), np.array([10.0, 30, 20, 10, 30, 0])
-OBLIVIOUS = Tree((BAND, DEBT), None, VALUES, COVERS, np.array([3.0, 1.0]))
-GROWN = Tree(
+OBLIVIOUS = tree_of_either_kind((BAND, DEBT), None, VALUES, COVERS, np.array([3.0, 1.0]))
+GROWN = tree_of_either_kind(
     (BAND, DEBT, DEBT, DEBT),
     np.array([[1, 2, 3], [~0, ~3, 0], [~1, ~4, 0], [~2, ~5, 0]], np.int32),
     VALUES,
     COVERS,
     np.ones(4),
 )
-STUMP = Tree((), np.zeros((0, 3), np.int32), VALUES[:1], COVERS[:1], np.ones(0))
+STUMP = tree_of_either_kind((), np.zeros((0, 3), np.int32), VALUES[:1], COVERS[:1], np.ones(0))
 
 
 def model(*trees, name="age"):

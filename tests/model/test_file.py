@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from ternplug.data.frames import read_table
 from ternplug.model import file
 from ternplug.model.file import is_model_file, load_model, save_model
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from tests.model.ensembles import ensembles, naive_margins, random_ensemble
 
 SAVED = Path(__file__).parent / "saved"
@@ -112,7 +112,8 @@ def test_labels_and_settings_keep_their_types(tmp_path, classes):
 def test_a_pickled_model_scores_alike(case):
     ensemble, table = case
     assert_array_equal(
-        Scorer(pickle.loads(pickle.dumps(ensemble))).margins(table), naive_margins(ensemble, table)
+        Predictor(pickle.loads(pickle.dumps(ensemble))).margins(table),
+        naive_margins(ensemble, table),
     )
 
 
@@ -123,7 +124,7 @@ def test_files_of_every_version_still_open(version, kind):
     ensemble, _ = load_model(SAVED / f"v{version}-{kind}.ternplug")
     expected = json.loads((SAVED / f"v{version}-{kind}.json").read_bytes())
     table = read_table(pd.DataFrame(expected["columns"]), ensemble.schema)
-    assert_array_equal(Scorer(ensemble).margins(table), expected["margins"])
+    assert_array_equal(Predictor(ensemble).margins(table), expected["margins"])
 
 
 def test_what_training_expects_of_unseen_categories_is_saved_from_version_2():
@@ -255,7 +256,9 @@ def test_whatever_loads_scores_as_defined(case, path):
             with suppress(ValueError):
                 ensemble = forgery.load()
             if ensemble:
-                assert_array_equal(Scorer(ensemble).margins(table), naive_margins(ensemble, table))
+                assert_array_equal(
+                    Predictor(ensemble).margins(table), naive_margins(ensemble, table)
+                )
                 n_scored += 1
         parent[key] = original
     assert n_scored > 20

@@ -10,7 +10,7 @@ import pytest
 from catboost import CatBoostClassifier
 from sklearn.metrics import log_loss
 
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.boosting.options import Options, apply_options
 from ternplug.fitting import read_problem
 from ternplug.workers import Workers
@@ -62,7 +62,7 @@ def config(depth=4):
 def test_splits_and_scores():
     problem = read_problem(HOST, HOST.read_fit_call(config(depth=3), X, Y))
     plan = apply_options(HOST.plan(problem), Options(arity=2, mode="reference"))
-    booster = Booster(plan, problem.train, (), Workers())
+    booster = Booster(plan, BinnedData.of(plan, problem.train, (), Workers()), Workers())
     for _ in LEVELS:
         booster.add_stage()
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ternplug.objectives.base import Derivatives
 from ternplug.rewriting.cuts import best_cut, noise_of, running_sums
 from ternplug.rewriting.scales import Scale
+from ternplug.tree.params import TreeParams
 from ternplug.tree.settings import Penalty, TreeSettings
 
 SETTINGS = TreeSettings("oblivious", 6, Penalty(l2=2.0), "NewtonL2")
@@ -27,7 +28,7 @@ def draw(seed, step, n_outputs=1):
 
 def cut_of(bins, leaf_of_row, derivatives, settings=SETTINGS):
     sums = running_sums(Scale(bins, N_BINS, None), leaf_of_row, N_LEAVES, derivatives)
-    return best_cut(sums, LEAVES, noise_of(derivatives), settings)
+    return best_cut(sums, LEAVES, noise_of(derivatives), TreeParams.of(settings, 1))
 
 
 def objective(group_of_row, derivatives):
@@ -50,6 +51,20 @@ def test_the_gain_is_the_fall_in_the_objective(seed, n_outputs):
     assert cut.gain == pytest.approx(objective(leaf_of_row, derivatives) - after)
     groups = [leaf_of_row == 0, leaf_of_row == 2, np.isin(leaf_of_row, LEAVES)]
     np.testing.assert_allclose(cut.shares, [is_above[group].mean() for group in groups])
+
+
+def test_l1_shrinks_the_gradients_of_both_parts():
+    bins, leaf_of_row, derivatives = case = draw(0, 4.0)
+
+    def score(rows):
+        g, h = (part[0, rows].sum() for part in derivatives)
+        return max(abs(g) - 9.0, 0) ** 2 / (h + 2.0)
+
+    leaves = [leaf_of_row == leaf for leaf in (0, 2)]
+    gain = (
+        sum(score(own & (bins > 7)) + score(own & (bins <= 7)) - score(own) for own in leaves) / 2
+    )
+    assert cut_of(*case, replace(SETTINGS, penalty=Penalty(2.0, 9.0))).gain == pytest.approx(gain)
 
 
 def test_a_cut_pays_gamma_for_each_leaf_that_it_divides():

@@ -7,12 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Split
-from ternplug.model.ensemble import Ensemble, Tree
+from ternplug.model.ensemble import Ensemble
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.nesting import nest
 from ternplug.rewriting.reading import Reading
-from ternplug.rewriting.shapes import Size
-from tests.model.ensembles import Builder, ensembles, naive_leaves, new_table, random_table
+from ternplug.rewriting.size import Size
+from tests.model.ensembles import (
+    Builder,
+    ensembles,
+    naive_leaves,
+    new_table,
+    random_table,
+    tree_of_either_kind,
+)
 
 TABLE = random_table(np.random.default_rng(0))
 
@@ -36,7 +43,9 @@ def tree_of(*conditions, children=None, values=None):
     values = np.arange(n_leaves) + 1.0 if values is None else np.array(values, float)
     children = None if children is None else np.array(children, np.int32)
     splits = tuple(map(Split.ladder, conditions))
-    return Tree(splits, children, values[:, None], np.ones(n_leaves), np.ones(len(splits)))
+    return tree_of_either_kind(
+        splits, children, values[:, None], np.ones(n_leaves), np.ones(len(splits))
+    )
 
 
 @given(st.integers(0, 2**32), st.booleans(), st.sampled_from([1, 3]))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.isotonic import isotonic_regression
 
 from ternplug.boosting.loop import boost
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from ternplug.tree.monotone import project_onto_order
 from ternplug.tree.settings import Penalty
 from tests.learner import dataset, grow_one, leaves_of, plan_for
@@ -134,7 +134,7 @@ def test_monotone_constraints_hold_everywhere_and_the_trend_is_still_learned(gro
     ensemble = boost(plan_for(data, tree=settings, n_stages=30, learning_rate=0.3), data, (), None)
     grid = np.indices((12, 12, 12), np.float32).reshape(3, -1)
     table = replace(data.table, columns=tuple(grid), n_rows=grid.shape[1])
-    surface = Scorer(ensemble).margins(table, 1).reshape(12, 12, 12)
+    surface = Predictor(ensemble).margins(table, 1).reshape(12, 12, 12)
     assert np.diff(surface, axis=0).min() >= -1e-12
     assert np.diff(surface, axis=1).max() <= 1e-12
     assert surface[-1].mean() - surface[0].mean() > 1.5
@@ -177,7 +177,7 @@ def test_feature_sampling_offers_other_columns_than_the_best(share, most_columns
 def fitted_values(x, y, **settings):
     data = dataset({"x": np.repeat(x, 10)}, np.repeat(y, 10))
     ensemble = boost(plan_for(data, **settings), data, (), None)
-    return Scorer(ensemble).margins(data.table, 1)[::10, 0]
+    return Predictor(ensemble).margins(data.table, 1)[::10, 0]
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_the_fast_mode_samples_rows_unless_the_config_depends_on_the_sample(para
 
 def test_bins_fit_a_byte_unless_values_are_missing():
     features = HOST.plan(problem_of(regressor(), *numbers(3000))).encoding.features
-    assert [feature.shape.n_bins for feature in features] == [256, 256, 256, 258]
+    assert [feature.info.n_bins for feature in features] == [256, 256, 256, 258]
 
 
 def test_cuts_from_a_sample_miss_no_rare_value(monkeypatch):

@@ -16,6 +16,7 @@ from ternplug.data.frames import read_table
 from ternplug.exporting import export_to_file
 from ternplug.model.conditions import Exceeds, IsIn, Projection, Split
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import ObliviousTree
 from ternplug_xgboost import HOST, borders
 from ternplug_xgboost.documents import learner_of, model_of
 from tests.model.ensembles import CATEGORICAL, Builder, naive_margins, new_table, random_table
@@ -87,7 +88,11 @@ def test_what_xgboost_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="two separate intervals"):
         export_with(Split((Exceeds(0, 0.0), Exceeds(0, 1.0)), (0, 1, 2, 0)))
     with pytest.raises(ValueError, match="node-by-node"):
-        HOST.export(replace(ensemble, trees=(replace(tree, children=None),)))
+        HOST.export(
+            replace(
+                ensemble, trees=(ObliviousTree(tree.splits, tree.values, tree.covers, tree.gains),)
+            )
+        )
 
 
 def test_the_export_takes_raw_columns_in_batches_and_singly(fitted):

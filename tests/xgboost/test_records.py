@@ -167,7 +167,7 @@ def test_an_estimator_inherits_from_ours_as_from_xgboosts(tmp_path, monkeypatch)
     for start in (host, first, "~/first"):
         model = reference(further).fit(X, y, xgb_model=start)
         assert_same(model.predict_proba(X), expected.predict(matrix(X)))
-    assert set(model.settings_.name) == {"n_estimators", "n_jobs"}
+    assert set(model.settings_.query("treatment != 'chosen'").name) == {"n_estimators", "n_jobs"}
 
 
 def test_an_earlier_best_iteration_does_not_cut_the_longer_model():

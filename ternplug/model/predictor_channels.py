@@ -1,4 +1,4 @@
-"""The scorer's first half: from a block of rows to bytes that answer every condition.
+"""The predictor's first half: from a block of rows to bytes that answer every condition.
 
 A channel is one byte per row. It holds either the rank of a number or of a lookup's bin among up
 to 255 thresholds, or the membership of up to eight category sets. Whatever its kind, a condition

@@ -7,8 +7,8 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.data.table import Table
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.scorer_channels import Channels
-from ternplug.model.scorer_trees import Forest
+from ternplug.model.predictor_channels import Channels
+from ternplug.model.predictor_trees import Forest
 from ternplug.workers import Workers
 
 # A block stays in the cache. Its length is an odd number of cache lines, since channels that lie a
@@ -16,7 +16,7 @@ from ternplug.workers import Workers
 _ROWS_PER_BLOCK = 33 * 64
 
 
-class Scorer:
+class Predictor:
     """An ensemble as flat arrays: costly to make, so keep it. Threads may share one.
 
     A row's trees are added in order, so its margin has the same bits in any batch and at any

@@ -1,4 +1,4 @@
-"""The scorer's second half: from channels to leaves, and from leaves to margins.
+"""The predictor's second half: from channels to leaves, and from leaves to margins.
 
 Leaves are numbered so that a row's leaf is the sum of a step from each split on its path. In an
 oblivious tree the step is a digit of the leaf index. In the other kind leaves go from left to
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Indices
 from ternplug.kernels import kernel
 from ternplug.model.conditions import Condition
-from ternplug.model.ensemble import Tree
-from ternplug.model.scorer_channels import BYTE_TEST, ByteTest, joined, spans
+from ternplug.model.predictor_channels import BYTE_TEST, ByteTest, joined, spans
+from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
 _NEVER = ByteTest(channel=0, mask=0, threshold=0)  # the second condition of a binary split
 _MIN_ROWS_TO_SWEEP = 16
@@ -48,7 +48,7 @@ class Forest:
 
     def __init__(self, trees: Sequence[Tree], tests: Mapping[Condition, ByteTest]) -> None:
         splits = [split for tree in trees for split in tree.splits]
-        paths = [_oblivious_paths(t) if t.children is None else _node_paths(t) for t in trees]
+        paths = [_node_paths(t) if isinstance(t, NodeTree) else _oblivious_paths(t) for t in trees]
         pairs = [(*(tests[c] for c in split.conditions), _NEVER)[:2] for split in splits]
         branches = np.array([(s.branch_of * 2)[:4] for s in splits], np.intp).reshape(-1, 4)
 
@@ -71,7 +71,7 @@ class Forest:
             joined(values, np.float64),
         )
         self._trees = np.zeros(len(trees), _TREE)
-        self._trees["is_oblivious"] = [tree.children is None for tree in trees]
+        self._trees["is_oblivious"] = [isinstance(tree, ObliviousTree) for tree in trees]
         self._trees["first_split"], self._trees["n_splits"] = spans([t.splits for t in trees])
         self._trees["first_value"] = spans(values)[0]
         self._trees["n_leaves"] = [tree.n_leaves for tree in trees]
@@ -90,8 +90,7 @@ def _oblivious_paths(tree: Tree) -> _Paths:
     return _Paths(steps, [[level + 1] * 3 for level in levels], [0] * len(levels), tree.values)
 
 
-def _node_paths(tree: Tree) -> _Paths:
-    assert tree.children is not None
+def _node_paths(tree: NodeTree) -> _Paths:
     n_splits, children = len(tree.splits), tree.children.tolist()
     branches = [row[: split.n_branches] for row, split in zip(children, tree.splits, strict=True)]
     n_leaves = [0] * n_splits

@@ -24,7 +24,7 @@ from ternplug.plan import TrainingPlan
 from ternplug.rewriting.reading import count_keys
 
 
-class StandIn(NamedTuple):
+class OrderedStatistic(NamedTuple):
     """A statistic of some rows, in the bins of the frozen one."""
 
     frozen: Lookup
@@ -33,7 +33,9 @@ class StandIn(NamedTuple):
     knows_all_keys: bool  # the frozen one does, as it would if it came from those rows
 
 
-def stand_ins(ensemble: Ensemble, rows: Dataset, plan: TrainingPlan) -> Iterator[StandIn]:
+def ordered_statistics(
+    ensemble: Ensemble, rows: Dataset, plan: TrainingPlan
+) -> Iterator[OrderedStatistic]:
     """One for each of the model's lookups, from the rows that the plan was made for."""
     recipe = (*plan.encoding.statistics, *plan.encoding.combination_statistics)
     if not recipe:
@@ -44,7 +46,7 @@ def stand_ins(ensemble: Ensemble, rows: Dataset, plan: TrainingPlan) -> Iterator
     for projection, lookups in _by_projection(ensemble).items():
         keys, codes, counts = count_keys(projection, rows.table)
         encoded = [statistic.encode(KeyedRows(codes, sharing)) for statistic in recipe]
-        yield from (_stand_in(lookup, keys, counts, encoded) for lookup in lookups)
+        yield from (_in_frozen_bins(lookup, keys, counts, encoded) for lookup in lookups)
 
 
 def _by_projection(ensemble: Ensemble) -> dict[Projection, list[Lookup]]:
@@ -55,7 +57,9 @@ def _by_projection(ensemble: Ensemble) -> dict[Projection, list[Lookup]]:
     return groups
 
 
-def _stand_in(lookup: Lookup, keys: Keys, counts: Ints, encoded: Sequence[Encoded]) -> StandIn:
+def _in_frozen_bins(
+    lookup: Lookup, keys: Keys, counts: Ints, encoded: Sequence[Encoded]
+) -> OrderedStatistic:
     # An unseen key counts as one more row, which tells priors apart.
     weights, frozen = np.append(counts, 1), np.append(lookup.bins_of(keys), lookup.unseen_bin)
     sources = [np.append(candidate.keys, candidate.unseen) for candidate in encoded]
@@ -67,7 +71,7 @@ def _stand_in(lookup: Lookup, keys: Keys, counts: Ints, encoded: Sequence[Encode
     filled = np.flatnonzero(rows)
     means = np.interp(range(n_bins), filled, totals[filled] / rows[filled])
     as_frozen = means.round().astype(np.uint16)
-    return StandIn(
+    return OrderedStatistic(
         lookup,
         as_frozen[encoded[best].rows[0]],
         replace(lookup, keys=keys, bins=as_frozen[encoded[best].keys]),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_array_equal
 
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
-from ternplug.model.scorer import Scorer
+from ternplug.model.predictor import Predictor
 from tests.model.ensembles import (
     Builder,
     ensemble_of,
@@ -21,10 +21,10 @@ from tests.model.ensembles import (
 
 def assert_scores_as_defined(ensemble, table):
     """In a batch and on a few rows, which take another path through the trees."""
-    scorer, expected = Scorer(ensemble), naive_margins(ensemble, table)
-    assert_array_equal(scorer.margins(table), expected, strict=True)
+    predictor, expected = Predictor(ensemble), naive_margins(ensemble, table)
+    assert_array_equal(predictor.margins(table), expected, strict=True)
     for rows in (np.arange(0), np.arange(1), np.arange(5, 20)):
-        assert_array_equal(scorer.margins(table.take(rows)), expected[rows], strict=True)
+        assert_array_equal(predictor.margins(table.take(rows)), expected[rows], strict=True)
 
 
 @settings(max_examples=50)
@@ -38,7 +38,7 @@ def test_margins_have_the_bits_of_the_definition(case):
 @given(ensembles())
 def test_staged_margins_are_those_of_the_truncated_model(case):
     ensemble, _, table = case
-    staged = list(Scorer(ensemble).staged_margins(table))
+    staged = list(Predictor(ensemble).staged_margins(table))
     assert len(staged) == ensemble.n_stages
     for n_stages, margins in enumerate(staged, start=1):
         assert_array_equal(margins, naive_margins(ensemble.truncated(n_stages), table))
@@ -48,9 +48,9 @@ def test_staged_margins_are_those_of_the_truncated_model(case):
 def test_many_blocks_at_any_thread_count(n_threads):
     ensemble, _, _ = random_ensemble(1, growth="mixed", n_outputs=3)
     table = new_table(np.random.default_rng(0), ensemble.schema, n_rows=6340)
-    scorer, expected = Scorer(ensemble), naive_margins(ensemble, table)
-    assert_array_equal(scorer.margins(table, n_threads), expected)
-    assert_array_equal(list(scorer.staged_margins(table, n_threads))[-1], expected)
+    predictor, expected = Predictor(ensemble), naive_margins(ensemble, table)
+    assert_array_equal(predictor.margins(table, n_threads), expected)
+    assert_array_equal(list(predictor.staged_margins(table, n_threads))[-1], expected)
 
 
 @pytest.mark.parametrize(
@@ -107,10 +107,10 @@ def test_empty_lookups_and_extreme_keys():
 def test_memory_beyond_the_result_does_not_grow_with_the_rows():
     ensemble, _, warm_up = random_ensemble(3, n_stages=7)
     table = new_table(np.random.default_rng(0), ensemble.schema, n_rows=100_000)
-    scorer = Scorer(ensemble)
-    scorer.margins(warm_up)
+    predictor = Predictor(ensemble)
+    predictor.margins(warm_up)
     tracemalloc.start()
-    margins = scorer.margins(table)
+    margins = predictor.margins(table)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak - margins.nbytes < 400_000

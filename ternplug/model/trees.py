@@ -1,0 +1,116 @@
+"""The two kinds of tree."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ternplug.arrays import Floats, Ints
+from ternplug.model.conditions import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Without splits, a tree has one leaf."""
+
+    splits: tuple[Split, ...]
+    values: Floats  # (leaves, width), with the learning rate applied
+    covers: Floats  # (leaves,): the training weight or hessian in each, as the host counts it
+    gains: Floats  # (splits,): the fall in the objective, before gamma
+    first_output: int = 0  # values go to outputs `first_output : first_output + width`
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.values)
+
+    @property
+    def outputs(self) -> slice:
+        return slice(self.first_output, self.first_output + self.values.shape[1])
+
+    @property
+    @abstractmethod
+    def depth(self) -> int:
+        """The most splits on the way to a leaf."""
+
+    @abstractmethod
+    def follow(self, split: int, leaf: int, branch: int) -> tuple[int, int]:
+        """One step down, from `(0, 0)`. Once the split is past the last, the leaf is reached."""
+
+    @abstractmethod
+    def path_to(self, split: int) -> list[tuple[int, int]]:
+        """The splits, each with its branch, that a row must take to come to this one."""
+
+    @abstractmethod
+    def final_leaves(self, split: int, branch: int) -> Ints:
+        """The leaves beyond a branch that could be cut again without copying a subtree."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release pickled both kinds as this class."""
+        vars(self).update(state)
+        kind = ObliviousTree if state.get("children") is None else NodeTree
+        object.__setattr__(self, "__class__", kind)
+
+
+@dataclass(frozen=True, eq=False)
+class ObliviousTree(Tree):
+    """A split per level. A leaf's index is its path as a mixed-radix number, lowest digit first."""
+
+    children: ClassVar[None] = None
+
+    @property
+    def depth(self) -> int:
+        return len(self.splits)
+
+    def nodes_at(self, level: int) -> int:
+        """How many a level has, which is the place value of its digit."""
+        return prod(split.n_branches for split in self.splits[:level])
+
+    def follow(self, split: int, leaf: int, branch: int) -> tuple[int, int]:
+        return split + 1, leaf + branch * self.nodes_at(split)
+
+    def path_to(self, split: int) -> list[tuple[int, int]]:
+        return []
+
+    def final_leaves(self, split: int, branch: int) -> Ints:
+        digits = np.arange(self.n_leaves) // self.nodes_at(split) % self.splits[split].n_branches
+        return np.flatnonzero(digits == branch)
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTree(Tree):
+    """Grown node by node. Split 0 is the root.
+
+    `children[split, branch]` is a later split or, if negative, `~leaf`. A binary split leaves its
+    third entry 0.
+    """
+
+    children: NDArray[np.int32] = field(kw_only=True)  # (splits, 3)
+
+    @property
+    def depth(self) -> int:
+        return max(self.heights(), default=0)
+
+    def heights(self) -> list[int]:
+        """For each split, the most on a path from it to a leaf."""
+        height = [0] * len(self.splits)
+        for node, children in reversed(list(enumerate(self.children.tolist()))):
+            height[node] = 1 + max((height[child] for child in children if child > 0), default=0)
+        return height
+
+    def follow(self, split: int, leaf: int, branch: int) -> tuple[int, int]:
+        child = int(self.children[split, branch])
+        return (child, 0) if child >= 0 else (len(self.splits), ~child)
+
+    def path_to(self, split: int) -> list[tuple[int, int]]:
+        path = []
+        while split > 0:
+            split, branch = np.argwhere(self.children == split)[0].tolist()
+            path.append((split, branch))
+        return path
+
+    def final_leaves(self, split: int, branch: int) -> Ints:
+        child = self.children[split, branch : branch + 1].astype(np.int64)
+        return ~child[child < 0]

@@ -1,0 +1,121 @@
+"""Allocating what `ternplug.tree.state` describes."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ternplug.arrays import Ints
+from ternplug.encoding.features import Feature, FeatureInfo, StatisticFeature
+from ternplug.encoding.settings import EncodingSettings
+from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
+from ternplug.tree import state
+from ternplug.tree.gain import N_TERMS
+from ternplug.tree.packing import count_groups
+from ternplug.tree.params import NO_LIMIT, TreeParams
+from ternplug.tree.settings import TreeSettings
+from ternplug.tree.state import ENTRIES_PER_LINE, Records
+
+
+def tabulate_features(
+    features: Sequence[Feature], sources: Ints, settings: TreeSettings, encoding: EncodingSettings
+) -> Records:
+    table = np.zeros(len(features), state.FEATURE)
+    for field in fields(FeatureInfo):
+        table[field.name] = [getattr(feature.info, field.name) for feature in features]
+    table["source"] = sources
+    table["monotone"] = [settings.monotone.get(feature.columns[0], 0) for feature in features]
+    table["max_depth"] = [feature.max_depth or NO_LIMIT for feature in features]
+    table["penalty"] = [feature.penalty for feature in features]
+
+    statistics = [f if isinstance(f, StatisticFeature) else None for f in features]
+    numbers: dict[Hashable, int] = {}
+    stored = (s and (s.recipe, s.lookup.projection) for s in statistics)
+    table["table"] = [numbers.setdefault(each, len(numbers)) for each in stored]
+    n_keys = np.array([len(s.lookup.keys) if s else 0 for s in statistics])
+    table["discount"] = (1 + n_keys / n_keys.max(initial=1)) ** -encoding.size_penalty
+    return table
+
+
+def new_sample(rows: state.Rows, params: TreeParams, n_threads: int) -> state.Sample:
+    """Each array has room for all rows, but memory that is never written costs nothing."""
+    n_rows, n_pairs = len(rows.weights), params.n_outputs + params.has_counts
+    n_blocks, n_groups = -(-n_rows // rows.per_block), count_groups(rows.bins, n_threads)
+    n_packs, kind = (n_pairs, np.int64) if params.is_quantised else (2 * n_pairs, np.float64)
+    return state.Sample(
+        factors=np.empty(n_rows, np.float32),
+        totals=np.empty((n_blocks, n_pairs, ENTRIES_PER_LINE)),
+        starts=np.empty(n_blocks + 1, np.int64),
+        rows=np.empty(n_rows, np.uint32),
+        packs=np.empty((n_packs, n_rows), kind),
+        units=np.empty(2 * n_pairs),
+        groups=np.empty(n_groups, state.GROUP),
+        members=np.empty(2 * len(rows.bins.block) + 1, np.int64),
+        words=np.empty((n_groups, n_rows), np.uint64),
+    )
+
+
+def new_nodes(sample: state.Sample, features: Records, n_nodes: int, n_slots: int) -> state.Nodes:
+    """With room for so many nodes, and for the histograms of so many at once."""
+    n_entries = _odd_lines(features["n_bins"].sum() + ENTRIES_PER_LINE * len(sample.groups))
+    lists = ("open", "open_slots", "pending", "splitting", "made")
+    return state.Nodes(
+        table=np.zeros(n_nodes, state.NODE),
+        slices=np.empty((len(sample.totals), n_nodes, 2), np.int64),
+        indices=np.empty((3, len(sample.rows)), np.uint32),
+        histograms=_aligned((n_slots, len(sample.packs), n_entries), sample.packs.dtype),
+        free_slots=np.empty(n_slots, np.int64),
+        **{name: np.empty(n_nodes, np.int64) for name in lists},
+        is_filled=np.empty(2**MAX_EXPORTED_LEVELS, np.bool_),
+    )
+
+
+def new_search(
+    features: Records, noise: NDArray[Any], n_searches: int, n_nodes: int
+) -> state.Search:
+    return state.Search(
+        features=features,
+        noise=noise,
+        estimates=_aligned((n_searches, len(features)), state.ESTIMATE),
+        candidates=_aligned((n_searches, len(features), 2), state.CANDIDATE),
+        splits=np.zeros(2 * n_nodes, state.SPLIT),
+        branches=np.empty((2 * n_nodes, features["n_bins"].max(initial=1) + 1), np.uint8),
+    )
+
+
+def new_grown(search: state.Search, n_rows: int) -> state.Grown:
+    n_nodes = len(search.splits) // 2
+    return state.Grown(
+        splits=np.zeros(n_nodes, state.SPLIT),
+        branches=np.empty(search.branches.size // 2, np.uint8),
+        children=np.empty((n_nodes, 3), np.int32),
+        sizes=np.empty(3, np.int64),
+        leaf_of_row=np.empty(n_rows, np.uint32),
+    )
+
+
+def new_scan(space: state.Workspace) -> state.Scan:
+    """Missing values on either side give a feature up to twice as many cuts as it has bins."""
+    sample, n_bins = space.sample, _odd_lines(space.search.branches.shape[1])
+    n_together = len(space.nodes.histograms) if space.params.is_oblivious else 1
+    return state.Scan(
+        line=_aligned((3, 2 * n_bins), np.uint32),
+        running=_aligned((len(sample.packs), _odd_lines(2 * n_bins)), sample.packs.dtype),
+        sums=_aligned((n_together, len(sample.units), n_bins), float),
+        terms=_aligned((N_TERMS, _odd_lines(2 * n_bins)), float),
+        rough=_aligned((2, 2 * n_bins), np.float32),
+    )
+
+
+def _odd_lines(n_entries: int) -> int:
+    """Rows of an odd number of lines do not compete for the same sets of the cache."""
+    return int(-(-n_entries // ENTRIES_PER_LINE) | 1) * ENTRIES_PER_LINE
+
+
+def _aligned(shape: tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
+    n_bytes = math.prod(shape) * np.dtype(kind).itemsize
+    spare = np.zeros(n_bytes + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:n_bytes].view(kind).reshape(shape)
