@@ -1,20 +1,22 @@
-"""How functions are compiled. numba's internals are used only here and in `ternplug.structs`."""
+"""The ways in which functions are compiled.
+
+numba's internals are used only here, in `ternplug.compiler` and in `ternplug.structs`.
+"""
 
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
+
+from ternplug.compiler import KernelCompiler, SubroutineCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -23,37 +25,8 @@ IS_COMPILED = not numba.config.DISABLE_JIT
 # numpy's error model drops the test for zero before each division, which stops vectorising.
 _ALWAYS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Code that makes no arrays needs no reference counts, which are slow to compile and to share.
-_LEAN = {"_nrt": False}
-
-
-class _UnfinishedLibrary(JITCodeLibrary):
-    """Code that is optimised and assembled only as a part of the kernel that calls it.
-
-    numba would do both for each function, and again for each layer of calls above it.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
-
-    @property
-    def codegen(self) -> Any:
-        """With no machine code, there is no place to note the function's Python environment."""
-        return SimpleNamespace(set_env=lambda *_: None)
-
-
-class _SubroutineCompiler(Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _UnfinishedLibrary(self.state.targetctx.codegen(), function.__name__)
-        return super().compile_extra(function)
-
-
-_INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler}
+_LEAN = {"_nrt": False, "pipeline_class": KernelCompiler}
+_INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True, "pipeline_class": SubroutineCompiler}
 
 
 def _checksum_of_kernels() -> str:
@@ -103,8 +76,8 @@ def lean_kernel(function: _Function) -> _Function:
 
 
 def summing(function: _Function) -> _Function:
-    """A lean kernel whose sums may be reordered to vectorise, in the same way on every call."""
-    return _entry_point(function, fastmath={"reassoc"}, **_LEAN)
+    """A subroutine whose sums may be reordered to vectorise, in the same way on every call."""
+    return subroutine(function, fastmath={"reassoc"})
 
 
 def subroutine(function: _Function, **options: Any) -> _Function:

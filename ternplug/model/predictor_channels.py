@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Indices, Ints, Keys, Numbers
 from ternplug.data.table import Table
-from ternplug.kernels import kernel
+from ternplug.kernels import kernel, subroutine
 from ternplug.model.conditions import (
     KEY_MULTIPLIER,
     Condition,
@@ -264,7 +264,7 @@ def _look_up(
                 out[row] = column[entries[row] * width]
 
 
-@kernel
+@subroutine
 def _mix_keys(
     column_keys: Keys, sources: Indices, channels: Bytes, tests: NDArray[Any], out: Keys
 ) -> None:
@@ -281,7 +281,7 @@ def _mix_keys(
             out[row] = KEY_MULTIPLIER * (out[row] + KEY_MULTIPLIER * holds)
 
 
-@kernel
+@subroutine
 def _find(wanted: Keys, buckets: Indices, bits: int, keys: Keys, out: NDArray[np.uint64]) -> None:
     """`out (rows,)` is the position of each of `wanted` in `keys`, or else the last position."""
     # A pass of its own, without a branch, lets the cache misses of many rows overlap.
