@@ -63,11 +63,11 @@ def test_any_container_gives_the_same_model(case):
     names = [f"x{column}" for column in range(X.shape[1])]
     expected = ternplug.wrap(config("catboost")).fit(X, y).predict(X)
     frame = pd.DataFrame(X.toarray(), columns=names).astype(pd.SparseDtype("float32", 0))
-    for rows in (Pool(X, y, feature_names=names), frame):
+    for rows in (Pool(X, y, feature_names=names, thread_count=1), frame):
         model = ternplug.wrap(config("catboost")).fit(rows, y if rows is frame else None)
         np.testing.assert_array_equal(model.predict(rows), expected)
         assert model.feature_names_in_.tolist() == names
-    grouped = Pool(X, feature_names=names, group_id=np.arange(len(y)) // 7)
+    grouped = Pool(X, feature_names=names, group_id=np.arange(len(y)) // 7, thread_count=1)
     np.testing.assert_array_equal(model.predict(grouped), expected)
 
     booster = ternplug_xgboost.train({}, DMatrix(X, y, feature_names=names), 6)

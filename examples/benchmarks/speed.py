@@ -80,7 +80,7 @@ def fit_large(table, n_rows: int, settings: dict) -> Run:
     model = fit(make(**settings), X, y)
     seconds = time.perf_counter() - started
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    X, y = table(200_000, seed=1)
+    X, y = table(min(n_rows, 200_000), seed=1)
     return Run(seconds, log_loss(y, model.predict_proba(X)), megabytes)
 
 
@@ -150,25 +150,33 @@ def numeric(arguments) -> None:
         "ours": default,
         **{name: {"learner": name} for name in ("catboost", "lightgbm", "xgboost", "ours-xgboost")},
         "one thread": default | {"threads": 1},
-        "binary": default | {"arity": 2},
-        "ternary": default | {"arity": 3},
         "all rows": default | {"config": {"bootstrap_type": "No"}},
     }
     runs = measure(generated.numeric, cases, arguments.repeats)
-    runs |= measure(generated.numeric, {"ten million": default}, 1, 10 * MILLION)
     for one, other in [
         ("catboost", "ours"),
         ("lightgbm", "ours"),
         ("xgboost", "ours"),
         ("xgboost", "ours-xgboost"),
         ("one thread", "ours"),
-        ("ternary", "binary"),
-        ("all rows", "ours"),
-        ("catboost", "all rows"),
-        ("lightgbm", "all rows"),
-        ("ten million", "ours"),
+        ("xgboost", "all rows"),
     ]:
         print_ratios(runs, one, other)
+
+
+def arities(arguments) -> None:
+    cases = {f"arity {arity}": {"learner": "ours-catboost", "arity": arity} for arity in (2, 3)}
+    print_ratios(measure(generated.numeric, cases, arguments.repeats), "arity 3", "arity 2")
+
+
+def ten_million(arguments) -> None:
+    measure(generated.numeric, {"ours": {"learner": "ours-catboost"}}, 1, 10 * MILLION)
+
+
+def sparse(arguments) -> None:
+    """10,000 columns, 0.3% filled."""
+    cases = {name: {"learner": name} for name in ("xgboost", "ours-xgboost")}
+    print_ratios(measure(generated.sparse_words, cases, arguments.repeats, 5000), *cases)
 
 
 def categorical(arguments) -> None:
@@ -221,7 +229,8 @@ def start_up(arguments) -> None:
 
 
 def main() -> None:
-    in_order = tables, small, xgboost, reference, numeric, categorical, scoring, start_up
+    in_order = tables, small, xgboost, reference, numeric, arities, ten_million, categorical
+    in_order += sparse, scoring, start_up
     parts = {part.__name__: part for part in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", type=Path, nargs="+")

@@ -7,6 +7,7 @@ Without one, the newest are split in batches, which keeps few histograms alive.
 
 import numpy as np
 
+from ternplug.arrays import Ints, Mask
 from ternplug.kernels import inlined, subroutine
 from ternplug.tree.params import NO_LIMIT, TreeParams
 from ternplug.tree.state import NONE, Grown, Nodes, Record, Sample, Search
@@ -179,12 +180,9 @@ def open_children(nodes: Nodes, search: Search, tree: Record, params: TreeParams
     return 0
 
 
-@inlined
+@subroutine
 def _drop_redundant_level(nodes: Nodes, search: Search, tree: Record, first_leaf: int) -> bool:
-    """CatBoost's rule: delete the first level that parts no two leaves with rows, and stop.
-
-    The later levels then divide the rows as it did, so they get its gain.
-    """
+    """CatBoost's rule: delete the first level that parts no two leaves with rows, and stop."""
     is_filled, place = nodes.is_filled[: tree.n_leaves], 1
     for leaf in range(len(is_filled)):
         is_filled[leaf] = False
@@ -192,20 +190,44 @@ def _drop_redundant_level(nodes: Nodes, search: Search, tree: Record, first_leaf
         is_filled[nodes.table[number].number] = nodes.table[number].n_rows > 0
     for level in range(tree.n_made):
         split = search.splits[nodes.table[nodes.made[level]].split]
-        divides = False
-        for leaf in range(len(is_filled)):
-            for step in range(1, split.n_branches - leaf // place % split.n_branches):
-                divides |= is_filled[leaf] & is_filled[leaf + step * place]
-            if divides:
-                break
-        if not divides:
+        if not _parts_rows(is_filled, (place, split.n_branches), (1, 1)):
             tree.n_made -= 1
             for later in range(level, tree.n_made):
                 nodes.made[later] = nodes.made[later + 1]
-                kept = search.splits[nodes.table[nodes.made[later]].split]
-                kept.gain += split.gain / (tree.n_made - level)
+            _pass_gain_on(nodes, search, is_filled, split, place, nodes.made[level : tree.n_made])
             return True
         place *= split.n_branches
+    return False
+
+
+@subroutine
+def _pass_gain_on(
+    nodes: Nodes, search: Search, is_filled: Mask, dropped: Record, place: int, later: Ints
+) -> None:
+    """To the later levels that together do its work: those without which it would part rows."""
+    n_needed = 0
+    for is_counted in (False, True):
+        later_place = place * dropped.n_branches
+        for number in later:
+            split = search.splits[nodes.table[number].split]
+            if _parts_rows(is_filled, (place, dropped.n_branches), (later_place, split.n_branches)):
+                split.gain += dropped.gain / n_needed if is_counted else 0.0
+                n_needed += not is_counted
+            later_place *= split.n_branches
+
+
+@subroutine
+def _parts_rows(is_filled: Mask, level: tuple[int, int], ignored: tuple[int, int]) -> bool:
+    """Whether two leaves with rows differ in one level, and else at most in an `ignored` one.
+
+    A level is the place value of its digit in a leaf's number, and its number of branches.
+    """
+    for leaf in range(len(is_filled)):
+        for step in range(1, level[1] - leaf // level[0] % level[1] if is_filled[leaf] else 0):
+            other = leaf + step * level[0] - leaf // ignored[0] % ignored[1] * ignored[0]
+            for branch in range(ignored[1]):
+                if is_filled[other + branch * ignored[0]]:
+                    return True
     return False
 
 

@@ -231,10 +231,13 @@ def test_our_prediction_value_change_is_catboosts(task, policy):
     assert_allclose(100 * value_change_shares(ours.ensemble_), ours.get_feature_importance(), 1e-4)
 
 
-def test_a_column_is_credited_for_what_it_adds_to_a_combination():
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_is_credited_for_what_it_adds_to_a_combination(seed):
     codes = np.random.default_rng(0).integers(8, size=(6000, 3))
     rows, y = pd.DataFrame(codes).astype("category"), (codes[:, 0] + codes[:, 1]) % 2
-    model = ternplug.wrap(CatBoostClassifier(iterations=30, verbose=0)).fit(rows, y)
+    model = ternplug.wrap(CatBoostClassifier(iterations=30, random_seed=seed, verbose=0)).fit(
+        rows, y
+    )
     for shares in (model.feature_importances_, model.get_feature_importance() / 100):
         assert_allclose(shares, [0.5, 0.5, 0], atol=0.04)
 

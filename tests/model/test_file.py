@@ -19,6 +19,7 @@ from ternplug.data.frames import read_table
 from ternplug.model import file
 from ternplug.model.file import is_model_file, load_model, save_model
 from ternplug.model.predictor import Predictor
+from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 from tests.model.ensembles import ensembles, naive_margins, random_ensemble
 
 SAVED = Path(__file__).parent / "saved"
@@ -262,3 +263,11 @@ def test_whatever_loads_scores_as_defined(case, path):
                 n_scored += 1
         parent[key] = original
     assert n_scored > 20
+
+
+def test_a_tree_as_the_first_release_pickled_it_gets_its_kind():
+    for children, kind in ((None, ObliviousTree), (np.zeros((0, 3), np.int32), NodeTree)):
+        tree = object.__new__(Tree)
+        tree.__setstate__({"splits": (), "children": children, "values": np.ones((1, 1))})
+        assert type(tree) is kind
+        assert (tree.depth, tree.n_leaves) == (0, 1)
