@@ -15,12 +15,18 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 
 class _KernelLibrary(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        # Where there are 512-bit vectors, LLVM uses half of each unless it is asked.
+        for function in module.functions:
+            set.add(function.attributes, '"prefer-vector-width"="512"')
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
-class _SubroutineLibrary(JITCodeLibrary):
+class _SubroutineLibrary(_KernelLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:

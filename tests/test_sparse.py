@@ -99,3 +99,11 @@ def test_memory_follows_the_filled_cells(host):
     tracemalloc.stop()
     assert predictions[y == 1].min() > predictions[y == 0].max()
     assert peak < n_rows * n_columns / 4
+
+
+def test_a_marker_is_found_in_the_precision_of_the_matrix(case):
+    X = case[0].copy()
+    X.data[::5] = -999.9
+    table = read_training_table(X, key_function="city64", missing_values=-999.9)
+    expected = np.where(X.toarray() == np.float32(-999.9), np.nan, X.toarray())
+    np.testing.assert_array_equal(np.column_stack(table.dense_columns()), expected)

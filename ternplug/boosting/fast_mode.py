@@ -46,7 +46,7 @@ def make_fast(plan: TrainingPlan) -> TrainingPlan:
 
 
 def _search(plan: TrainingPlan) -> _Outcome:
-    return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True)), "screened"
+    return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True)), "quick"
 
 
 def _score(plan: TrainingPlan) -> _Outcome:
@@ -78,8 +78,9 @@ def _sample(plan: TrainingPlan) -> _Outcome:
 
 
 def _guards(plan: TrainingPlan) -> _Outcome:
-    if not any(column.info.kind != Kind.ORDERED for column in plan.encoding.features):
-        return _with_statistics(plan, "guarded", is_guarded=True)
+    has_categories = any(isinstance(each, CategoryFeature) for each in plan.encoding.features)
+    if not (has_categories or plan.encoding.statistic_columns):
+        return None
     return replace(plan, encoding=replace(plan.encoding, is_guarded=True)), "guarded"
 
 

@@ -210,8 +210,8 @@ def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNu
     stored = source.sparse_numbers(position)
     if stored is None or len(stored.rows) > MAX_FILL * source.n_rows:
         return None
-    numbers = to_float32(np.append(stored.values, stored.absent), markers)
-    return SparseNumbers(stored.rows, numbers[:-1], float(numbers[-1]))
+    (absent,) = to_float32(np.array([stored.absent]), markers).tolist()
+    return SparseNumbers(stored.rows, to_float32(stored.values, markers), absent)
 
 
 def _transposed(source: Source, markers: Markers) -> Numbers:

@@ -86,13 +86,15 @@ class Table:
     def numbers(self, column: int, rows: slice = slice(None)) -> Numbers:
         """Some consecutive rows of a column, as an array even if it is sparse."""
         values = self.columns[column]
-        assert not isinstance(values, Categories)
-        if isinstance(values, SparseNumbers):
-            return values.dense(*rows.indices(self.n_rows)[:2])
-        return values[rows]
+        if isinstance(values, np.ndarray):
+            return values[rows]
+        assert isinstance(values, SparseNumbers)
+        return values.dense(*rows.indices(self.n_rows)[:2])
 
     def dense_columns(self) -> list[Numbers | Categories]:
-        check_dense_size(self.n_rows, sum(isinstance(c, SparseNumbers) for c in self.columns))
+        pairs = zip(self.schema.columns, self.columns, strict=True)
+        n_sparse = sum(isinstance(v, SparseNumbers) and not c.is_ignored for c, v in pairs)
+        check_dense_size(self.n_rows, n_sparse)
         return [
             c.dense(0, self.n_rows) if isinstance(c, SparseNumbers) else c for c in self.columns
         ]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices
-from ternplug.kernels import kernel, subroutine
+from ternplug.kernels import inlined, kernel, subroutine
 from ternplug.model.conditions import Condition
 from ternplug.model.predictor_channels import BYTE_TEST, ByteTest, joined, spans
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
@@ -179,7 +179,7 @@ def _sweep(
             leaves[row] += step * (is_oblivious | (leaves[row] == first_leaf))
 
 
-@subroutine
+@inlined
 def _walk(
     tests: NDArray[Any],
     steps: Indices,
@@ -210,7 +210,7 @@ def _walk(
         n_walkers = int(n_left)
 
 
-@subroutine
+@inlined
 def _add_leaves(tree: Any, values: Floats, leaves: NDArray[Any], margins: Floats) -> None:
     """Add the values of `leaves (rows,)`, stored output by output, to `margins (outputs, rows)`."""
     for output in range(tree["width"]):

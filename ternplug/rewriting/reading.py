@@ -13,6 +13,8 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
 from ternplug.tree.structure import Structure
 
+_OUTCOMES_AT_ONCE = 1 << 26
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -31,13 +33,21 @@ class Reading:
 
     def leaves(self, tree: Tree) -> Indices:
         """The leaf of each row."""
-        n_rows, leaves = self.table.n_rows, np.empty(self.table.n_rows, np.uint32)
-        outcomes = np.zeros((len(tree.splits), n_rows), np.uint8)
-        for outcome, split in zip(outcomes, tree.splits, strict=True):
-            for bit, condition in enumerate(split.conditions):
-                outcome |= self.holds(condition).view(np.uint8) * np.uint8(1 << bit)
-        Structure.of(tree).route(BinnedRows.of_bytes(outcomes), slice(0, n_rows), leaves)
+        structure, leaves = Structure.of(tree), np.empty(self.table.n_rows, np.uint32)
+        step = _OUTCOMES_AT_ONCE // max(len(tree.splits), 1) + 1
+        for start in range(0, len(leaves), step):
+            rows = slice(start, start + step)
+            part = self if step >= len(leaves) else self._part(rows)
+            outcomes = np.zeros((len(tree.splits), part.table.n_rows), np.uint8)
+            for outcome, split in zip(outcomes, tree.splits, strict=True):
+                for bit, condition in enumerate(split.conditions):
+                    outcome |= part.holds(condition).view(np.uint8) * np.uint8(1 << bit)
+            structure.route(BinnedRows.of_bytes(outcomes), slice(0, step), leaves[rows])
         return leaves
+
+    def _part(self, rows: slice) -> "Reading":
+        table = self.table.take(np.arange(*rows.indices(self.table.n_rows)))
+        return Reading(table, {lookup: bins[rows] for lookup, bins in self._bins.items()})
 
     def margin(self, ensemble: Ensemble, offset: Floats | float) -> Floats:
         """`(outputs, rows)`."""

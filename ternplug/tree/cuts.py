@@ -178,7 +178,8 @@ def _best_partner(line: Line, anchor: int, start: int, params: TreeParams) -> Pa
     for cut in range(start, n_segments - 1 if monotone else 0):
         cuts = min(cut, anchor), max(cut, anchor), n_segments - 1
         _rescore_monotone(sums, cuts, monotone, params, terms[MIDDLE, cut:])
-    partner = start + best_cut(terms[MIDDLE, start : n_segments - 1], terms[BELOW], 0.0)
+    scores, no_noise = terms[MIDDLE, start : n_segments - 1], terms[ROWS_BELOW]  # times 0
+    partner = start + best_cut(scores, no_noise, 0.0)
     return terms[MIDDLE, partner] if partner >= start else NO_SCORE, anchor, max(partner, 0)
 
 

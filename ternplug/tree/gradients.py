@@ -87,6 +87,10 @@ def choose_units(rows: Rows, sample: Sample, tree: Record, params: TreeParams) -
     tree.gain_noise, tree.gain_spread = noise, noise * np.sqrt(2 / n_outputs)
     tree.score_spread = tree.gain_spread / (1.0 if params.is_newton else to_hessians)
     tree.one_row = 1.0 if params.has_counts else sample.units[1]
+    # Screening squares `H + l2` in float32, which fails once the hessians are next to nothing.
+    tree.is_screened = params.is_screened
+    for output in range(n_outputs):
+        tree.is_screened &= params.l2 < 1e14 * sample.units[2 * output + 1]
     return np.isfinite(check)
 
 

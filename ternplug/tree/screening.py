@@ -1,7 +1,8 @@
 """Screening: a quick estimate of each feature's best cut, so that only the best are searched.
 
 The estimate is the search's own binary score, in float32 and in one pass over quantised sums. For
-a search among sets, and under a monotone constraint, it is an upper bound.
+a search among sets, and under a monotone constraint, it is an upper bound. Noise on scores may
+pick another cut here than there, from the same distribution.
 """
 
 from typing import Any
@@ -20,8 +21,9 @@ from ternplug.tree.state import Record, Records, Scan
 
 _ONE_HOT, _SETS, _GROUPED = int(Kind.ONE_HOT), int(Kind.SETS), int(Kind.GROUPED)
 _ROUNDING = 1e-5  # more than float32 loses
-# A ternary split must beat the best binary one. One cut of it gains about this share, or more.
-_SHARE_OF_BEST = 0.3
+# A ternary split must beat the best binary one. One cut of a band that holds a share `p` of the
+# rows gains `p / (1 + p)` of what two do. A narrower band than this must gain more to be found.
+_SHARE_OF_BEST = 0.1
 
 
 @subroutine
@@ -34,27 +36,29 @@ def estimate(
     Sums stay in their units, and scores in units of the noise in a gain, which float32 can hold.
     """
     histograms, slots, units, _ = searched
-    below, scores, lengths = scan.running[0], scan.rough[0], scan.rough[1]
-    whole, best, n_cuts, kept = 0.0, np.float32(0), 0, np.float32(0)
+    below, scores, lengths = scan.running[0], scan.screen_terms[0], scan.screen_terms[1]
+    whole, best, n_cuts, carry = 0.0, np.float32(0), 0, np.float32(0)
     for output in range(params.n_outputs):
         per_gradient, per_hessian = 1 / units[2 * output], 1 / units[2 * output + 1]
         scale = np.float32(min(per_hessian / per_gradient**2 / (tree.gain_noise + 1e-300), 1e9))
         l1, l2 = np.float32(params.l1 * per_gradient), np.float32(params.l2 * per_hessian + 1e-9)
-        least = np.int32(min(max(params.min_hessian * per_hessian, 1), 2e9))
-        least = np.int32(0) if params.is_oblivious else least
+        min_hessian = np.int32(np.ceil(min(max(params.min_hessian * per_hessian, 1), 2e9)))
+        min_hessian = np.int32(0) if params.is_oblivious else min_hessian
         for slot in slots:
             entries = histograms[slot, output, feature.offset : feature.offset + feature.n_bins]
             n_cuts, total = _sum_below_cuts(feature, entries, below)
             whole += np.float64(scale * _score(total, l1, l2))
             if feature.kind == _SETS:  # no two sets score more than all categories apart
-                best = scale * _score_apart(entries, l2 / np.float32(len(entries)))
+                best += scale * _score_apart(entries, l2 / np.float32(len(entries)))
             elif params.is_cosine:
                 best = _add_terms(
-                    below[:n_cuts], total, l1, l2, least, scale, kept, scores, lengths
+                    below[:n_cuts], total, l1, l2, min_hessian, scale, carry, scores, lengths
                 )
             else:
-                best = _add_terms(below[:n_cuts], total, l1, l2, least, scale, kept, scores, None)
-            kept = np.float32(1)
+                best = _add_terms(
+                    below[:n_cuts], total, l1, l2, min_hessian, scale, carry, scores, None
+                )
+            carry = np.float32(1)
     result.score, result.gain = best * tree.gain_noise, 0.5 * (best - whole) * tree.gain_noise
     if n_cuts and (params.is_cosine or tree.score_noise):
         exact, unit = scan.terms[SCORES, :n_cuts], tree.gain_noise
@@ -65,26 +69,28 @@ def estimate(
         result.score = exact[cut]
     if not best > 0:
         result.score = -np.inf
+    elif feature.kind == _SETS and params.is_cosine:  # the bound is of no use
+        result.score = np.inf
 
 
 @inlined
 def _add_terms(
-    below: NDArray[Any], total: np.int64, l1: np.float32, l2: np.float32, least: np.int32,
-    scale: np.float32, kept: np.float32, scores: Numbers, lengths: Numbers | None,
+    below: NDArray[Any], total: np.int64, l1: np.float32, l2: np.float32, min_hessian: np.int32,
+    scale: np.float32, carry: np.float32, scores: Numbers, lengths: Numbers | None,
 ) -> np.float32:  # fmt: skip
-    """Add one node's `gain.leaf_terms` to `kept` times those so far. Return the highest score."""
+    """Add one node's `gain.leaf_terms` to `carry` times those so far. Return the highest score."""
     best = np.int32(0)  # positive floats sort as their bits do, and that search vectorises
     for cut in range(len(below)):
         low, high = np.int64(below[cut]), total - np.int64(below[cut])
         (g_low, h_low), (g_high, h_high) = _shrunk(low, l1), _shrunk(high, l1)
         inverse = np.float32(1) / ((h_low + l2) * (h_high + l2))
         v_low, v_high = g_low * (h_high + l2) * inverse, g_high * (h_low + l2) * inverse
-        weight = scale if min(np.int32(low), np.int32(high)) >= least else np.float32(0)
-        scores[cut] = score = kept * scores[cut] + weight * (v_low * g_low + v_high * g_high)
+        weight = scale if min(np.int32(low), np.int32(high)) >= min_hessian else np.float32(0)
+        scores[cut] = score = carry * scores[cut] + weight * (v_low * g_low + v_high * g_high)
         best = max(best, np.float32(score).view(np.int32))
         if lengths is not None:
             length = v_low * v_low * h_low + v_high * v_high * h_high
-            lengths[cut] = kept * lengths[cut] + weight * length
+            lengths[cut] = carry * lengths[cut] + weight * length
     return np.int32(best).view(np.float32)
 
 
@@ -143,7 +149,10 @@ def shortlist(
     searched: Searched, features: Records, estimates: Records, tree: Record, params: TreeParams,
     is_offered: Mask,
 ) -> None:  # fmt: skip
-    """Withdraw each feature that can neither give the best binary split nor promise a ternary."""
+    """Withdraw each feature that can neither give the best binary split nor promise a ternary.
+
+    `estimates` are left as features compete with them: with penalties, noise and discounts.
+    """
     n_nodes, floor, best_gain = len(searched.slots), NO_SCORE, 0.0
     for index in range(len(features)):
         if is_offered[index]:

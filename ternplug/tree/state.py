@@ -59,7 +59,7 @@ SPLIT = _record(
     "net_gain",  # less gamma for each non-empty leaf added
 )
 TREE = _record(
-    "seed first_output step is_packed "
+    "seed first_output step is_packed is_screened "
     "n_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots "
     "n_made n_leaves n_ternary",
     "random_strength last_leaf_size "  # given for each tree
@@ -88,7 +88,7 @@ class Sample(Struct):
     """The rows that choose one tree's splits, packed so that a level reads little memory."""
 
     factors: Numbers  # (rows,): what each row counts for, 0 if it is left out
-    totals: Floats  # (blocks, outputs + 1, 6): see `gradients.sum_block`
+    totals: Floats  # (blocks, pairs of statistics, a cache line): see `gradients.sum_block`
     starts: Ints  # (blocks + 1,): where each block's rows begin in the sample
     rows: Indices  # (sample,): ascending
     packs: NDArray[Any]  # (packs, sample): what each adds to a histogram
@@ -148,7 +148,7 @@ class Scan(Struct):
     running: NDArray[Any]  # (packs, bins)
     sums: Floats  # (nodes, statistics, bins): each is a sum over the segments up to there
     terms: Floats  # (9, bins): see `ternplug.tree.gain`
-    rough: Numbers  # (2, bins): see `ternplug.tree.screening`
+    screen_terms: Numbers  # (2, bins): see `ternplug.tree.screening`
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,7 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
     if step == BUILD:
         return SCREEN, tree.n_groups
     if step == SCREEN:
-        for index in range(tree.n_searches if params.is_screened else 0):
+        for index in range(tree.n_searches if tree.is_screened else 0):
             searched, is_offered = _searched(space, tree, index), space.columns.is_offered[index]
             shortlist(searched, search.features, search.estimates[index], tree, params, is_offered)
         return FIND, tree.n_groups
@@ -135,7 +135,7 @@ def _do_task(space: Workspace, tree: Record, scan: Scan, step: int, task: int) -
         build_histograms(rows.bins, sample, nodes, search.features, tree, task)
     elif step == SCREEN:
         subtract_histograms(nodes, sample.groups[task], tree.n_open)
-        if params.is_screened:
+        if tree.is_screened:
             _scan_group(space, tree, scan, step, sample.groups[task])
     elif step == FIND:
         _scan_group(space, tree, scan, step, sample.groups[task])

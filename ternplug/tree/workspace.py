@@ -106,7 +106,7 @@ def new_scan(space: state.Workspace) -> state.Scan:
         running=_aligned((len(sample.packs), _odd_lines(2 * n_bins)), sample.packs.dtype),
         sums=_aligned((n_together, len(sample.units), n_bins), float),
         terms=_aligned((N_TERMS, _odd_lines(2 * n_bins)), float),
-        rough=_aligned((2, 2 * n_bins), np.float32),
+        screen_terms=_aligned((2, 2 * n_bins), np.float32),
     )
 
 

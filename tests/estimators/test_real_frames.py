@@ -80,7 +80,7 @@ def test_very_many_categories_train_and_export(host, n_categories):
 def test_infinite_values_are_the_extremes(host):
     y = np.sign(X.noise)
     extreme = X.assign(noise=np.where(abs(X.noise) > 1, y * np.inf, X.noise))
-    model = ternplug.wrap(config(host, "regression", n_stages=30)).fit(extreme, y)
+    model = wrap(config(host, "regression", n_stages=30)).fit(extreme, y)
     is_infinite = np.isinf(extreme.noise)
     np.testing.assert_allclose(model.predict(extreme)[is_infinite], y[is_infinite], atol=0.1)
     assert_export_agrees(model, extreme)

@@ -53,3 +53,19 @@ def test_the_binary_tree_is_that_of_the_full_search(seed, tree, penalty, max_set
     assert np.mean(offered) < 0.7
     assert screened.splits.tobytes() == searched.splits.tobytes()
     np.testing.assert_array_equal(screened.branches, searched.branches)
+
+
+def test_a_narrow_band_is_found_beside_a_strong_threshold():
+    step, band = np.random.default_rng(0).integers(100, size=(2, 5000))
+    gradient = 1.0 * (step < 50) + 3.0 * (abs(band - 49.5) < 5)
+    tree = {"depth": 1, "arity": "auto", "quantised": True, "exhaustive": False}
+    data = dataset({"step": step, "band": band})
+    (split,) = grower_for(data, gradient - gradient.mean(), np.ones(5000), tree=tree)[0]().splits
+    assert (split.feature, split.n_branches) == (1, 3)
+
+
+@pytest.mark.parametrize("hessian", [1e-9, 1e-15, 1e-40])
+def test_hessians_far_below_the_penalty_still_give_a_split(hessian):
+    data, gradient, _ = noisy_case(0, 1)
+    tree = {"depth": 2, "quantised": True, "exhaustive": False}
+    assert len(grower_for(data, gradient, np.full(1500, hessian), tree=tree)[0]().splits) == 2
