@@ -16,6 +16,7 @@ from ternplug.tree.settings import Arity, Score, TreeSettings
 THIRD_BRANCH_PER_NODE = 2.0
 # And once more for the search: by luck, the best of `n` useless cuts adds about `2 ln n`.
 THIRD_BRANCH_PER_SEARCH = 16.0
+_MANY_ROWS = 20_000  # beyond which that fades: a needless leaf then does less harm than a lost one
 _REFERENCE_OWN_BRANCHES = 14  # with the rare and the rest, 16 groups of 16 bins fill a byte
 
 
@@ -71,18 +72,22 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
     if options.scheme:
         chosen.add("permutations")
     plan = replace(
-        plan, tree=_shape_trees(plan.tree, options), encoding=encoding, chosen=frozenset(chosen)
+        plan,
+        tree=_shape_trees(plan.tree, options, len(plan.targets.weights)),
+        encoding=encoding,
+        chosen=frozenset(chosen),
     )
     return make_fast(plan) if options.mode == "fast" else plan
 
 
-def _shape_trees(tree: TreeSettings, options: Options) -> TreeSettings:
+def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:
     depth = tree.depth
     if not isinstance(options.levels, str):
         depth = int(options.levels)
     elif options.arity == 3 and depth:
         depth = ternary_depth(depth, options.levels)
     is_auto = options.arity == "auto"
+    per_search = THIRD_BRANCH_PER_SEARCH * min(1.0, _MANY_ROWS / n_rows) ** 0.25
     budget = max(8, (depth or 0) + 2) if is_auto else MAX_EXPORTED_LEVELS
     return replace(
         tree,
@@ -90,7 +95,7 @@ def _shape_trees(tree: TreeSettings, options: Options) -> TreeSettings:
         depth=depth,
         max_exported_levels=min(budget, MAX_EXPORTED_LEVELS),
         third_branch_per_node=THIRD_BRANCH_PER_NODE if is_auto else 0.0,
-        third_branch_per_search=THIRD_BRANCH_PER_SEARCH if is_auto else 0.0,
+        third_branch_per_search=per_search if is_auto else 0.0,
         score=options.split_score or tree.score,
         gamma=tree.gamma if options.gamma is None else float(options.gamma),
     )
