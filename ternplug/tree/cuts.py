@@ -209,7 +209,7 @@ def _score_partners(
 
     rows, hessian = terms[ROWS_BELOW], terms[HESSIAN_BELOW]
     row_marks = rows[anchor], rows[n_segments - 1]
-    hessian_marks = hessian[anchor], hessian[n_segments - 1]
+    marks, min_hessian = (hessian[anchor], hessian[n_segments - 1]), params.min_hessian
     for side in (BELOW, ABOVE):  # the outer branch that the partner bounds
         other = BELOW + ABOVE - side
         first, stop = (start, anchor) if side == BELOW else (anchor, n_segments)
@@ -217,20 +217,21 @@ def _score_partners(
         outer = terms[side, first:]
         rows_below, hessian_below = rows[first:], hessian[first:]
         for cut in range(len(scores)):
-            has_rows = _smallest_part(rows_below[cut], *row_marks) > min_rows
-            has_hessian = _smallest_part(hessian_below[cut], *hessian_marks) >= params.min_hessian
-            scores[cut] = (
-                outer[cut] + scores[cut] + other_score if has_rows & has_hessian else -np.inf
-            )
+            score = outer[cut] + scores[cut] + other_score
+            has_rows = _parts_hold(rows_below[cut], row_marks[0], row_marks[1], min_rows)
+            has_hessian = _parts_hold(hessian_below[cut], marks[0], marks[1], min_hessian)
+            scores[cut] = score if has_rows & has_hessian else -np.inf
         if params.is_cosine:
             lengths = terms[side + 1, first:], terms[MIDDLE + 1, first:]
             _to_cosines(scores, *lengths, terms[other + 1, anchor])
 
 
 @inlined
-def _smallest_part(one_cut: float, other_cut: float, total: float) -> float:
-    low, high = min(one_cut, other_cut), max(one_cut, other_cut)
-    return min(min(low, high - low), total - high)
+def _parts_hold(one_cut: float, other_cut: float, total: float, least: float) -> bool:
+    """Whether all three parts hold so much. `min` would stop the loop from vectorising."""
+    has_first = (one_cut >= least) & (other_cut >= least)
+    has_last = (total - one_cut >= least) & (total - other_cut >= least)
+    return has_first & (abs(one_cut - other_cut) >= least) & has_last
 
 
 @inlined

@@ -24,6 +24,7 @@ _ROUNDING = 1e-5  # more than float32 loses
 # A ternary split must beat the best binary one. One cut of a band that holds a share `p` of the
 # rows gains `p / (1 + p)` of what two do. A narrower band than this must gain more to be found.
 _SHARE_OF_BEST = 0.1
+_LUCKY_GAIN = 4.0  # about what the best cut of a useless feature gains, in units of the noise
 
 
 @subroutine
@@ -162,6 +163,7 @@ def shortlist(
             if feature.kind != _SETS and not feature.monotone and own.score > floor:
                 floor, best_gain = own.score, own.gain
     least_gain = PROMISING * third_branch_min_gain(n_nodes, tree, params)
+    least_gain = max(least_gain, _LUCKY_GAIN * tree.gain_noise)
     least_gain += _SHARE_OF_BEST * best_gain if tree.n_ternary < params.max_ternary else np.inf
     for index in range(len(features)):
         own = estimates[index]
