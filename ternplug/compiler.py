@@ -27,11 +27,14 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class _SubroutineLibrary(_KernelLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:  # a copy in each caller would be optimised again
+            if not (function.is_declaration or "alwaysinline" in function.attributes):
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not (function.is_declaration or b"alwaysinline" in b"".join(function.attributes)):
-                function.add_function_attribute("noinline")
 
     def _optimize_final_module(self) -> None:
         pass
