@@ -2,7 +2,7 @@
 
 numba optimises and assembles each function twice by itself, and again for each layer of calls above
 it. Here a subroutine is only translated, and the kernel that calls it is optimised once, whole.
-That halves the wait for a first fit. `ternplug.kernels` compiles with these.
+`ternplug.kernels` compiles with these.
 """
 
 from types import SimpleNamespace
