@@ -74,13 +74,22 @@ def _thinned_borders(sample: Numbers, count: int, border_type: str) -> Numbers:
     return borders if len(borders) == count else host_borders(numbers, count, border_type)
 
 
-def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any]) -> NumericFeature:
-    values, nan_mode, stored = None, options["nan_mode"], table.columns[position]
+def _numbers_for_borders(
+    table: Table, position: int, rows: Any, options: Mapping[str, Any]
+) -> tuple[Numbers, Any]:
+    """A column, and the rows of it to read. Of a sparse one, the distinct values may do."""
+    stored = table.columns[position]
     if isinstance(stored, SparseNumbers) and options["border_type"] == "GreedyLogSum":
         # It parts all values if it has the borders, however often each occurs.
-        distinct = np.unique(np.append(stored.values, np.float32(stored.absent)))
-        values = distinct if len(distinct) <= options["border_count"] else None
-    values, rows = (table.numbers(position), rows) if values is None else (values, slice(None))
+        distinct = np.unique(stored.values_then_absent())
+        if len(distinct) <= options["border_count"]:
+            return distinct, slice(None)
+    return table.numbers(position), rows
+
+
+def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any]) -> NumericFeature:
+    values, rows = _numbers_for_borders(table, position, rows, options)
+    nan_mode = options["nan_mode"]
     has_nan = bool(np.isnan(values).any())
     if has_nan and nan_mode == "Forbidden":
         raise UnsupportedConfigError(

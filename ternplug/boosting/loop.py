@@ -130,8 +130,7 @@ class Booster:
 
     def add_stage(self) -> None:
         """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
-        plan, workers = self._plan, self._workers
-        threads = self._threads
+        plan, workers, threads = self._plan, self._workers, self._threads
         threads.map(lambda rows: rows.derive(plan, workers), self._permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
         chooser = int(self._rng.random() * (len(self._permutations) - 1))

@@ -24,6 +24,9 @@ class SparseNumbers(NamedTuple):
     values: NDArray[Any]
     absent: float
 
+    def values_then_absent(self) -> NDArray[Any]:
+        return np.append(self.values, self.values.dtype.type(self.absent))
+
     def dense(self, start: int, stop: int) -> NDArray[Any]:
         numbers = np.full(stop - start, self.absent, self.values.dtype)
         own = slice(*self.rows.searchsorted(np.array([start, stop], self.rows.dtype)))
@@ -38,7 +41,6 @@ class SparseCells:
     matrix: sparse.csc_array  # with sorted rows, and no cell twice
     absent: float
     columns: Sequence[Any] = ()  # their labels, if any
-    ndim = 2
 
     @property
     def shape(self) -> tuple[int, int]:

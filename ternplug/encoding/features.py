@@ -105,8 +105,7 @@ class NumericFeature(ColumnFeature):
     def stored_bins(self, table: Table) -> Bins | SparseBins:
         if not isinstance(stored := table.columns[self.column], SparseNumbers):
             return self.bins(table)
-        numbers = np.append(stored.values, np.float32(stored.absent))
-        bins = bin_numbers(numbers, self.borders, self._missing_bin)
+        bins = bin_numbers(stored.values_then_absent(), self.borders, self._missing_bin)
         return SparseBins(stored.rows, bins[:-1], int(bins[-1]))
 
     def split(self, branch_of_bin: Bytes) -> Split:

@@ -1,7 +1,6 @@
 """Either kind of tree as nodes that a person can walk, each with its cover and mean value."""
 
 from dataclasses import dataclass
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Table
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.trees import NodeTree, Tree
+from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +42,9 @@ def root_of(tree: Tree) -> Node:
 
 def branches_of(tree: Tree) -> list[Branches]:
     """One entry for each of the tree's splits."""
-    if not isinstance(tree, NodeTree):
+    if isinstance(tree, ObliviousTree):
         return [_level_branches(tree, level) for level in range(len(tree.splits))]
+    assert isinstance(tree, NodeTree)
     return [
         Branches(
             np.array([child.cover for child in node.children]),
@@ -90,9 +90,9 @@ def _oblivious_node(tree: Tree, level: int, first_leaf: int) -> Node:
     )
 
 
-def _level_branches(tree: Tree, level: int) -> Branches:
+def _level_branches(tree: ObliviousTree, level: int) -> Branches:
     # Leaves as (the levels below, this level's branch, the node above, width).
-    shape = (-1, tree.splits[level].n_branches, prod(s.n_branches for s in tree.splits[:level]))
+    shape = (-1, tree.splits[level].n_branches, tree.nodes_at(level))
     covers = tree.covers.reshape(*shape, 1).sum(axis=0)
     totals = (tree.covers[:, None] * tree.values).reshape(*shape, tree.values.shape[1]).sum(axis=0)
     excess = totals - covers * _ratio(totals.sum(axis=0), covers.sum(axis=0))

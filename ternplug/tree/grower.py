@@ -15,7 +15,7 @@ from ternplug.team import MAX_TEAM, Team
 from ternplug.tree import state, steps, workspace
 from ternplug.tree.column_sampler import ColumnSampler
 from ternplug.tree.growth import MAX_BATCH
-from ternplug.tree.params import SamplerParams, TreeParams
+from ternplug.tree.params import SamplerParams, TreeParams, count_packs
 from ternplug.tree.sampling import PROBE_ROWS, RowSampler
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.structure import NodeStructure, ObliviousStructure, Structure
@@ -65,7 +65,8 @@ class Grower:
         self._n_threads = min(workers.n_threads, 1 + work // _WORK_PER_THREAD, MAX_TEAM)
         self._pauses = work > _WORK_PER_CALL or params.max_depth > 10
         self._is_compiled = False
-        self._sample = workspace.new_sample(self._rows, params, self._n_threads)
+        n_packs = count_packs(settings, n_outputs)
+        self._sample = workspace.new_sample(self._rows, params, n_packs, self._n_threads)
         self._allocate(_FIRST_NODES, min(_FIRST_SLOTS, 2 ** min(params.max_depth, 30)))
 
     @property

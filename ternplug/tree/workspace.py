@@ -40,17 +40,16 @@ def tabulate_features(
     return table
 
 
-def new_sample(rows: state.Rows, params: TreeParams, n_threads: int) -> state.Sample:
+def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: int) -> state.Sample:
     """Each array has room for all rows, but memory that is never written costs nothing."""
     n_rows, n_pairs = len(rows.weights), params.n_outputs + params.has_counts
     n_blocks, n_groups = -(-n_rows // rows.per_block), count_groups(rows.bins, n_threads)
-    n_packs, kind = (n_pairs, np.int64) if params.is_quantised else (2 * n_pairs, np.float64)
     return state.Sample(
         factors=np.empty(n_rows, np.float32),
         totals=np.empty((n_blocks, n_pairs, ENTRIES_PER_LINE)),
         starts=np.empty(n_blocks + 1, np.int64),
         rows=np.empty(n_rows, np.uint32),
-        packs=np.empty((n_packs, n_rows), kind),
+        packs=np.empty((n_packs, n_rows), np.int64 if params.is_quantised else np.float64),
         units=np.empty(2 * n_pairs),
         groups=np.empty(n_groups, state.GROUP),
         members=np.empty(2 * len(rows.bins.block) + 1, np.int64),
