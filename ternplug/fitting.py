@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.boosting.loop import boost
+from ternplug.boosting.limits import check_limits
+from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.pilot import HELD_OUT, run_pilot
 from ternplug.data.columns import read_markers, some_of
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.holdout import Holdout
@@ -29,6 +31,7 @@ from ternplug.host import FitCall, Host, Problem, RawRows, host_of
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file, load_model
 from ternplug.plan import TrainingPlan
+from ternplug.workers import Workers
 
 _LIGHT_WEIGHT = 0.02
 
@@ -62,7 +65,14 @@ def fit(
             *plan.monitor.callbacks,
             lambda stage, _history: on_stage(stage + 1, plan.n_stages),
         )
-    ensemble = boost(plan, problem.train, problem.evals, problem.classes)
+    check_limits(plan, problem.train.table.n_rows)
+    with Workers(plan.n_threads) as workers:
+        data = BinnedData.of(plan, problem.train, problem.evals, workers)
+        if options.mode == "fast":
+            plan = run_pilot(plan, data, _holdout(call, problem.classes, HELD_OUT), workers)
+        booster = Booster(plan, data, workers)
+        booster.run()
+    ensemble = booster.ensemble(problem.classes)
     _warn_of_light_weights(plan, ensemble)
     return ensemble, plan
 
@@ -93,14 +103,17 @@ def read_problem(
     if call.holdout:
         if evals:
             raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
-        stratifies = classes is not None and not call.soft_labels
-        holdout = Holdout(call.holdout, call.seed, stratifies, call.is_in_time_order)
-        train, held_out = holdout.split(train)
+        train, held_out = _holdout(call, classes, call.holdout).split(train)
         evals.append(held_out)
         counted = train.targets.values[train.targets.weights > 0]
         if classes is not None and counted.min() == counted.max():
             raise ValueError("the rows that are not held out have only one class")
     return Problem(call, train, tuple(evals), classes, start)
+
+
+def _holdout(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:
+    stratifies = classes is not None and not call.soft_labels
+    return Holdout(share, call.seed, stratifies, call.is_in_time_order)
 
 
 def _warn_of_light_weights(plan: TrainingPlan, ensemble: Ensemble) -> None:

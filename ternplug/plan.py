@@ -5,26 +5,39 @@ differ, the plan carries the difference as a value or a small strategy.
 `ternplug.boosting.options` then applies the arity, the depth rule and the mode.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import Ensemble, Link
-from ternplug.objectives.base import Objective
+from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.monitor import Monitor
 from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
+from ternplug.workers import Workers
 
 Treatment = Literal["honoured", "approximated", "without effect", "refused", "chosen"]
 
 # Parts of the host's method that the fast mode improves on, unless the user chose them or
 # the loss needs them.
 Choice = Literal[
-    "score", "leaf steps", "sample", "statistics", "combinations", "permutations", "size penalty"
+    "learning rate",
+    "stages",
+    "score",
+    "noise",
+    "l2",
+    "leaf steps",
+    "sample",
+    "statistics",
+    "combinations",
+    "permutations",
+    "size penalty",
 ]
 
 
@@ -62,7 +75,18 @@ class TrainingPlan:
     settings: tuple[Setting, ...] = ()
     # Parameters, as "name=value", that keep binary reference mode from matching the host exactly.
     parity_obstacles: tuple[str, ...] = ()
-    host_settings: Mapping[str, Any] = field(default_factory=dict)
+    # The model's `host_settings`, given the learning rate and the number of stages that were used.
+    describe: Callable[[float, int], Mapping[str, Any]] = lambda _rate, _n_stages: {}
+
+    def start_derivatives(self, bias: Floats | None = None) -> Derivatives:
+        """Unweighted, where the model is a bias alone: by default, its own."""
+        if bias is None:
+            bias = self.bias if self.start is None else self.bias + self.start.bias
+        values = self.targets.values
+        margin = np.repeat(np.asarray(bias, np.float64)[:, None], len(values), axis=1)
+        derivatives = Derivatives.like(margin)
+        self.objective.derive(margin, Targets(values, np.ones(len(values))), derivatives, Workers())
+        return derivatives
 
     def noting(self, setting: Setting) -> Self:
         """With one more row in `settings`, which replaces any earlier choice of that name."""

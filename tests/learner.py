@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ternplug.boosting.limits import check_limits
 from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
@@ -75,6 +76,14 @@ class Given(Objective):
 
     def derive(self, margin, targets, out, workers):
         out.gradient[:], out.hessian[:] = self.gradient, self.hessian
+
+
+def boost(plan, train, evals=(), classes=None):
+    check_limits(plan, train.table.n_rows)
+    with Workers(plan.n_threads) as workers:
+        booster = Booster(plan, BinnedData.of(plan, train, evals, workers), workers)
+        booster.run()
+    return booster.ensemble(classes)
 
 
 def grow_one(data, gradient, hessian, **settings):

@@ -18,13 +18,17 @@ def host_settings(
     loss: Loss,
     class_weights: Floats | None,
     metrics: Iterable[Metric],
+    learning_rate: float,
+    n_stages: int,
 ) -> dict[str, Any]:
     config: Config = problem.call.config["parameters"]
     metadata = {str(key): str(value) for key, value in config.get("metadata", {}).items()}
+    options = _options(problem, config, resolved, class_weights)
+    options["boosting_options"] |= {"learning_rate": learning_rate, "iterations": n_stages}
     return {
         "loss_function": loss.description,
         "parameters": config.as_json(),
-        "options": _options(problem, config, resolved, class_weights) | {"metadata": metadata},
+        "options": options | {"metadata": metadata},
         "output_options": resolved.output_options,
         "metadata": metadata,
         "maximised_metrics": sorted({metric.name for metric in metrics if metric.higher_is_better}),
@@ -39,7 +43,6 @@ def _options(
     flat, data = options["flat_params"], options["data_processing_options"]
     for name in (*QUIET, "callbacks"):
         flat.pop(name, None)
-    options["boosting_options"] |= {"learning_rate": resolved["learning_rate"]}
     options["boosting_options"] |= {"model_shrink_rate": 0}
     if "subsample" in config:
         bootstrap = options["tree_learner_options"]["bootstrap"]

@@ -36,7 +36,7 @@ def monitor(
     if evals and resolved.get("od_type") in DETECTORS and resolved["od_pval"] > 0:
         rule = resolved["od_pval"], resolved["od_wait"]
         detector = DETECTORS[resolved["od_type"]](names[-1], metrics[0], *rule)
-    log, is_chosen = config.get("log_cout"), "learning_rate" not in config
+    log = config.get("log_cout")
     return LoggingMonitor(
         Watched("learn", train, _metrics("learn", config, resolved, loss, is_weighted)),
         [Watched(name, targets, metrics) for name, targets in zip(names, evals, strict=True)],
@@ -48,7 +48,7 @@ def monitor(
         detector=detector,
         callbacks=callbacks,
         write=getattr(log, "write", log),
-        preamble=f"Learning rate set to {resolved['learning_rate']:g}" if is_chosen else "",
+        tells_rate="learning_rate" not in config,
     )
 
 

@@ -38,11 +38,10 @@ _GPU_STATISTICS = {
 
 RULES = (
     # Boosting.
-    Rule(
-        "iterations|n_estimators|num_boost_round|num_trees learning_rate|eta "
-        "l2_leaf_reg|reg_lambda boost_from_average",
-        "honoured",
-    ),
+    Rule("iterations|n_estimators|num_boost_round|num_trees", "honoured", choice="stages"),
+    Rule("learning_rate|eta", "honoured", choice="learning rate"),
+    Rule("l2_leaf_reg|reg_lambda", "honoured", choice="l2"),
+    Rule("boost_from_average", "honoured"),
     Rule("loss_function|objective", "honoured", "any loss of one target without groups, and hooks"),
     Rule("random_seed|random_state", "honoured", "seeds ternplug's own generator"),
     Rule("thread_count", "honoured", "at most the machine's cores", is_resolved=False),
@@ -87,7 +86,7 @@ RULES = (
     Rule("subsample mvs_reg", "honoured", choice="sample"),
     Rule("bagging_temperature", "honoured", "read by the Bayesian bootstrap only", choice="sample"),
     Rule("rsm|colsample_bylevel", "honoured"),
-    Rule("random_strength", "honoured"),
+    Rule("random_strength", "honoured", choice="noise"),
     # Numbers and categories.
     Rule(
         "border_count|max_bin feature_border_type per_float_feature_quantization nan_mode "

@@ -1,6 +1,7 @@
 """From a CatBoost config and its data to a plan that describes CatBoost's method."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 from joblib import cpu_count
@@ -70,7 +71,7 @@ def plan(problem: Problem) -> TrainingPlan:
         chosen=config.chosen | loss.needs,
         settings=config.settings,
         parity_obstacles=tuple(_parity_obstacles(config, resolved, encoding, table.n_rows)),
-        host_settings=host_settings(problem, resolved, loss, class_weights, metrics),
+        describe=partial(host_settings, problem, resolved, loss, class_weights, metrics),
     )
 
 

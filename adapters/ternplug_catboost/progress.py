@@ -12,9 +12,13 @@ from ternplug.workers import Workers
 @dataclass(eq=False)
 class LoggingMonitor(Monitor):
     write: Callable[[str], object] | None = None  # in place of standard output
-    preamble: str = ""
+    tells_rate: bool = False
     _started: float = field(default_factory=time.perf_counter, init=False)
     _first_stage_ended: float = field(default=0.0, init=False)
+
+    def before_training(self, learning_rate: float) -> None:
+        if self.tells_rate and self.print_period:
+            self._say(f"Learning rate set to {learning_rate:g}")
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
@@ -24,8 +28,6 @@ class LoggingMonitor(Monitor):
             return stops
         if stage == 0:
             self._first_stage_ended = time.perf_counter()
-            if self.preamble:
-                self._say(self.preamble)
         if stage % self.print_period == 0 or stage == n_stages - 1:
             self._say(self._line(stage, n_stages))
         if self.is_out_of_patience(stage):

@@ -13,7 +13,7 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.objectives.base import Objective
-from ternplug.plan import Setting, TrainingPlan
+from ternplug.plan import Choice, Setting, TrainingPlan
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import BernoulliSampler, GradientSampler, RowSampler
@@ -56,13 +56,27 @@ def plan(problem: Problem) -> TrainingPlan:
     bias = _bias(problem, resolved, given)
     monitor = CallbackMonitor(problem, config, parameters, evals, bias)
     start_bias = 0.0 if problem.start is None else problem.start.bias
+    rate, n_rounds = resolved.number("learning_rate"), int(config["n_rounds"])
+
+    def describe(used_rate: float, n_stages: int) -> dict[str, Any]:
+        """What a pilot chose is kept as if the user had given it."""
+        piloted: dict[str, Any] = {} if used_rate == rate else {"learning_rate": used_rate}
+        piloted |= {} if n_stages in (0, n_rounds) else {"n_estimators": n_stages}
+        return records.host_settings(
+            resolved.objective,
+            {**given, **piloted},
+            metrics=resolved.metrics,
+            attributes=monitor.attributes,
+            column_names=names,
+        )
+
     return TrainingPlan(
         objective=objective,
         targets=targets,
         link=losses.link_of(resolved.name, has_classes=problem.classes is not None),
         bias=bias - start_bias,
-        n_stages=0 if monitor.has_ended else int(config["n_rounds"]),
-        learning_rate=resolved.number("learning_rate"),
+        n_stages=0 if monitor.has_ended else n_rounds,
+        learning_rate=rate,
         encoding=encoding,
         tree=tree,
         leaves=leaves,
@@ -74,16 +88,10 @@ def plan(problem: Problem) -> TrainingPlan:
         start=problem.start,
         seed=resolved.seed % 2**64,
         n_threads=n_threads,
-        chosen=frozenset({"sample"} if _keeps_host_sample(resolved, given) else ()),
+        chosen=frozenset(_choices(config, resolved)),
         settings=settings,
         parity_obstacles=tuple(_parity_obstacles(problem, resolved, tree, leaves, settings)),
-        host_settings=records.host_settings(
-            resolved.objective,
-            given,
-            metrics=resolved.metrics,
-            attributes=monitor.attributes,
-            column_names=names,
-        ),
+        describe=describe,
     )
 
 
@@ -195,6 +203,18 @@ def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
         return None
     is_by_gradient = given.get("sampling_method") == "gradient_based"
     return GradientSampler(share) if is_by_gradient else BernoulliSampler(share)
+
+
+def _choices(config: Config, resolved: Resolved) -> Iterator[Choice]:
+    given = config["parameters"]
+    if "learning_rate" in given or "eta" in given:
+        yield "learning rate"
+    if "n_estimators" in given or not config["of_estimator"]:
+        yield "stages"
+    if "reg_lambda" in given or "lambda" in given:
+        yield "l2"
+    if _keeps_host_sample(resolved, given):
+        yield "sample"
 
 
 def _keeps_host_sample(resolved: Resolved, given: Mapping[str, Any]) -> bool:

@@ -92,12 +92,16 @@ class CallbackMonitor(Monitor):
             output_margin=config["objective"] is not None,
         )
         self.history = self._container.history
-        # What callbacks note on the model. It is filled when training ends, and the plan shares it.
+        # What callbacks note on the model. It is filled when training ends.
         self.attributes: dict[str, str] = {}
         self.has_ended = False
         self._container.before_training(self._model)
         if config["n_rounds"] == 0 or self._prepare(0):
             self._end()
+
+    @property
+    def stops_early(self) -> bool:
+        return any(isinstance(each, EarlyStopping) for each in self._container.callbacks)
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers

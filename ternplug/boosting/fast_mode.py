@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ternplug.arrays import Floats
 from ternplug.boosting.statistic_recipe import choose_statistics
 from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.plan import Choice, Setting, TrainingPlan
-from ternplug.tree.leaves import NewtonLeaves
+from ternplug.tree.leaves import EasedLeaves, NewtonLeaves
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import GradientSampler
-from ternplug.tree.settings import Score
 
 COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thinned out
 COMBINATION_PENALTY = 3.0
@@ -25,7 +27,10 @@ SET_PENALTY_PER_BIN = 0.35
 SET_DEPTH = 2
 MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
-_NEWTON_SCORES: dict[Score, Score] = {"L2": "NewtonL2", "Cosine": "NewtonCosine"}
+SEARCH_L2 = 0.3  # of the leaves'
+L2_PER_DISPERSION = 3.0  # log loss has a dispersion of 1
+NOISE = 6.0  # see `TreeSettings.relative_noise`
+FULL_NOISE_FROM = 25.0  # the learning rate times the number of stages
 
 # A changed plan and the value to show for it, or None if the change does not apply.
 _Outcome = tuple[TrainingPlan, Any] | None
@@ -50,18 +55,63 @@ def _search(plan: TrainingPlan) -> _Outcome:
 
 
 def _score(plan: TrainingPlan) -> _Outcome:
-    # Dividing by a noisy hessian rewards a split for gathering rows in which it is small by luck.
-    if plan.tree.is_newton or plan.objective.has_noisy_hessian:
+    # Huber's hessian vanishes on outliers, and dividing by it rewards a split for gathering them.
+    if plan.tree.is_newton or (plan.objective.has_noisy_hessian and plan.link == "identity"):
         return None
-    score = _NEWTON_SCORES[plan.tree.score]
-    return replace(plan, tree=replace(plan.tree, score=score)), score
+    penalty = plan.tree.penalty
+    if plan.tree.score == "Cosine":  # which all but ignores `l2`
+        penalty = replace(penalty, l2=SEARCH_L2 * penalty.l2)
+    return replace(plan, tree=replace(plan.tree, score="NewtonL2", penalty=penalty)), "NewtonL2"
+
+
+def _noise(plan: TrainingPlan) -> _Outcome:
+    """Noise slows a fit down, so one that is too short to overfit gets less."""
+    if plan.tree.score != "NewtonL2":
+        return None
+    strength = plan.tree.random_strength if "noise" in plan.chosen else 1.0
+    noise = NOISE * min(1.0, plan.n_stages * plan.learning_rate / FULL_NOISE_FROM)
+    if not strength * noise:
+        return None
+    tree = replace(plan.tree, random_strength=strength, relative_noise=noise)
+    return replace(plan, tree=tree), round(strength * noise, 3)
 
 
 def _leaf_steps(plan: TrainingPlan) -> _Outcome:
     leaves = plan.leaves
     if not (isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps > 1):
         return None
-    return replace(plan, leaves=replace(leaves, n_steps=1)), 1
+    if plan.tree.monotone:  # a constraint takes back part of each step, and one falls short
+        return None
+    if not plan.objective.is_pure:  # a hook is called only when its host would call it
+        return replace(plan, leaves=replace(leaves, n_steps=1)), 1
+    variance = _variance(plan.start_derivatives().gradient, plan.targets.weights)
+    eased = EasedLeaves(leaves.penalty, leaves.n_steps, variance)
+    return replace(plan, leaves=eased), f"1 to {leaves.n_steps}"
+
+
+def _l2(plan: TrainingPlan) -> _Outcome:
+    """Claims and costs vary far more than their hessians say, so `l2` rises with the dispersion."""
+    leaves, weights = plan.leaves, plan.targets.weights
+    is_one_step = isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps == 1
+    if not (is_one_step and plan.link == "exp" and plan.objective.has_noisy_hessian):
+        return None
+    assert isinstance(leaves, NewtonLeaves)
+    if not (mean := np.average(plan.targets.values, weights=weights)) > 0:
+        return None
+    gradient, hessian = plan.start_derivatives(np.log([mean]))
+    variance = _variance(gradient, weights)
+    l2, least = float(L2_PER_DISPERSION * variance / np.mean(hessian * weights)), leaves.penalty.l2
+    if not l2 > least > 0:
+        return None
+    eased = EasedLeaves(replace(leaves.penalty, l2=l2), l2 / least, variance)
+    tree = replace(plan.tree, penalty=eased.penalty) if plan.tree.is_newton else plan.tree
+    return replace(plan, tree=tree, leaves=eased), f"{l2:.3g} to {least:.3g}"
+
+
+def _variance(gradient: Floats, weights: Floats) -> float:
+    """The mean square of the weighted gradient, once the best constant has centred it."""
+    centred = gradient - np.average(gradient, axis=1, weights=weights, keepdims=True)
+    return float(np.mean((centred * weights) ** 2)) or 1.0
 
 
 def _quantile_leaves(plan: TrainingPlan) -> _Outcome:
@@ -133,7 +183,9 @@ def _size_penalty(plan: TrainingPlan) -> _Outcome:
 _CHANGES = (
     _Change("split search", None, _search, "integer sums, and few pairs of cuts, are far quicker"),
     _Change("split score", "score", _score, "hessians weigh leaves as the loss does"),
-    _Change("leaf steps", "leaf steps", _leaf_steps, "further steps cost more than further trees"),
+    _Change("split noise", None, _noise, "early trees that differ average out their errors"),
+    _Change("leaf steps", "leaf steps", _leaf_steps, "more steps pay only as the noise runs out"),
+    _Change("l2", "l2", _l2, "the target varies more than its loss assumes"),
     _Change("quantile leaves", None, _quantile_leaves, "one outlier must not set a small leaf"),
     _Change("row sample", "sample", _sample, "this share, drawn by gradient, finds the splits"),
     _Change("categories", None, _guards, "against copies of rows, and for unseen categories"),

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats
-from ternplug.boosting.limits import check_limits
+from ternplug.arrays import Floats, Ints
 from ternplug.boosting.margins import (
     Leaves,
     PredictionCache,
@@ -37,30 +36,6 @@ from ternplug.workers import Workers
 _MIN_ROWS_FOR_THREADS = 20_000
 
 
-def boost(
-    plan: TrainingPlan, train: Dataset, evals: Sequence[Dataset], classes: NDArray[Any] | None
-) -> Ensemble:
-    check_limits(plan, train.table.n_rows)
-    with Workers(plan.n_threads) as workers:
-        data = BinnedData.of(plan, train, evals, workers)
-        booster = Booster(plan, data, workers)
-        booster.run()
-    trees, bias = booster.trees(plan.monitor.stages_to_keep(booster.n_stages)), plan.bias
-    if plan.start is not None:
-        trees, bias = plan.start.trees + trees, plan.start.bias + bias
-    earlier = None if plan.start is None else plan.start.schema
-    return Ensemble(
-        schema=with_expectations(replace(train, groups=data.encoding.groups), earlier),
-        trees=trees,
-        bias=bias,
-        link=plan.link,
-        host=plan.host,
-        host_settings=plan.host_settings,
-        classes=classes,
-        trees_per_stage=len(bias) if plan.tree_per_output else 1,
-    )
-
-
 def _generators(plan: TrainingPlan) -> list[np.random.Generator]:
     """One for the encoding, and one for the trees."""
     return np.random.default_rng(plan.seed % 2**64).spawn(2)
@@ -80,12 +55,21 @@ class BinnedData(NamedTuple):
         encoding = encode(plan.encoding, train, _generators(plan)[0], workers)
         return cls(train, encoding, [(rows, encoding.bin(rows.table, workers)) for rows in evals])
 
+    def split(self, trained: Ints, held_out: Ints) -> Self:
+        """Some of the training rows, with others of them as the only eval set."""
+        views = self.encoding.permutations
+        bins = views[0].take(trained)  # the permutations differ only in `location`
+        taken = [replace(bins, location=view.location) for view in views]
+        watched = self.train.take(held_out), views[-1].take(held_out)
+        encoding = replace(self.encoding, permutations=taken, groups=None)
+        return type(self)(self.train.take(trained), encoding, [watched])
+
 
 class Booster:
     """The state of a fit in progress: its margins and its trees."""
 
     def __init__(self, plan: TrainingPlan, data: BinnedData, workers: Workers) -> None:
-        self._plan, self._workers, encoding = plan, workers, data.encoding
+        self._plan, self._data, self._workers, encoding = plan, data, workers, data.encoding
         self._features, self._rng = encoding.features, _generators(plan)[1]
         # Permutations go side by side, unless their threads would mostly wait for Python's lock.
         is_large = data.train.table.n_rows >= _MIN_ROWS_FOR_THREADS
@@ -120,6 +104,7 @@ class Booster:
     def run(self) -> None:
         """Add stages until the plan has no more, or its monitor stops the fit."""
         plan = self._plan
+        plan.monitor.before_training(plan.learning_rate)
         for stage in range(plan.n_stages):
             try:
                 self.add_stage()
@@ -156,6 +141,24 @@ class Booster:
         )
         return fit_leaves(
             structure, self._grower.features, outputs, self._plan, self._workers, rows, leaf_of_row
+        )
+
+    def ensemble(self, classes: NDArray[Any] | None) -> Ensemble:
+        """The stages that the monitor keeps, after those of the model to continue."""
+        plan, data = self._plan, self._data
+        trees, bias = self.trees(plan.monitor.stages_to_keep(self.n_stages)), plan.bias
+        if plan.start is not None:
+            trees, bias = plan.start.trees + trees, plan.start.bias + bias
+        earlier = None if plan.start is None else plan.start.schema
+        return Ensemble(
+            schema=with_expectations(replace(data.train, groups=data.encoding.groups), earlier),
+            trees=trees,
+            bias=bias,
+            link=plan.link,
+            host=plan.host,
+            host_settings=plan.describe(plan.learning_rate, plan.n_stages),
+            classes=classes,
+            trees_per_stage=len(bias) if plan.tree_per_output else 1,
         )
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:

@@ -12,11 +12,11 @@ from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity, Score, TreeSettings
 
-# What a third branch must add under arity="auto", per node, in units of the noise in a gain.
-THIRD_BRANCH_PER_NODE = 2.0
-# And once more for the search: by luck, the best of `n` useless cuts adds about `2 ln n`.
+# What a third branch must add under arity="auto", in units of the noise in a gain.
+THIRD_BRANCH_PER_NODE = 1.0  # what a useless cut adds
+THIRD_BRANCH_IN_SMALL_NODES = 400.0  # over the root of a node's rows: thin branches overfit
+# On another feature than the best binary split's. By luck, the best of `n` cuts adds `2 ln n`.
 THIRD_BRANCH_PER_SEARCH = 16.0
-_MANY_ROWS = 20_000  # beyond which that fades: a needless leaf then does less harm than a lost one
 _REFERENCE_OWN_BRANCHES = 14  # with the rare and the rest, 16 groups of 16 bins fill a byte
 
 
@@ -73,21 +73,20 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
         chosen.add("permutations")
     plan = replace(
         plan,
-        tree=_shape_trees(plan.tree, options, len(plan.targets.weights)),
+        tree=_shape_trees(plan.tree, options),
         encoding=encoding,
         chosen=frozenset(chosen),
     )
     return make_fast(plan) if options.mode == "fast" else plan
 
 
-def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:
+def _shape_trees(tree: TreeSettings, options: Options) -> TreeSettings:
     depth = tree.depth
     if not isinstance(options.levels, str):
         depth = int(options.levels)
     elif options.arity == 3 and depth:
         depth = ternary_depth(depth, options.levels)
     is_auto = options.arity == "auto"
-    per_search = THIRD_BRANCH_PER_SEARCH * min(1.0, _MANY_ROWS / n_rows) ** 0.25
     budget = max(8, (depth or 0) + 2) if is_auto else MAX_EXPORTED_LEVELS
     return replace(
         tree,
@@ -95,7 +94,8 @@ def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSetti
         depth=depth,
         max_exported_levels=min(budget, MAX_EXPORTED_LEVELS),
         third_branch_per_node=THIRD_BRANCH_PER_NODE if is_auto else 0.0,
-        third_branch_per_search=per_search if is_auto else 0.0,
+        third_branch_in_small_nodes=THIRD_BRANCH_IN_SMALL_NODES if is_auto else 0.0,
+        third_branch_per_search=THIRD_BRANCH_PER_SEARCH if is_auto else 0.0,
         score=options.split_score or tree.score,
         gamma=tree.gamma if options.gamma is None else float(options.gamma),
     )

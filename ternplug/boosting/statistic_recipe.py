@@ -3,11 +3,8 @@
 import numpy as np
 
 from ternplug.arrays import Floats, Mask
-from ternplug.data.table import Targets
 from ternplug.encoding.statistics import Count, SmoothedMean, Statistic, standardise
-from ternplug.objectives.base import Derivatives
 from ternplug.plan import TrainingPlan
-from ternplug.workers import Workers
 
 N_BORDERS = 15  # of a statistic
 MAX_SHARED_RATES = 8  # with more classes, a class's rate is offered to some trees only
@@ -27,7 +24,7 @@ def _of_one_output(plan: TrainingPlan) -> list[SmoothedMean]:
     and a long tail drowns the bulk of them.
     """
     values, weights = plan.targets.values, plan.targets.weights
-    descent = _descent(plan) if plan.objective.is_pure else values
+    descent = -plan.start_derivatives().gradient[0] if plan.objective.is_pure else values
     if _correlation(descent, values, weights) > _LINEAR:
         first = SmoothedMean(values, N_BORDERS, "mean target")
     else:
@@ -36,16 +33,6 @@ def _of_one_output(plan: TrainingPlan) -> list[SmoothedMean]:
     if _correlation(ranks, first.target, weights) > _ALIKE:
         return [first]
     return [first, SmoothedMean(ranks, N_BORDERS, "mean rank")]
-
-
-def _descent(plan: TrainingPlan) -> Floats:
-    """The negative gradient of each row, unweighted, where the model is its bias alone."""
-    values = plan.targets.values
-    bias = plan.bias if plan.start is None else plan.bias + plan.start.bias
-    margin = np.full((1, len(values)), bias[0], np.float64)
-    derivatives = Derivatives.like(margin)
-    plan.objective.derive(margin, Targets(values, np.ones(len(values))), derivatives, Workers())
-    return -derivatives.gradient[0]
 
 
 def _ranks(values: Floats, weights: Floats) -> Floats:

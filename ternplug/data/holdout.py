@@ -23,13 +23,14 @@ class Holdout:
 
     def split(self, rows: Dataset) -> tuple[Dataset, Dataset]:
         """The rows to train on, and those held out. No group is on both sides."""
-        train, held_out = self._positions(rows)
+        train, held_out = self.positions(rows)
         for part, name in ((train, "left to train on"), (held_out, "held out")):
             if not rows.targets.weights[part].any():
                 raise ValueError(f"sample_weight is zero in every row that is {name}")
         return rows.take(train), rows.take(held_out)
 
-    def _positions(self, rows: Dataset) -> tuple[Ints, Ints]:
+    def positions(self, rows: Dataset) -> tuple[Ints, Ints]:
+        """Of those two parts."""
         from sklearn.model_selection import train_test_split  # slow to import, and seldom needed
 
         positions = np.arange(rows.table.n_rows)

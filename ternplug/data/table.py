@@ -127,6 +127,9 @@ class Targets:
     def total_weight(self) -> float:
         return float(self.weights.sum())
 
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        return type(self)(self.values[rows], self.weights[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -142,7 +145,7 @@ class Dataset:
         """The rows at these positions."""
         return type(self)(
             self.table.take(rows),
-            Targets(self.targets.values[rows], self.targets.weights[rows]),
+            self.targets.take(rows),
             None if self.baseline is None else self.baseline.take(rows, axis=1),
             None if self.time is None else self.time[rows],
             None if self.groups is None else self.groups[rows],

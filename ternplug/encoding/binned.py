@@ -42,6 +42,13 @@ class BinnedRows(Struct):
     def n_rows(self) -> int:
         return self.narrow.shape[1]
 
+    def take(self, rows: Ints) -> Self:
+        """The rows at these positions."""
+        shape = self.n_rows, len(self.block)
+        stored = sparse.csr_array((self.entry_bins, self.entry_features, self.row_starts), shape)
+        narrow, wide = self.narrow.take(rows, axis=1), self.wide.take(rows, axis=1)
+        return type(self)(self.block, self.location, narrow, wide, *_entries(stored[rows]))
+
     @classmethod
     def of_bytes(cls, narrow: Bytes) -> Self:
         """From `(features, rows)`."""
@@ -82,7 +89,10 @@ def _by_row(
     rows = np.concatenate([np.empty(0, "u4"), *(each.rows for each in stored.values())])
     bins = np.concatenate([np.empty(0, "u2"), *(each.bins for each in stored.values())])
     features = np.repeat(np.array(list(stored), "u4"), [len(e.rows) for e in stored.values()])
-    matrix = sparse.csr_array((bins, (rows, features)), (n_rows, n_features))
+    return _entries(sparse.csr_array((bins, (rows, features)), (n_rows, n_features)))
+
+
+def _entries(matrix: sparse.csr_array) -> tuple[Ints, Indices, NDArray[np.uint16]]:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
 
 

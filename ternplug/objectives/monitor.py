@@ -54,6 +54,15 @@ class Monitor:
     def record(self) -> Record:
         return Record(self.history, self.best_stage)
 
+    @property
+    def stops_early(self) -> bool:
+        """Whether an eval set decides how many stages there are."""
+        has_rule = self.patience is not None or self.detector is not None or self.keeps_best
+        return has_rule and bool(self.evals)
+
+    def before_training(self, learning_rate: float) -> None:
+        """For a host's log."""
+
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
     ) -> bool:

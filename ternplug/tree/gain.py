@@ -65,10 +65,25 @@ def penalised(score: float, penalty: float, params: TreeParams) -> float:
 
 
 @inlined
-def third_branch_min_gain(n_nodes: int, tree: Record, params: TreeParams) -> float:
-    """What a ternary split must gain over a binary one, in units of the loss."""
-    allowance = params.third_branch_per_search + n_nodes * params.third_branch_per_node
+def third_branch_min_gain(
+    n_nodes: int, n_rows: int, is_best_feature: bool, tree: Record, params: TreeParams
+) -> float:
+    """What a ternary split must gain over the best binary one, in units of the loss.
+
+    `is_best_feature` says that both are on the same feature. `n_rows` are those of all the nodes.
+    """
+    allowance = n_nodes * params.third_branch_per_node
+    allowance += params.third_branch_in_small_nodes * np.sqrt(n_nodes / max(n_rows, 1))
+    allowance += 0.0 if is_best_feature else params.third_branch_per_search
     return 0.5 * allowance * tree.gain_noise
+
+
+@inlined
+def scale_noise(n_nodes: int, tree: Record, params: TreeParams) -> None:
+    """Set the noise on scores for splits that so many nodes share, unless it is the host's."""
+    if params.relative_noise:
+        spread = tree.score_spread * np.sqrt(n_nodes)
+        tree.score_noise = tree.random_strength * params.relative_noise * spread
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Leaf values for a fixed structure."""
 
 from abc import ABC, abstractmethod
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ternplug.kernels import lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.tree.settings import Penalty
 from ternplug.workers import Workers
+
+_EASED_BELOW = 0.6  # the share of the variance that is still unexplained
 
 
 @dataclass(eq=False)
@@ -109,7 +111,26 @@ class NewtonLeaves(LeafMethod):
 
     @cached_property
     def _limits(self) -> tuple[float, ...]:
-        return tuple(map(float, astuple(self.penalty)))
+        return tuple(map(float, vars(self.penalty).values()))
+
+
+@dataclass(frozen=True)
+class EasedLeaves(LeafMethod):
+    """One Newton step in place of up to `max_steps`: `n` steps do about what `l2 / n` does.
+
+    Further steps help where little is left to explain, and elsewhere fit noise. So `n` rises as the
+    gradients' mean square falls below `start_variance`.
+    """
+
+    penalty: Penalty
+    max_steps: float
+    start_variance: float
+
+    def values(self, problem: LeafProblem) -> Floats:
+        gradient = problem.derivatives.gradient
+        unexplained = np.einsum("ij,ij", gradient, gradient) / gradient.size / self.start_variance
+        n_steps = 1 / np.clip((unexplained / _EASED_BELOW) ** 3, 1 / self.max_steps, 1)
+        return NewtonLeaves(replace(self.penalty, l2=self.penalty.l2 / n_steps)).values(problem)
 
 
 def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Workers) -> None:

@@ -44,8 +44,10 @@ class TreeParams(Struct):
     is_exhaustive: bool
     prefers_ternary: bool
     third_branch_per_node: float
+    third_branch_in_small_nodes: float
     third_branch_per_search: float
 
+    relative_noise: float
     features_per_level: float
     features_per_node: float
 
@@ -84,7 +86,9 @@ class TreeParams(Struct):
             is_exhaustive=settings.exhaustive,
             prefers_ternary=settings.arity == 3,
             third_branch_per_node=float(settings.third_branch_per_node),
+            third_branch_in_small_nodes=float(settings.third_branch_in_small_nodes),
             third_branch_per_search=float(settings.third_branch_per_search),
+            relative_noise=float(settings.relative_noise),
             features_per_level=float(settings.features_per_level),
             features_per_node=float(settings.features_per_node),
         )

@@ -36,7 +36,7 @@ def estimate(
 
     Sums stay in their units, and scores in units of the noise in a gain, which float32 can hold.
     """
-    histograms, slots, units, _ = searched
+    histograms, slots, units = searched.histograms, searched.slots, searched.units
     below, scores, lengths = scan.running[0], scan.screen_terms[0], scan.screen_terms[1]
     whole, best, n_cuts, carry = 0.0, np.float32(0), 0, np.float32(0)
     for output in range(params.n_outputs):
@@ -162,7 +162,7 @@ def shortlist(
             own.gain -= 0.5 * feature.penalty * tree.gain_spread * np.sqrt(n_nodes)
             if feature.kind != _SETS and not feature.monotone and own.score > floor:
                 floor, best_gain = own.score, own.gain
-    least_gain = PROMISING * third_branch_min_gain(n_nodes, tree, params)
+    least_gain = PROMISING * third_branch_min_gain(n_nodes, searched.n_rows, False, tree, params)
     least_gain = max(least_gain, _LUCKY_GAIN * tree.gain_noise)
     least_gain += _SHARE_OF_BEST * best_gain if tree.n_ternary < params.max_ternary else np.inf
     for index in range(len(features)):

@@ -50,6 +50,7 @@ class Searched(NamedTuple):
     slots: Ints
     units: Floats
     noise: Floats  # standard normal, at least twice as many as there are bins or features
+    n_rows: int  # of the sample, in all these nodes
 
 
 @subroutine
@@ -58,12 +59,13 @@ def find_candidates(
     scan: Scan, best: Records,
 ) -> None:  # fmt: skip
     """Fill `best (2,)` with a feature's binary and ternary candidate, or with `NO_SCORE`."""
-    histograms, slots, units, _ = searched
+    histograms, slots, units = searched.histograms, searched.slots, searched.units
     sums, terms, kept = scan.sums[: len(slots)], scan.terms, scan.line[2]
     best[0].score = best[1].score = NO_SCORE
     allows_ternary = tree.n_ternary < params.max_ternary
-    min_gain = third_branch_min_gain(len(slots), tree, params)
-    is_promising = min_gain == 0 or params.is_exhaustive or not params.is_newton
+    if_best = third_branch_min_gain(len(slots), searched.n_rows, True, tree, params)
+    min_gain = third_branch_min_gain(len(slots), searched.n_rows, False, tree, params)
+    is_promising = if_best == 0 or params.is_exhaustive or not params.is_newton
     for layout in range(count_layouts(feature, allows_ternary)):
         if layout >= count_layouts(feature, False) and not is_promising:
             break
@@ -80,7 +82,7 @@ def find_candidates(
         if uses & BINARY and cut >= 0:
             _keep(best[0], terms[SCORES, cut], layout, kept[cut], kept[cut])
             added = terms[BELOW, cut] + terms[ABOVE, cut] - terms[BELOW, n_segments - 1]
-            is_promising |= 0.5 * added > PROMISING * min_gain
+            is_promising |= 0.5 * added > PROMISING * if_best
         if allows_ternary and is_promising and uses & TERNARY and n_segments > 2:
             min_rows = (params.min_branch_rows - 0.5) * tree.one_row
             line = Line(sums, n_segments, monotone, min_rows, terms)
@@ -121,30 +123,48 @@ def select_split(
 
     `candidates` is `(features, 2)`.
     """
-    n_nodes = len(searched.slots)
     ternary, binary = splits[0], splits[1]
-    for arity in (2, 3):
-        index = _best_feature(searched, features, candidates, is_offered, arity, tree, params)
-        split = splits[3 - arity]
+    is_ternary = False
+    # The best binary split, the best ternary one, and failing that the first one's feature again.
+    for turn in range(3):
+        place, arity = (1, 2) if turn == 0 else (0, 3)
+        if turn < 2:
+            index = _best_feature(searched, features, candidates, is_offered, arity, tree, params)
+        elif is_ternary or params.prefers_ternary or binary.feature in (NONE, ternary.feature):
+            break
+        else:
+            index = binary.feature if candidates[binary.feature, 1].score > NO_SCORE else NONE
+        split = splits[place]
         split.feature, split.net_gain = index, -np.inf
         if index != NONE:
-            candidate, table = candidates[index, arity - 2], branches[3 - arity]
-            _measure(searched, features[index], candidate, params, scan, split, table)
-
-    is_ternary = ternary.feature != NONE and ternary.score_gain > params.min_gain
-    if is_ternary and params.prefers_ternary and (ternary.net_gain > 0 or params.gamma == 0):
-        # It yields only to a feature that has no ternary split to offer.
-        has_none = binary.feature != NONE and candidates[binary.feature, 1].score <= NO_SCORE
-        is_ternary = not (has_none and binary.net_gain > ternary.net_gain)
-    elif is_ternary and binary.feature != NONE:
-        penalty = features[ternary.feature].penalty - features[binary.feature].penalty
-        min_gain = third_branch_min_gain(n_nodes, tree, params)
-        min_gain += 0.5 * penalty * tree.gain_spread * np.sqrt(n_nodes)
-        is_ternary = ternary.net_gain - min_gain > binary.net_gain
+            candidate = candidates[index, arity - 2]
+            _measure(searched, features[index], candidate, params, scan, split, branches[place])
+            is_ternary = turn > 0 and _pays(searched, features, candidates, splits, tree, params)
     if not is_ternary:
         splits[0] = splits[1]
         for entry in range(0 if binary.feature == NONE else features[binary.feature].n_bins):
             branches[0, entry] = branches[1, entry]
+
+
+@inlined
+def _pays(
+    searched: Searched, features: Records, candidates: Records, splits: Records, tree: Record,
+    params: TreeParams,
+) -> bool:  # fmt: skip
+    """Whether the first of `splits`, which is ternary, is to be taken over the binary second."""
+    n_nodes, ternary, binary = len(searched.slots), splits[0], splits[1]
+    gains = ternary.score_gain > params.min_gain
+    if not gains or binary.feature == NONE:
+        return gains
+    if params.prefers_ternary and (ternary.net_gain > 0 or params.gamma == 0):
+        # It yields only to a feature that has no ternary split to offer.
+        has_one = candidates[binary.feature, 1].score > NO_SCORE
+        return has_one or binary.net_gain <= ternary.net_gain
+    is_best = ternary.feature == binary.feature
+    min_gain = third_branch_min_gain(n_nodes, searched.n_rows, is_best, tree, params)
+    penalty = features[ternary.feature].penalty - features[binary.feature].penalty
+    min_gain += 0.5 * penalty * tree.gain_spread * np.sqrt(n_nodes)
+    return ternary.net_gain - min_gain > binary.net_gain
 
 
 @subroutine
@@ -182,7 +202,7 @@ def _measure(
     split: Record, branch_of_bin: Bytes,
 ) -> None:  # fmt: skip
     """Work out the branch of each of a candidate's bins, and its gains."""
-    histograms, slots, units, _ = searched
+    histograms, slots, units = searched.histograms, searched.slots, searched.units
     lay_out(feature, candidate.layout, histograms, slots, units, params, scan)
     assign_branches(feature, candidate, scan.line, branch_of_bin)
     first_cut, last_cut, segments = candidate.first_cut, candidate.last_cut, scan.line[1]

@@ -54,9 +54,12 @@ class TreeSettings:
     # Ours, set from the user's options.
     arity: Arity = 2
     max_exported_levels: int = MAX_EXPORTED_LEVELS  # oblivious trees only
-    # What a third branch must gain, for each node and once more, in units of the noise in a gain.
+    # What a third branch must gain, in units of the noise in a gain: see `boosting.options`.
     third_branch_per_node: float = 0.0
+    third_branch_in_small_nodes: float = 0.0
     third_branch_per_search: float = 0.0
+    # If not 0, the noise at `random_strength=1`, in standard deviations of a useless split's score.
+    relative_noise: float = 0.0
     exhaustive: bool = True  # search every pair of thresholds
     quantised: bool = False  # sum a gradient and a hessian as one integer
 

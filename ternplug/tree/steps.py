@@ -10,6 +10,7 @@ whoever does which. Between two steps the leader alone decides what comes next.
 from ternplug.kernels import lean_kernel, merged, subroutine
 from ternplug.team import DISMISSED, announce, await_job, claim, read_job, report
 from ternplug.tree.column_sampler import offer_features
+from ternplug.tree.gain import scale_noise
 from ternplug.tree.gradients import choose_units, pack_block, sum_block
 from ternplug.tree.growth import NEEDS_NODES, open_children, open_root, split_nodes, write_tree
 from ternplug.tree.histogram import build_histograms, subtract_histograms
@@ -110,6 +111,7 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
         return ROUTE, n_blocks
     for index in range(tree.n_searches):
         offer_features(space.columns, nodes, search, tree, params, index)
+    scale_noise(tree.n_open // tree.n_searches, tree, params)
     return BUILD, tree.n_groups
 
 
@@ -188,4 +190,5 @@ def _searched(space: Workspace, tree: Record, index: int) -> Searched:
     start = hashed(tree.seed + 4, nodes.open[index]) % _NOISE_POOL
     slots = nodes.open_slots[index * n_nodes : (index + 1) * n_nodes]
     noise = pool[start : start + len(pool) - _NOISE_POOL]
-    return Searched(nodes.histograms, slots, space.sample.units, noise)
+    n_rows = space.sample.starts[-1] if n_nodes > 1 else nodes.table[nodes.open[index]].n_rows
+    return Searched(nodes.histograms, slots, space.sample.units, noise, n_rows)

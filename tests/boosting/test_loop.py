@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.boosting.loop import BinnedData, Booster, boost
+from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.boosting.options import Options, apply_options
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
@@ -15,7 +15,7 @@ from ternplug.objectives import pointwise
 from ternplug.objectives.softmax import Softmax
 from ternplug.tree.sampling import BayesianSampler, GradientSampler
 from ternplug.workers import ROWS_PER_BLOCK, Workers
-from tests.learner import Given, column_features, dataset, plan_for
+from tests.learner import Given, boost, column_features, dataset, plan_for
 
 
 def mixed_rows(seed, n_rows, n_classes=2):

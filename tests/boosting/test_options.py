@@ -3,10 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from ternplug.boosting.loop import boost
 from ternplug.boosting.options import Options, apply_options
 from ternplug.errors import TernplugWarning, UnsupportedConfigError
-from tests.learner import dataset, plan_for
+from tests.learner import boost, dataset, plan_for
 
 DATA = dataset({"x": np.arange(300.0)})
 

@@ -82,7 +82,9 @@ def test_infinite_values_are_the_extremes(host):
     extreme = X.assign(noise=np.where(abs(X.noise) > 1, y * np.inf, X.noise))
     model = wrap(config(host, "regression", n_stages=30)).fit(extreme, y)
     is_infinite = np.isinf(extreme.noise)
-    np.testing.assert_allclose(model.predict(extreme)[is_infinite], y[is_infinite], atol=0.1)
+    finite = extreme.assign(noise=extreme.noise.clip(-1e30, 1e30))
+    np.testing.assert_array_equal(model.predict(extreme), model.predict(finite))
+    assert abs(model.predict(extreme) - y)[is_infinite].mean() < 0.03
     assert_export_agrees(model, extreme)
 
 

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.isotonic import isotonic_regression
 
-from ternplug.boosting.loop import boost
 from ternplug.model.predictor import Predictor
 from ternplug.tree.monotone import project_onto_order
 from ternplug.tree.settings import Penalty
-from tests.learner import dataset, grow_one, leaves_of, plan_for
+from tests.learner import boost, dataset, grow_one, leaves_of, plan_for
 from tests.tree import naive
 
 seeds = st.integers(0, 2**32 - 1)
