@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 import xgboost
+from xgboost.callback import LearningRateScheduler
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Categories, Schema, Targets
@@ -207,7 +208,8 @@ def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
 
 def _choices(config: Config, resolved: Resolved) -> Iterator[Choice]:
     given = config["parameters"]
-    if "learning_rate" in given or "eta" in given:
+    is_scheduled = any(isinstance(each, LearningRateScheduler) for each in config["callbacks"])
+    if "learning_rate" in given or "eta" in given or is_scheduled:
         yield "learning rate"
     if "n_estimators" in given or not config["of_estimator"]:
         yield "stages"

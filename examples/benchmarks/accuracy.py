@@ -1,74 +1,79 @@
-"""Test loss against CatBoost under the standard protocol, on every table in a folder.
+"""Test loss against each host under the five protocols, on every table in some folders.
 
-    python examples/benchmarks/accuracy.py DATA_FOLDER --results accuracy.jsonl
+    python examples/benchmarks/accuracy.py DATA_FOLDER... --results accuracy.jsonl
 
-The folder holds CSV files and a `datasets.json` that gives, for each table's name, its `file`,
+A folder holds CSV files and a `datasets.json` that gives, for each table's name, its `file`,
 `target`, `task` and `cat_features`. Each fit is appended to the results file, and a second run
-goes on where the first stopped. The peers need the `benchmark` extra.
+goes on where the first stopped. `--peers` needs the `benchmark` extra.
 """
 
 import argparse
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import protocol
-from learners import LEARNERS, fit_and_score
-from results import Results, markdown, paired_percent
+from learners import PEERS, fit_and_score, fit_host
+from results import Results, log_ratios, markdown, percent, summarise
 
-SMALL_TABLE_ROWS = 10_000
-ARITIES = ["binary", "ternary", "auto"]
+PEERS_PROTOCOL = "CatBoost stopped"
 
 
 def run(arguments: argparse.Namespace, results: Results) -> None:
-    for name in arguments.tables or protocol.table_names(arguments.folder):
-        data = protocol.load(arguments.folder, name)
-        for seed in range(arguments.repeats if len(data.y) < SMALL_TABLE_ROWS else 1):
+    for data in protocol.tables(arguments.folders, arguments.tables, protocol.MAX_ROWS):
+        for name, seed in product(arguments.protocols, range(arguments.seeds)):
+            by_host = partial(fit_host, protocol.PROTOCOLS[name])
+            fits = {"host": by_host, "ternplug": partial(by_host, mode="fast")}
+            fits |= {peer: PEERS[peer] for peer in arguments.peers if name == PEERS_PROTOCOL}
             for fold in islice(protocol.folds(data, seed), arguments.folds):
-                for learner in arguments.learners:
-                    key = {"table": name, "learner": learner, "seed": seed, "fold": fold.index}
-                    results.ensure(key, partial(fit_and_score, LEARNERS[learner], data, fold))
+                key = {"protocol": name, "table": data.name, "seed": seed, "fold": fold.index}
+                for learner, fit in fits.items():
+                    measure = partial(fit_and_score, fit, data, fold)
+                    results.ensure(key | {"learner": learner}, measure)
 
 
 def report(records: pd.DataFrame) -> None:
-    losses = records.pivot(index=["table", "seed", "fold"], columns="learner", values="loss")
-    others = [name for name in LEARNERS if name in losses and name != "catboost"]
-    if "catboost" in losses:
-        print("Loss against CatBoost, in percent\n")
-        print(markdown(paired_percent(losses, {name: (name, "catboost") for name in others})))
-    pairs = [("ternary", "binary"), ("auto", "binary"), ("xgboost-auto", "xgboost")]
-    pairs = {f"{a} against {b}": (a, b) for a, b in pairs if a in losses and b in losses}
-    if pairs:
-        print("\nOther pairs, in percent\n")
-        print(markdown(paired_percent(losses, pairs)))
-    if all(arity in losses for arity in ARITIES):
-        logs = np.log(losses[ARITIES]).dropna().groupby("table").mean()
-        regret = 100 * (logs["auto"] - logs[["binary", "ternary"]].min(axis=1)).mean()
-        print(f"\nauto against the better of binary and ternary on each table: {regret:+.2f}%")
-    if "leaves" in records:
-        sizes = records.pivot_table(["trees", "leaves"], "table", "learner").round().astype("Int64")
-        sizes.columns = [f"{learner}: {figure}" for figure, learner in sizes.columns]
-        print("\nTrees kept, and leaves in each\n")
-        print(markdown(sizes))
-    seconds = records.pivot(index=["table", "seed", "fold"], columns="learner", values="seconds")
-    if "catboost" in seconds:
-        ratios = seconds[others].rdiv(seconds["catboost"], axis=0).groupby("table").median()
-        ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
-        print("\nTimes faster than CatBoost\n")
-        print(markdown(ratios.dropna(axis=1, how="all").map("{:.1f}".format)))
+    first = records[records["seed"] == 0]
+    losses = log_ratios(first, "loss", "ternplug", "host")
+    is_chosen_on = losses.index.isin(protocol.CHOSEN_ON)
+    parts = {"all": losses, "chosen on": losses[is_chosen_on], "others": losses[~is_chosen_on]}
+    for title, part in parts.items():
+        print(f"\nLoss against the host in percent, {title}: {len(part)} tables\n")
+        print(markdown(summarise(part)))
+    print("\nBy table\n", markdown(losses.map(percent)), sep="\n")
+
+    speeds = np.exp(log_ratios(first, "seconds", "host", "ternplug"))
+    figures = {"geometric mean": np.exp(np.log(speeds).mean()), "least": speeds.min()}
+    print("\nTimes faster than the host\n", markdown(pd.DataFrame(figures).round(2)), sep="\n")
+
+    peers = {peer: log_ratios(first, "loss", peer, "host") for peer in PEERS}
+    if peers := {peer: ratios[PEERS_PROTOCOL] for peer, ratios in peers.items() if len(ratios)}:
+        print(f"\nPeers against {PEERS_PROTOCOL}\n", markdown(summarise(pd.DataFrame(peers))))
+
+    for (name, table), own in records.groupby(["protocol", "table"]):
+        if own["seed"].nunique() > 1:
+            ratios = [
+                log_ratios(rows, "loss", "ternplug", "host") for _, rows in own.groupby("seed")
+            ]
+            by_seed = np.array([each.iloc[0, 0] for each in ratios])
+            listed = ", ".join(map(percent, by_seed))
+            print(f"{name}, {table}: {percent(by_seed.mean())} over the seeds ({listed})")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--results", type=Path, default=Path("accuracy.jsonl"))
     parser.add_argument("--tables", nargs="+")
-    parser.add_argument("--learners", nargs="*", choices=LEARNERS, default=list(LEARNERS))
-    parser.add_argument("--repeats", type=int, default=2, help="seeds for each small table")
-    parser.add_argument("--folds", type=int, default=protocol.FOLDS, help="run the first so many")
+    parser.add_argument(
+        "--protocols", nargs="*", choices=protocol.PROTOCOLS, default=protocol.PROTOCOLS
+    )
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=[])
+    parser.add_argument("--seeds", type=int, default=1, help="each has its own folds")
+    parser.add_argument("--folds", type=int, default=2, help="run the first so many of five")
     arguments = parser.parse_args()
     results = Results(arguments.results)
     run(arguments, results)

@@ -1,21 +1,37 @@
-"""Each learner in the benchmarks, set up for the standard protocol and fitted on one fold."""
+"""Each learner in the benchmarks, set up for a protocol and fitted on one fold."""
 
 import time
-from dataclasses import replace
 from functools import partial
 from statistics import fmean
-from unittest.mock import patch
 
-from protocol import LEARNING_RATE, MAX_TREES, PATIENCE, THREADS, Dataset, Fold, held_out_loss
+import numpy as np
+
+import ternplug
+from protocol import (
+    LEARNING_RATE,
+    MAX_TREES,
+    PATIENCE,
+    PROTOCOLS,
+    THREADS,
+    Dataset,
+    Fold,
+    Protocol,
+    held_out_loss,
+)
 
 
-def catboost_config(data: Dataset, seed: int):
+def host_config(protocol: Protocol, data: Dataset, seed: int):
+    if protocol.host == "xgboost":
+        from xgboost import XGBClassifier, XGBRegressor
+
+        return (XGBRegressor if data.is_regression else XGBClassifier)(
+            **protocol.settings, enable_categorical=True, random_state=seed, n_jobs=THREADS
+        )
     from catboost import CatBoostClassifier, CatBoostRegressor
 
+    settings = {k.replace("n_estimators", "iterations"): v for k, v in protocol.settings.items()}
     return (CatBoostRegressor if data.is_regression else CatBoostClassifier)(
-        iterations=MAX_TREES,
-        learning_rate=LEARNING_RATE,
-        early_stopping_rounds=PATIENCE,
+        **settings,
         cat_features=data.categorical,
         random_seed=seed,
         thread_count=THREADS,
@@ -24,30 +40,17 @@ def catboost_config(data: Dataset, seed: int):
     )
 
 
-def xgboost_config(data: Dataset, seed: int):
-    from xgboost import XGBClassifier, XGBRegressor
-
-    return (XGBRegressor if data.is_regression else XGBClassifier)(
-        n_estimators=MAX_TREES,
-        learning_rate=LEARNING_RATE,
-        early_stopping_rounds=PATIENCE,
-        enable_categorical=True,
-        random_state=seed,
-        n_jobs=THREADS,
-    )
-
-
 def _rows(data: Dataset, rows):
     return data.X.iloc[rows], data.y[rows]
 
 
-def fit_host(config, data: Dataset, fold: Fold, **ternplug_options):
+def fit_host(protocol: Protocol, data: Dataset, fold: Fold, **ternplug_options):
     """Fit a host's config: by the host, or by ternplug if any of its options are given."""
-    model = config(data, fold.seed)
+    model = host_config(protocol, data, fold.seed)
     if ternplug_options:
-        import ternplug
-
         model = ternplug.wrap(model, **ternplug_options)
+    if not protocol.stops:
+        return model.fit(*_rows(data, np.union1d(fold.train, fold.stop)))
     return model.fit(*_rows(data, fold.train), eval_set=[_rows(data, fold.stop)], verbose=False)
 
 
@@ -92,11 +95,10 @@ def fit_perpetual(data: Dataset, fold: Fold):
 
 
 def fit_and_score(fit, data: Dataset, fold: Fold) -> dict:
-    """A fit's test loss, seconds and size. Each learner compiles in a small fit beforehand."""
-    if (fit, data.name) not in _warmed_up:
-        _warmed_up.add((fit, data.name))
-        with patch(f"{__name__}.MAX_TREES", 5):
-            fit(data, replace(fold, train=fold.train[:3000], stop=fold.stop[:500]))
+    """A fit's test loss, seconds and size."""
+    if data.name not in _warmed_up:
+        _warmed_up.add(data.name)
+        _warm_up(data, fold)
     started = time.perf_counter()
     model = fit(data, fold)
     seconds = time.perf_counter() - started
@@ -107,16 +109,16 @@ def fit_and_score(fit, data: Dataset, fold: Fold) -> dict:
     return figures
 
 
+def _warm_up(data: Dataset, fold: Fold) -> None:
+    """Small fits, so that no timed one imports or compiles."""
+    small = Fold(fold.index, fold.seed, fold.train[:3000], fold.stop, fold.test)
+    for host in ("catboost", "xgboost"):
+        settings = {"n_estimators": 2, "early_stopping_rounds": 2}
+        fit_host(Protocol(host, settings), data, small, arity="auto")
+
+
 _warmed_up = set()
 
-LEARNERS = {
-    "catboost": partial(fit_host, catboost_config),
-    "binary": partial(fit_host, catboost_config, arity=2),
-    "ternary": partial(fit_host, catboost_config, arity=3),
-    "auto": partial(fit_host, catboost_config, arity="auto"),
-    "xgboost": partial(fit_host, xgboost_config),
-    "xgboost-auto": partial(fit_host, xgboost_config, arity="auto"),
-    "lightgbm": fit_lightgbm,
-    "chimeraboost": fit_chimeraboost,
-    "perpetual": fit_perpetual,
-}
+CATBOOST_STOPPED, XGBOOST_STOPPED = PROTOCOLS["CatBoost stopped"], PROTOCOLS["XGBoost stopped"]
+catboost_config = partial(host_config, CATBOOST_STOPPED)
+PEERS = {"lightgbm": fit_lightgbm, "chimeraboost": fit_chimeraboost, "perpetual": fit_perpetual}

@@ -1,11 +1,11 @@
-"""The standard protocol that every benchmark follows, and the tables it runs on.
+"""The five ways of training that the benchmarks follow, and the tables that they run on.
 
-Shuffled five-fold cross-validation, stratified for classes. 15% of each training part is held out
-for early stopping. Up to 2,000 trees, learning rate 0.08, patience 100; all else is default.
+Folds are five, shuffled, and stratified for classes. A protocol that stops early holds out 15% of
+each training part for it. The others train on all of the part, with no eval set.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,37 @@ MAX_TREES = 2000
 LEARNING_RATE = 0.08
 PATIENCE = 100
 THREADS = 2
+MIN_ROWS, MAX_ROWS = 100, 20_000  # a larger table is sampled, where a benchmark asks for that
+# The tables on which the pilot, the split noise and the rule for a third branch were chosen.
+CHOSEN_ON = (
+    *("adult", "amazon", "ames", "coil2000", "credit_default", "credit_scoring", "diamonds", "dna"),
+    *("employee_salaries", "hmeq", "hotel_bookings", "kick_sample", "protein", "satellite"),
+    *("shelter_outcomes", "wine_quality"),
+)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    host: str
+    settings: Mapping[str, float]  # all else is default
+
+    @property
+    def stops(self) -> bool:
+        return "early_stopping_rounds" in self.settings
+
+
+_STOPPED = {
+    "n_estimators": MAX_TREES,
+    "learning_rate": LEARNING_RATE,
+    "early_stopping_rounds": PATIENCE,
+}
+PROTOCOLS = {
+    "CatBoost default": Protocol("catboost", {}),
+    "CatBoost 200 trees": Protocol("catboost", {"n_estimators": 200, "learning_rate": 0.1}),
+    "CatBoost stopped": Protocol("catboost", _STOPPED),
+    "XGBoost default": Protocol("xgboost", {}),
+    "XGBoost stopped": Protocol("xgboost", _STOPPED),
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +74,19 @@ def table_names(folder: Path) -> list[str]:
     return list(json.loads((folder / "datasets.json").read_text()))
 
 
-def load(folder: Path, name: str) -> Dataset:
+def tables(
+    folders: Sequence[Path], names: Sequence[str] | None = None, max_rows: int | None = None
+) -> Iterator[Dataset]:
+    """Those of the folders, toys aside."""
+    for folder in folders:
+        for name in table_names(folder):
+            if names is None or name in names:
+                data = load(folder, name, max_rows)
+                if len(data.y) >= MIN_ROWS:
+                    yield data
+
+
+def load(folder: Path, name: str, max_rows: int | None = None) -> Dataset:
     """Read a table that `folder/datasets.json` describes. A missing category becomes "nan"."""
     about = json.loads((folder / "datasets.json").read_text())[name]
     categorical = about["cat_features"]
@@ -53,6 +96,9 @@ def load(folder: Path, name: str) -> Dataset:
         keep_default_na=False,
         na_values=[""],
     )
+    if max_rows is not None and len(X) > max_rows:
+        rows = np.random.default_rng(0).choice(len(X), max_rows, replace=False)
+        X = X.iloc[np.sort(rows)].reset_index(drop=True)
     y = X.pop(about["target"]).to_numpy()
     X[categorical] = X[categorical].fillna("nan").astype("category")
     is_regression = about["task"] == "regression"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from protocol import FOLDS
+from protocol import FOLDS, PROTOCOLS
 from ternplug.comparison.intervals import corrected_resampled_t
 
 
@@ -31,6 +31,36 @@ class Results:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self._records)
+
+
+def log_ratios(records: pd.DataFrame, figure: str, learner: str, other: str) -> pd.DataFrame:
+    """Tables by protocols: the mean over the folds that both learners have run."""
+    fits = records.pivot(
+        index=["table", "protocol", "seed", "fold"], columns="learner", values=figure
+    )
+    fits = fits.reindex(columns=[learner, other]).dropna()
+    ratios = np.log(fits[learner] / fits[other]).rename("ratio").reset_index()
+    by_protocol = ratios.pivot_table("ratio", "table", "protocol")
+    return by_protocol[[name for name in PROTOCOLS if name in by_protocol]]
+
+
+def percent(log_ratio: float, digits: int = 1) -> str:
+    return f"{100 * np.expm1(log_ratio):+.{digits}f}"
+
+
+def summarise(ratios: pd.DataFrame) -> pd.DataFrame:
+    """A row for each column of log ratios by table."""
+    rows = {
+        name: {
+            "median": percent(own.median(), 2),
+            "geometric mean": percent(own.mean(), 2),
+            "better on": f"{(own < 0).sum()} of {own.count()}",
+            "worst": f"{percent(own.max())} ({own.idxmax()})",
+        }
+        for name, own in ratios.items()
+        if own.count()
+    }
+    return pd.DataFrame(rows).T
 
 
 def paired_percent(figures: pd.DataFrame, pairs: Mapping[str, tuple[str, str]]) -> pd.DataFrame:

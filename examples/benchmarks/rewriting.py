@@ -2,7 +2,7 @@
 
     python examples/benchmarks/rewriting.py DATA_FOLDER [--cache DIR] [--tables a,b] [--max-trees N]
 
-Each table gets the first fold of the standard protocol. The stock model is refined on its own
+Each table gets the first fold of "CatBoost stopped". The stock model is refined on its own
 training rows and judged on its early-stopping rows; every loss is of the test fold. Sizes are of
 .cbm files. Scoring times are CatBoost's, on a Pool of the test fold: the median of five.
 """
@@ -17,11 +17,21 @@ from pathlib import Path
 from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
-from learners import catboost_config, fit_host
-from protocol import MAX_TREES, THREADS, Dataset, Fold, folds, held_out_loss, load, table_names
+from learners import CATBOOST_STOPPED, fit_host
+from protocol import (
+    MAX_TREES,
+    THREADS,
+    Dataset,
+    Fold,
+    Protocol,
+    folds,
+    held_out_loss,
+    load,
+    table_names,
+)
 
 
-def stock_model(config, data: Dataset, fold: Fold, cache: Path):
+def stock_model(config: Protocol, data: Dataset, fold: Fold, cache: Path):
     path = cache / f"{data.name}.cbm"
     if not path.exists():
         fit_host(config, data, fold).save_model(str(path))
@@ -42,9 +52,7 @@ def scoring_milliseconds(native, pool: Pool) -> str:
 def measure(data: Dataset, cache: Path, max_trees: int) -> list[dict[str, str]]:
     """One row for each of the printed tables."""
 
-    def config(data: Dataset, seed: int):
-        return catboost_config(data, seed).set_params(iterations=max_trees)
-
+    config = Protocol("catboost", {**CATBOOST_STOPPED.settings, "n_estimators": max_trees})
     fold = next(folds(data, seed=0))
     train, stop = ((data.X.iloc[rows], data.y[rows]) for rows in (fold.train, fold.stop))
     stock = stock_model(config, data, fold, cache)

@@ -28,10 +28,9 @@ from sklearn.metrics import log_loss
 import generated
 import protocol
 import ternplug
-from learners import LEARNERS, catboost_config, fit_and_score, fit_host
+from learners import CATBOOST_STOPPED, XGBOOST_STOPPED, fit_and_score, fit_host
 
 MILLION = 1_000_000
-MIN_ROWS = 100
 SMALL_FIT = """
 import numpy, ternplug
 from catboost import CatBoostClassifier
@@ -99,8 +98,9 @@ def measure(table, cases: dict[str, dict], repeats: int, n_rows: int = MILLION) 
     return medians
 
 
-def race(chosen, host_fit, our_fit, n_folds: int) -> None:
-    """Under the standard protocol, the host and ternplug in turn on each table's first folds."""
+def race(chosen, recipe: protocol.Protocol, n_folds: int, mode: str = "fast") -> None:
+    """The host and ternplug in turn on each table's first folds."""
+    host_fit, our_fit = partial(fit_host, recipe), partial(fit_host, recipe, mode=mode)
     ratios = []
     for data in chosen:
         turns = [
@@ -115,33 +115,25 @@ def race(chosen, host_fit, our_fit, n_folds: int) -> None:
     print(f"times faster: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 
 
-def load_tables(arguments, names=None):
-    for folder in arguments.folders:
-        for name in protocol.table_names(folder):
-            if names is None or name in names:
-                data = protocol.load(folder, name)
-                if len(data.y) >= MIN_ROWS:
-                    yield data
-
-
 def tables(arguments) -> None:
-    chosen = load_tables(arguments, ("adult", "bank", "amazon"))
-    race(chosen, LEARNERS["catboost"], LEARNERS["auto"], arguments.repeats)
+    chosen = protocol.tables(arguments.folders, ("adult", "bank", "amazon"))
+    race(chosen, CATBOOST_STOPPED, arguments.repeats)
 
 
 def small(arguments) -> None:
     """Under 20,000 rows, with no categorical column."""
-    chosen = (d for d in load_tables(arguments) if len(d.y) < 20_000 and not d.categorical)
-    race(chosen, LEARNERS["catboost"], LEARNERS["auto"], arguments.repeats)
+    every = protocol.tables(arguments.folders)
+    chosen = (d for d in every if len(d.y) < 20_000 and not d.categorical)
+    race(chosen, CATBOOST_STOPPED, arguments.repeats)
 
 
 def xgboost(arguments) -> None:
-    race(load_tables(arguments), LEARNERS["xgboost"], LEARNERS["xgboost-auto"], arguments.repeats)
+    race(protocol.tables(arguments.folders), XGBOOST_STOPPED, arguments.repeats)
 
 
 def reference(arguments) -> None:
-    ours = partial(fit_host, catboost_config, mode="reference")
-    race(load_tables(arguments, ("adult", "hmeq", "abalone")), LEARNERS["catboost"], ours, 1)
+    chosen = protocol.tables(arguments.folders, ("adult", "hmeq", "abalone"))
+    race(chosen, CATBOOST_STOPPED, 1, mode="reference")
 
 
 def numeric(arguments) -> None:

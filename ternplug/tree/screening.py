@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats, Mask, Numbers
 from ternplug.encoding.features import Kind
 from ternplug.kernels import inlined, subroutine
-from ternplug.tree.cuts import best_cut
-from ternplug.tree.gain import NO_SCORE, SCORES, cosine, third_branch_min_gain
+from ternplug.tree.gain import NO_SCORE, cosine, third_branch_min_gain
 from ternplug.tree.params import TreeParams
 from ternplug.tree.search import PROMISING, Searched, ranked_score
 from ternplug.tree.state import Record, Records, Scan
@@ -24,6 +23,7 @@ _ROUNDING = 1e-5  # more than float32 loses
 # A ternary split must beat the best binary one. One cut of a band that holds a share `p` of the
 # rows gains `p / (1 + p)` of what two do. A narrower band than this must gain more to be found.
 _SHARE_OF_BEST = 0.1
+_MOST_NOISE = 6.0  # standard deviations; added, it keeps noisy scores positive
 _LUCKY_GAIN = 4.0  # about what the best cut of a useless feature gains, in units of the noise
 
 
@@ -62,12 +62,11 @@ def estimate(
             carry = np.float32(1)
     result.score, result.gain = best * tree.gain_noise, 0.5 * (best - whole) * tree.gain_noise
     if n_cuts and (params.is_cosine or tree.score_noise):
-        exact, unit = scan.terms[SCORES, :n_cuts], tree.gain_noise
-        for cut in range(n_cuts):
-            score, length = scores[cut] * unit, lengths[cut] * unit
-            exact[cut] = cosine(score, length) if params.is_cosine else score
-        cut = best_cut(exact, noise, 0.0 if feature.kind == _ONE_HOT else tree.score_noise)
-        result.score = exact[cut]
+        unit = np.sqrt(tree.gain_noise) if params.is_cosine else tree.gain_noise
+        for cut in range(n_cuts if params.is_cosine else 0):
+            scores[cut] = cosine(scores[cut], lengths[cut])
+        strength = 0.0 if feature.kind == _ONE_HOT else tree.score_noise / (unit + 1e-300)
+        result.score = unit * _score_of_luckiest(scores[:n_cuts], noise, strength)
     if not best > 0:
         result.score = -np.inf
     elif feature.kind == _SETS and params.is_cosine:  # the bound is of no use
@@ -93,6 +92,17 @@ def _add_terms(
             length = v_low * v_low * h_low + v_high * v_high * h_high
             lengths[cut] = carry * lengths[cut] + weight * length
     return np.int32(best).view(np.float32)
+
+
+@inlined
+def _score_of_luckiest(scores: Numbers, noise: Floats, strength: float) -> np.float32:
+    """The score of the cut that is best with noise. One maximum of both, as bits, vectorises."""
+    best = np.int64(0)
+    for cut in range(len(scores)):
+        noisy = np.float32(scores[cut] + strength * (noise[cut] + _MOST_NOISE)).view(np.int32)
+        own = np.float32(scores[cut]).view(np.uint32)
+        best = max(best, np.int64(noisy) << 32 | np.int64(own) if scores[cut] > 0 else np.int64(0))
+    return np.uint32(best).view(np.float32)
 
 
 @inlined

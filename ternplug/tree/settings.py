@@ -71,4 +71,5 @@ class TreeSettings:
     def score_noise(self, n_rows: int, total_rate: float) -> float:
         """CatBoost's `random_strength` fades once the learning rates add up to `log(n_rows)`."""
         rows_left = n_rows * math.exp(-total_rate)
-        return self.random_strength * rows_left / (1 + rows_left)
+        is_left = rows_left > 0.01  # a search without noise is quicker
+        return self.random_strength * rows_left / (1 + rows_left) if is_left else 0.0

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, mean_tweedie_deviance, roc_auc_score
 from xgboost import XGBRegressor
 
 import ternplug
@@ -125,3 +125,58 @@ def test_writing_out_a_default_changes_nothing(host, defaults):
     stated = {f"host__{name}": value for name, value in defaults.items()}
     plain, written = (ternplug.wrap(host).set_params(**s).fit(X, y) for s in ({}, stated))
     np.testing.assert_array_equal(written.predict(X), plain.predict(X))
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        XGBRegressor(n_estimators=40, learning_rate=0.5),
+        CatBoostRegressor(iterations=40, learning_rate=0.5, verbose=0),
+    ],
+)
+def test_the_noise_on_splits_follows_the_seed_and_not_the_scale_of_the_target(host):
+    X, y = planted_table("band", 0)
+    X, y = X[:1000], y[:1000]  # too few for a row sample
+    plain, scaled = (ternplug.wrap(host).fit(X, scale * y).predict(X) for scale in (1, 1024))
+    np.testing.assert_allclose(scaled, 1024 * plain, rtol=1e-4, atol=0.1)
+    reseeded = ternplug.wrap(host).set_params(random_state=1).fit(X, y)
+    assert np.std(reseeded.predict(X) - plain) > 0.01
+
+
+def test_leaves_keep_up_with_ten_steps_on_a_clean_table_and_take_one_on_a_noisy_one():
+    def training_loss(noise, **steps):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(2000, 4))
+        y = X[:, 0] * X[:, 1] + rng.normal(0, noise, len(X)) > 0
+        host = CatBoostClassifier(iterations=200, depth=3, learning_rate=0.1, verbose=0, **steps)
+        return ternplug.wrap(host).fit(X, y).evals_result_["learn"]["Logloss"][-1]
+
+    assert training_loss(5) == training_loss(5, leaf_estimation_iterations=1)
+    one, ten = (training_loss(0, leaf_estimation_iterations=n) for n in (1, 10))
+    assert abs(training_loss(0) - ten) < 0.5 * (one - ten)
+
+
+def test_rare_large_claims_raise_l2_unless_it_is_given():
+    def claims(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(5000, 5))
+        return X, rng.poisson(0.1 * np.exp(0.3 * X[:, 0])) * rng.exponential(2000, len(X))
+
+    host = XGBRegressor(objective="reg:tweedie", n_estimators=60, learning_rate=0.1)
+    ours, given = (
+        ternplug.wrap(host).set_params(**p).fit(*claims(0)) for p in ({}, {"reg_lambda": 1})
+    )
+    assert "l2" in set(ours.settings_["name"]) - set(given.settings_["name"])
+    X, y = claims(1)
+    raised, kept = (mean_tweedie_deviance(y, m.predict(X), power=1.5) for m in (ours, given))
+    assert raised < 0.9 * kept
+
+
+def test_a_monotone_constraint_keeps_the_hosts_leaf_steps():
+    X, y = planted_table("band", 0)
+    host = CatBoostClassifier(iterations=200, depth=1, learning_rate=0.1, verbose=0)
+    free, bound = (
+        ternplug.wrap(host).set_params(monotone_constraints=signs).fit(X, y > 0.5)
+        for signs in (None, {"x": 1})
+    )
+    assert "leaf steps" in set(free.settings_["name"]) - set(bound.settings_["name"])

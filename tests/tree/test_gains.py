@@ -75,3 +75,31 @@ def test_isolating_a_group_gains_its_between_variance(share, shift, hessian):
     _, dear = grow_one(data, g, h, l2=0.1, tree={"depth": 1, "gamma": 0.51 * expected})
     assert 2 * cheap.gains[0] == pytest.approx(expected, rel=0.01)
     assert not dear.splits
+
+
+@pytest.mark.parametrize("growth", GROWTHS)
+@pytest.mark.parametrize(("factor", "n_branches"), [(0.99, 3), (1.01, 2)])
+def test_a_third_branch_must_add_more_in_a_small_node(growth, factor, n_branches):
+    x, data, g, h = three_blocks([-3, 1, 2])
+    added = naive.score(x, g, h, 1.0) - naive.score(x > 0, g, h, 1.0)
+    allowance = factor * added / (g @ g / h.sum()) * np.sqrt(len(x))
+    settings = {"growth": growth, "depth": 1, "arity": "auto", "third_branch_per_search": 1e6}
+    _, tree = grow_one(data, g, h, tree=settings | {"third_branch_in_small_nodes": allowance})
+    assert tree.splits[0].n_branches == n_branches
+
+
+@pytest.mark.parametrize("growth", GROWTHS)
+@pytest.mark.parametrize(("per_search", "column"), [(0.0, 1), (1e6, 0)])
+def test_a_band_elsewhere_pays_for_the_search_or_yields_to_the_best_feature(
+    growth, per_search, column
+):
+    slope, band = np.divmod(np.arange(90) % 9, 3)
+    g = (slope - 1) + 2.0 * (band == 1) - 2 / 3
+    settings = {
+        "growth": growth,
+        "depth": 1,
+        "arity": "auto",
+        "third_branch_per_search": per_search,
+    }
+    _, tree = grow_one(dataset({"slope": slope, "band": band}), g, np.ones(90), tree=settings)
+    assert (tree.splits[0].columns, tree.splits[0].n_branches) == ((column,), 3)
