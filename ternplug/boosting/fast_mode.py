@@ -29,8 +29,8 @@ MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 SEARCH_L2 = 0.3  # of the leaves'
 L2_PER_DISPERSION = 3.0  # log loss has a dispersion of 1
-NOISE = 6.0  # see `TreeSettings.relative_noise`
-FULL_NOISE_FROM = 25.0  # the learning rate times the number of stages
+NOISE = 4.0  # see `TreeSettings.relative_noise`
+FULL_NOISE_FROM = 16.0  # the learning rate times the number of stages
 
 # A changed plan and the value to show for it, or None if the change does not apply.
 _Outcome = tuple[TrainingPlan, Any] | None

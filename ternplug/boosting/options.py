@@ -17,6 +17,7 @@ THIRD_BRANCH_PER_NODE = 1.0  # what a useless cut adds
 THIRD_BRANCH_IN_SMALL_NODES = 400.0  # over the root of a node's rows: thin branches overfit
 # On another feature than the best binary split's. By luck, the best of `n` cuts adds `2 ln n`.
 THIRD_BRANCH_PER_SEARCH = 16.0
+THIRD_BRANCH_FREE_FROM = 12_000  # rows; a smaller table pays the square of how much smaller
 _REFERENCE_OWN_BRANCHES = 14  # with the rare and the rest, 16 groups of 16 bins fill a byte
 
 
@@ -73,26 +74,29 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
         chosen.add("permutations")
     plan = replace(
         plan,
-        tree=_shape_trees(plan.tree, options),
+        tree=_shape_trees(plan.tree, options, len(plan.targets.weights)),
         encoding=encoding,
         chosen=frozenset(chosen),
     )
     return make_fast(plan) if options.mode == "fast" else plan
 
 
-def _shape_trees(tree: TreeSettings, options: Options) -> TreeSettings:
+def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:
     depth = tree.depth
     if not isinstance(options.levels, str):
         depth = int(options.levels)
     elif options.arity == 3 and depth:
         depth = ternary_depth(depth, options.levels)
     is_auto = options.arity == "auto"
+    # However small the table, a cut that explains a tenth of what is left is no accident.
+    per_split = min((THIRD_BRANCH_FREE_FROM / n_rows) ** 2, n_rows / 10)
     budget = max(8, (depth or 0) + 2) if is_auto else MAX_EXPORTED_LEVELS
     return replace(
         tree,
         arity=options.arity,
         depth=depth,
         max_exported_levels=min(budget, MAX_EXPORTED_LEVELS),
+        third_branch_per_split=per_split if is_auto else 0.0,
         third_branch_per_node=THIRD_BRANCH_PER_NODE if is_auto else 0.0,
         third_branch_in_small_nodes=THIRD_BRANCH_IN_SMALL_NODES if is_auto else 0.0,
         third_branch_per_search=THIRD_BRANCH_PER_SEARCH if is_auto else 0.0,

@@ -21,7 +21,7 @@ from ternplug.workers import Workers
 
 HELD_OUT = 0.2
 MIN_ROWS, MIN_STAGES = 500, 50  # with fewer, the host's values stand
-ENOUGH_HELD_OUT, MAX_PILOTS = 1000, 3  # a small table gets several pilots
+ENOUGH_HELD_OUT, MAX_PILOTS = 2000, 3  # a small table gets several pilots
 PILOT_RATES = 0.1, 0.4  # between them, a pilot's rate is a hundredth of its total so far
 MAX_PILOT_TOTAL = 80.0
 NEAR_BEST = 0.005  # of the loss

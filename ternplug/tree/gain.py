@@ -72,7 +72,7 @@ def third_branch_min_gain(
 
     `is_best_feature` says that both are on the same feature. `n_rows` are those of all the nodes.
     """
-    allowance = n_nodes * params.third_branch_per_node
+    allowance = params.third_branch_per_split + n_nodes * params.third_branch_per_node
     allowance += params.third_branch_in_small_nodes * np.sqrt(n_nodes / max(n_rows, 1))
     allowance += 0.0 if is_best_feature else params.third_branch_per_search
     return 0.5 * allowance * tree.gain_noise

@@ -43,6 +43,7 @@ class TreeParams(Struct):
     is_screened: bool
     is_exhaustive: bool
     prefers_ternary: bool
+    third_branch_per_split: float
     third_branch_per_node: float
     third_branch_in_small_nodes: float
     third_branch_per_search: float
@@ -85,6 +86,7 @@ class TreeParams(Struct):
             is_screened=_can_screen(settings),
             is_exhaustive=settings.exhaustive,
             prefers_ternary=settings.arity == 3,
+            third_branch_per_split=float(settings.third_branch_per_split),
             third_branch_per_node=float(settings.third_branch_per_node),
             third_branch_in_small_nodes=float(settings.third_branch_in_small_nodes),
             third_branch_per_search=float(settings.third_branch_per_search),

@@ -55,6 +55,7 @@ class TreeSettings:
     arity: Arity = 2
     max_exported_levels: int = MAX_EXPORTED_LEVELS  # oblivious trees only
     # What a third branch must gain, in units of the noise in a gain: see `boosting.options`.
+    third_branch_per_split: float = 0.0
     third_branch_per_node: float = 0.0
     third_branch_in_small_nodes: float = 0.0
     third_branch_per_search: float = 0.0

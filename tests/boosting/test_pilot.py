@@ -178,7 +178,7 @@ def test_the_choice_is_the_same_at_any_number_of_threads():
 
 def test_a_pilots_rows_keep_their_bins_in_every_block():
     rng = np.random.default_rng(0)
-    cells = rng.integers(1, 4, (400, 300)) * (rng.random((400, 300)) < 0.01)
+    cells = sparse.random_array((400, 11_000), density=0.001, rng=rng).toarray()
     cells[:, 0] = np.arange(400)
     rows = read_training_table(
         sparse.csr_array(cells), categorical=(), key_function="city64", missing_values=()
