@@ -1,4 +1,4 @@
-"""One fit from end to end: read the data, let the host plan, apply our options, boost."""
+"""One fit from end to end: read the data, let the host plan, apply our options, pilot, boost."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -59,17 +59,17 @@ def fit(
     problem = replace(problem, needs_parity=options.mode == "reference")
     plan = apply_options(host.plan(problem), options)
     _check_outputs(problem, len(plan.bias))
-    if on_stage is not None:
-        plan.monitor.print_period = 0
-        plan.monitor.callbacks = (
-            *plan.monitor.callbacks,
-            lambda stage, _history: on_stage(stage + 1, plan.n_stages),
-        )
     check_limits(plan, problem.train.table.n_rows)
     with Workers(plan.n_threads) as workers:
         data = BinnedData.of(plan, problem.train, problem.evals, workers)
         if options.mode == "fast":
             plan = run_pilot(plan, data, _holdout(call, problem.classes, HELD_OUT), workers)
+        if on_stage is not None:
+            plan.monitor.print_period = 0
+            plan.monitor.callbacks = (
+                *plan.monitor.callbacks,
+                lambda stage, _history: on_stage(stage + 1, plan.n_stages),
+            )
         booster = Booster(plan, data, workers)
         booster.run()
     ensemble = booster.ensemble(problem.classes)

@@ -78,6 +78,12 @@ class TrainingPlan:
     # The model's `host_settings`, given the learning rate and the number of stages that were used.
     describe: Callable[[float, int], Mapping[str, Any]] = lambda _rate, _n_stages: {}
 
+    @property
+    def next_rate(self) -> float:
+        """The learning rate of the next stage, which the monitor may have changed."""
+        scheduled = self.monitor.learning_rate
+        return self.learning_rate if scheduled is None else scheduled
+
     def start_derivatives(self, bias: Floats | None = None) -> Derivatives:
         """Unweighted, where the model is a bias alone: by default, its own."""
         if bias is None:

@@ -42,6 +42,7 @@ class Config(TypedDict):
     callbacks: Sequence[TrainingCallback]
     print_period: int
     patience: int | None
+    is_stopped_by_cv: bool  # by the mean of the folds, which no fit of one sees
     maximize: bool | None
     eval_names: Sequence[str]
     # For the training rows and each eval set: the user's matrix, if they came in one.
@@ -99,6 +100,7 @@ def read_fit_call(
         callbacks=callbacks,
         print_period=int(verbose or 0),
         patience=parameters.get("early_stopping_rounds"),
+        is_stopped_by_cv=False,
         maximize=None,
         eval_names=[eval_name(index) for index in range(len(pairs))],
         matrices=[

@@ -211,8 +211,8 @@ def _choices(config: Config, resolved: Resolved) -> Iterator[Choice]:
     is_scheduled = any(isinstance(each, LearningRateScheduler) for each in config["callbacks"])
     if "learning_rate" in given or "eta" in given or is_scheduled:
         yield "learning rate"
-    if "n_estimators" in given or not config["of_estimator"]:
-        yield "stages"
+    if "n_estimators" in given or config["callbacks"] or not config["of_estimator"]:
+        yield "stages"  # callbacks may count on them
     if "reg_lambda" in given or "lambda" in given:
         yield "l2"
     if _keeps_host_sample(resolved, given):

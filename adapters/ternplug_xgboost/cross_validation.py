@@ -78,6 +78,7 @@ def cv(
             objective=obj,
             metric=custom_metric,
             callbacks=[gate],
+            is_stopped_by_cv=any(isinstance(each, EarlyStopping) for each in callbacks),
         )
         return fitting.fit(HOST, call, options, missing_values)[0]
 

@@ -76,7 +76,7 @@ class CallbackMonitor(Monitor):
         ]
         super().__init__(Watched("train", problem.train.targets, ()), watched)
         self.print_period = config["print_period"]
-        self._maximize = config["maximize"]
+        self._maximize, self._is_stopped_by_cv = config["maximize"], config["is_stopped_by_cv"]
         self._drops_later_rounds = config["of_estimator"] or any(
             isinstance(callback, EarlyStopping) and callback.save_best
             for callback in config["callbacks"]
@@ -101,7 +101,8 @@ class CallbackMonitor(Monitor):
 
     @property
     def stops_early(self) -> bool:
-        return any(isinstance(each, EarlyStopping) for each in self._container.callbacks)
+        has_rule = any(isinstance(each, EarlyStopping) for each in self._container.callbacks)
+        return has_rule or self._is_stopped_by_cv
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers

@@ -82,6 +82,7 @@ def matrix_call(
     callbacks: Sequence[TrainingCallback],
     print_period: int = 0,
     patience: int | None = None,
+    is_stopped_by_cv: bool = False,
     maximize: bool | None = None,
     xgb_model: Any = None,
 ) -> FitCall:
@@ -100,6 +101,7 @@ def matrix_call(
         callbacks=callbacks,
         print_period=print_period,
         patience=patience,
+        is_stopped_by_cv=is_stopped_by_cv,
         maximize=maximize,
         eval_names=[name for _, name in evals],
         matrices=matrices,

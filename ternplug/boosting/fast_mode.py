@@ -58,10 +58,14 @@ def _score(plan: TrainingPlan) -> _Outcome:
     # Huber's hessian vanishes on outliers, and dividing by it rewards a split for gathering them.
     if plan.tree.is_newton or (plan.objective.has_noisy_hessian and plan.link == "identity"):
         return None
-    penalty = plan.tree.penalty
-    if plan.tree.score == "Cosine":  # which all but ignores `l2`
-        penalty = replace(penalty, l2=SEARCH_L2 * penalty.l2)
-    return replace(plan, tree=replace(plan.tree, score="NewtonL2", penalty=penalty)), "NewtonL2"
+    return replace(plan, tree=replace(plan.tree, score="NewtonL2")), "NewtonL2"
+
+
+def _search_l2(plan: TrainingPlan) -> _Outcome:
+    if plan.tree.score != "Cosine" or "score" in plan.chosen or not _score(plan):
+        return None
+    penalty = replace(plan.tree.penalty, l2=SEARCH_L2 * plan.tree.penalty.l2)
+    return replace(plan, tree=replace(plan.tree, penalty=penalty)), round(penalty.l2, 3)
 
 
 def _noise(plan: TrainingPlan) -> _Outcome:
@@ -182,9 +186,10 @@ def _size_penalty(plan: TrainingPlan) -> _Outcome:
 
 _CHANGES = (
     _Change("split search", None, _search, "integer sums, and few pairs of cuts, are far quicker"),
+    _Change("split l2", "l2", _search_l2, "the cosine, which is replaced, all but ignores l2"),
     _Change("split score", "score", _score, "hessians weigh leaves as the loss does"),
     _Change("split noise", None, _noise, "early trees that differ average out their errors"),
-    _Change("leaf steps", "leaf steps", _leaf_steps, "more steps pay only as the noise runs out"),
+    _Change("leaf steps", "leaf steps", _leaf_steps, "as l2 over this, rising as the fit improves"),
     _Change("l2", "l2", _l2, "the target varies more than its loss assumes"),
     _Change("quantile leaves", None, _quantile_leaves, "one outlier must not set a small leaf"),
     _Change("row sample", "sample", _sample, "this share, drawn by gradient, finds the splits"),

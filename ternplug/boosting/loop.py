@@ -90,6 +90,7 @@ class Booster:
             *(plan.tree, plan.sampler, plan.encoding, self._rng, workers),
         )
         self._router = UnseenRouter(self._grower.features, n_outputs)
+        self.total_rate = 0.0  # of the stages so far
         self.grown: list[tuple[Structure, Leaves, slice]] = []
 
     @property
@@ -119,7 +120,7 @@ class Booster:
         threads.map(lambda rows: rows.derive(plan, workers), self._permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
         chooser = int(self._rng.random() * (len(self._permutations) - 1))
-        noise = plan.tree.score_noise(len(plan.targets.weights), self.n_stages * plan.learning_rate)
+        noise = plan.tree.score_noise(len(plan.targets.weights), self.total_rate)
         for outputs in self._outputs:
             bins, first = self._permutations[chooser].bins, chooser * len(plan.bias) + outputs.start
             leaf_size = self.grown[-1][1].mean_size if self.grown else math.nan
@@ -131,6 +132,7 @@ class Booster:
                 leaf_of_row = rows.route(structure, workers)
                 add_leaves(rows.margin[outputs], leaf_of_row, leaves.values, workers)
             self.grown.append((structure, leaves, outputs))
+        self.total_rate += plan.next_rate
 
     def _fit_leaves(
         self, structure: Structure, outputs: slice, grown_on: BinnedRows, rows: TrainingCache

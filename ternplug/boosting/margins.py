@@ -70,8 +70,7 @@ def fit_leaves(
     """Fit a structure's leaves on one permutation, and move that permutation's margin."""
     rows = plan.objective, plan.targets, cache.margin, cache.derivatives
     problem = LeafProblem(*rows, outputs, leaf_of_row, structure.n_leaves, workers)
-    scheduled = plan.monitor.learning_rate
-    values = (plan.learning_rate if scheduled is None else scheduled) * plan.leaves.values(problem)
+    values = plan.next_rate * plan.leaves.values(problem)
     if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
         raise DerivativesError
     if plan.tree.monotone:

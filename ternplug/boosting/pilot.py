@@ -13,6 +13,7 @@ import numpy as np
 from ternplug.arrays import Ints
 from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.data.holdout import Holdout
+from ternplug.data.table import Dataset
 from ternplug.encoding.copies import find_originals
 from ternplug.objectives.base import DerivativesError
 from ternplug.objectives.monitor import Monitor, Watched
@@ -22,53 +23,53 @@ from ternplug.workers import Workers
 HELD_OUT = 0.2
 MIN_ROWS, MIN_STAGES = 500, 50  # with fewer, the host's values stand
 ENOUGH_HELD_OUT, MAX_PILOTS = 2000, 3  # a small table gets several pilots
+MAX_REPEATED = 0.05  # of the rows: see `_rows_repeat`
+
 PILOT_RATES = 0.1, 0.4  # between them, a pilot's rate is a hundredth of its total so far
+PATIENCE = 3.0  # a pilot goes so far beyond twice its best total
 MAX_PILOT_TOTAL = 80.0
-NEAR_BEST = 0.005  # of the loss
-# More rows and a lower rate bear a higher total. Overshooting costs little where hessians do not
-# shrink as the fit goes on, and stopping short costs much.
-STRETCH, STRETCH_WITHOUT_LINK = 1.2, 2.2
+STILL_LEARNING = 0.85  # a best total beyond this share of a pilot's limit is not the best
+# More rows and a lower rate bear a higher total. Without a link, hessians do not shrink as the fit
+# goes on, so overshooting costs less than stopping short.
+STRETCH, STRETCH_WITHOUT_LINK = 1.15, 2.2
+
+MIN_TOTAL = 2.0  # about what an intercept takes
 FINE_RATE = 0.03  # below it, more stages gain next to nothing
 MAX_RATE = 0.2  # or the host's
 FEWEST_STAGES, MOST_STAGES = 100, 300  # or the host's number, if that is more
-MAX_REPEATED = 0.05  # of the rows
 
 
 def run_pilot(
     plan: TrainingPlan, data: BinnedData, holdout: Holdout, workers: Workers
 ) -> TrainingPlan:
     """The plan with the rate and the stages that suit its rows, unless the user chose the rate."""
-    if not _may_choose(plan, data):
+    if not (_may_choose(plan) and (splits := _splits(data.train, holdout))):
         return plan
-    # With an eval set, the stages are what its history is expected to have, and it may stop them.
+    # An eval set's history is expected to have the host's length.
     keeps_stages = "stages" in plan.chosen or bool(data.evals)
     most_stages = plan.n_stages if keeps_stages else max(plan.n_stages, MOST_STAGES)
     max_total = most_stages * max(plan.learning_rate, MAX_RATE)
     if _rows_repeat(data):
         max_total = plan.n_stages * plan.learning_rate
     try:
-        totals = [
-            _best_total(plan, data, parts, max_total, workers) for parts in _parts(data, holdout)
-        ]
+        found = geometric_mean(_best_total(plan, data, rows, max_total, workers) for rows in splits)
     except DerivativesError:  # the host's rate may be low enough
         return plan
-    if not totals:
-        return plan
-    total = min(geometric_mean(totals), max_total)
+    if found < MIN_TOTAL and holdout.follows_time(data.train):
+        return plan  # a shift in the latest rows can hide all that there is to learn
 
-    n_stages = plan.n_stages
+    total, n_stages = min(max(found, MIN_TOTAL), max_total), plan.n_stages
     if not keeps_stages:
         n_stages = min(max(math.ceil(total / FINE_RATE), FEWEST_STAGES), most_stages)
-    least_rate = min(FINE_RATE, plan.learning_rate) if plan.monitor.stops_early else 0.0
-    rate = float(f"{max(total / n_stages, least_rate):.3g}")
-    reason = f"held-out rows ask for a rate times stages of {total:.3g}"
-    plan = plan.noting(Setting("learning rate", rate, "chosen", reason))
-    if not keeps_stages:
-        plan = plan.noting(Setting("stages", n_stages, "chosen", reason))
-    return replace(plan, learning_rate=rate, n_stages=n_stages)
+    rate, reason = total / n_stages, f"a pilot on held-out rows puts rate × stages at {total:.3g}"
+    if plan.monitor.stops_early and rate < (least := min(FINE_RATE, plan.learning_rate)):
+        rate, reason = least, f"{reason}, and early stopping ends the fit"
+    plan = replace(plan, learning_rate=float(f"{rate:.3g}"), n_stages=n_stages)
+    plan = plan.noting(Setting("learning rate", plan.learning_rate, "chosen", reason))
+    return plan if keeps_stages else plan.noting(Setting("stages", n_stages, "chosen", reason))
 
 
-def _may_choose(plan: TrainingPlan, data: BinnedData) -> bool:
+def _may_choose(plan: TrainingPlan) -> bool:
     """A hook gives no loss, and a model to continue may have seen the held-out rows."""
     is_set = "learning rate" in plan.chosen or plan.monitor.learning_rate is not None
     n_rows = int(np.count_nonzero(plan.targets.weights))
@@ -87,56 +88,40 @@ def _rows_repeat(data: BinnedData) -> bool:
     return groups is not None and len(np.unique(groups)) < (1 - MAX_REPEATED) * len(groups)
 
 
-def _parts(data: BinnedData, holdout: Holdout) -> list[tuple[Ints, Ints]]:
-    """The rows that each pilot trains on and holds out. Few groups, or uneven ones, give none."""
-    rows = data.train
-    if rows.groups is not None and np.ptp(rows.groups) == 0:
+def _splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
+    """The rows that each pilot trains on and holds out, if those can stand for new ones."""
+    n_pilots = min(max(round(ENOUGH_HELD_OUT / holdout.share / rows.table.n_rows), 1), MAX_PILOTS)
+    seeds = range(holdout.seed, holdout.seed + (1 if holdout.follows_time(rows) else n_pilots))
+    try:
+        splits = [replace(holdout, seed=seed).positions(rows) for seed in seeds]
+    except ValueError:  # one group, or classes too small to share
         return []
-    n_pilots = round(ENOUGH_HELD_OUT / (holdout.share * rows.table.n_rows))
-    is_timed = rows.time is not None or holdout.rows_are_in_order
-    seeds = range(
-        holdout.seed, holdout.seed + (1 if is_timed else np.clip(n_pilots, 1, MAX_PILOTS))
-    )
-    splits = [replace(holdout, seed=seed).positions(rows) for seed in seeds]
-    weights = rows.targets.weights
-    return [
-        (np.sort(trained), np.sort(held_out))
-        for trained, held_out in splits
-        if holdout.share / 4 < weights[held_out].sum() / weights.sum() < 2 * holdout.share
-    ]
+
+    def is_typical(held_out: Ints) -> bool:
+        own = rows.targets.take(held_out)
+        share = own.total_weight / rows.targets.total_weight / holdout.share
+        return 0.25 < share < 2 and bool(np.ptp(own.values[own.weights > 0]))
+
+    return [(np.sort(trained), np.sort(held)) for trained, held in splits if is_typical(held)]
 
 
 def _best_total(
-    plan: TrainingPlan,
-    data: BinnedData,
-    parts: tuple[Ints, Ints],
-    max_total: float,
-    workers: Workers,
+    plan: TrainingPlan, data: BinnedData, rows: tuple[Ints, Ints], most: float, workers: Workers
 ) -> float:
-    """One pilot's estimate for all the rows."""
+    """One pilot's estimate for all the rows. It need not look beyond `most`."""
     stretch = STRETCH_WITHOUT_LINK if plan.link == "identity" else STRETCH
-    limit = min(max_total / stretch, MAX_PILOT_TOTAL)
-    trained, held_out = (plan.targets.take(rows) for rows in parts)
+    limit = min(most / stretch, MAX_PILOT_TOTAL)
+    trained, held_out = map(plan.targets.take, rows)
     monitor = Monitor(Watched("pilot", trained, ()))
-    pilot = replace(plan, targets=trained, learning_rate=PILOT_RATES[0], monitor=monitor)
-    booster = Booster(pilot, data.split(*parts), workers)
-
-    total, best_total, least, losses = 0.0, 0.0, math.inf, {}
-    while total < min(limit, 2 * best_total + 3):
-        monitor.learning_rate = float(np.clip(total / 100, *PILOT_RATES))
+    booster = Booster(replace(plan, targets=trained, monitor=monitor), data.split(*rows), workers)
+    least, best = math.inf, 0.0
+    while booster.total_rate < min(limit, 2 * best + PATIENCE):
+        monitor.learning_rate = float(np.clip(booster.total_rate / 100, *PILOT_RATES))
         booster.add_stage()
-        total += monitor.learning_rate
-        losses[total] = loss = plan.objective.loss(booster.margins[1], held_out, workers)
-        if loss < least:
-            least, best_total = loss, total
+        if (loss := plan.objective.loss(booster.margins[1], held_out, workers)) < least:
+            least, best = loss, booster.total_rate
     if not math.isfinite(least):
         raise DerivativesError
-    if best_total > 0.85 * limit:  # it was still learning
-        return (
-            max_total
-            if limit < MAX_PILOT_TOTAL
-            else max(2.2 * limit, plan.n_stages * plan.learning_rate)
-        )
-    # The middle of the flat bottom is steadier than its lowest point.
-    near = [total for total, loss in losses.items() if loss <= least + NEAR_BEST * abs(least)]
-    return stretch * math.sqrt(near[0] * near[-1])
+    if best > STILL_LEARNING * limit:
+        return min(max(max(stretch, 2) * limit, plan.n_stages * plan.learning_rate), most)
+    return stretch * best

@@ -29,12 +29,15 @@ class Holdout:
                 raise ValueError(f"sample_weight is zero in every row that is {name}")
         return rows.take(train), rows.take(held_out)
 
+    def follows_time(self, rows: Dataset) -> bool:
+        return rows.time is not None or self.rows_are_in_order
+
     def positions(self, rows: Dataset) -> tuple[Ints, Ints]:
         """Of those two parts."""
         from sklearn.model_selection import train_test_split  # slow to import, and seldom needed
 
         positions = np.arange(rows.table.n_rows)
-        is_timed = rows.time is not None or self.rows_are_in_order
+        is_timed = self.follows_time(rows)
         in_order = positions if rows.time is None else np.argsort(rows.time, kind="stable")
         units: Ints | Indices = in_order
         if rows.groups is not None:  # in the order in which they begin

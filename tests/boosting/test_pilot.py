@@ -8,7 +8,7 @@ import pytest
 import xgboost
 from catboost import CatBoostClassifier, CatBoostRegressor
 from scipy import sparse
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, mean_poisson_deviance
 from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
@@ -53,7 +53,7 @@ def test_a_noisy_table_gets_less_than_a_clean_one_and_beats_the_host(host):
 
 
 @each_host
-def test_stating_what_was_chosen_gives_the_same_model_but_for_the_noise(host):
+def test_stating_what_was_chosen_gives_nearly_the_same_model(host):
     X, y = table(1)
     piloted = ternplug.wrap(host()).fit(X, y)
     rate, n_stages = chosen(piloted)["learning rate"], chosen(piloted)["stages"]
@@ -156,10 +156,43 @@ def test_copies_cannot_raise_the_total_and_declared_groups_are_held_out_whole():
 def test_with_time_the_latest_rows_are_held_out():
     X, _ = table(0)
     time = np.random.default_rng(1).permutation(len(X))
-    y = np.where(time < 0.8 * len(X), 1, -1) * X[:, 0] * X[:, 1]  # what was learnt turns wrong
-    host = CatBoostRegressor(iterations=100, **QUIET)
+    y = X[:, 2] + (time < 0.8 * len(X)) * X[:, 0] * X[:, 1]  # the subtler part dies out
+    host = CatBoostRegressor(iterations=200, **QUIET)
     timed, shuffled = (ternplug.wrap(host).fit(X, y, time=each) for each in (time, None))
-    assert 3 * total_rate(timed) < total_rate(shuffled)
+    assert 2 * total_rate(timed) < total_rate(shuffled)
+
+
+def test_a_shift_in_the_latest_rows_or_rows_sorted_by_class_get_the_hosts_values():
+    X, y = table(1)
+    host = CatBoostRegressor(iterations=60, has_time=True, **QUIET)
+    assert not chosen(ternplug.wrap(host).fit(X, y + 10.0 * (np.arange(len(y)) > 1200)))
+    host = CatBoostClassifier(iterations=60, has_time=True, random_seed=2**63, **QUIET)
+    assert not chosen(ternplug.wrap(host).fit(X[y.argsort()], np.sort(y)))
+
+
+def test_large_counts_are_fitted_as_well_as_by_the_host():
+    def counts(seed):
+        X, _ = table(0, seed=seed)
+        return X, np.random.default_rng(seed).poisson(100 * np.exp(0.2 * X[:, 0] * X[:, 1]))
+
+    host, (X, y) = XGBRegressor(objective="count:poisson"), counts(1)
+    ours, theirs = (model.fit(*counts(0)).predict(X) for model in (ternplug.wrap(host), host))
+    assert mean_poisson_deviance(y, ours) < 1.02 * mean_poisson_deviance(y, theirs)
+
+
+def test_statistics_of_useless_categories_do_not_mislead_the_pilot():
+    X, y = table(3, 3000)
+    codes = np.random.default_rng(2).integers(0, [20, 60, 200], (len(y), 3))
+    plain = pd.DataFrame(X).add_prefix("x")
+    padded = plain.join(pd.DataFrame(codes).add_prefix("c").astype("category"))
+    host = XGBClassifier(enable_categorical=True)
+    without, with_them = (total_rate(ternplug.wrap(host).fit(X, y)) for X in (plain, padded))
+    assert with_them < 1.5 * without
+
+
+def test_cv_that_stops_early_gets_a_rate_that_lets_it():
+    rows, given = xgboost.DMatrix(*table(3)), {"objective": "binary:logistic"}
+    assert len(ternplug_xgboost.cv(given, rows, 5000, 2, early_stopping_rounds=10)) < 500
 
 
 @pytest.mark.parametrize("groups", [np.zeros(600), np.arange(600) < 5])
