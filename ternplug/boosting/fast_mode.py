@@ -29,8 +29,9 @@ MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 SEARCH_L2 = 0.3  # of the leaves'
 L2_PER_DISPERSION = 3.0  # log loss has a dispersion of 1
-NOISE = 4.0  # see `TreeSettings.relative_noise`
-FULL_NOISE_FROM = 16.0  # the learning rate times the number of stages
+# See `TreeSettings.relative_noise`. More would help other trees too, but they would take longer.
+MAX_NOISE, MAX_OBLIVIOUS_NOISE = 4.0, 6.0
+NOISE_PER_TOTAL_RATE = 0.25  # which is the learning rate times the number of stages
 
 # A changed plan and the value to show for it, or None if the change does not apply.
 _Outcome = tuple[TrainingPlan, Any] | None
@@ -73,7 +74,8 @@ def _noise(plan: TrainingPlan) -> _Outcome:
     if plan.tree.score != "NewtonL2":
         return None
     strength = plan.tree.random_strength if "noise" in plan.chosen else 1.0
-    noise = NOISE * min(1.0, plan.n_stages * plan.learning_rate / FULL_NOISE_FROM)
+    most = MAX_OBLIVIOUS_NOISE if plan.tree.growth == "oblivious" else MAX_NOISE
+    noise = min(most, NOISE_PER_TOTAL_RATE * plan.n_stages * plan.learning_rate)
     if not strength * noise:
         return None
     tree = replace(plan.tree, random_strength=strength, relative_noise=noise)
