@@ -10,14 +10,13 @@ goes on where the first stopped. `--peers` needs the `benchmark` extra.
 import argparse
 from functools import partial
 from itertools import islice, product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import protocol
 from learners import PEERS, fit_and_score, fit_host
-from results import Results, log_ratios, markdown, percent, summarise
+from results import Results, log_ratios, markdown, percent, protocol_parser, summarise
 
 PEERS_PROTOCOL = "CatBoost stopped"
 
@@ -64,16 +63,8 @@ def report(records: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--results", type=Path, default=Path("accuracy.jsonl"))
-    parser.add_argument("--tables", nargs="+")
-    parser.add_argument(
-        "--protocols", nargs="*", choices=protocol.PROTOCOLS, default=protocol.PROTOCOLS
-    )
+    parser = protocol_parser(__doc__, "accuracy.jsonl", protocol.PROTOCOLS, seeds=1)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=[])
-    parser.add_argument("--seeds", type=int, default=1, help="each has its own folds")
-    parser.add_argument("--folds", type=int, default=2, help="run the first so many of five")
     arguments = parser.parse_args()
     results = Results(arguments.results)
     run(arguments, results)

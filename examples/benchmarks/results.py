@@ -1,8 +1,9 @@
 """Keeping a benchmark's results so that it can resume, and printing them."""
 
+import argparse
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,20 @@ class Results:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self._records)
+
+
+def protocol_parser(
+    doc: str, results: str, protocols: Iterable[str], seeds: int
+) -> argparse.ArgumentParser:
+    """The arguments of a benchmark that runs protocols on tables, with these defaults."""
+    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--results", type=Path, default=Path(results))
+    parser.add_argument("--tables", nargs="+")
+    parser.add_argument("--protocols", nargs="*", choices=PROTOCOLS, default=list(protocols))
+    parser.add_argument("--seeds", type=int, default=seeds, help="each has its own folds")
+    parser.add_argument("--folds", type=int, default=2, help="run the first so many of five")
+    return parser
 
 
 def log_ratios(records: pd.DataFrame, figure: str, learner: str, other: str) -> pd.DataFrame:

@@ -9,13 +9,12 @@ Folders and results are as in `accuracy.py`.
 import argparse
 from functools import partial
 from itertools import islice, product
-from pathlib import Path
 
 import pandas as pd
 
 import protocol
 from learners import fit_and_score, fit_host
-from results import Results, log_ratios, markdown, percent, summarise
+from results import Results, log_ratios, markdown, percent, protocol_parser, summarise
 
 LARGE_FROM = 8000  # rows
 ARMS = {"binary": {"arity": 2}, "auto": {"arity": "auto"}, "7 levels": {"arity": 2, "levels": 7}}
@@ -43,15 +42,8 @@ def report(records: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--results", type=Path, default=Path("third_branch.jsonl"))
-    parser.add_argument("--tables", nargs="+")
     both = ["CatBoost stopped", "CatBoost 200 trees"]
-    parser.add_argument("--protocols", nargs="*", choices=protocol.PROTOCOLS, default=both)
-    parser.add_argument("--seeds", type=int, default=3, help="each has its own folds")
-    parser.add_argument("--folds", type=int, default=2, help="run the first so many of five")
-    arguments = parser.parse_args()
+    arguments = protocol_parser(__doc__, "third_branch.jsonl", both, seeds=3).parse_args()
     results = Results(arguments.results)
     run(arguments, results)
     report(results.frame())
