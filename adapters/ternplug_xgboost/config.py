@@ -24,7 +24,7 @@ from ternplug_xgboost import borders, constraints, losses, records
 from ternplug_xgboost.calls import Config, check_loop
 from ternplug_xgboost.containers import RowFacts, dummy_matrix
 from ternplug_xgboost.documents import plain_errors
-from ternplug_xgboost.estimators import HOST_NAME, n_threads_of
+from ternplug_xgboost.estimators import HOST_NAME, n_threads_of, spellings
 from ternplug_xgboost.gradients import HostObjective
 from ternplug_xgboost.hooks import UserObjective, weigh_positives
 from ternplug_xgboost.internals import HOST_VERSION, warn_of_unchecked_version
@@ -209,11 +209,11 @@ def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
 def _choices(config: Config, resolved: Resolved) -> Iterator[Choice]:
     given = config["parameters"]
     is_scheduled = any(isinstance(each, LearningRateScheduler) for each in config["callbacks"])
-    if "learning_rate" in given or "eta" in given or is_scheduled:
+    if is_scheduled or given.keys() & spellings("learning_rate"):
         yield "learning rate"
     if "n_estimators" in given or config["callbacks"] or not config["of_estimator"]:
         yield "stages"  # callbacks may count on them
-    if "reg_lambda" in given or "lambda" in given:
+    if given.keys() & spellings("reg_lambda"):
         yield "l2"
     if _keeps_host_sample(resolved, given):
         yield "sample"

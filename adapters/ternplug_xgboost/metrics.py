@@ -17,6 +17,7 @@ from ternplug.workers import Workers
 from ternplug_xgboost.calls import Config
 from ternplug_xgboost.containers import dummy_matrix
 from ternplug_xgboost.documents import plain_errors
+from ternplug_xgboost.estimators import spellings
 from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
 from ternplug_xgboost.records import BEST_ATTRIBUTES, attributes_of, best_of
 from ternplug_xgboost.row_sets import RowSet
@@ -186,7 +187,7 @@ class _ModelInTraining(xgboost.Booster):
 
     def set_param(self, params: Any, value: Any = None) -> None:
         for name, given in dict({params: value} if isinstance(params, str) else params).items():
-            if name in ("learning_rate", "eta"):
+            if name in spellings("learning_rate"):
                 self.learning_rate = float(given)
             elif name != "validate_parameters":  # which every new booster sets
                 raise UnsupportedConfigError(

@@ -83,21 +83,21 @@ def paired_percent(figures: pd.DataFrame, pairs: Mapping[str, tuple[str, str]]) 
     cells, means = {}, {}
     for title, (one, other) in pairs.items():
         ratios = np.log(figures[one] / figures[other]).dropna()
-        cells[title] = {table: _percent(folds) for table, folds in ratios.groupby("table")}
+        cells[title] = {table: _with_interval(folds) for table, folds in ratios.groupby("table")}
         by_table = ratios.groupby("table").mean()
         means[title] = {
-            "geometric mean": f"{100 * np.expm1(by_table.mean()):+.2f}",
-            "median": f"{100 * np.expm1(by_table.median()):+.2f}",
+            "geometric mean": percent(by_table.mean(), 2),
+            "median": percent(by_table.median(), 2),
             "tables below zero": f"{(by_table < 0).sum()} of {len(by_table)}",
         }
     return pd.concat([pd.DataFrame(cells), pd.DataFrame(means)]).fillna("")
 
 
-def _percent(log_ratios: pd.Series) -> str:
+def _with_interval(log_ratios: pd.Series) -> str:
     if len(log_ratios) == 1:
-        return f"{100 * np.expm1(log_ratios.iloc[0]):+.1f}"
-    interval = 100 * np.expm1(corrected_resampled_t(log_ratios, 1 / (FOLDS - 1)))
-    return "{:+.1f} ({:+.1f}, {:+.1f})".format(*interval)
+        return percent(log_ratios.iloc[0])
+    interval = corrected_resampled_t(log_ratios, 1 / (FOLDS - 1))
+    return "{} ({}, {})".format(*map(percent, interval))
 
 
 def markdown(frame: pd.DataFrame) -> str:

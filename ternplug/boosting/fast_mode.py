@@ -55,15 +55,19 @@ def _search(plan: TrainingPlan) -> _Outcome:
     return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True)), "quick"
 
 
-def _score(plan: TrainingPlan) -> _Outcome:
+def _suits_newton_score(plan: TrainingPlan) -> bool:
     # Huber's hessian vanishes on outliers, and dividing by it rewards a split for gathering them.
-    if plan.tree.is_newton or (plan.objective.has_noisy_hessian and plan.link == "identity"):
+    return not (plan.objective.has_noisy_hessian and plan.link == "identity")
+
+
+def _score(plan: TrainingPlan) -> _Outcome:
+    if plan.tree.is_newton or not _suits_newton_score(plan):
         return None
     return replace(plan, tree=replace(plan.tree, score="NewtonL2")), "NewtonL2"
 
 
 def _search_l2(plan: TrainingPlan) -> _Outcome:
-    if plan.tree.score != "Cosine" or "score" in plan.chosen or not _score(plan):
+    if plan.tree.score != "Cosine" or "score" in plan.chosen or not _suits_newton_score(plan):
         return None
     penalty = replace(plan.tree.penalty, l2=SEARCH_L2 * plan.tree.penalty.l2)
     return replace(plan, tree=replace(plan.tree, penalty=penalty)), round(penalty.l2, 3)
@@ -98,10 +102,10 @@ def _leaf_steps(plan: TrainingPlan) -> _Outcome:
 def _l2(plan: TrainingPlan) -> _Outcome:
     """Claims and costs vary far more than their hessians say, so `l2` rises with the dispersion."""
     leaves, weights = plan.leaves, plan.targets.weights
-    is_one_step = isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps == 1
-    if not (is_one_step and plan.link == "exp" and plan.objective.has_noisy_hessian):
+    if not (isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps == 1):
         return None
-    assert isinstance(leaves, NewtonLeaves)
+    if not (plan.link == "exp" and plan.objective.has_noisy_hessian):
+        return None
     if not (mean := np.average(plan.targets.values, weights=weights)) > 0:
         return None
     gradient, hessian = plan.start_derivatives(np.log([mean]))

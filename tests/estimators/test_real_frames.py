@@ -80,11 +80,11 @@ def test_very_many_categories_train_and_export(host, n_categories):
 def test_infinite_values_are_the_extremes(host):
     y = np.sign(X.noise)
     extreme = X.assign(noise=np.where(abs(X.noise) > 1, y * np.inf, X.noise))
-    model = wrap(config(host, "regression", n_stages=30)).fit(extreme, y)
+    model = wrap(config(host, "regression", n_stages=60)).fit(extreme, y)
     is_infinite = np.isinf(extreme.noise)
     finite = extreme.assign(noise=extreme.noise.clip(-1e30, 1e30))
     np.testing.assert_array_equal(model.predict(extreme), model.predict(finite))
-    assert abs(model.predict(extreme) - y)[is_infinite].mean() < 0.03
+    np.testing.assert_allclose(model.predict(extreme)[is_infinite], y[is_infinite], atol=0.1)
     assert_export_agrees(model, extreme)
 
 
