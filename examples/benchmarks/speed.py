@@ -86,7 +86,8 @@ def fit_large(table, n_rows: int, settings: dict) -> Run:
 def measure(table, cases: dict[str, dict], repeats: int, n_rows: int = MILLION) -> dict[str, Run]:
     """Medians for `make`'s settings. The cases take turns, so a slow minute falls on them all."""
     runs = {name: [] for name in cases}
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    # A spawned process would report the peak of this one as its own.
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         for _ in range(repeats):
             for name, settings in cases.items():
                 runs[name].append(pool.submit(fit_large, table, n_rows, settings).result())

@@ -74,12 +74,14 @@ def _search_l2(plan: TrainingPlan) -> _Outcome:
 
 
 def _noise(plan: TrainingPlan) -> _Outcome:
-    """Noise slows a fit down, so one that is too short to overfit gets less."""
+    """Noise slows a fit down, so one that is too short to overfit, or is constrained, gets less."""
     if plan.tree.score != "NewtonL2":
         return None
     strength = plan.tree.random_strength if "noise" in plan.chosen else 1.0
     most = MAX_OBLIVIOUS_NOISE if plan.tree.growth == "oblivious" else MAX_NOISE
     noise = min(most, NOISE_PER_TOTAL_RATE * plan.n_stages * plan.learning_rate)
+    n_columns = len({*(f.column for f in plan.encoding.features), *plan.encoding.statistic_columns})
+    noise *= max(1 - len(plan.tree.monotone) / max(n_columns, 1), 0)
     if not strength * noise:
         return None
     tree = replace(plan.tree, random_strength=strength, relative_noise=noise)

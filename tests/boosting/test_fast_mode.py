@@ -143,6 +143,15 @@ def test_the_noise_on_splits_follows_the_seed_and_not_the_scale_of_the_target(ho
     assert np.std(reseeded.predict(X) - plain) > 0.01
 
 
+def test_constrained_columns_take_their_share_off_the_noise():
+    def noise(signs):
+        host = CatBoostRegressor(iterations=8, learning_rate=0.5, monotone_constraints=signs)
+        model = ternplug.wrap(host).fit(*planted_table("band", 0), verbose=0)
+        return model.settings_.set_index("name")["value"].get("split noise", 0)
+
+    assert [noise(signs) for signs in ([0] * 4, [0, 1, 0, 0], [1] * 4)] == [1, 0.75, 0]
+
+
 def test_leaves_keep_up_with_ten_steps_on_a_clean_table_and_take_one_on_a_noisy_one():
     def training_loss(noise, **steps):
         rng = np.random.default_rng(0)
