@@ -7,7 +7,7 @@ from ternplug.errors import TernplugWarning, UnsupportedConfigError
 
 if TYPE_CHECKING:
     from ternplug.comparison.api import Comparison, compare
-    from ternplug.estimators import TernaryClassifier, TernaryRegressor, load, wrap
+    from ternplug.estimators import TernaryClassifier, TernaryRanker, TernaryRegressor, load, wrap
     from ternplug.rewriting.api import rewrite
 
     __version__: str
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Comparison",
     "TernaryClassifier",
+    "TernaryRanker",
     "TernaryRegressor",
     "TernplugWarning",
     "UnsupportedConfigError",
@@ -28,6 +29,7 @@ __all__ = [
 _MODULE_OF = {
     "Comparison": "ternplug.comparison.api",
     "TernaryClassifier": "ternplug.estimators",
+    "TernaryRanker": "ternplug.estimators",
     "TernaryRegressor": "ternplug.estimators",
     "compare": "ternplug.comparison.api",
     "load": "ternplug.estimators",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ternplug.arrays import Floats, Indices
 from ternplug.boosting.limits import check_limits
 from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.boosting.options import Options, apply_options
@@ -23,6 +24,9 @@ from ternplug.data.targets import (
     check_baseline,
     read_baseline,
     read_groups,
+    read_pairs,
+    read_queries,
+    read_target_columns,
     read_time,
     read_weights,
 )
@@ -57,6 +61,8 @@ def fit(
         options = replace(options, scheme="time")
     problem = read_problem(host, call, missing_values, time=time, groups=groups)
     problem = replace(problem, needs_parity=options.mode == "reference")
+    if problem.needs_parity and groups is None:  # the hosts' statistics read within a query
+        problem = replace(problem, train=replace(problem.train, groups=None))
     plan = apply_options(host.plan(problem), options)
     _check_outputs(problem, len(plan.bias))
     check_limits(plan, problem.train.table.n_rows)
@@ -84,20 +90,21 @@ def read_problem(
     markers = read_markers(missing_values) + call.missing_values
     start = None if call.start is None else read_start(host, call.start)
     table = _read_features(host, call, start, markers)
-    target = Target(call.train.y, table.n_rows)
-    classes = _find_classes(call, target, start)
-    train = _read_dataset(call, call.train, table, target, classes)
-    time = call.time if time is None else time
-    train = replace(
-        train, time=read_time(time, table.n_rows), groups=read_groups(groups, table.n_rows)
-    )
-    if classes is not None:
+    target = Target(call.train.y, table.n_rows) if call.target_kind == "single" else None
+    classes = None if target is None else _find_classes(call, target, start)
+    given = call.train
+    if call.task == "ranking" and given.queries is None:
+        given = replace(given, queries=groups)
+    train = _read_dataset(call, given, table, classes, target)
+    time, groups = call.time if time is None else time, read_groups(groups, table.n_rows)
+    train = replace(train, time=read_time(time, table.n_rows), groups=_units(groups, train.targets))
+    if target is not None and classes is not None:
         target.require_two_classes(train.targets.values, train.targets.weights)
 
     evals = []
     for number, rows in enumerate(call.evals):
         try:
-            evals.append(_read_eval_set(call, rows, table, classes))
+            evals.append(_read_eval_set(call, rows, train, classes))
         except ValueError as error:
             raise ValueError(f"in eval_set {number}: {error}") from error
     if call.holdout:
@@ -109,6 +116,15 @@ def read_problem(
         if classes is not None and counted.min() == counted.max():
             raise ValueError("the rows that are not held out have only one class")
     return Problem(call, train, tuple(evals), classes, start)
+
+
+def _units(groups: Indices | None, targets: Targets) -> Indices | None:
+    """What stays whole in statistics and holdouts: the groups, or else the queries."""
+    if groups is None or targets.queries is None:
+        return targets.queries if groups is None else groups
+    if len(parted := np.flatnonzero((np.diff(targets.queries) == 0) & (np.diff(groups) != 0))):
+        raise ValueError(f"groups parts the rows of a query, first at position {parted[0] + 1}")
+    return groups
 
 
 def _holdout(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:
@@ -172,7 +188,7 @@ def _read_features(host: Host, call: FitCall, start: Ensemble | None, missing_va
 
 
 def _find_classes(call: FitCall, target: Target, start: Ensemble | None) -> NDArray[Any] | None:
-    if call.task == "regression":
+    if call.task != "classification":
         return None
     if start is not None and start.classes is not None:
         known = start.classes.tolist()
@@ -192,22 +208,36 @@ def _is_soft(call: FitCall, target: Target) -> bool:
 
 
 def _read_eval_set(
-    call: FitCall, rows: RawRows, train: Table, classes: NDArray[Any] | None
+    call: FitCall, rows: RawRows, train: Dataset, classes: NDArray[Any] | None
 ) -> Dataset:
-    table = read_table(rows.X, train.schema)
+    table = read_table(rows.X, train.table.schema)
     if table.n_rows == 0:
         raise ValueError("X has no rows")
-    return _read_dataset(call, rows, table, Target(rows.y, table.n_rows), classes)
+    read = _read_dataset(call, rows, table, classes)
+    if (found := read.targets.n_columns) != (wanted := train.targets.n_columns):
+        raise ValueError(f"the target y has {found} column(s), and that in training {wanted}")
+    return read
 
 
 def _read_dataset(
-    call: FitCall, rows: RawRows, table: Table, target: Target, classes: NDArray[Any] | None
+    call: FitCall,
+    rows: RawRows,
+    table: Table,
+    classes: NDArray[Any] | None,
+    target: Target | None = None,
 ) -> Dataset:
-    if classes is None:
-        values = target.numbers()
-    elif _is_soft(call, target):
-        values = target.probabilities()
+    if call.target_kind == "single":
+        values = _read_target(call, target or Target(rows.y, table.n_rows), classes)
     else:
-        values = target.class_numbers(classes)
-    targets = Targets(values, read_weights(rows.weight, table.n_rows))
+        values = read_target_columns(rows.y, table.n_rows, call.target_kind)
+    if (queries := read_queries(rows.queries, table.n_rows)) is None and call.task == "ranking":
+        raise ValueError("a ranker needs each row's query: give the host's group_id, qid or group")
+    pairs = read_pairs(rows.pairs, rows.pair_weights, queries)
+    targets = Targets(values, read_weights(rows.weight, table.n_rows), queries, pairs)
     return Dataset(table, targets, read_baseline(rows.baseline, table.n_rows))
+
+
+def _read_target(call: FitCall, target: Target, classes: NDArray[Any] | None) -> Floats:
+    if classes is None:
+        return target.numbers()
+    return target.probabilities() if _is_soft(call, target) else target.class_numbers(classes)

@@ -6,17 +6,17 @@ from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Dataset, Table
-from ternplug.model.ensemble import Ensemble
+from ternplug.data.targets import TargetKind
+from ternplug.model.ensemble import Ensemble, Task
+from ternplug.objectives.criteria import Criteria
 from ternplug.objectives.monitor import Record
 from ternplug.plan import TrainingPlan
-
-Task = Literal["classification", "regression"]
 
 ENTRY_POINT_GROUP = "ternplug.hosts"
 DEFAULT_HOST = "catboost"
@@ -31,6 +31,9 @@ class RawRows:
     weight: Any = None
     baseline: Any = None  # (rows,) or (rows, outputs)
     categorical: Sequence[int | str] = ()  # columns listed as categorical
+    queries: Any = None  # each row's
+    pairs: Any = None  # (pairs, 2): the positions of a winner and a loser
+    pair_weights: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,7 @@ class FitCall:
     config: Mapping[str, Any] = field(default_factory=dict)  # only the adapter reads it
     start: Any = None  # a model to continue: the host's, ours, or the path of either
     classes: Sequence[Any] | None = None  # in order, if the config fixes them
+    target_kind: TargetKind = "single"
     soft_labels: bool = False  # a classifier whose target may be the probability of class 1
     missing_values: tuple[float, ...] = ()  # that the config declares, beside NaN
     ignored: Sequence[int | str] = ()  # columns that the config leaves out, which are not read
@@ -86,6 +90,9 @@ class Training(Protocol):
 
     def task_of(self, estimator: Any) -> Task: ...
 
+    def task_of_loss(self, parameters: Mapping[str, Any]) -> Task | None:
+        """The task of the loss that the parameters name, unless a classifier could train it."""
+
     def parameters_of(self, estimator: Any) -> dict[str, Any]:
         """The parameters that the user gave it, such that `new_estimator` makes its like."""
 
@@ -112,6 +119,12 @@ class Training(Protocol):
 
     def plan(self, problem: Problem) -> TrainingPlan:
         """Resolve the config, or raise `UnsupportedConfigError`."""
+
+    def criteria(self, problem: Problem) -> Criteria:
+        """What to judge by beside log loss or RMSE: the config's metric, then those of its loss.
+
+        They take any rows' targets, as those of `problem` are.
+        """
 
 
 class ModelExchange(Protocol):
@@ -155,7 +168,7 @@ class NativeTraining(Protocol):
         """Let the host train a copy of the config, quietly, and keep the stages that we would.
 
         Targets are positions in `classes`. Rows that have a `time` come in its order, which
-        statistics must follow.
+        statistics must follow. A model that was trained on a baseline has no intercept.
         """
 
     def native_facts(self, native: Any) -> NativeFacts: ...

@@ -38,6 +38,8 @@ Choice = Literal[
     "combinations",
     "permutations",
     "size penalty",
+    "one-hot",
+    "start",
 ]
 
 
@@ -67,6 +69,8 @@ class TrainingPlan:
     host: str
     sampler: RowSampler | None = None
     tree_per_output: bool = False  # or else one tree per stage, with vector leaves
+    quantiles: tuple[float, ...] = ()  # of each output, if the loss is of several quantiles
+    sorts_quantiles: bool = False
     cover: Literal["weight", "hessian"] = "weight"
     start: Ensemble | None = None  # a model to continue; `bias` is added to its own
     seed: int = 0
@@ -88,10 +92,10 @@ class TrainingPlan:
         """Unweighted, where the model is a bias alone: by default, its own."""
         if bias is None:
             bias = self.bias if self.start is None else self.bias + self.start.bias
-        values = self.targets.values
-        margin = np.repeat(np.asarray(bias, np.float64)[:, None], len(values), axis=1)
+        unweighted = replace(self.targets, weights=np.ones(len(self.targets.weights)))
+        margin = np.repeat(np.asarray(bias, np.float64)[:, None], len(unweighted.weights), axis=1)
         derivatives = Derivatives.like(margin)
-        self.objective.derive(margin, Targets(values, np.ones(len(values))), derivatives, Workers())
+        self.objective.derive(margin, unweighted, derivatives, Workers())
         return derivatives
 
     def noting(self, setting: Setting) -> Self:

@@ -7,6 +7,7 @@ from ternplug_catboost import (
     calls,
     config,
     containers,
+    criteria,
     exporting,
     importing,
     native,
@@ -24,12 +25,14 @@ class CatBoostHost:
     export_tolerance = 1e-6
 
     new_estimator = staticmethod(config.new_estimator)
-    task_of = staticmethod(calls.task_of)
+    task_of = staticmethod(config.task_of)
+    task_of_loss = staticmethod(config.task_of_parameters)
     spellings = staticmethod(parameters.spellings)
     wrapper_class = staticmethod(wrappers.wrapper_class)
     read_fit_call = staticmethod(calls.read_fit_call)
     unwrap = staticmethod(containers.unwrap)
     plan = staticmethod(planning.plan)
+    criteria = staticmethod(criteria.criteria)
 
     export = staticmethod(exporting.export)
     import_model = staticmethod(importing.import_model)

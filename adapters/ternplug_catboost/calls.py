@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
+from catboost import Pool
 
+from ternplug.arrays import Floats
 from ternplug.data.frames import read_training_table
 from ternplug.data.labels import label_of
 from ternplug.data.table import Schema
+from ternplug.data.targets import TargetKind, count_columns, read_weights
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
 from ternplug.fitting import read_start
-from ternplug.host import FitCall, RawRows, Task, load_host
-from ternplug.model.ensemble import Ensemble
-from ternplug_catboost.config import Config
+from ternplug.host import FitCall, RawRows, load_host
+from ternplug.model.ensemble import Ensemble, Task
+from ternplug_catboost.config import Config, task_of
 from ternplug_catboost.containers import (
     Thresholds,
     hides_numbers,
@@ -28,27 +30,12 @@ from ternplug_catboost.containers import (
     thresholds_of,
 )
 from ternplug_catboost.errors import host_refusals
-from ternplug_catboost.losses import is_classification_loss
+from ternplug_catboost.losses import default_loss, target_kind
 from ternplug_catboost.native import table_pool
-from ternplug_catboost.parameters import RULE_OF
-from ternplug_catboost.row_order import time_ranks
+from ternplug_catboost.row_order import row_weights, time_ranks
 
-_DATA_ARGUMENTS = ("sample_weight", "baseline", "eval_set", "init_model")
-
-
-def task_of(estimator: Any) -> Task:
-    if isinstance(estimator, CatBoostRanker):
-        raise UnsupportedConfigError(
-            "CatBoostRanker is not supported, nor any ranking loss_function; wrap a "
-            "CatBoostClassifier or a CatBoostRegressor"
-        )
-    if isinstance(estimator, CatBoostClassifier | CatBoostRegressor):
-        classifies = isinstance(estimator, CatBoostClassifier)
-    else:
-        parameters = estimator.get_params(deep=False)
-        loss = parameters.get("objective", parameters.get("loss_function"))
-        classifies = is_classification_loss(str(loss))
-    return "classification" if classifies else "regression"
+_OF_ROWS = ("sample_weight", "baseline", "group_id", "group_weight", "pairs", "pairs_weight")
+_DATA_ARGUMENTS = (*_OF_ROWS, "eval_set", "init_model")
 
 
 def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments: Any) -> FitCall:
@@ -62,20 +49,23 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
     train = _training_rows(X, y, arguments, config, thresholds)
     evals = [_eval_rows(rows, thresholds) for rows in eval_sets]
     soft_labels = config.get("loss_function") == "CrossEntropy"
-    if soft_labels:  # which no border cuts
+    kind = _target_kind(task, config, train.y)
+    if soft_labels or kind != "single" or task == "ranking":  # no border cuts these
         train, *evals = (replace(rows, y=_as_numbers(rows.y)) for rows in (train, *evals))
     elif "target_border" in config:
         train, *evals = (_binarised(rows, config.get("target_border")) for rows in (train, *evals))
     time = None
     if config.get("has_time") and isinstance(X, Pool) and X.has_label():
-        time = time_ranks(X, np.asarray(X.get_label()).dtype.kind not in "fiub")
+        time = time_ranks(X)
+    has_classes = task == "classification" and kind == "single"
     return FitCall(
         task,
         train,
         tuple(evals),
         config={"parameters": config, "borders": borders},
         start=start,
-        classes=_classes(config, train.y, start is not None) if task == "classification" else None,
+        classes=_classes(config, train.y, start is not None) if has_classes else None,
+        target_kind=kind,
         soft_labels=soft_labels,
         ignored=config.get("ignored_features", ()),
         time=time,
@@ -83,6 +73,19 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         is_in_time_order=bool(config.get("has_time")),
         holdout=float(config.get("eval_fraction", 0)),
     )
+
+
+def _target_kind(task: Task, config: Config, y: Any) -> TargetKind:
+    n_targets = count_columns(y)
+    loss = config.get("loss_function", default_loss(task, n_targets))
+    if (kind := target_kind(loss)) == "single" and n_targets > 1:
+        raise ValueError(
+            f"the target y has shape {np.shape(y)}, but loss_function {loss!r} takes one value per "
+            "row; for several targets use 'MultiRMSE' or 'MultiLogloss'"
+        )
+    if kind != "single" and "target_border" in config:
+        raise UnsupportedConfigError(f"target_border cannot cut the targets of {loss!r}")
+    return kind
 
 
 def _by_name(estimator: Any, positional: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
@@ -143,26 +146,46 @@ def _in_model_order(
 def _training_rows(
     X: Any, y: Any, arguments: Mapping[str, Any], config: Config, thresholds: Thresholds
 ) -> RawRows:
-    weight, baseline = arguments.get("sample_weight"), arguments.get("baseline")
+    given = {name: arguments.get(name) for name in _OF_ROWS}
+    weight, baseline, queries, query_weight, *pairs = given.values()
     listed = config.get("cat_features", ())
     if not isinstance(X, Pool):
-        return RawRows(X, y, weight, baseline, listed)
-    for name, value in {"y": y, "sample_weight": weight, "baseline": baseline}.items():
-        if value is not None:
+        if query_weight is not None:
+            weight = _query_weights(query_weight, queries, weight)
+        return RawRows(X, y, weight, baseline, listed, queries, *pairs)
+    for name, value in ({"y": y} | given).items():
+        if value is not None and not name.startswith("pairs"):
             raise ValueError(f"{name} must be in the Pool, not beside it")
     positions, names = X.get_cat_feature_indices(), X.get_feature_names()
     if strays := set(listed) - {*positions, *(names[position] for position in positions)}:
         raise ValueError(f"cat_features lists {strays.pop()!r}, but the Pool does not")
-    if X.num_pairs() or X.get_group_id_hash() is not None:
+    return replace(_pool_rows(X, thresholds), pairs=pairs[0], pair_weights=pairs[1])
+
+
+def _query_weights(given: Any, queries: Any, row_weights: Any) -> Floats:
+    if queries is None or row_weights is not None:
+        raise ValueError("group_weight needs group_id, and no sample_weight beside it")
+    weights, ids = read_weights(given, len(queries), "group_weight"), np.asarray(queries).ravel()
+    if len(changes := np.flatnonzero((ids[1:] == ids[:-1]) & (np.diff(weights) != 0))):
+        raise ValueError(f"group_weight changes within a group, first at position {changes[0] + 1}")
+    return weights
+
+
+def _pool_rows(pool: Pool, thresholds: Thresholds) -> RawRows:
+    if pool.num_pairs():
         raise UnsupportedConfigError(
-            f"a Pool with group_id or pairs is not supported: {RULE_OF['group_id'].note}"
+            "CatBoost does not hand out the pairs of a Pool; give them to fit as pairs=, or leave "
+            "them to be made from the labels"
         )
-    return read_pool(X, thresholds)
+    rows, queries = read_pool(pool, thresholds), pool.get_group_id_hash()
+    if queries is None or not pool.has_label():
+        return rows
+    return replace(rows, queries=queries, weight=row_weights(pool))
 
 
 def _eval_rows(rows: Any, thresholds: Thresholds) -> RawRows:
     if isinstance(rows, Pool):
-        return read_pool(rows, thresholds)
+        return _pool_rows(rows, thresholds)
     if isinstance(rows, tuple) and len(rows) == 2:
         return RawRows(*rows)
     raise ValueError("eval_set must be a tuple (X, y), a Pool, a path, or a list of those")

@@ -6,21 +6,44 @@ from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
-from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor
+from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegressor
 from catboost.metrics import BuiltinMetric
 
 from ternplug.data.labels import label_of
 from ternplug.errors import UnsupportedConfigError, warn
-from ternplug.host import Task
+from ternplug.model.ensemble import Task
 from ternplug.plan import Choice, Setting
+from ternplug_catboost.losses import task_of_loss
 from ternplug_catboost.parameters import MAIN_NAME, RULE_OF, Rule
+
+ESTIMATORS: Mapping[Task, type[CatBoost]] = {
+    "classification": CatBoostClassifier,
+    "regression": CatBoostRegressor,
+    "ranking": CatBoostRanker,
+}
 
 
 def new_estimator(task: Task, parameters: Mapping[str, Any]) -> CatBoost:
     for name in parameters:
         _rule_of(name)
-    estimator = CatBoostClassifier() if task == "classification" else CatBoostRegressor()
+    estimator = ESTIMATORS[task](loss_function=None)  # so that the target may decide it
     return estimator.set_params(**parameters)  # which, unlike the constructor, takes every spelling
+
+
+def task_of(estimator: Any) -> Task:
+    for task, kind in ESTIMATORS.items():
+        if isinstance(estimator, kind):
+            return task
+    return task_of_loss(_loss_in(estimator.get_params(deep=False))) or "regression"
+
+
+def task_of_parameters(parameters: Mapping[str, Any]) -> Task | None:
+    task = task_of_loss(_loss_in(parameters))
+    return None if task == "classification" else task
+
+
+def _loss_in(parameters: Mapping[str, Any]) -> Any:
+    return parameters.get("objective", parameters.get("loss_function"))
 
 
 class Config:
@@ -28,7 +51,7 @@ class Config:
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.given = {name: value for name, value in given.items() if _is_set(value)}
-        if "objective" in self.given:  # it overrides the "RMSE" that a regressor is born with
+        if "objective" in self.given:  # it overrides the loss that a regressor is born with
             self.given.pop("loss_function", None)
         self.settings = tuple(_setting(name, value) for name, value in self.given.items())
         self.spelling: dict[str, str] = {}

@@ -6,7 +6,7 @@ only default that depends on more is the learning rate, for which it is told the
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from catboost import Pool
 
-from ternplug.data.table import Dataset, Schema
+from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_catboost.config import Config, new_estimator
@@ -38,6 +38,7 @@ _FIXES_LEARNING_RATE = (
     "leaf_estimation_method",
     "leaf_estimation_iterations",
 )
+_NEED_POSITIVE_TARGETS = ("Cox", "SurvivalAft", "RMSPE")
 _ALTERED = ("score_function", "subsample")  # for the dummy data, and restored afterwards
 QUIET = {"logging_level": "Silent", "allow_writing_files": False, "thread_count": 1}
 
@@ -60,6 +61,7 @@ class Resolved:
     metric_names: Mapping[str, list[str]]  # as recorded, for "learn" and "validation"
     options: Mapping[str, Any]  # all of them, nested as a model holds them
     output_options: Mapping[str, Any]
+    monotone: Mapping[int, int]  # by column
 
     def __getitem__(self, name: str) -> Any:
         return self.parameters[name]
@@ -71,10 +73,15 @@ class Resolved:
 def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
     warn_of_unchecked_version()
     _check_constraints(config.get("monotone_constraints", []), problem.train.table.schema)
-    dummy = _dummy_pool(problem, loss.n_outputs)
+    numeric = _numeric_columns(problem, "monotone_constraints" in config)
+    dummy = _dummy_pool(problem, loss, numeric)
     given = _parameters_to_resolve(config, loss) | QUIET
-    if problem.evals and np.ptp(problem.evals[-1].targets.values) == 0:
+    if problem.evals and _is_constant(problem.evals[-1].targets):
         given.setdefault("use_best_model", False)  # as CatBoost would, had it seen those rows
+    if starts_from_margins(problem) and given.setdefault("boost_from_average", False):
+        raise UnsupportedConfigError(
+            "boost_from_average cannot go with a baseline or an init_model"
+        )
     model = new_estimator(problem.call.task, given)
     with host_refusals(), one_at_a_time():
         model.fit(dummy, eval_set=dummy if problem.evals else None, callbacks=[_StopAtOnce()])
@@ -83,6 +90,9 @@ def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
             parameters["learning_rate"] = _learning_rate(parameters, problem.train)
     options = json.loads(model.get_metadata()["params"])
     own = options["data_processing_options"]["per_float_feature_quantization"]
+    signs = parameters.get("monotone_constraints", {})  # numeric columns count among themselves
+    # Left out where no column is categorical to CatBoost, as when all such are ordered.
+    parameters.setdefault("has_time", options["data_processing_options"]["has_time"])
     return Resolved(
         parameters | {name: config.get(name) for name in _ALTERED if name in config},
         options["cat_feature_params"],
@@ -90,7 +100,26 @@ def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
         {rows: sorted(metrics) for rows, metrics in model.get_evals_result().items()},
         options,
         json.loads(model.get_metadata()["output_options"]),
+        {numeric[int(index)]: sign for index, sign in signs.items() if sign},
     )
+
+
+def starts_from_margins(problem: Problem) -> bool:
+    return problem.train.baseline is not None or problem.start is not None
+
+
+def _is_constant(targets: Targets) -> bool:
+    return targets.pairs is None and bool((targets.values == targets.values[0]).all())
+
+
+def _numeric_columns(problem: Problem, is_constrained: bool) -> list[int]:
+    """With the ordered categories, where those may take a constraint."""
+    takes_order = is_constrained and not problem.needs_parity
+    return [
+        position
+        for position, values in enumerate(problem.train.table.columns)
+        if not isinstance(values, Categories) or (takes_order and values.is_ordered)
+    ]
 
 
 def cv_defaults(config: Config) -> dict[str, Any]:
@@ -133,6 +162,8 @@ def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:
     parameters["loss_function"] = _flat_hook(loss) if loss.is_hook else loss.description
     if not isinstance(parameters.get("eval_metric", ""), str):
         parameters["eval_metric"] = loss.description
+    if loss.link == "multilabel" and "class_names" in config:  # they name the labels
+        parameters["class_names"] = config.get("class_names")
     if "class_weights" in config:
         parameters["class_weights"] = config.class_weights()
     if parameters.get("score_function") in ("NewtonL2", "NewtonCosine"):
@@ -144,18 +175,27 @@ def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:
     return parameters
 
 
-def _dummy_pool(problem: Problem, n_outputs: int) -> Pool:
+def _dummy_pool(problem: Problem, loss: Loss, numeric: Sequence[int]) -> Pool:
     """Every column is the same, so the tree ends after one split at any depth."""
-    train, columns = problem.train, problem.train.table.schema.columns
+    targets, columns = problem.train.targets, problem.train.table.schema.columns
     n_classes = 2 if problem.classes is None else len(problem.classes)
-    rows = np.arange(max(min(train.table.n_rows, _DUMMY_ROWS), n_classes))
-    starts_from_margins = train.baseline is not None or problem.start is not None
+    rows = np.arange(max(min(len(targets.weights), _DUMMY_ROWS), n_classes))
+    labels = rows % n_classes + (loss.name in _NEED_POSITIVE_TARGETS)
+    if targets.queries is not None and targets.values.max() > 1:  # the default metric goes by that
+        labels = labels * 2 if problem.classes is None else labels
+    # CatBoost takes a baseline of several outputs only for classes.
+    has_baseline = starts_from_margins(problem) and (
+        loss.n_outputs == 1 or problem.classes is not None
+    )
+    is_weighted, has_queries = (targets.weights != 1).any(), targets.queries is not None
     return Pool(
         pd.DataFrame(np.tile(rows[:, None] % 2, len(columns)), columns=[c.name for c in columns]),
-        rows % n_classes,
-        cat_features=[position for position, c in enumerate(columns) if c.is_categorical],
-        weight=1.0 + rows % 2 if (train.targets.weights != 1).any() else None,
-        baseline=np.zeros((len(rows), n_outputs)) if starts_from_margins else None,
+        labels if targets.values.ndim == 1 else np.tile(labels[:, None], targets.n_columns),
+        cat_features=sorted(set(range(len(columns))).difference(numeric)),
+        group_id=rows // 2 if has_queries else None,
+        weight=1.0 + rows % 2 if is_weighted and not has_queries else None,
+        group_weight=1.0 + rows // 2 % 2 if is_weighted and has_queries else None,
+        baseline=np.zeros((len(rows), loss.n_outputs)) if has_baseline else None,
         thread_count=1,
     )
 

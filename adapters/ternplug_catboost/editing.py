@@ -13,6 +13,7 @@ from ternplug.data.names import refuse_repeats
 from ternplug.estimators.base import TernaryEstimator
 from ternplug.estimators.fitted import Fitted
 from ternplug.host import host_of
+from ternplug.model.ensemble import Link
 from ternplug.model.trees import Tree
 from ternplug_catboost.config import new_estimator
 from ternplug_catboost.errors import host_refusals
@@ -34,7 +35,14 @@ class Editing(Predicting):
         with host_refusals():
             native = CatBoost().load_model(fname, format, stream, blob)
         ensemble = import_model(native)
-        if (ensemble.classes is None) != (self._task == "regression"):
+        if {ensemble.task, self._task} == {"regression", "ranking"}:  # both predict the margin
+            link: Link = "ranking" if self._task == "ranking" else "identity"
+            ensemble = (
+                replace(ensemble, link=link)
+                if ensemble.link in ("identity", "ranking")
+                else ensemble
+            )
+        if ensemble.task != self._task:
             raise ValueError(f"the model is not for {self._task}; use ternplug.rewrite to load it")
         self.host = new_estimator(self._task, host_of(native).parameters_of(native))
         self._fitted = Fitted(ensemble, native.get_best_iteration(), native.get_evals_result())

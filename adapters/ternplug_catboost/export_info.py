@@ -7,6 +7,7 @@ from copy import deepcopy
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 from catboost import CatBoostError
 from numpy.typing import NDArray
 
@@ -35,6 +36,9 @@ _LOSSES = {
     "exp": ("Poisson", "Poisson"),
     "logistic": ("Logloss", "MultiClassOneVsAll"),
     "softmax": ("MultiClass", "MultiClass"),
+    "multilabel": ("MultiLogloss", "MultiLogloss"),
+    "normal": ("RMSEWithUncertainty", "RMSEWithUncertainty"),
+    "ranking": ("QueryRMSE", "QueryRMSE"),
 }
 
 
@@ -48,6 +52,9 @@ def model_info(ensemble: Ensemble, record: Record | None) -> dict[str, str]:
     }
     if ensemble.classes is not None:
         info["class_params"] = _class_params(ensemble.classes, info["params"])
+    elif ensemble.link == "multilabel":
+        names = settings.get("parameters", {}).get("class_names", range(ensemble.n_outputs))
+        info["class_params"] = _class_params(np.array(names), info["params"])
     if ensemble.class_threshold != 0.5:
         info[THRESHOLD_KEY] = ensemble.class_threshold
     if record is not None and record.history:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
+from catboost import CatBoost, Pool
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Categories, Table
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import ObliviousTree
 from ternplug.objectives.monitor import Record
+from ternplug_catboost.config import ESTIMATORS
 from ternplug_catboost.export_features import Features
 from ternplug_catboost.export_info import model_info
 from ternplug_catboost.export_splits import SplitTranslator
@@ -24,7 +25,7 @@ _Json = dict[str, Any]
 
 def export(ensemble: Ensemble, record: Record | None = None) -> CatBoost:
     """A fitted estimator with the same margins."""
-    native = CatBoostRegressor() if ensemble.classes is None else CatBoostClassifier()
+    native = ESTIMATORS[ensemble.task]()
     model = _model(ensemble, record)
     with TemporaryDirectory() as folder:  # CatBoost reads JSON only from a file
         path = Path(folder, "model.json")
@@ -48,7 +49,7 @@ def native_input(table: Table) -> pd.DataFrame:
 
 
 def native_margins(native: CatBoost, table: Table) -> Floats:
-    margins = native.predict(_pool(table), prediction_type="RawFormulaVal")
+    margins = CatBoost.predict(native, _pool(table), "RawFormulaVal")  # a ranker's takes no type
     return margins.reshape(table.n_rows, -1)
 
 

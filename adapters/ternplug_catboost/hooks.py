@@ -28,7 +28,8 @@ def hook_loss(hook: Any, n_classes: int) -> Loss:
     """A user's object as a loss. `n_classes` is 0 for regression."""
     if isinstance(hook, MultiTargetCustomObjective):
         raise UnsupportedConfigError(
-            "a loss_function for several targets is not supported; train a model for each"
+            "a hook for several targets is not supported; use a built-in loss_function, such as "
+            "'MultiRMSE', or train a model for each target"
         )
     hook = deepcopy(hook)  # as CatBoost does, so that the config stays as it was
     if n_classes and hasattr(hook, "calc_ders_multi"):
@@ -70,7 +71,7 @@ class _OverRows:
 
     def __call__(self, margin: Floats, targets: Targets) -> Any:
         weights = targets.weights.astype(np.float32) if (targets.weights != 1).any() else None
-        arguments = margin.copy(), targets.values.astype(np.float32), weights
+        arguments = margin.copy(), np.array(targets.values.T, np.float32, order="C"), weights
         if self._may_compile and len(targets.values) >= _ROWS_WORTH_COMPILING:
             self._method, self._may_compile = _compiled(self._method, arguments), False
         return self._method(*arguments)
@@ -140,7 +141,10 @@ def objective_hook(loss_function: str) -> Any:
 
     CatBoost changes its defaults for any such object, and needs an `eval_metric` beside it.
     """
-    loss = built_in_loss(loss_function, n_classes=2)
+    loss = built_in_loss(loss_function, 2)
+    is_plain = loss.objective.has_plain_targets and not loss.objective.is_ranking
+    if not (is_plain and (loss.n_outputs == 1 or loss.name.startswith("MultiClass"))):
+        raise UnsupportedConfigError(f"CatBoost's hooks have no room for {loss.name}")
     return (_OurRangeHook if loss.n_outputs == 1 else _OurRowHook)(loss_function)
 
 

@@ -4,27 +4,34 @@ The model is read from its JSON form, which writes every number at full precisio
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from catboost import CatBoost, CatBoostClassifier, CatBoostError, CatBoostRegressor
+from catboost import CatBoost, CatBoostError, CatBoostRanker
 from numpy.typing import NDArray
 
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Ensemble, Link
+from ternplug_catboost.config import ESTIMATORS
 from ternplug_catboost.export_info import RESERVED_KEYS, THRESHOLD_KEY
 from ternplug_catboost.exporting import export
 from ternplug_catboost.import_features import MEAN_TYPES, Json, read_conditions, read_schema
 from ternplug_catboost.import_trees import read_trees
+from ternplug_catboost.losses import link_of, task_of_loss
 
 _CBM_MAGIC = b"CBM1"
-_LINKS: Mapping[str, Link] = {"MultiClassOneVsAll": "logistic", "Poisson": "exp", "Tweedie": "exp"}
-# Their predictions are neither one label nor one function of each margin.
-_REFUSED_LOSSES = ("MultiLogloss", "MultiCrossEntropy", "RMSEWithUncertainty")
-_MULTI_TARGET_LOSSES = ("MultiRMSE", "MultiRMSEWithMissingValues", "SurvivalAft")
+_MULTI_TARGET_LOSSES = (
+    *(
+        "MultiRMSE",
+        "MultiRMSEWithMissingValues",
+        "SurvivalAft",
+        "MultiLogloss",
+        "MultiCrossEntropy",
+    ),
+)
 _CLASSIFIER_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 
 
@@ -40,7 +47,7 @@ def import_model(native: Any) -> Ensemble:
 
 
 def load_native(path: Path) -> Any:
-    """The classifier or regressor in a .cbm or .json file."""
+    """The classifier, regressor or ranker in a .cbm or .json file."""
     # `save_model("model.json")` writes a .cbm file unless told otherwise, so the name is no guide.
     with path.open("rb") as file:
         model_format = "cbm" if file.read(len(_CBM_MAGIC)) == _CBM_MAGIC else "json"
@@ -53,8 +60,8 @@ def load_native(path: Path) -> Any:
     if model_format == "json" and _has_mean_tables(document := json.loads(path.read_bytes())):
         # CatBoost writes their fractional sums but reads only integers, and so predicts wrongly.
         return export(_read(document, model))
-    kind = CatBoostRegressor if _classes(model) is None else CatBoostClassifier
-    return kind().load_model(str(path), format=model_format)
+    task = "classification" if len(model.classes_) else task_of_loss(_loss(model)["type"])
+    return ESTIMATORS[task or "regression"]().load_model(str(path), format=model_format)
 
 
 def _has_mean_tables(document: Json) -> bool:
@@ -67,14 +74,12 @@ def _read(document: Json, native: Any) -> Ensemble:
     trees = read_trees(document, read_conditions(document), native.learning_rate_ or 1.0)
     bias = np.array(document["scale_and_bias"][1] or [0.0], np.float64)
     n_outputs = trees[0].values.shape[1] if trees else len(bias)
-    classes = _classes(native)
-    link: Link = "identity" if classes is None else "logistic" if n_outputs == 1 else "softmax"
     entries, options = dict(native.get_metadata()), _metadata(native, "params")
     return Ensemble(
         read_schema(document["features_info"]),
         trees,
         np.broadcast_to(bias, n_outputs).copy(),
-        _LINKS.get(loss["type"], link),
+        _link(native, n_outputs),
         host="catboost",
         host_settings={
             "loss_function": _describe(loss),
@@ -83,9 +88,17 @@ def _read(document: Json, native: Any) -> Ensemble:
             "output_options": _metadata(native, "output_options"),
             "metadata": {key: entries[key] for key in sorted(entries.keys() - RESERVED_KEYS)},
         },
-        classes=classes,
+        classes=_classes(native),
         class_threshold=float(entries.get(THRESHOLD_KEY, 0.5)),
     )
+
+
+def _link(native: Any, n_outputs: int) -> Link:
+    loss = _loss(native)["type"]
+    if isinstance(native, CatBoostRanker) or task_of_loss(loss) == "ranking":
+        return "ranking"
+    by_classes: Link = "logistic" if n_outputs == 1 else "softmax"
+    return link_of(loss) or ("identity" if _classes(native) is None else by_classes)
 
 
 def _metadata(native: Any, name: str) -> Json:
@@ -108,6 +121,8 @@ def _describe(loss: Json) -> str:
 
 def _classes(native: Any) -> NDArray[Any] | None:
     labels = np.asarray(native.classes_)
+    if link_of(_loss(native)["type"]) == "multilabel":
+        return None
     if not len(labels):
         return np.arange(2) if _loss(native)["type"] in _CLASSIFIER_LOSSES else None
     # Classes that were declared but had no training rows have no margin either.
@@ -126,10 +141,6 @@ def _refuse_unreadable(native: Any) -> None:
                 f"ternplug cannot read a model with {kind}_features ({names}); "
                 "turn them into numeric or categorical columns and train it again"
             )
-    if (loss := _loss(native)["type"]) in _REFUSED_LOSSES:
-        raise UnsupportedConfigError(
-            f"ternplug cannot read a model with loss_function={loss!r}; train one model per target"
-        )
 
 
 def _refuse_shared_tables(document: Json, loss: str) -> None:
@@ -139,8 +150,9 @@ def _refuse_shared_tables(document: Json, loss: str) -> None:
     settings = document["model_info"].get("params", {}).get("cat_feature_params", {})
     recipes = [settings.get("simple_ctrs", ()), settings.get("combinations_ctrs", ())]
     recipes += settings.get("per_feature_ctrs", {}).values()
-    if loss in _MULTI_TARGET_LOSSES and types - {"Counter", "FeatureFreq"}:
-        cause = f"loss_function={loss!r} gives each target a table; train one model per target"
+    ours = {"Buckets"} if "ternplug" in document["model_info"] else set()  # one table holds all
+    if loss in _MULTI_TARGET_LOSSES and types - {"Counter", "FeatureFreq"} - ours:
+        cause = f"loss_function={loss!r} gives each target a table; train it with ternplug.wrap"
     elif any(_cuts_target_twice(recipe, kind) for recipe in recipes for kind in types):
         cause = "ctrs of one type differ in TargetBorderCount or TargetBorderType; make them agree"
     elif len({repr({**ctr, "borders": None}) for ctr in ctrs}) < len(ctrs):

@@ -188,5 +188,5 @@ class Inspecting(Predicting):
         table, baseline = self._read(rows)
         if not (isinstance(rows, Pool) and rows.has_label()):
             return table_pool(table, baseline=baseline)
-        weights = np.array(rows.get_weight())
-        return table_pool(table, baseline=baseline, label=rows.get_label(), weight=weights)
+        given = {"weight": np.array(rows.get_weight()), "group_id": rows.get_group_id_hash()}
+        return table_pool(table, baseline=baseline, label=rows.get_label(), **given)

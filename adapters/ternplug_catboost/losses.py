@@ -1,24 +1,31 @@
 """CatBoost's losses, each as an objective of ours with its link, start and leaf method."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
+from ternplug.data.targets import TargetKind
 from ternplug.errors import UnsupportedConfigError
-from ternplug.model.ensemble import Link
+from ternplug.model.ensemble import Link, Task
 from ternplug.objectives import pointwise, quantile
 from ternplug.objectives.base import Objective
+from ternplug.objectives.cox import Cox
+from ternplug.objectives.failure_time import FailureTime
+from ternplug.objectives.normal import Normal, mean_and_log_deviation
+from ternplug.objectives.queries import QuerySquaredError
+from ternplug.objectives.several import PerOutput
 from ternplug.objectives.softmax import Softmax
 from ternplug.plan import Choice
-from ternplug.tree.leaves import LeafMethod, LeafProblem
+from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.quantile_leaves import QuantileLeaves
+from ternplug_catboost import quirks
+from ternplug_catboost import ranking_losses as ranking
 from ternplug_catboost import uncommon_losses as uncommon
-
-ExactLeaves = QuantileLeaves | uncommon.LogCoshLeaves
 
 
 @dataclass(frozen=True)
@@ -27,52 +34,68 @@ class Loss:
     objective: Objective
     link: Link
     n_outputs: int = 1
-    exact_leaves: ExactLeaves | None = None  # for leaf_estimation_method="Exact"
+    exact_leaves: LeafMethod | None = None  # for leaf_estimation_method="Exact"
     is_hook: bool = False
+
+    @property
+    def name(self) -> str:
+        return parse_description(self.description)[0]
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """Of each output, if there are several."""
+        return parse_values(self.description)["alpha"] if self.name == "MultiQuantile" else ()
 
     @property
     def needs(self) -> frozenset[Choice]:
         """The parts of CatBoost's method that this loss cannot do without."""
-        name = parse_description(self.description)[0]
-        if self.is_hook or name in ("LogCosh", "Focal"):
+        if self.is_hook or self.name in ("LogCosh", "Focal"):
             return frozenset({"score"})  # a hessian that may vanish is no weight for a score
         # From a margin of 0, one unchecked Newton step overshoots large counts beyond recovery.
-        return frozenset({"leaf steps"} if name == "Poisson" else ())
+        return frozenset({"leaf steps"} if self.name == "Poisson" else ())
 
     def best_constant(self, targets: Targets) -> Floats:
         """The start that `boost_from_average` asks for, rounded where CatBoost rounds it."""
-        if self.exact_leaves is not None:
-            return np.array([self.exact_leaves.constant(targets.values, targets.weights)])
-        mean = float(np.float32(np.average(targets.values, weights=targets.weights)))
-        return np.array([np.log(mean / (1.0 - mean)) if self.link == "logistic" else mean])
-
-
-@dataclass(frozen=True)
-class Unweighted(LeafMethod):
-    """CatBoost's exact leaves count every row alike, whatever its weight."""
-
-    method: LeafMethod
-
-    def values(self, problem: LeafProblem) -> Floats:
-        return self.method.values(replace(problem, targets=unweighted(problem.targets)))
-
-
-def unweighted(targets: Targets) -> Targets:
-    return Targets(targets.values, np.ones(len(targets.values)))
+        if isinstance(self.exact_leaves, QuantileLeaves | uncommon.LogCoshLeaves):
+            return self.exact_leaves.constant(targets)
+        if self.link == "normal":
+            return mean_and_log_deviation(targets)
+        columns = map(targets.of_output, range(self.n_outputs))
+        sums = np.array([(c.values @ c.weights, c.total_weight or 1.0) for c in columns])
+        means = np.divide(*sums.T).astype(np.float32).astype(np.float64)
+        return np.log(means / (1.0 - means)) if self.link == "logistic" else means
 
 
 class _Kind(NamedTuple):
     """The functions take the loss's parameters under CatBoost's names."""
 
-    objective: Callable[..., Objective]
+    objective: Callable[..., Objective]  # of each target, if there are several
     link: Link = "identity"
-    exact_leaves: Callable[..., ExactLeaves] | None = None
-    steadier: Callable[..., Objective] | None = None  # the same loss, where parity is not needed
+    exact_leaves: Callable[..., LeafMethod] | None = None
+    for_parity: Callable[..., Objective] | None = None  # the loss as CatBoost computes it
+    targets: TargetKind = "single"
+
+
+def _quantile_leaves(alpha: Any = 0.5, delta: float = 1e-6) -> QuantileLeaves:
+    return QuantileLeaves(alpha, nudge=delta)
+
+
+def _quantiles(alpha: tuple[float, ...], delta: float = 1e-6) -> Objective:
+    return PerOutput(tuple(quantile.pinball(each, tolerance=delta) for each in alpha))
+
+
+def _failure_time(dist: str = "Normal", scale: float = 1.0) -> FailureTime:
+    return FailureTime(dist.lower(), scale)
+
+
+def _rough_failure_time(**given: Any) -> Objective:
+    rough = replace(_failure_time(**given), has_exact_tail=False, logarithm=quirks.rough_logarithm)
+    return quirks.UnweightedLoss(rough)
 
 
 _QUANTILE = _Kind(
     lambda alpha=0.5, delta=1e-6: quantile.pinball(alpha, tolerance=delta),
-    exact_leaves=lambda alpha=0.5, delta=1e-6: QuantileLeaves(alpha, nudge=delta),
+    exact_leaves=_quantile_leaves,
 )
 _KINDS: Mapping[str, _Kind] = {
     "Logloss": _Kind(pointwise.logistic, "logistic"),
@@ -80,19 +103,45 @@ _KINDS: Mapping[str, _Kind] = {
     "Focal": _Kind(uncommon.focal, "logistic"),
     "MultiClass": _Kind(Softmax, "softmax"),
     "MultiClassOneVsAll": _Kind(pointwise.logistic, "logistic"),
+    "MultiLogloss": _Kind(pointwise.logistic, "multilabel", targets="labels"),
+    "MultiCrossEntropy": _Kind(pointwise.logistic, "multilabel", targets="shares"),
     "RMSE": _Kind(pointwise.squared_error),
     "MAE": _QUANTILE,
     "Quantile": _QUANTILE,
     "MAPE": _Kind(
         quantile.relative_error, exact_leaves=lambda: QuantileLeaves(0.5, is_relative=True)
     ),
-    "Huber": _Kind(pointwise.huber, steadier=uncommon.steady_huber),
+    "RMSPE": _Kind(
+        uncommon.RelativeSquaredError,
+        exact_leaves=uncommon.mean_leaves,
+        for_parity=uncommon.squared_ratio,
+    ),
+    "Huber": _Kind(uncommon.steady_huber, for_parity=pointwise.huber),
     "Poisson": _Kind(pointwise.poisson, "exp"),
     "Tweedie": _Kind(pointwise.tweedie, "exp"),
     "Expectile": _Kind(uncommon.expectile),
     "Lq": _Kind(uncommon.power_error),
     "LogCosh": _Kind(uncommon.log_cosh, exact_leaves=uncommon.LogCoshLeaves),
     "LogLinQuantile": _Kind(uncommon.log_linear_quantile),
+    "MultiQuantile": _Kind(_quantiles, exact_leaves=_quantile_leaves),
+    "RMSEWithUncertainty": _Kind(Normal, "normal"),
+    "MultiRMSE": _Kind(pointwise.squared_error, targets="several"),
+    "MultiRMSEWithMissingValues": _Kind(pointwise.squared_error, targets="several with gaps"),
+    "Cox": _Kind(lambda: Cox(), for_parity=lambda: quirks.UnweightedLoss(Cox(pools_ties=False))),
+    "SurvivalAft": _Kind(_failure_time, for_parity=_rough_failure_time, targets="bounds"),
+    "QueryRMSE": _Kind(QuerySquaredError, "ranking"),
+    "QuerySoftMax": _Kind(ranking.query_softmax, "ranking"),
+    "PairLogit": _Kind(ranking.pair_logit, "ranking"),
+    "YetiRank": _Kind(ranking.yeti_rank, "ranking"),
+}
+# Those that have no objective here, and whose models we read all the same.
+_OTHER_RANKING_LOSSES = (
+    *("YetiRankPairwise", "PairLogitPairwise", "QueryCrossEntropy", "GroupQuantile"),
+    *("LambdaMart", "StochasticFilter", "StochasticRank"),
+)
+_TASKS: Mapping[Link, Task] = {
+    **dict.fromkeys(("logistic", "softmax", "multilabel"), "classification"),
+    "ranking": "ranking",
 }
 
 
@@ -103,28 +152,66 @@ def parse_description(description: str) -> tuple[str, dict[str, str]]:
     return name, {key: value for key, _, value in pairs}
 
 
-def is_classification_loss(description: str) -> bool:
-    kind = _KINDS.get(parse_description(description)[0])
-    return kind is not None and kind.link in ("logistic", "softmax")
+def parse_values(description: str) -> dict[str, Any]:
+    """The parameters of the function itself, as numbers, tuples of them or words."""
+
+    def parsed(text: str) -> Any:
+        with suppress(ValueError):
+            return tuple(map(float, text.split(","))) if "," in text else float(text)
+        return text
+
+    given = parse_description(description)[1].items()
+    return {key: parsed(text) for key, text in given if key not in ("hints", "use_weights")}
 
 
-def built_in_loss(description: str, n_classes: int = 0, needs_parity: bool = True) -> Loss:
-    name, parameters = parse_description(description)
+def link_of(description: Any) -> Link | None:
+    """None for a hook, and for a loss that we do not train."""
+    kind = _KINDS.get(parse_description(str(description))[0])
+    return None if kind is None else kind.link
+
+
+def task_of_loss(description: Any) -> Task | None:
+    if parse_description(str(description))[0] in _OTHER_RANKING_LOSSES:
+        return "ranking"
+    return None if (link := link_of(description)) is None else _TASKS.get(link, "regression")
+
+
+def target_kind(description: Any) -> TargetKind:
+    return _KINDS.get(parse_description(str(description))[0], _KINDS["RMSE"]).targets
+
+
+def default_loss(task: Task, n_targets: int, n_classes: int = 2) -> str:
+    if task == "classification":
+        return "MultiLogloss" if n_targets > 1 else "Logloss" if n_classes <= 2 else "MultiClass"
+    return "YetiRank" if task == "ranking" else "MultiRMSE" if n_targets > 1 else "RMSE"
+
+
+def built_in_loss(
+    description: str, n_outputs: int = 1, needs_parity: bool = True, seed: int = 0
+) -> Loss:
+    """`n_outputs` is the number of classes or of targets, for a loss that has one for each."""
+    name = parse_description(description)[0]
     if name not in _KINDS:
         raise UnsupportedConfigError(
             f"loss_function {name!r} is not supported; choose from {', '.join(_KINDS)}, or give "
             "an object with calc_ders_range or calc_ders_multi"
         )
-    kind, of_the_metric = _KINDS[name], ("hints", "use_weights")
+    kind, values = _KINDS[name], parse_values(description)
     try:
-        numbers = {
-            key: float(value) for key, value in parameters.items() if key not in of_the_metric
-        }
-        objective = (kind.objective if needs_parity else kind.steadier or kind.objective)(**numbers)
-    except (TypeError, ValueError) as error:
+        objective = (kind.for_parity if needs_parity and kind.for_parity else kind.objective)(
+            **values
+        )
+    except (TypeError, ValueError, KeyError) as error:
         raise UnsupportedConfigError(
             f"loss_function {description!r} lacks a parameter, or has one that is not supported"
         ) from error
-    n_outputs = n_classes if name.startswith("MultiClass") else 1
-    exact_leaves = None if kind.exact_leaves is None else kind.exact_leaves(**numbers)
+    if hasattr(objective, "seed"):
+        objective = replace(objective, seed=seed)  # type: ignore[type-var]
+    if kind.targets not in ("single", "bounds"):
+        objective = PerOutput((objective,) * n_outputs)
+    elif isinstance(objective, PerOutput):
+        n_outputs = len(objective.losses)
+    elif not name.startswith("MultiClass"):
+        n_outputs = 2 if kind.link == "normal" else 1
+    exact_leaves = None if kind.exact_leaves is None else kind.exact_leaves(**values)
     return Loss(description, objective, kind.link, n_outputs, exact_leaves)

@@ -1,19 +1,52 @@
 """CatBoost's metrics: the common ones by our kernels, and any other by CatBoost itself."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+import numpy as np
 from catboost.utils import eval_metric
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.objectives import metrics
-from ternplug.objectives.base import Metric
+from ternplug.objectives.base import Metric, Objective
+from ternplug.objectives.cox import Cox
+from ternplug.objectives.pairs import PairLogistic
 from ternplug.workers import Workers
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.internals import is_maximizable_metric
-from ternplug_catboost.losses import built_in_loss, parse_description, unweighted
+from ternplug_catboost.losses import built_in_loss, parse_description, parse_values
+from ternplug_catboost.quirks import unweighted
+from ternplug_catboost.ranking_losses import METRICS as RANKING_METRICS
 
 _Evaluate = Callable[[Floats, Targets, Workers], float]
+
+
+def _log_partial_likelihood(margin: Floats, targets: Targets, workers: Workers) -> float:
+    return -len(targets.values) * Cox(pools_ties=False).loss(margin, unweighted(targets), workers)
+
+
+def _distance_to_bounds(margin: Floats, targets: Targets, _: Workers) -> float:
+    """CatBoost reads an open lower end, like an upper one, as infinitely late."""
+    (lower, upper), time = (
+        np.where(targets.values == -1, np.inf, targets.values).T,
+        np.exp(margin[0]),
+    )
+    distances = np.minimum(np.abs(time - lower), np.abs(time - upper))
+    return float(
+        np.average(distances * ((time <= lower) | (time >= upper)), weights=targets.weights)
+    )
+
+
+def _pair_accuracy(margin: Floats, targets: Targets, _: Workers) -> float:
+    winners, losers, weights = PairLogistic().pairs(targets)
+    return float(weights @ (margin[0, winners] > margin[0, losers]) / (weights.sum() or 1.0))
+
+
+def _relative_root_mean_square(margin: Floats, targets: Targets, _: Workers) -> float:
+    errors = (margin[0] - targets.values) / np.maximum(1.0, np.abs(targets.values))
+    return float(np.average(errors**2, weights=targets.weights)) ** 0.5
+
 
 _KERNELS: Mapping[str, _Evaluate] = {
     "Logloss": metrics.log_loss,
@@ -23,8 +56,16 @@ _KERNELS: Mapping[str, _Evaluate] = {
     "MAE": metrics.mean_absolute_error,
     "AUC": metrics.area_under_curve,
     "Accuracy": metrics.accuracy,
+    "Cox": _log_partial_likelihood,
+    "SurvivalAft": _distance_to_bounds,
+    "PairAccuracy": _pair_accuracy,
+    "RMSPE": _relative_root_mean_square,
 }
-_EQUAL_TO_THEIR_LOSS = ("MultiClassOneVsAll", "Quantile", "MAPE", "Huber", "Poisson", "Tweedie")
+_EQUAL_TO_THEIR_LOSS = (
+    *("MultiClassOneVsAll", "Quantile", "MAPE", "Huber", "Poisson", "Tweedie", "MultiQuantile"),
+    *("RMSEWithUncertainty", "MultiLogloss", "MultiCrossEntropy", "QuerySoftMax", "PairLogit"),
+)
+_ROOTS_OF_THEIR_LOSS = ("MultiRMSE", "MultiRMSEWithMissingValues", "QueryRMSE")
 
 
 def host_metrics(
@@ -68,10 +109,14 @@ def _metric(name: str, description: str, n_outputs: int, is_weighted: bool) -> M
     listed = ";".join(f"{key}={value}" for key, value in parameters.items())
     bare = f"{kind}:{listed}" if listed else kind
 
-    if bare in _KERNELS and (bare != "AUC" or n_outputs == 1):
-        evaluate = _KERNELS[bare]
+    if kind == "SurvivalAft" or (bare in _KERNELS and (bare != "AUC" or n_outputs == 1)):
+        evaluate = _KERNELS[kind]
     elif kind in _EQUAL_TO_THEIR_LOSS:
-        evaluate = built_in_loss(bare).objective.loss
+        evaluate = built_in_loss(bare, n_outputs).objective.loss
+    elif kind in _ROOTS_OF_THEIR_LOSS:
+        evaluate = _root_of(built_in_loss(bare, n_outputs).objective)
+    elif kind in RANKING_METRICS:
+        evaluate = RANKING_METRICS[kind](**parse_values(bare))
     else:
         evaluate = _asking_the_host(bare, class_index)
     if uses_weights.lower() == "false":
@@ -80,14 +125,36 @@ def _metric(name: str, description: str, n_outputs: int, is_weighted: bool) -> M
     return Metric(name, evaluate, kind == "AUC" or is_maximizable_metric(description))
 
 
+def _root_of(half_square: Objective) -> _Evaluate:
+    """Of the sum over the outputs."""
+    return lambda margin, *rest: (2 * len(margin) * half_square.loss(margin, *rest)) ** 0.5
+
+
 def _asking_the_host(description: str, class_index: int) -> _Evaluate:
     def evaluate(margin: Floats, targets: Targets, _: Workers) -> float:
-        weights = targets.weights if (targets.weights != 1).any() else None
+        given = pool_arguments(targets)
+        given.pop("pairs_weight", None)
         with host_refusals():
-            values = eval_metric(targets.values, margin.T, description, weights, thread_count=1)
+            values = eval_metric(targets.values, margin.T, description, thread_count=1, **given)
         return values[class_index]
 
     return evaluate
+
+
+def pool_arguments(targets: Targets) -> dict[str, Any]:
+    """The weights, queries and pairs, under CatBoost's names."""
+    weights, given = targets.weights, dict[str, Any]()
+    is_by_query = targets.queries is not None and targets.weighs_queries
+    if (weights != 1).any():
+        given["group_weight" if is_by_query else "weight"] = weights
+    if targets.queries is not None:
+        given["group_id"] = targets.queries
+    if targets.pairs is not None:
+        given |= {
+            "pairs": np.column_stack(targets.pairs[:2]),
+            "pairs_weight": targets.pairs.weights,
+        }
+    return given
 
 
 def _without_weights(evaluate: _Evaluate) -> _Evaluate:

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 from ternplug.data.table import Dataset, Table
 from ternplug.host import NativeFacts
-from ternplug_catboost.config import Config, new_estimator
+from ternplug_catboost.config import Config, new_estimator, task_of
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.exporting import native_input
+from ternplug_catboost.losses import default_loss
+from ternplug_catboost.metrics import pool_arguments
 from ternplug_catboost.parameters import GPU_SETTINGS, MAIN_NAME
 from ternplug_catboost.planning import n_threads
 
@@ -57,7 +59,10 @@ def fit_native(
         parameters["use_best_model"] = False
     if train.time is not None:
         parameters["has_time"] = True
-    native = new_estimator("regression" if classes is None else "classification", parameters)
+    task = task_of(estimator)
+    if classes is None:
+        parameters.setdefault("loss_function", default_loss(task, train.targets.n_columns))
+    native = new_estimator(task, parameters)
     with host_refusals():
         return native.fit(
             _pool(train, classes),
@@ -82,7 +87,7 @@ def native_staged_margins(
     margins, done = np.tile(bias, (table.n_rows, 1)), 0
     for stage in stages:
         if stage > done:  # an end of 0 would mean all trees
-            more = native.predict(pool, "RawFormulaVal", ntree_start=done, ntree_end=stage)
+            more = CatBoost.predict(native, pool, "RawFormulaVal", done, stage)
             # CatBoost adds the bias to a range that starts at the first tree, and to no other.
             margins = more.reshape(margins.shape) + (margins if done else 0.0)
         done = stage
@@ -95,13 +100,13 @@ def table_pool(table: Table, **columns: Any) -> Pool:
 
 
 def _pool(rows: Dataset, classes: NDArray[Any] | None) -> Pool:
-    values, weights = rows.targets.values, rows.targets.weights
+    values = rows.targets.values
     are_labels = classes is not None and not (values % 1).any()
     return table_pool(
         rows.table,
         label=values.astype(np.int64) if are_labels else values,
-        weight=weights if (weights != 1).any() else None,
         baseline=None if rows.baseline is None else np.ascontiguousarray(rows.baseline.T),
+        **pool_arguments(rows.targets),
     )
 
 

@@ -15,7 +15,7 @@ class Rule:
     treatment: Treatment
     note: str = ""
     exact: tuple[Any, ...] = ()  # values that are honoured all the same
-    # Words in a value that only a GPU takes, and what approximates each.
+    # Words in a value that only a GPU or CatBoost's own solver takes, and what approximates each.
     substitutes: Mapping[str, str] = field(default_factory=dict)
     choice: Choice | None = None  # what the fast mode leaves alone once this is set
     neutral: tuple[Any, ...] = ()  # values that ask for nothing, and so make no such choice
@@ -41,8 +41,13 @@ RULES = (
     Rule("iterations|n_estimators|num_boost_round|num_trees", "honoured", choice="stages"),
     Rule("learning_rate|eta", "honoured", choice="learning rate"),
     Rule("l2_leaf_reg|reg_lambda", "honoured", choice="l2"),
-    Rule("boost_from_average", "honoured"),
-    Rule("loss_function|objective", "honoured", "any loss of one target without groups, and hooks"),
+    Rule("boost_from_average", "honoured", choice="start"),
+    Rule(
+        "loss_function|objective",
+        "honoured",
+        "those listed above, and hooks",
+        substitutes={"PairLogitPairwise": "PairLogit", "YetiRankPairwise": "YetiRank"},
+    ),
     Rule("random_seed|random_state", "honoured", "seeds ternplug's own generator"),
     Rule("thread_count", "honoured", "at most the machine's cores", is_resolved=False),
     Rule("leaf_estimation_iterations", "honoured", choice="leaf steps"),
@@ -89,10 +94,10 @@ RULES = (
     Rule("random_strength", "honoured", choice="noise"),
     # Numbers and categories.
     Rule(
-        "border_count|max_bin feature_border_type per_float_feature_quantization nan_mode "
-        "one_hot_max_size",
+        "border_count|max_bin feature_border_type per_float_feature_quantization nan_mode",
         "honoured",
     ),
+    Rule("one_hot_max_size", "honoured", choice="one-hot"),
     Rule("model_size_reg", "honoured", choice="size penalty"),
     Rule("input_borders output_borders cat_features", "honoured", is_resolved=False),
     Rule(
@@ -113,7 +118,7 @@ RULES = (
     Rule("class_weights scale_pos_weight auto_class_weights", "honoured"),
     Rule(
         "class_names classes_count target_border sample_weight baseline eval_set init_model "
-        "column_description",
+        "column_description group_id group_weight pairs pairs_weight",
         "honoured",
         is_resolved=False,
     ),
@@ -143,6 +148,13 @@ RULES = (
         exact=(0,),
     ),
     Rule("sampling_frequency", "approximated", "rows are drawn once per tree", exact=("PerTree",)),
+    Rule(
+        "sampling_unit",
+        "approximated",
+        "rows are drawn one by one",
+        exact=("Object",),
+        is_resolved=False,
+    ),
     Rule(
         "random_score_type",
         "approximated",
@@ -233,12 +245,7 @@ RULES = (
         "remove it, and list unwanted columns in `ignored_features`",
     ),
     Rule("fixed_binary_splits", "refused", "remove it, or train a model for each value"),
-    Rule(
-        "graph pairs pairs_weight group_id group_weight subgroup_id sampling_unit",
-        "refused",
-        "rows are independent here; train rankers with CatBoost itself",
-        exact=("Object",),
-    ),
+    Rule("graph subgroup_id", "refused", "remove it, or train with CatBoost itself"),
 )
 
 RULE_OF = {name: rule for rule in RULES for names in rule.spellings for name in names}

@@ -1,13 +1,15 @@
 """From a CatBoost config and its data to a plan that describes CatBoost's method."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from joblib import cpu_count
 
 from ternplug.arrays import Floats
-from ternplug.data.table import Table, Targets
+from ternplug.data.table import Targets
+from ternplug.data.targets import check_bounds, check_rankable
 from ternplug.encoding.features import NumericFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
@@ -18,11 +20,13 @@ from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug_catboost import borders
 from ternplug_catboost.config import Config
-from ternplug_catboost.defaults import Resolved, resolve
+from ternplug_catboost.defaults import Resolved, resolve, starts_from_margins
 from ternplug_catboost.described import host_settings
 from ternplug_catboost.hooks import hook_loss
-from ternplug_catboost.losses import Loss, Unweighted, built_in_loss
+from ternplug_catboost.losses import Loss, built_in_loss, default_loss
 from ternplug_catboost.monitoring import monitor
+from ternplug_catboost.quirks import RelativeMeanLeaves, UnweightedLeaves
+from ternplug_catboost.ranking_losses import Centred
 from ternplug_catboost.statistics import Recipe, encoding_settings
 
 _GROWTH: Mapping[str, Growth] = {
@@ -36,17 +40,18 @@ _IMPOSSIBLE = -50.0  # a margin
 
 def plan(problem: Problem) -> TrainingPlan:
     config: Config = problem.call.config["parameters"]
-    loss = _loss(config, problem)
+    loss = loss_of(problem)
     resolved = resolve(config, problem, loss)
     class_weights = _class_weights(config, resolved, problem)
     targets, *eval_targets = (
         _host_targets(rows.targets, class_weights) for rows in (problem.train, *problem.evals)
     )
-    _check_targets(loss, targets)
+    for each in (targets, *eval_targets):
+        _check_targets(loss, each, is_trained=each is targets)
     _check_baselines(problem)
     table, seed = problem.train.table, resolved["random_seed"]
     has_labels = problem.classes is not None and not problem.call.soft_labels
-    recipe = Recipe(targets.values, max(loss.n_outputs, 2) if has_labels else None, seed)
+    recipe = Recipe(targets, max(loss.n_outputs, 2) if has_labels else None, seed)
     encoding = encoding_settings(table, _numeric_features(problem, resolved), recipe, resolved)
     penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
     watching = monitor(config, resolved, loss, targets, eval_targets)
@@ -55,22 +60,25 @@ def plan(problem: Problem) -> TrainingPlan:
     return TrainingPlan(
         objective=loss.objective,
         targets=targets,
-        link=loss.link,
+        link="ranking" if problem.call.task == "ranking" else loss.link,
         bias=_bias(problem, resolved, loss, targets),
         n_stages=resolved["iterations"],
         learning_rate=_single(resolved["learning_rate"]),
         encoding=encoding,
-        tree=_tree_settings(resolved, penalty, table),
+        tree=_tree_settings(resolved, penalty, loss),
         leaves=_leaf_method(resolved, penalty, loss, problem.needs_parity),
         monitor=watching,
         host="catboost",
         sampler=_sampler(resolved),
+        quantiles=loss.quantiles,
         start=problem.start,
         seed=seed,
         n_threads=n_threads(config),
-        chosen=config.chosen | loss.needs,
+        chosen=config.chosen
+        | loss.needs
+        | (set() if problem.train.baseline is None else {"start"}),
         settings=config.settings,
-        parity_obstacles=tuple(_parity_obstacles(config, resolved, encoding, table.n_rows)),
+        parity_obstacles=tuple(_parity_obstacles(config, resolved, loss, encoding, table.n_rows)),
         describe=partial(host_settings, problem, resolved, loss, class_weights, metrics),
     )
 
@@ -87,12 +95,14 @@ def _single(value: float) -> float:
     return float(np.float32(value))
 
 
-def _loss(config: Config, problem: Problem) -> Loss:
+def loss_of(problem: Problem) -> Loss:
+    call, n_targets = problem.call, problem.train.targets.n_columns
     n_classes = 0 if problem.classes is None else len(problem.classes)
-    default = "RMSE" if n_classes == 0 else "Logloss" if n_classes <= 2 else "MultiClass"
-    given = config.get("loss_function", default)
+    given = call.config["parameters"].get(
+        "loss_function", default_loss(call.task, n_targets, n_classes)
+    )
     if isinstance(given, str):
-        loss = built_in_loss(given, n_classes, problem.needs_parity)
+        loss = built_in_loss(given, n_classes or n_targets, problem.needs_parity, call.seed)
     else:
         loss = hook_loss(given, n_classes)
     if n_classes > 2 and loss.n_outputs == 1:
@@ -118,12 +128,23 @@ def _host_targets(targets: Targets, class_weights: Floats | None) -> Targets:
     weights = targets.weights.astype(np.float32)
     if class_weights is not None:
         weights *= class_weights.astype(np.float32)[targets.values.astype(np.intp)]
-    return Targets(targets.values.astype(np.float32).astype(np.float64), weights.astype(np.float64))
+    values = targets.values.astype(np.float32).astype(np.float64)
+    return replace(targets, values=values, weights=weights.astype(np.float64))
 
 
-def _check_targets(loss: Loss, targets: Targets) -> None:
-    if loss.link == "exp" and (least := targets.values.min()) < 0:
+def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
+    values = targets.values
+    needs_no_negatives = (loss.link == "exp" and is_trained) or loss.name == "QuerySoftMax"
+    if needs_no_negatives and (least := values.min()) < 0:
         raise ValueError(f"the target holds {least:g}, and {loss.description} needs 0 or more")
+    if loss.name == "SurvivalAft":
+        check_bounds(values, open_end=-1)
+    if is_trained and loss.name == "Cox" and not (values > 0).any():
+        raise ValueError("the target has no event: for Cox that is a time above 0")
+    if is_trained and loss.name == "RMSPE" and not values.all():
+        raise ValueError("the target holds 0, by which RMSPE would divide")
+    if is_trained and loss.link == "ranking" and targets.pairs is None:
+        check_rankable(targets)
 
 
 def _check_baselines(problem: Problem) -> None:
@@ -135,7 +156,9 @@ def _check_baselines(problem: Problem) -> None:
 
 
 def _bias(problem: Problem, resolved: Resolved, loss: Loss, targets: Targets) -> Floats:
-    if resolved["boost_from_average"]:
+    if resolved["boost_from_average"] or (
+        loss.link == "normal" and not starts_from_margins(problem)
+    ):
         return loss.best_constant(targets)
     if loss.n_outputs == 1 or problem.call.classes is None or problem.start is not None:
         return np.zeros(loss.n_outputs)
@@ -159,25 +182,27 @@ def _numeric_features(problem: Problem, resolved: Resolved) -> dict[int, Numeric
     return features
 
 
-def _tree_settings(resolved: Resolved, penalty: Penalty, table: Table) -> TreeSettings:
+def _tree_settings(resolved: Resolved, penalty: Penalty, loss: Loss) -> TreeSettings:
     if resolved["depth"] == 0:
         raise UnsupportedConfigError("depth=0 allows no split; use 1 or more")
     growth = _GROWTH[resolved["grow_policy"]]
-    # In the resolved constraints, CatBoost has numbered the numeric columns among themselves.
-    numeric = [p for p, column in enumerate(table.schema.columns) if not column.is_categorical]
-    signs = resolved.get("monotone_constraints", {})
+    score = resolved["score_function"]
+    if loss.name == "YetiRank" and not score.startswith("Newton"):
+        score = (
+            f"Newton{score}"  # CatBoost weighs a row by its drawn pairs, much as the hessian does
+        )
     return TreeSettings(
         growth=growth,
         depth=resolved["depth"],
         penalty=penalty,
-        score=resolved["score_function"],
+        score=score,
         max_leaves=resolved["max_leaves"] if growth == "lossguide" else None,
         min_gain=0.0 if growth == "oblivious" else _MIN_NODE_GAIN,
         min_node_rows=1 if growth == "oblivious" else resolved["min_data_in_leaf"],
         min_branch_rows=max(resolved["min_data_in_leaf"], 1),
         features_per_level=resolved["rsm"],
         random_strength=resolved["random_strength"],
-        monotone={numeric[int(index)]: sign for index, sign in signs.items() if sign},
+        monotone=resolved.monotone,
     )
 
 
@@ -186,13 +211,16 @@ def _leaf_method(
 ) -> LeafMethod:
     method = resolved["leaf_estimation_method"]
     if method == "Exact" and loss.exact_leaves is not None:
-        return Unweighted(loss.exact_leaves) if needs_parity else loss.exact_leaves
-    return NewtonLeaves(
+        if not needs_parity or loss.n_outputs > 1:
+            return loss.exact_leaves
+        return UnweightedLeaves(RelativeMeanLeaves() if loss.name == "RMSPE" else loss.exact_leaves)
+    steps = NewtonLeaves(
         penalty,
         n_steps=resolved["leaf_estimation_iterations"],
         uses_hessian=method != "Gradient",
         backtracks=resolved["leaf_estimation_backtracking"] != "No",
     )
+    return Centred(steps) if needs_parity and loss.name in ("PairLogit", "YetiRank") else steps
 
 
 def _sampler(resolved: Resolved) -> sampling.RowSampler | None:
@@ -207,7 +235,7 @@ def _sampler(resolved: Resolved) -> sampling.RowSampler | None:
 
 
 def _parity_obstacles(
-    config: Config, resolved: Resolved, encoding: EncodingSettings, n_rows: int
+    config: Config, resolved: Resolved, loss: Loss, encoding: EncodingSettings, n_rows: int
 ) -> Iterator[str]:
     has_statistics = bool(encoding.statistic_columns)
     stands_in_the_way = {
@@ -221,10 +249,13 @@ def _parity_obstacles(
         # CatBoost then scores some nodes from the wrong parent's histogram, and misses their best.
         "min_data_in_leaf": resolved["grow_policy"] == "Depthwise"
         and resolved["min_data_in_leaf"] > 1,
-        "monotone_constraints": any(resolved.get("monotone_constraints", {}).values()),
+        "monotone_constraints": bool(resolved.monotone),
+        "loss_function": loss.name == "YetiRank" or "max_pairs" in loss.description,
     }
     known = {**resolved.statistics, **resolved.parameters}
     yield from (f"{name}={known[name]!r}" for name, does in stands_in_the_way.items() if does)
     yield from (f"{setting.name}={setting.value!r}" for setting in config.approximated)
+    if loss.name == "Cox" and not (n_rows <= 500 or 10_000 <= n_rows <= 64_000):
+        yield f"CatBoost's wrong leaves for Cox on {n_rows:,} rows"
     if n_rows > borders.MAX_ROWS:
         yield f"rows={n_rows}"

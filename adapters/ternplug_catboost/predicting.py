@@ -7,15 +7,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoostError, Pool
+from catboost import CatBoost, CatBoostError, Pool
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.estimators.base import TernaryEstimator, squeezed
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.links import class_probabilities, likeliest_classes
+from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
 
-_TYPES = ("Class", "RawFormulaVal", "Probability", "LogProbability", "Exponent")
+_TYPES = (
+    "Class",
+    "RawFormulaVal",
+    "Probability",
+    "LogProbability",
+    "Exponent",
+    "RMSEWithUncertainty",
+)
 
 
 class Predicting(TernaryEstimator):
@@ -68,7 +75,7 @@ class Predicting(TernaryEstimator):
 
     def predict_margin(self, X: Any) -> Floats:
         """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
-        return self.predict(X, "RawFormulaVal")
+        return Predicting.predict(self, X, "RawFormulaVal")
 
     def _margins_of(self, rows: Any, start: int, end: int, thread_count: int) -> Floats:
         part, model = self._part(start, end), self._model
@@ -77,7 +84,7 @@ class Predicting(TernaryEstimator):
             with suppress(CatBoostError):
                 end = end or model.ensemble.n_stages
                 threads = model.n_threads if thread_count == -1 else thread_count
-                margins = model.export.predict(rows, "RawFormulaVal", start, end, threads, False)
+                margins = CatBoost.predict(model.export, rows, "RawFormulaVal", start, end, threads)
                 return margins.reshape(rows.num_row(), model.ensemble.n_outputs)
         return self._margins(rows, part, None if thread_count == -1 else thread_count)
 
@@ -109,10 +116,14 @@ class Predicting(TernaryEstimator):
                 return squeezed(margins)
             case "Exponent":
                 return squeezed(np.exp(margins))
+            case "RMSEWithUncertainty" if margins.shape[1] == 2:
+                return apply_link("normal", margins)
             case "Probability":
                 return class_probabilities(self.ensemble_.link, margins)
             case "LogProbability":
                 return np.log(class_probabilities(self.ensemble_.link, margins))
+            case "Class" if self.ensemble_.link == "multilabel":
+                return self._predictions(margins)
             case "Class" if self.ensemble_.classes is None:
                 return likeliest_classes(margins)
             case "Class":  # CatBoost gives a column for several outputs

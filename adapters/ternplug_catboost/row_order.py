@@ -8,10 +8,11 @@ from typing import Any
 
 import catboost
 import numpy as np
-from catboost import CatBoost, Pool
+import pandas as pd
+from catboost import CatBoost, MultiTargetCustomMetric, Pool
 
-from ternplug.arrays import Ints
-from ternplug.errors import UnsupportedConfigError
+from ternplug.arrays import Floats, Ints
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug_catboost.defaults import QUIET, one_at_a_time
 from ternplug_catboost.errors import host_refusals
 
@@ -23,25 +24,51 @@ _ONE_STUMP = QUIET | {
 }
 
 
-def time_ranks(pool: Pool, has_classes: bool) -> Ints | None:
+def time_ranks(pool: Pool) -> Ints | None:
     """Each row's place in the order of the Pool's timestamps, or None if that is its position."""
-    numbered, witness = pool.slice(np.arange(pool.num_row())), _Witness()
+    if pd.isna(pool.get_label()).any():
+        warn(
+            "CatBoost does not hand out the timestamps of a Pool whose targets have gaps, so "
+            "has_time follows the order of the rows; give any other order as time="
+        )
+        return None
+    numbered = pool.slice(np.arange(pool.num_row()))
     numbered.set_weight(_numbers(pool.num_row()))
-    loss = "MultiClass" if has_classes else "RMSE"
-    with host_refusals(), one_at_a_time():
-        CatBoost(_ONE_STUMP | {"loss_function": loss, "eval_metric": witness}).fit(numbered)
-    order = witness.seen[0]
+    if pool.get_group_id_hash() is not None:
+        numbered.set_group_weight(np.ones(pool.num_row()))
+    order = _weights_seen(numbered)[0].astype(np.int64) - 1
     return None if (np.diff(order) == 1).all() else order.argsort()
 
 
-def cv_folds(labels: Any, **splitting: Any) -> list[tuple[Ints, Ints]]:
+def row_weights(pool: Pool) -> Floats:
+    """Each row's weight times its group's, which no call returns either."""
+    return _weights_seen(pool, eval_set=pool)[-1]
+
+
+def cv_folds(pool: Pool, **splitting: Any) -> list[tuple[Ints, Ints]]:
     """The training and test rows of each fold, given the arguments of `catboost.cv` for that."""
-    numbers, witness = _numbers(len(labels)), _Witness()
-    pool = Pool(numbers[:, None], np.unique(labels, return_inverse=True)[1], weight=numbers)
+    numbers, witness, queries = _numbers(pool.num_row()), _Witness(), pool.get_group_id_hash()
+    labels = np.reshape(pool.get_label(), (len(numbers), -1))[:, 0]
+    strata = np.unique(labels, return_inverse=True)[1]
+    stand_in = Pool(numbers[:, None], strata, weight=numbers, group_id=queries)
     with TemporaryDirectory() as folder, host_refusals(), one_at_a_time():
         parameters = {"loss_function": "RMSE", "eval_metric": witness, "train_dir": folder}
-        catboost.cv(pool, _ONE_STUMP | parameters, **splitting)
-    return list(zip(witness.seen[::2], witness.seen[1::2], strict=True))
+        catboost.cv(stand_in, _ONE_STUMP | parameters, **splitting)
+    parts = [weights.astype(np.int64) - 1 for weights in witness.seen]
+    parts = parts if queries is None else list(map(np.sort, parts))  # as `Pool.slice` needs them
+    return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _weights_seen(pool: Pool, eval_set: Pool | None = None) -> list[Floats]:
+    labels, loss, witness = np.asarray(pool.get_label()), "RMSE", _Witness()
+    if labels.ndim > 1:
+        loss, witness = "MultiRMSE", _WitnessOfSeveral()
+    elif labels.dtype.kind not in "fiub" and pool.get_group_id_hash() is None:
+        loss = "MultiClass"
+    stump = CatBoost(_ONE_STUMP | {"loss_function": loss, "eval_metric": witness})
+    with host_refusals(), one_at_a_time():
+        stump.fit(pool, eval_set=eval_set)
+    return witness.seen
 
 
 def _numbers(n_rows: int) -> Any:
@@ -59,7 +86,7 @@ class _Witness:
     no_jit = True
 
     def __init__(self) -> None:
-        self.seen: list[Ints] = []
+        self.seen: list[Floats] = []
 
     def __deepcopy__(self, memo: Any) -> "_Witness":  # CatBoost trains with a copy
         return self
@@ -71,5 +98,9 @@ class _Witness:
         return 0.0
 
     def evaluate(self, margins: Any, target: Any, weights: Any) -> tuple[float, float]:
-        self.seen.append(np.array([1] if weights is None else weights, np.int64) - 1)
+        self.seen.append(np.ones(len(margins[0])) if weights is None else np.array(weights))
         return 0.0, 1.0
+
+
+class _WitnessOfSeveral(_Witness, MultiTargetCustomMetric):
+    pass

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 from catboost import Pool
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid, ParameterSampler, train_test_split
 
 from ternplug.data.frames import read_training_table
+from ternplug.data.targets import count_columns
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.estimators.base import TernaryEstimator
 from ternplug_catboost.config import Config
 from ternplug_catboost.export_info import best_scores
+from ternplug_catboost.losses import default_loss
 from ternplug_catboost.native import table_pool
 from ternplug_catboost.row_order import cv_folds
 from ternplug_catboost.training import fit_folds, summarise
@@ -73,17 +76,23 @@ class Searching(TernaryEstimator):
             warn("no plot is drawn; plot the result's cv_results")
         pool = X if isinstance(X, Pool) else self._training_pool(X, y)
         labels, seed = pool.get_label(), partition_random_seed
-        stratifies = self._task == "classification" if stratified is None else stratified
+        queries = pool.get_group_id_hash()
+        has_classes = self._task == "classification" and np.ndim(labels) == 1 and queries is None
+        stratifies = has_classes if stratified is None else stratified
         if cv is None or isinstance(cv, int):
             splitting: dict[str, Any] = {"partition_random_seed": seed, "shuffle": shuffle}
-            folds = cv_folds(labels, fold_count=cv, stratified=stratifies, **splitting)
+            folds = cv_folds(pool, fold_count=cv, stratified=stratifies, **splitting)
         else:
-            folds = list(cv.split(labels, labels) if hasattr(cv, "split") else cv)
+            folds = list(cv.split(labels, labels, queries) if hasattr(cv, "split") else cv)
         judges = folds
         if search_by_train_test_split:
             strata = labels if stratifies and shuffle else None
             splitting = {"random_state": seed, "shuffle": shuffle, "stratify": strata}
-            judges = [train_test_split(np.arange(len(labels)), train_size=train_size, **splitting)]
+            units = np.arange(len(labels)) if queries is None else pd.unique(queries)
+            train, test = train_test_split(units, train_size=train_size, **splitting)
+            if queries is not None:
+                train, test = (np.flatnonzero(np.isin(queries, part)) for part in (train, test))
+            judges = [(train, test)]
 
         trials = []
         for number, setting in enumerate(settings):
@@ -108,8 +117,11 @@ class Searching(TernaryEstimator):
         options = clone(self).set_params(**setting).get_params(deep=False)
         host = self._or_default(options.pop("host"))
         changes: dict[str, Any] = {"verbose": False}
-        if self._task == "classification" and "loss_function" not in Config(host.get_params()):
-            changes["loss_function"] = "MultiClass" if len({*pool.get_label()}) > 2 else "Logloss"
+        if "loss_function" not in Config(host.get_params()):
+            labels = np.asarray(pool.get_label())
+            changes["loss_function"] = default_loss(
+                self._task, count_columns(labels), len({*labels.flat})
+            )
         config = Config(host.get_params(deep=False)).overridden(changes)
         models = fit_folds(pool, config, folds, options)
         results, metric = summarise(models), next(iter(models[0].evals_result_["validation"]))
@@ -123,4 +135,4 @@ class Searching(TernaryEstimator):
         table = read_training_table(
             X, categorical=listed, key_function="city32", missing_values=self.missing_values
         )
-        return table_pool(table, label=np.ravel(y))
+        return table_pool(table, label=np.ravel(y) if count_columns(y) == 1 else np.asarray(y))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Floats, Keys
-from ternplug.data.table import Categories, Table
+from ternplug.data.table import Categories, Table, Targets
 from ternplug.encoding.features import CategoryFeature, NumericFeature
+from ternplug.encoding.levels import level_features
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import RelativeCount, Statistic, TargetRate
 from ternplug_catboost.borders import host_borders, sample_rows
@@ -20,8 +21,12 @@ _N_PERMUTATIONS = 4  # three take turns to choose splits, and the last gives the
 class Recipe:
     """CatBoost's statistics read a target as classes: the labels, or else the bins of a number."""
 
-    def __init__(self, target: Floats, n_classes: int | None, seed: int) -> None:
-        self._target, self._n_classes, self._seed = target, n_classes, seed
+    def __init__(self, targets: Targets, n_classes: int | None, seed: int) -> None:
+        self._columns, self._n_classes, self._seed = (
+            np.atleast_2d(targets.values.T),
+            n_classes,
+            seed,
+        )
         self._targets: dict[tuple[Any, ...], list[tuple[Floats, str]]] = {}
 
     def statistics(self, descriptions: Sequence[Mapping[str, Any]]) -> tuple[Statistic, ...]:
@@ -36,13 +41,18 @@ class Recipe:
         binning = description["target_binarization"]
         key = description["ctr_type"], binning["border_count"], binning["border_type"]
         if key not in self._targets:
-            self._targets[key] = self._rated_targets(*key)
+            self._targets[key] = [
+                (target, f"{name} (target {number})" if len(self._columns) > 1 else name)
+                for number, column in enumerate(self._columns)
+                for target, name in self._rated_targets(column, *key)
+            ]
         for target, name in self._targets[key]:
             yield from (TargetRate(p, weight, n_borders, target, name) for p, weight in priors)
 
-    def _rated_targets(self, kind: str, count: int, border_type: str) -> list[tuple[Floats, str]]:
+    def _rated_targets(
+        self, target: Floats, kind: str, count: int, border_type: str
+    ) -> list[tuple[Floats, str]]:
         """Each number per row whose mean a statistic of this kind takes, and its name."""
-        target = self._target
         if self._n_classes is None:
             sample = target[sample_rows(len(target), self._seed)].astype(np.float32)
             borders = host_borders(sample, count, border_type)
@@ -50,7 +60,7 @@ class Recipe:
         else:
             borders = np.arange(self._n_classes - 1, dtype=np.float32)
             names = [f"rate of class > {border:g}" for border in borders]
-        classes = np.searchsorted(borders, target)
+        classes = np.searchsorted(borders, target) * ~np.isnan(target)
         if kind == "BinarizedTargetMeanValue":
             return [(classes.astype(np.float64) / max(len(borders), 1), "mean target class")]
         if kind == "Buckets":
@@ -86,13 +96,14 @@ def encoding_settings(
         *(feature for feature in one_hot if len(feature.keys) == 2),
     )
     if not statistic_columns:
-        return EncodingSettings(features)
+        return EncodingSettings(features, levels=level_features(table))
     limit = options["ctr_leaf_count_limit"]
     return EncodingSettings(
         features,
         tuple(statistic_columns),
         recipe.statistics(options["simple_ctrs"]),
         recipe.statistics(options["combinations_ctrs"]),
+        levels=level_features(table),
         max_combination_size=max(options["max_ctr_complexity"], 1),
         scheme="time" if resolved["has_time"] else "ordered",
         n_permutations=1 if resolved["has_time"] else _N_PERMUTATIONS,

@@ -116,11 +116,13 @@ def cv(
     if "loss_function" not in config:
         raise ValueError("cv needs loss_function in params")
     if hasattr(folds, "split"):
-        folds = folds.split(np.zeros(rows.num_row()), rows.get_label())
+        queries = rows.get_group_id_hash()
+        folds = folds.split(np.zeros(rows.num_row()), rows.get_label(), queries)
     if folds is None:
         by_class = str(config.get("loss_function")).partition(":")[0] in _STRATIFIED_LOSSES
+        by_class &= rows.get_group_id_hash() is None
         folds = cv_folds(
-            rows.get_label(),
+            rows,
             fold_count=_one_of(fold_count=fold_count, nfold=nfold),
             inverted=inverted,
             partition_random_seed=partition_random_seed if seed is None else seed,
@@ -189,5 +191,5 @@ def _as_catboost(model: TernaryEstimator) -> CatBoost:
     with TemporaryDirectory() as folder:
         model.to_host().save_model(path := Path(folder, "model.cbm"))
         native = CatBoost().load_model(path)
-    native.get_feature_importance()  # fills `feature_importances_`
+    native.get_feature_importance(type="PredictionValuesChange")  # fills `feature_importances_`
     return native

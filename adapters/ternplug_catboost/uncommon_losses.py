@@ -1,7 +1,7 @@
 """CatBoost's less used losses, in plain numpy: there is nothing to compile."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -9,7 +9,9 @@ from scipy.special import expit
 from ternplug.arrays import Floats, Indices
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.tree.leaves import LeafMethod, LeafProblem
+from ternplug.objectives.pointwise import squared_error
+from ternplug.tree.leaves import LeafMethod, LeafProblem, NewtonLeaves
+from ternplug.tree.settings import Penalty
 from ternplug.workers import Workers
 
 _Terms = tuple[Floats, Floats, Floats]  # each row's loss, gradient and hessian, unweighted
@@ -45,6 +47,38 @@ def power_error(q: float) -> Formula:
         return size**q, np.where(y > m, -q, q) * size ** (q - 1.0), hessian
 
     return Formula(terms)
+
+
+def squared_ratio() -> Formula:
+    """RMSPE's derivatives in CatBoost, which unlike its metric divide by a target below 1 too."""
+    return Formula(lambda m, y: (0.5 * (m / y - 1.0) ** 2, (m - y) / y**2, 1.0 / y**2))
+
+
+class RelativeSquaredError(Objective):
+    """`((m - y) / max(1, |y|))² / 2`, scaled so that hessians and weights have the same sum."""
+
+    is_pure = True
+
+    def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
+        squared_error().derive(margin, targets.derived(_relative), out, workers)
+
+    def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        return squared_error().loss(margin, targets.derived(_relative), workers)
+
+    def masses(self, targets: Targets) -> Floats:
+        return targets.derived(_relative).weights
+
+    def best_constant(self, targets: Targets) -> Floats:
+        return np.array([np.average(targets.values, weights=self.masses(targets))])
+
+
+def _relative(targets: Targets) -> Targets:
+    weights = targets.weights / np.maximum(1.0, np.abs(targets.values)) ** 2
+    return replace(targets, weights=weights * (targets.total_weight / weights.sum()))
+
+
+def mean_leaves() -> LeafMethod:
+    return NewtonLeaves(Penalty(l2=0.0))
 
 
 def steady_huber(delta: float) -> Formula:
@@ -100,8 +134,9 @@ class LogCoshLeaves(LeafMethod):
         rest = problem.targets.weights, problem.leaf_of_row, problem.n_leaves
         return self._roots(residuals, *rest)[:, None]
 
-    def constant(self, residuals: Floats, weights: Floats) -> float:
-        return float(self._roots(residuals, weights, np.zeros(len(weights), np.uint32), 1)[0])
+    def constant(self, targets: Targets) -> Floats:
+        leaves = np.zeros(len(targets.weights), np.uint32)
+        return self._roots(targets.values, targets.weights, leaves, 1)
 
     def _roots(self, residuals: Floats, weights: Floats, leaves: Indices, n_leaves: int) -> Floats:
         roots, step = np.zeros(n_leaves), float(np.abs(residuals).max())

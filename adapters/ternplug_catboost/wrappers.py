@@ -1,10 +1,16 @@
 """ternplug's estimators with CatBoost's own methods."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 import ternplug
-from ternplug.host import Task
+from ternplug.model.ensemble import Task
 from ternplug_catboost.editing import Editing, EditingThreshold
 from ternplug_catboost.inspecting import Inspecting
 from ternplug_catboost.predicting import PredictingProbabilities
+from ternplug_catboost.ranking import Ranking
 from ternplug_catboost.searching import Searching
 
 
@@ -15,6 +21,12 @@ class TernaryClassifier(
 
     _follows_host = True
 
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels of the classes or, where a row has several labels, their `class_names`."""
+        names = self.ensemble_.host_settings.get("parameters", {}).get("class_names")
+        return np.array(names) if names and self.ensemble_.classes is None else super().classes_
+
 
 class TernaryRegressor(Inspecting, Editing, Searching, ternplug.TernaryRegressor):
     """A `CatBoostRegressor`'s config, trained with three-way splits. See `ternplug.wrap`."""
@@ -22,5 +34,11 @@ class TernaryRegressor(Inspecting, Editing, Searching, ternplug.TernaryRegressor
     _follows_host = True
 
 
+class TernaryRanker(Ranking, Inspecting, Editing, Searching, ternplug.TernaryRanker):
+    """A `CatBoostRanker`'s config, trained with three-way splits. See `ternplug.wrap`."""
+
+    _follows_host = True
+
+
 def wrapper_class(task: Task) -> type:
-    return TernaryClassifier if task == "classification" else TernaryRegressor
+    return {kind._task: kind for kind in (TernaryClassifier, TernaryRegressor, TernaryRanker)}[task]

@@ -6,6 +6,7 @@ from ternplug_xgboost import (
     codebook,
     config,
     containers,
+    criteria,
     estimators,
     importing,
     loading,
@@ -23,6 +24,7 @@ class XGBoostHost:
 
     new_estimator = staticmethod(estimators.new_estimator)
     task_of = staticmethod(estimators.task_of)
+    task_of_loss = staticmethod(estimators.task_of_loss)
     parameters_of = staticmethod(estimators.parameters_of)
     common_parameters = staticmethod(estimators.common_parameters)
     spellings = staticmethod(estimators.spellings)
@@ -30,6 +32,7 @@ class XGBoostHost:
     read_fit_call = staticmethod(calls.read_fit_call)
     unwrap = staticmethod(containers.unwrap)
     plan = staticmethod(config.plan)
+    criteria = staticmethod(criteria.criteria)
 
     export = staticmethod(exporting.export)
     import_model = staticmethod(importing.import_model)

@@ -13,10 +13,11 @@ from xgboost.callback import EarlyStopping, TrainingCallback
 
 from ternplug.data.columns import some_of
 from ternplug.data.sparse import as_array
+from ternplug.data.targets import TargetKind, count_columns
 from ternplug.errors import warn
 from ternplug.host import FitCall, RawRows
-from ternplug.model.ensemble import Ensemble
-from ternplug_xgboost.containers import unwrap, with_coded_columns
+from ternplug.model.ensemble import Task
+from ternplug_xgboost.containers import unwrap, with_bounds, with_coded_columns
 from ternplug_xgboost.continuing import read_start, with_inherited
 from ternplug_xgboost.estimators import (
     listed_metrics,
@@ -25,8 +26,17 @@ from ternplug_xgboost.estimators import (
     seed_of,
     task_of,
 )
-from ternplug_xgboost.hooks import Hook, from_estimator_metric, from_estimator_objective
+from ternplug_xgboost.hooks import (
+    Hook,
+    from_estimator_metric,
+    from_estimator_objective,
+    from_ranker_metric,
+)
+from ternplug_xgboost.losses import OF_BOUNDS
 from ternplug_xgboost.naming import joined_names, named_for
+from ternplug_xgboost.queries import with_queries
+
+_OF_QUERIES = ("qid", "group", "eval_qid", "eval_group")
 
 
 class Config(TypedDict):
@@ -61,7 +71,6 @@ def read_fit_call(
     eval_set: Any = None,
     sample_weight_eval_set: Any = None,
     base_margin_eval_set: Any = None,
-    verbose: bool | int | None = True,
     xgb_model: Any = None,
     feature_weights: Any = None,
     start: Any = None,
@@ -70,6 +79,8 @@ def read_fit_call(
     task, parameters = task_of(estimator), parameters_of(estimator)
     if positional:
         raise TypeError("after X and y, name the arguments of XGBoost's fit, as in sample_weight=w")
+    verbose = others.pop("verbose", task != "ranking")
+    of_queries = {name: others.pop(name, None) for name in _OF_QUERIES if task == "ranking"}
     if others:
         raise TypeError(
             f"XGBoost's fit takes no {', '.join(others)}; its parameters, such as "
@@ -80,10 +91,19 @@ def read_fit_call(
     start, pairs = read_start(xgb_model if start is None else start), _eval_pairs(eval_set)
     eval_weights = _per_eval_set("sample_weight_eval_set", sample_weight_eval_set, pairs)
     eval_margins = _per_eval_set("base_margin_eval_set", base_margin_eval_set, pairs)
-    evals = tuple(
-        _rows(*pair, weight, margin, start)
-        for pair, weight, margin in zip(pairs, eval_weights, eval_margins, strict=True)
+    inherited = with_inherited(parameters, start, estimator.objective)
+    has_bounds = inherited.get("objective") == OF_BOUNDS
+    given = zip(
+        [(X, y), *pairs], [sample_weight, *eval_weights], [base_margin, *eval_margins], strict=True
     )
+    sets = [_rows(*pair, weight, margin, has_bounds) for pair, weight, margin in given]
+    if task == "ranking":
+        ids, sizes = (
+            [of_queries[name], *_per_eval_set(f"eval_{name}", of_queries[f"eval_{name}"], pairs)]
+            for name in ("qid", "group")
+        )
+        sets = list(map(with_queries, sets, ids, sizes))
+    train, *evals = (named_for(start, rows) for rows in sets)
     # EarlyStopping remembers its last fit, and the host estimator must stay as it was.
     callbacks = [
         copy.deepcopy(callback) if isinstance(callback, EarlyStopping) else callback
@@ -92,11 +112,11 @@ def read_fit_call(
     objective = parameters.get("objective")
     config = Config(
         given=parameters,
-        parameters=with_inherited(parameters, start, estimator.objective),
+        parameters=inherited,
         of_estimator=True,
         n_rounds=estimator.get_num_boosting_rounds(),
         objective=from_estimator_objective(objective) if callable(objective) else None,
-        metric=_custom_metric(parameters.get("eval_metric")),
+        metric=custom_metric(parameters.get("eval_metric"), task),
         callbacks=callbacks,
         print_period=int(verbose or 0),
         patience=parameters.get("early_stopping_rounds"),
@@ -108,16 +128,25 @@ def read_fit_call(
         ],
         column_names=joined_names(X),
     )
-    train = _typed(_rows(X, y, sample_weight, base_margin, start), cat_features, parameters)
+    train = _typed(train, cat_features, parameters)
     return FitCall(
         task,
         train,
-        evals,
+        tuple(evals),
         config,
         start=start,
+        target_kind=target_kind(task, train.y, has_bounds),
         missing_values=missing_values_of(parameters),
         seed=seed_of(config["parameters"]),
     )
+
+
+def target_kind(task: Task, y: Any, has_bounds: bool) -> TargetKind:
+    if has_bounds:
+        return "bounds"
+    if count_columns(y) == 1 or task == "ranking":
+        return "single"
+    return "labels" if task == "classification" else "several"
 
 
 def eval_name(index: int) -> str:
@@ -134,8 +163,9 @@ def check_loop(n_rounds: Any, patience: Any, callbacks: Sequence[Any]) -> None:
         raise ValueError(f"callbacks: {others[0]!r} is not a TrainingCallback")
 
 
-def _custom_metric(eval_metric: Any) -> Hook | None:
-    hooks = [from_estimator_metric(m) for m in listed_metrics(eval_metric) if callable(m)]
+def custom_metric(eval_metric: Any, task: Task) -> Hook | None:
+    as_hook = from_ranker_metric if task == "ranking" else from_estimator_metric
+    hooks = [as_hook(m) for m in listed_metrics(eval_metric) if callable(m)]
     return (lambda *arguments: [hook(*arguments) for hook in hooks]) if hooks else None
 
 
@@ -166,10 +196,10 @@ def _per_eval_set(name: str, given: Any, pairs: Sequence[Any]) -> Sequence[Any]:
     return [None] * len(pairs) if given is None else given
 
 
-def _rows(X: Any, y: Any, weight: Any, baseline: Any, start: Ensemble | None) -> RawRows:
+def _rows(X: Any, y: Any, weight: Any, baseline: Any, has_bounds: bool) -> RawRows:
     """What is passed beside a DMatrix takes the place of what is in it."""
     given = {"y": y, "weight": weight, "baseline": baseline}
-    rows = named_for(start, unwrap(X))
+    rows = with_bounds(unwrap(X), X) if has_bounds else unwrap(X)
     return replace(rows, **{name: value for name, value in given.items() if value is not None})
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -9,29 +10,28 @@ import xgboost
 from xgboost.callback import LearningRateScheduler
 
 from ternplug.arrays import Floats
-from ternplug.data.table import Categories, Schema, Targets
+from ternplug.data.table import Categories
+from ternplug.encoding.levels import level_features
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
-from ternplug.objectives.base import Objective
 from ternplug.plan import Choice, Setting, TrainingPlan
-from ternplug.tree.leaves import LeafMethod, NewtonLeaves
+from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import BernoulliSampler, GradientSampler, RowSampler
 from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug.workers import Workers
 from ternplug_xgboost import borders, constraints, losses, records
 from ternplug_xgboost.calls import Config, check_loop
-from ternplug_xgboost.containers import RowFacts, dummy_matrix
+from ternplug_xgboost.containers import RowFacts
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import HOST_NAME, n_threads_of, spellings
-from ternplug_xgboost.gradients import HostObjective
-from ternplug_xgboost.hooks import UserObjective, weigh_positives
 from ternplug_xgboost.internals import HOST_VERSION, warn_of_unchecked_version
 from ternplug_xgboost.metrics import CallbackMonitor
+from ternplug_xgboost.objectives import choose_loss
 from ternplug_xgboost.parameters import classify
 from ternplug_xgboost.resolving import Resolved, passed_parameters, resolve
-from ternplug_xgboost.row_sets import RowSet, row_sets
+from ternplug_xgboost.row_sets import row_sets
 
 _MIN_GAIN = 1e-6  # XGBoost's own
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
@@ -52,8 +52,15 @@ def plan(problem: Problem) -> TrainingPlan:
     encoding = _encoding(problem, config, resolved, train.facts, n_threads)
     names = {} if problem.start is None else records.column_names_of(problem.start)
     names = {**names, **config["column_names"]}
-    tree = _tree_settings(resolved, given, problem.train.table.schema, names)
-    objective, targets, leaves = _loss(train, config, resolved, tree.penalty)
+    shares_trees = (
+        given.get("multi_strategy") == "multi_output_tree" and len(resolved.start_margin) > 1
+    )
+    tree = _tree_settings(problem, resolved, given, names)
+    tree = _for_vector_leaves(tree) if shares_trees else tree
+    objective, targets, leaves = choose_loss(
+        train, config, resolved, tree.penalty, problem.needs_parity
+    )
+    quantiles = losses.leaf_quantiles(resolved.name, resolved.of_objective)
     bias = _bias(problem, resolved, given)
     monitor = CallbackMonitor(problem, config, parameters, evals, bias)
     start_bias = 0.0 if problem.start is None else problem.start.bias
@@ -74,7 +81,7 @@ def plan(problem: Problem) -> TrainingPlan:
     return TrainingPlan(
         objective=objective,
         targets=targets,
-        link=losses.link_of(resolved.name, has_classes=problem.classes is not None),
+        link=losses.model_link(resolved.name, problem.call.task, problem.classes is not None),
         bias=bias - start_bias,
         n_stages=0 if monitor.has_ended else n_rounds,
         learning_rate=rate,
@@ -84,12 +91,13 @@ def plan(problem: Problem) -> TrainingPlan:
         monitor=monitor,
         host=HOST_NAME,
         sampler=_sampler(resolved, given),
-        tree_per_output=True,
+        tree_per_output=not shares_trees,
+        quantiles=quantiles if len(quantiles) > 1 else (),
         cover="hessian",
         start=problem.start,
         seed=resolved.seed % 2**64,
         n_threads=n_threads,
-        chosen=frozenset(_choices(config, resolved)),
+        chosen=frozenset(_choices(problem, config, resolved)),
         settings=settings,
         parity_obstacles=tuple(_parity_obstacles(problem, resolved, tree, leaves, settings)),
         describe=describe,
@@ -122,26 +130,6 @@ def _bias(problem: Problem, resolved: Resolved, given: Mapping[str, Any]) -> Flo
     return bias if problem.train.baseline is None else np.zeros_like(bias)
 
 
-def _loss(
-    train: RowSet, config: Config, resolved: Resolved, penalty: Penalty
-) -> tuple[Objective, Targets, LeafMethod]:
-    targets, facts, leaves = train.rows.targets, train.facts, NewtonLeaves(penalty)
-    if config["objective"] is not None:
-        matrix = dummy_matrix(facts) if train.matrix is None else train.matrix
-        return UserObjective(config["objective"], matrix), targets, leaves
-    if resolved.name not in losses.OWN_LOSSES:
-        if len(resolved.start_margin) > 1:
-            raise UnsupportedConfigError(
-                f"objective={resolved.name!r} has several outputs here; train a model for each"
-            )
-        return HostObjective(resolved.objective, facts, resolved.seed), targets, leaves
-    objective = losses.OWN_LOSSES[resolved.name](resolved.of_objective)
-    if (alpha := losses.leaf_quantile(resolved.name, resolved.of_objective)) is not None:
-        return objective, targets, QuantileLeaves(alpha, interpolates="weight" not in facts)
-    scale_pos_weight = float(resolved.of_objective.get("scale_pos_weight", 1))
-    return objective, weigh_positives(targets, scale_pos_weight), leaves
-
-
 def _encoding(
     problem: Problem, config: Config, resolved: Resolved, facts: RowFacts, n_threads: int
 ) -> EncodingSettings:
@@ -162,16 +150,17 @@ def _encoding(
     categorical = [index for index, c in enumerate(table.schema.columns) if c.is_categorical]
     return EncodingSettings(
         borders.features_of(table, cuts, *limits),
-        statistic_columns=tuple(categorical) if losses.has_plain_targets(resolved.name) else (),
+        statistic_columns=tuple(categorical),
+        levels=level_features(table),
         can_export_combinations=False,
         max_statistic_keys=borders.MAX_STATISTIC_CATEGORIES,
     )
 
 
 def _tree_settings(
-    resolved: Resolved, given: Mapping[str, Any], schema: Schema, names: constraints.Names
+    problem: Problem, resolved: Resolved, given: Mapping[str, Any], names: constraints.Names
 ) -> TreeSettings:
-    number = resolved.number
+    number, schema = resolved.number, problem.train.table.schema
     depth, max_leaves = int(number("max_depth")) or None, int(number("max_leaves")) or None
     signs = constraints.monotone_signs(given.get("monotone_constraints"), schema, names)
     return TreeSettings(
@@ -190,13 +179,19 @@ def _tree_settings(
         features_per_tree=number("colsample_bytree"),
         features_per_level=number("colsample_bylevel"),
         features_per_node=number("colsample_bynode"),
-        monotone=constraints.numeric_signs(signs, schema),
+        monotone=constraints.ordered_signs(signs, problem.train.table, not problem.needs_parity),
         interactions=constraints.interaction_groups(
             given.get("interaction_constraints"), schema, names
         ),
         l1_in_clipped_score=not _HAS_OLD_RULES,
         light_categories_sort_as_zero=_HAS_OLD_RULES,
     )
+
+
+def _for_vector_leaves(tree: TreeSettings) -> TreeSettings:
+    """`min_child_weight` then bars no split, but leaves out each output that falls short of it."""
+    penalty = replace(tree.penalty, min_hessian=0.0, min_output_hessian=tree.penalty.min_hessian)
+    return replace(tree, penalty=penalty)
 
 
 def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
@@ -206,7 +201,7 @@ def _sampler(resolved: Resolved, given: Mapping[str, Any]) -> RowSampler | None:
     return GradientSampler(share) if is_by_gradient else BernoulliSampler(share)
 
 
-def _choices(config: Config, resolved: Resolved) -> Iterator[Choice]:
+def _choices(problem: Problem, config: Config, resolved: Resolved) -> Iterator[Choice]:
     given = config["parameters"]
     is_scheduled = any(isinstance(each, LearningRateScheduler) for each in config["callbacks"])
     if is_scheduled or given.keys() & spellings("learning_rate"):
@@ -217,6 +212,8 @@ def _choices(config: Config, resolved: Resolved) -> Iterator[Choice]:
         yield "l2"
     if _keeps_host_sample(resolved, given):
         yield "sample"
+    if given.keys() & {"base_score", "boost_from_average"} or problem.train.baseline is not None:
+        yield "start"
 
 
 def _keeps_host_sample(resolved: Resolved, given: Mapping[str, Any]) -> bool:

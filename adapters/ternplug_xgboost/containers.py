@@ -18,7 +18,7 @@ from ternplug_xgboost.internals import HOST_VERSION
 from ternplug_xgboost.naming import named_for
 
 _MAX_CODE = 1 << 24  # XGBoost's own limit
-_BOUNDS = ("label_lower_bound", "label_upper_bound")
+BOUNDS = ("label_lower_bound", "label_upper_bound")
 
 # What an objective or a metric reads of some rows, as arguments of `DMatrix`.
 RowFacts = dict[str, Any]
@@ -62,14 +62,29 @@ def garbled_names_error(column: str) -> ValueError:
     )
 
 
-def row_facts(targets: Targets, is_weighted: bool, source: xgboost.DMatrix | None) -> RowFacts:
-    """The facts of the user's own matrix if the rows came in one, and else just the targets."""
+def row_facts(
+    targets: Targets, is_weighted: bool, source: xgboost.DMatrix | None, has_bounds: bool = False
+) -> RowFacts:
+    """`source` is the user's own matrix, if the rows came in one. Hooks may read more of it."""
     facts = {"label": targets.values, "weight": targets.weights if is_weighted else ()}
     if source is not None:
-        facts |= {field: source.get_float_info(field) for field in _BOUNDS}
-        if len(groups := source.get_group()):
-            facts |= {"group": groups, "weight": source.get_weight()}
+        facts |= {field: source.get_float_info(field) for field in BOUNDS}
+    if has_bounds:
+        labels = () if source is None else source.get_label()
+        facts |= dict(zip(BOUNDS, targets.values.T, strict=True))
+        facts["label"] = labels if len(labels) else targets.values[:, 0]
+    if targets.queries is not None:
+        if not targets.weighs_queries:
+            raise ValueError("XGBoost weighs queries, so sample_weight must not change within one")
+        facts["group"] = np.diff(targets.query_starts)
+        facts["weight"] = targets.weights[targets.query_starts[:-1]] if is_weighted else ()
     return {field: values for field, values in facts.items() if len(values)}
+
+
+def with_bounds(rows: RawRows, X: Any) -> RawRows:
+    """With the bounds that a DMatrix holds, in place of its labels."""
+    bounds = [X.get_float_info(field) for field in BOUNDS] if isinstance(X, xgboost.DMatrix) else []
+    return replace(rows, y=np.column_stack(bounds)) if bounds and all(map(len, bounds)) else rows
 
 
 def dummy_matrix(facts: RowFacts) -> xgboost.DMatrix:
@@ -88,11 +103,13 @@ def _matrix_rows(matrix: xgboost.DMatrix) -> RawRows:
 
     labels, weights, groups = matrix.get_label(), matrix.get_weight(), matrix.get_group()
     if not len(labels):  # survival:aft has bounds instead, and reads them from the matrix
-        labels = np.zeros(len(matrix.get_float_info(_BOUNDS[0])))
+        labels = np.zeros(len(matrix.get_float_info(BOUNDS[0])))
     if len(groups) and len(weights):  # ranking weighs groups, not rows
         weights = np.repeat(weights, groups)
     baseline = per_row(matrix.get_base_margin())
-    return RawRows(_matrix_features(matrix), per_row(labels), per_row(weights), baseline)
+    queries = np.repeat(np.arange(len(groups)), groups) if len(groups) else None
+    rows = _matrix_features(matrix), per_row(labels), per_row(weights), baseline
+    return RawRows(*rows, queries=queries)
 
 
 def _matrix_features(matrix: xgboost.DMatrix) -> Any:

@@ -10,7 +10,7 @@ import xgboost
 from sklearn.base import is_classifier
 
 from ternplug.errors import UnsupportedConfigError
-from ternplug.host import Task
+from ternplug.model.ensemble import Task
 from ternplug_xgboost.documents import Document
 from ternplug_xgboost.internals import Configuration
 from ternplug_xgboost.parameters import RULES
@@ -18,7 +18,11 @@ from ternplug_xgboost.parameters import RULES
 HOST_NAME = "xgboost"
 KEY_FUNCTION = "city64"
 
-_CLASSES = {"classification": xgboost.XGBClassifier, "regression": xgboost.XGBRegressor}
+_CLASSES = {
+    "classification": xgboost.XGBClassifier,
+    "regression": xgboost.XGBRegressor,
+    "ranking": xgboost.XGBRanker,
+}
 # The defaults that a comparison reports.
 _MAIN_PARAMETERS = (
     "learning_rate",
@@ -54,12 +58,25 @@ def task_of(estimator: Any) -> Task:
             f"{type(estimator).__name__} is a random forest, and ternplug only boosts; "
             "use XGBClassifier or XGBRegressor"
         )
-    if not isinstance(estimator, xgboost.XGBModel) or isinstance(estimator, xgboost.XGBRanker):
+    if not isinstance(estimator, xgboost.XGBModel):
         raise UnsupportedConfigError(
-            f"{type(estimator).__name__} cannot be wrapped; wrap an XGBClassifier or an "
-            "XGBRegressor, or pass a DMatrix to ternplug_xgboost.train"
+            f"{type(estimator).__name__} cannot be wrapped; wrap an XGBClassifier, an XGBRegressor "
+            "or an XGBRanker, or pass a DMatrix to ternplug_xgboost.train"
         )
+    return task_of_class(estimator)
+
+
+def task_of_class(estimator: xgboost.XGBModel) -> Task:
+    if isinstance(estimator, xgboost.XGBRanker):
+        return "ranking"
     return "classification" if is_classifier(estimator) else "regression"
+
+
+def task_of_loss(parameters: Mapping[str, Any]) -> Task | None:
+    objective = str(parameters.get("objective"))
+    if objective.startswith(("reg:", "count:", "survival:")) and objective != "reg:logistic":
+        return "regression"
+    return "ranking" if objective.startswith("rank:") else None
 
 
 def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
@@ -69,8 +86,7 @@ def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
     """
     if isinstance(native, xgboost.Booster):
         return _trained_choices(native)
-    kind = xgboost.XGBClassifier if is_classifier(native) else xgboost.XGBRegressor
-    defaults = kind().get_params()
+    defaults = _CLASSES[task_of_class(native)]().get_params()
     given = {
         name: value
         for name, value in native.get_params(deep=False).items()

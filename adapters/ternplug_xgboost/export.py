@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from scipy.special import expit
 
 import ternplug
-from ternplug.arrays import Floats
 from ternplug.data.table import Schema
 from ternplug.errors import warn
-from ternplug.host import Task
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import NodeTree
@@ -31,15 +28,17 @@ from ternplug_xgboost.documents import (
 from ternplug_xgboost.estimators import new_estimator
 from ternplug_xgboost.internals import give_history
 from ternplug_xgboost.layout import nested_tree
-from ternplug_xgboost.losses import PREDICTING_CLASSES, link_of
+from ternplug_xgboost.losses import PREDICTING_CLASSES, base_score_of, link_of
 from ternplug_xgboost.nesting import CategoryNester, Nest, NumberNester
-
-_MAX_BASE_MARGIN = 13.0  # beyond it a probability is too near 1 for float32
 
 
 def export(ensemble: Ensemble, record: Record | None = None) -> xgboost.XGBModel:
-    """A fitted `XGBClassifier` or `XGBRegressor` with the same margins and its record."""
-    task: Task = "regression" if ensemble.classes is None else "classification"
+    """A fitted estimator with the same margins and its record.
+
+    XGBoost's own vector leaves take no categories and give no SHAP values, so it gets scalar ones.
+    """
+    ensemble = ensemble.by_output() if ensemble.trees_per_stage < ensemble.n_outputs else ensemble
+    task = ensemble.task
     record, parameters = record or Record(), records.estimator_parameters(ensemble)
     if ensemble.schema.has_categories and 0 <= float(parameters.get("missing", -1)) < np.inf:
         warn(
@@ -88,7 +87,7 @@ def _attributes(ensemble: Ensemble, record: Record) -> dict[str, str]:
 
 def _learner(ensemble: Ensemble) -> Document:
     schema, objective = ensemble.schema, ensemble.host_settings["objective"]
-    base_score = _base_score(objective["name"], ensemble.bias)
+    base_score = base_score_of(objective["name"], ensemble.bias)
     # What float32 and the link lose of the bias goes into the first stage's leaves.
     remainder = ensemble.bias - start_margin(objective, base_score)
     nests, codebooks = _nest_splits(ensemble)
@@ -107,13 +106,6 @@ def _learner(ensemble: Ensemble) -> Document:
     if codebooks:
         learner["gradient_booster"]["model"]["cats"] = _recoder(schema, codebooks)
     return learner
-
-
-def _base_score(objective: str, bias: Floats) -> list[float]:
-    link = link_of(objective)
-    if link == "logistic":
-        return expit(bias.clip(-_MAX_BASE_MARGIN, _MAX_BASE_MARGIN)).tolist()
-    return (np.exp(bias) if link == "exp" else bias).tolist()
 
 
 def _nest_splits(ensemble: Ensemble) -> tuple[dict[Split, Nest], dict[int, Codebook]]:

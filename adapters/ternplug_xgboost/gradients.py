@@ -51,6 +51,7 @@ class HostObjective(Objective):
         self._model = encode(learner_document(objective, [0.5], 1, [tree]))
         self._matrix = xgboost.DMatrix(places[:, None], nthread=1, **facts)
         self._parameters = _REFRESH | {"seed": seed}
+        self.is_ranking = objective["name"].startswith("rank:")
         self._rounds = count()  # ranking draws its pairs by the round's number
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:

@@ -16,7 +16,7 @@ from ternplug.workers import Workers
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import objective_parameters
 from ternplug_xgboost.internals import Configuration
-from ternplug_xgboost.losses import OWN_LOSSES, leaf_quantile
+from ternplug_xgboost.losses import OWN_LOSSES, leaf_quantiles, weigh_positives
 
 # `xgboost.train`'s convention, for objectives and for metrics: (predictions, their matrix).
 Hook = Callable[[NDArray[Any], xgboost.DMatrix], Any]
@@ -68,6 +68,19 @@ def from_estimator_metric(function: Callable[..., float]) -> Hook:
     return hook
 
 
+def from_ranker_metric(function: Callable[..., float]) -> Hook:
+    """A ranker's is called for each query, which counts by its rows. A lone row scores 1."""
+    name = getattr(function, "__name__", type(function).__name__)
+
+    def hook(predictions: NDArray[Any], matrix: xgboost.DMatrix) -> tuple[str, float]:
+        sizes = matrix.get_group()
+        parts = (np.split(each, sizes.cumsum()[:-1]) for each in (matrix.get_label(), predictions))
+        scores = [function(y, own) if len(y) > 1 else 1.0 for y, own in zip(*parts, strict=True)]
+        return name, float(np.average(scores, weights=sizes))
+
+    return hook
+
+
 def _weight_argument(matrix: xgboost.DMatrix) -> dict[str, NDArray[Any]]:
     weights = matrix.get_weight()
     return {"sample_weight": weights} if len(weights) else {}
@@ -87,16 +100,9 @@ def objective_hook(objective: str, **parameters: Any) -> Callable[..., tuple[Flo
     with plain_errors():
         booster = xgboost.Booster({"objective": objective, "num_feature": 1, **parameters})
         resolved = objective_parameters(Configuration.of(booster).objective)
-    if leaf_quantile(objective, resolved) is not None:
+    if leaf_quantiles(objective, resolved):
         raise ValueError(f"{objective!r} refits its leaves, which XGBoost lets no hook do")
     return _LossHook(OWN_LOSSES[objective](resolved), float(resolved.get("scale_pos_weight", 1)))
-
-
-def weigh_positives(targets: Targets, scale_pos_weight: float) -> Targets:
-    if scale_pos_weight == 1:
-        return targets
-    factors = np.where(targets.values == 1, scale_pos_weight, 1.0)
-    return Targets(targets.values, targets.weights * factors)
 
 
 @dataclass(frozen=True, eq=False)

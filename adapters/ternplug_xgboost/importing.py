@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
 
 from ternplug.arrays import Floats, Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Column, Schema
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.conditions import Exceeds, IsIn, Split
-from ternplug.model.ensemble import Ensemble
+from ternplug.model.ensemble import Ensemble, Task
 from ternplug.model.trees import NodeTree, Tree
 from ternplug_xgboost.containers import garbled_names_error
 from ternplug_xgboost.documents import (
@@ -33,6 +32,7 @@ from ternplug_xgboost.estimators import (
     kept_rounds,
     missing_values_of,
     parameters_of,
+    task_of_class,
 )
 from ternplug_xgboost.internals import (
     ESTIMATOR_ATTRIBUTE,
@@ -40,11 +40,12 @@ from ternplug_xgboost.internals import (
     Configuration,
     saved_estimator_type,
 )
-from ternplug_xgboost.losses import PREDICTING_CLASSES, link_of
+from ternplug_xgboost.losses import PREDICTING_CLASSES, model_link
 from ternplug_xgboost.records import host_settings
 
 # They describe how the trees came about, not the plain boosted model that they now make.
 _SPENT_PARAMETERS = ("base_score", "booster", "multi_strategy", "num_parallel_tree")
+_TASKS: dict[str, Task] = {"classifier": "classification", "ranker": "ranking"}
 
 
 def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
@@ -68,7 +69,7 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         for tree in _trees(model["trees"][index], coded, float(weights[index]), first_output):
             trees_of[tree.first_output].append(tree)
 
-    classes = classes_of(native)
+    classes, task = classes_of(native), trained_task(native)
     parameters = parameters_of(native)
     return Ensemble(
         Schema(
@@ -76,7 +77,7 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         ),
         tuple(tree for stage in zip(*trees_of, strict=True) for tree in stage),
         bias,
-        link_of(objective["name"], has_classes=classes is not None),
+        model_link(objective["name"], task, classes is not None),
         HOST_NAME,
         host_settings(
             objective,
@@ -90,23 +91,36 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
     )
 
 
-def classes_of(native: xgboost.XGBModel | xgboost.Booster) -> NDArray[Any] | None:
+def trained_task(native: xgboost.XGBModel | xgboost.Booster) -> Task:
+    """That of the estimator which trained or saved the model, or else the one that suits it."""
     booster = booster_of(native)
     config = Configuration.of(booster)
     objective = config.objective["name"]
-    if classes := json.loads(booster.attr(NOTES_ATTRIBUTE) or "{}").get("classes"):
-        return np.array(classes)
-    if config.n_outputs > 1 and not objective.startswith("multi:"):
-        return None  # several targets or labels: an output for each
-    if objective in PREDICTING_CLASSES:
-        is_classifying = True
-    elif isinstance(native, xgboost.XGBModel):
-        is_classifying = is_classifier(native)
-    elif saved_by := saved_estimator_type(booster):
-        is_classifying = saved_by == "classifier"
-    else:
-        is_classifying = objective.startswith(("binary:", "multi:"))
-    return np.arange(max(config.n_outputs, 2)) if is_classifying else None
+    if _noted_classes(booster) or (objective in PREDICTING_CLASSES and not _has_labels(config)):
+        return "classification"
+    if isinstance(native, xgboost.XGBModel):
+        return task_of_class(native)
+    if saved_by := saved_estimator_type(booster):
+        return _TASKS.get(saved_by, "regression")
+    if objective.startswith(("binary:", "multi:")) and not _has_labels(config):
+        return "classification"
+    return "ranking" if objective.startswith("rank:") else "regression"
+
+
+def classes_of(native: xgboost.XGBModel | xgboost.Booster) -> NDArray[Any] | None:
+    config = Configuration.of(booster_of(native))
+    if trained_task(native) != "classification" or _has_labels(config):
+        return None
+    return np.array(_noted_classes(booster_of(native)) or range(max(config.n_outputs, 2)))
+
+
+def _noted_classes(booster: xgboost.Booster) -> list[Any] | None:
+    return json.loads(booster.attr(NOTES_ATTRIBUTE) or "{}").get("classes")
+
+
+def _has_labels(config: Configuration) -> bool:
+    """Whether it has an output for each of several targets or labels."""
+    return config.n_outputs > 1 and not config.objective["name"].startswith("multi:")
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,11 @@ def give_history(estimator: xgboost.XGBModel, history: History) -> None:
     estimator.evals_result_ = history
 
 
+def give_booster(estimator: xgboost.XGBModel, booster: xgboost.Booster) -> None:
+    """As if it had trained it. `load_model` would lose the training parameters."""
+    estimator._Booster = booster
+
+
 def is_rising(metric: str) -> bool:
     """Whether early stopping takes more for better. It goes by the name, of custom metrics too."""
     return metric != "mape" and metric.startswith(_RISING_PREFIXES)

@@ -6,10 +6,10 @@ from typing import Any
 
 import xgboost
 
-from ternplug.host import Task
+from ternplug.model.ensemble import Task
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import new_estimator
-from ternplug_xgboost.importing import classes_of
+from ternplug_xgboost.importing import trained_task
 from ternplug_xgboost.internals import ESTIMATOR_ATTRIBUTE
 
 MODEL_SUFFIXES = (".ubj", ".json")
@@ -27,7 +27,7 @@ def save_native(native: xgboost.XGBModel | xgboost.Booster, path: Path) -> None:
 def load_native(path: Path | bytearray) -> xgboost.XGBModel:
     """The estimator that a model file holds, or the one that suits the Booster in it."""
     booster = _read_booster(path)
-    task: Task = "regression" if classes_of(booster) is None else "classification"
+    task = trained_task(booster)
     booster.set_attr(**{ESTIMATOR_ATTRIBUTE: None})
     return _holding(booster, task, {})
 

@@ -27,7 +27,7 @@ from ternplug_xgboost import records
 from ternplug_xgboost.attributes import HostParameters
 from ternplug_xgboost.containers import unwrap
 from ternplug_xgboost.documents import plain_errors
-from ternplug_xgboost.estimators import n_threads_of, parameters_of
+from ternplug_xgboost.estimators import n_threads_of, new_estimator, parameters_of
 from ternplug_xgboost.importing import import_model
 from ternplug_xgboost.internals import XGBoostError
 from ternplug_xgboost.loading import load_as
@@ -107,8 +107,8 @@ class HostMethods(HostParameters):
         kept = {name: given[name] for name in _SCORING_PARAMETERS if name in given}
         native = load_as(self._task, source, kept)
         ensemble = import_model(native)
-        if (ensemble.classes is None) != (self._task == "regression"):
-            other = "XGBRegressor" if ensemble.classes is None else "XGBClassifier"
+        if ensemble.task != self._task:
+            other = type(new_estimator(ensemble.task, {})).__name__
             raise TypeError(f"this model is not for {self._task}; load it into a wrapped {other}")
         markers = read_markers(self.missing_values) + ensemble.schema.missing_values
         ensemble = replace(ensemble, schema=replace(ensemble.schema, missing_values=markers))

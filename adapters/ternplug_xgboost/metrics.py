@@ -61,7 +61,7 @@ class CallbackMonitor(Monitor):
     ) -> None:
         """`parameters` are for a booster, and `bias` is the model's."""
         self._first_round = 0 if problem.start is None else problem.start.n_stages
-        self._model = _ModelInTraining(parameters, self._first_round)
+        self._model = _ModelInTraining(new_judge(parameters, len(bias)), self._first_round)
         if problem.start is not None:
             self._model.set_attr(**attributes_of(problem.start, Record()))
             self._model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
@@ -147,6 +147,14 @@ class CallbackMonitor(Monitor):
             print(line, end="", flush=True)
 
 
+def new_judge(parameters: Mapping[str, Any], n_outputs: int) -> xgboost.Booster:
+    """A booster without trees, which measures the base margins of a dummy matrix."""
+    n_targets = 1 if int(parameters.get("num_class", 0)) > 1 else n_outputs
+    judge = xgboost.Booster({**parameters, "num_feature": 1, "num_target": n_targets})
+    judge.set_param("validate_parameters", False)  # it has been done once
+    return judge
+
+
 def _callbacks(config: Config, print_line: Callable[[str], None]) -> list[TrainingCallback]:
     """The user's, then those that XGBoost makes of its arguments."""
     callbacks = list(config["callbacks"])
@@ -166,12 +174,11 @@ def _callbacks(config: Config, print_line: Callable[[str], None]) -> list[Traini
 class _ModelInTraining(xgboost.Booster):
     """What callbacks get in place of the model. It refuses whatever would need the trees."""
 
-    def __init__(self, parameters: Mapping[str, Any], n_rounds: int) -> None:
+    def __init__(self, judge: xgboost.Booster, n_rounds: int) -> None:
         self.n_rounds = n_rounds
         self.learning_rate: float | None = None
         self.last_scores = ""
-        self._judge = xgboost.Booster({**parameters, "num_feature": 1})
-        self._judge.set_param("validate_parameters", False)  # it has been done once
+        self._judge = judge
         super().__init__()
 
     def eval_set(self, *arguments: Any) -> str:

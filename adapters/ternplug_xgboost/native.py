@@ -14,17 +14,22 @@ from ternplug.arrays import Floats
 from ternplug.data.table import Dataset, Table
 from ternplug.host import NativeFacts
 from ternplug_xgboost import constraints
+from ternplug_xgboost.calls import custom_metric
 from ternplug_xgboost.codebook import native_input
+from ternplug_xgboost.containers import row_facts
 from ternplug_xgboost.documents import Document, learner_of, model_of, plain_errors
 from ternplug_xgboost.estimators import (
     booster_of,
     kept_rounds,
+    metric_names,
     new_estimator,
     parameters_of,
     resolved_parameters,
     task_of,
 )
+from ternplug_xgboost.internals import give_booster
 from ternplug_xgboost.interrupts import interrupts_held
+from ternplug_xgboost.losses import OF_BOUNDS, base_score_of
 
 
 def native_margins(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats:
@@ -92,20 +97,14 @@ def fit_native(
     native = new_estimator(task_of(estimator), given | {"callbacks": callbacks})
     native.early_stopping_rounds = None
 
-    X, y, weight, margin = _fit_arguments(train)
-    evals = [] if stop is None else [_fit_arguments(stop)]
+    objective = native.objective if isinstance(native.objective, str) else ""
+    if train.baseline is not None:  # which takes the place of the intercept, so that is set to 0
+        native.base_score = base_score_of(objective, np.zeros(1))[0]
+    sets = [train] if stop is None else [train, stop]
     with plain_errors(), preparing:
         preparing.enter_context(interrupts_held())
-        native.fit(
-            X,
-            y,
-            sample_weight=weight,
-            base_margin=margin,
-            eval_set=[rows[:2] for rows in evals],
-            sample_weight_eval_set=[rows[2] for rows in evals],
-            base_margin_eval_set=[rows[3] for rows in evals],
-            verbose=False,
-        )
+        is_plain = train.targets.queries is None and objective != OF_BOUNDS
+        (_fit_estimator if is_plain else _fit_booster)(native, sets)
     native.callbacks, native.early_stopping_rounds = given.get("callbacks"), rounds
     return native
 
@@ -128,14 +127,46 @@ def _shape(tree: Document) -> tuple[int, int]:
     return n_leaves, depth
 
 
-def _fit_arguments(rows: Dataset) -> tuple[Any, Floats, Floats | None, Floats | None]:
-    weights = rows.targets.weights
-    return (
-        native_input(rows.table, declares_unseen=True),
-        rows.targets.values,
-        None if (weights == 1).all() else weights,
-        None if rows.baseline is None else rows.baseline.T,
+def _fit_estimator(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
+    X = [native_input(rows.table, declares_unseen=True) for rows in sets]
+    y = [rows.targets.values for rows in sets]
+    weights = [None if (r.targets.weights == 1).all() else r.targets.weights for r in sets]
+    margins = [None if rows.baseline is None else rows.baseline.T for rows in sets]
+    native.fit(
+        X[0],
+        y[0],
+        sample_weight=weights[0],
+        base_margin=margins[0],
+        eval_set=list(zip(X[1:], y[1:], strict=True)),
+        sample_weight_eval_set=weights[1:],
+        base_margin_eval_set=margins[1:],
+        verbose=False,
     )
+
+
+def _fit_booster(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
+    """No estimator takes bounds, and only a ranker takes queries."""
+
+    def matrix(rows: Dataset) -> xgboost.DMatrix:
+        is_weighted = bool((rows.targets.weights != 1).any())
+        return xgboost.DMatrix(
+            native_input(rows.table, declares_unseen=True),
+            base_margin=None if rows.baseline is None else rows.baseline.T,
+            enable_categorical=True,
+            nthread=native.n_jobs,
+            **row_facts(rows.targets, is_weighted, None, native.objective == OF_BOUNDS),
+        )
+
+    booster = xgboost.train(
+        native.get_xgb_params() | {"eval_metric": metric_names(native.eval_metric)},
+        matrix(sets[0]),
+        native.get_num_boosting_rounds(),
+        evals=[(matrix(rows), "stop") for rows in sets[1:]],
+        custom_metric=custom_metric(native.eval_metric, task_of(native)),
+        callbacks=native.callbacks,
+        verbose_eval=False,
+    )
+    give_booster(native, booster)
 
 
 class _Progress(TrainingCallback):

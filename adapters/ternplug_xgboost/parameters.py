@@ -22,7 +22,7 @@ class Rule(NamedTuple):
 
 # XGBoost resolves and checks these, when they are honoured.
 _BOOSTER_RULES = (
-    Rule("objective num_class base_score boost_from_average", "honoured"),
+    Rule("objective num_class num_target base_score boost_from_average", "honoured"),
     Rule("eval_metric disable_default_eval_metric", "honoured", "XGBoost computes the metrics"),
     Rule("learning_rate eta max_leaves grow_policy max_bin", "honoured"),
     Rule("max_depth", "honoured", "`arity=3` converts it to ternary levels"),
@@ -52,7 +52,7 @@ _ESTIMATOR_RULES = (
 
 _OTHER_RULES = (
     Rule("n_jobs nthread", "honoured", "up to the machine's cores"),
-    Rule("monotone_constraints", "honoured", "on numeric columns, across all three branches"),
+    Rule("monotone_constraints", "honoured", "on numbers and ordered categories"),
     Rule("interaction_constraints", "honoured"),
     Rule("device", "honoured", values="cpu"),
     Rule("device", "approximated", "training runs on the CPU"),
@@ -70,16 +70,19 @@ _OTHER_RULES = (
     Rule("rate_drop one_drop", "honoured", values="0 0.0 false"),
     Rule("rate_drop one_drop", "approximated", "plain boosting, without dropout"),
     Rule("skip_drop sample_type normalize_type", "without effect", "there is no dropout"),
-    Rule("multi_strategy", "honoured", values="one_output_per_tree"),
-    Rule("multi_strategy", "approximated", "each output gets a tree of its own"),
+    Rule(
+        "multi_strategy",
+        "honoured",
+        "an export has a tree for each output",
+        "one_output_per_tree multi_output_tree",
+    ),
+    Rule("multi_strategy", "refused", "use `one_output_per_tree` or `multi_output_tree`"),
     Rule("num_parallel_tree", "honoured", values="1"),
     Rule("num_parallel_tree", "refused", "ternplug grows no forests; use more rounds"),
     Rule("process_type", "honoured", values="default"),
     Rule("process_type", "refused", "`ternplug.rewrite` refits a trained model"),
     Rule("lambdarank_unbiased", "honoured", values="0 false"),
     Rule("lambdarank_unbiased", "refused", "XGBoost does not hand out its bias; leave it out"),
-    Rule("num_target", "honoured", values="1"),
-    Rule("num_target", "refused", "train a model for each target"),
     Rule(
         "refresh_leaf lambdarank_bias_norm feature_selector top_k tolerance max_row_perbatch",
         "without effect",

@@ -18,7 +18,7 @@ from ternplug_xgboost.parameters import booster_parameters
 BEST_ATTRIBUTES = ("best_iteration", "best_score")
 
 # A model holds these itself, and setting them anew would change its predictions.
-_OF_THE_MODEL = ("objective", "num_class", "base_score", "boost_from_average")
+_OF_THE_MODEL = ("objective", "num_class", "num_target", "base_score", "boost_from_average")
 
 
 def host_settings(

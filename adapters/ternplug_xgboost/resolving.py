@@ -51,6 +51,10 @@ def passed_parameters(problem: Problem, config: Config) -> dict[str, Any]:
             parameters["objective"] = "multi:softprob"
         if str(parameters["objective"]).startswith("multi:"):
             parameters["num_class"] = len(problem.classes)
+    elif problem.call.task == "classification":  # of several labels
+        parameters.setdefault("objective", "binary:logistic")
+    elif problem.call.task == "ranking":
+        parameters.setdefault("objective", "rank:ndcg")
     elif config["of_estimator"] and parameters.get("objective") in PREDICTING_CLASSES:
         raise UnsupportedConfigError(
             f"objective={parameters['objective']!r} predicts classes; wrap an XGBClassifier"

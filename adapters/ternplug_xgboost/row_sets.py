@@ -5,10 +5,11 @@ from typing import NamedTuple
 import xgboost
 
 from ternplug.data.table import Dataset
+from ternplug.data.targets import check_bounds
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_xgboost.calls import Config, eval_name
-from ternplug_xgboost.containers import RowFacts, row_facts
+from ternplug_xgboost.containers import BOUNDS, RowFacts, row_facts
 
 
 class RowSet(NamedTuple):
@@ -27,18 +28,21 @@ def row_sets(problem: Problem, config: Config) -> list[RowSet]:
         names.append(eval_name(len(problem.call.evals)))
         matrices = [None, *matrices[1:], None]
         given.append(problem.call.train)
-    datasets = (problem.train, *problem.evals)
+    datasets, has_bounds = (problem.train, *problem.evals), problem.call.target_kind == "bounds"
+    for rows in datasets if has_bounds else ():
+        check_bounds(rows.targets.values)
     return [
-        RowSet(name, rows, row_facts(rows.targets, raw.weight is not None, matrix), matrix)
+        RowSet(
+            name, rows, row_facts(rows.targets, raw.weight is not None, matrix, has_bounds), matrix
+        )
         for name, rows, raw, matrix in zip(names, datasets, given, matrices, strict=True)
     ]
 
 
 def _check_divisible(problem: Problem, matrix: xgboost.DMatrix | None) -> None:
-    """The core divides labels, weights and margins, and knows of nothing else in a DMatrix."""
-    facts = row_facts(problem.train.targets, False, matrix)
-    if facts.keys() - {"label"}:
-        held = "query groups" if "group" in facts else "label bounds"
+    """The core knows of a DMatrix's bounds only if they are the target."""
+    has_bounds = matrix is not None and len(matrix.get_float_info(BOUNDS[0]))
+    if has_bounds and problem.call.target_kind != "bounds":
         raise UnsupportedConfigError(
-            f"holdout cannot divide the {held} of a DMatrix; give an eval_set instead"
+            "holdout cannot divide the label bounds of a DMatrix; give an eval_set instead"
         )

@@ -14,10 +14,11 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import Record
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.adapter import HOST
-from ternplug_xgboost.calls import Config
-from ternplug_xgboost.containers import unwrap
+from ternplug_xgboost.calls import Config, target_kind
+from ternplug_xgboost.containers import unwrap, with_bounds
 from ternplug_xgboost.continuing import read_start, with_inherited
 from ternplug_xgboost.estimators import listed_metrics
+from ternplug_xgboost.losses import OF_BOUNDS
 from ternplug_xgboost.naming import named_for
 from ternplug_xgboost.records import attributes_of
 
@@ -107,9 +108,12 @@ def matrix_call(
         matrices=matrices,
         column_names={},
     )
+    has_bounds = config["parameters"].get("objective") == OF_BOUNDS
     rows = [named_for(start, unwrap(matrix)) for matrix in matrices]
+    rows = list(map(with_bounds, rows, matrices)) if has_bounds else rows
+    kind = target_kind("regression", rows[0].y, has_bounds)
     # Labels go to the objective as they are, so to the core even classes are a regression.
-    return FitCall("regression", rows[0], tuple(rows[1:]), config, start)
+    return FitCall("regression", rows[0], tuple(rows[1:]), config, start, target_kind=kind)
 
 
 def trained_booster(ensemble: Ensemble) -> xgboost.Booster:

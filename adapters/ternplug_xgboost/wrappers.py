@@ -2,10 +2,23 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 import ternplug
 from ternplug.arrays import Floats
-from ternplug.host import Task
+from ternplug.data.table import Table, Targets
+from ternplug.data.targets import Target, read_queries
+from ternplug.model.ensemble import Task
+from ternplug_xgboost.calls import custom_metric
+from ternplug_xgboost.containers import dummy_matrix, row_facts
+from ternplug_xgboost.documents import plain_errors
+from ternplug_xgboost.internals import scores_in
 from ternplug_xgboost.methods import HostMethods, IterationRange
+from ternplug_xgboost.metrics import new_judge
+from ternplug_xgboost.parameters import booster_parameters
+from ternplug_xgboost.queries import split_off_ids
+from ternplug_xgboost.records import objective_of, training_parameters
 
 
 class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
@@ -24,6 +37,11 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
         return self._probabilities(self._scores(X, validate_features, base_margin, iteration_range))
 
     @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels of the classes: 0 and 1 where a row has several labels."""
+        return np.arange(2) if self.ensemble_.classes is None else self.ensemble_.classes
+
+    @property
     def n_classes_(self) -> int:
         """The number of classes."""
         return len(self.classes_)
@@ -35,5 +53,36 @@ class TernaryRegressor(ternplug.TernaryRegressor, HostMethods):
     _follows_host = True
 
 
+class TernaryRanker(ternplug.TernaryRanker, HostMethods):
+    """What `ternplug.wrap` makes of an `XGBRanker`, whose methods and attributes it has."""
+
+    _follows_host = True
+    __metadata_request__fit = dict.fromkeys(("qid", "group", "eval_qid", "eval_group"))
+
+    def score(self, X: Any, y: Any) -> float:
+        """The last `eval_metric`, or the objective's own. X is a frame with a column `qid`."""
+        table, ids = self._read(X)[0], split_off_ids(X)[1]
+        targets = Targets(
+            Target(y, table.n_rows).numbers(),
+            np.ones(table.n_rows),
+            read_queries(ids, table.n_rows),
+        )
+        matrix = dummy_matrix(row_facts(targets, False, None))
+        matrix.set_base_margin(self._model.predictor.margins(table))
+        parameters = booster_parameters(training_parameters(self.ensemble_))
+        judge = new_judge(parameters | {"objective": objective_of(self.ensemble_), "nthread": 1}, 1)
+        with plain_errors():
+            line = judge.eval_set(
+                [(matrix, "")], 0, custom_metric(self._config.eval_metric, "ranking")
+            )
+        return scores_in(line)[-1][1]
+
+    def _read(self, X: Any) -> tuple[Table, Floats | None]:
+        return super()._read(split_off_ids(X)[0])
+
+    def _by_position(self, X: Any) -> Any:
+        return super()._by_position(split_off_ids(X)[0])
+
+
 def wrapper_class(task: Task) -> type:
-    return TernaryClassifier if task == "classification" else TernaryRegressor
+    return {kind._task: kind for kind in (TernaryClassifier, TernaryRegressor, TernaryRanker)}[task]

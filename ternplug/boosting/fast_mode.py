@@ -12,6 +12,7 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.boosting.statistic_recipe import choose_statistics
 from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
+from ternplug.encoding.levels import LevelFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.plan import Choice, Setting, TrainingPlan
 from ternplug.tree.leaves import EasedLeaves, NewtonLeaves
@@ -22,6 +23,7 @@ COMBINATIONS_PER_TREE = 0.3  # of the pool; the user's own columns are never thi
 COMBINATION_PENALTY = 3.0
 MAX_COMBINATION_SIZE = 4
 N_OWN_BRANCHES = 2
+MAX_LEVELS = 254  # an ordered column with more is taken for ids that someone sorted
 FREE_SET_BINS, MAX_SET_BINS = 32, 1024
 SET_PENALTY_PER_BIN = 0.35
 SET_DEPTH = 2
@@ -90,7 +92,11 @@ def _noise(plan: TrainingPlan) -> _Outcome:
 
 def _leaf_steps(plan: TrainingPlan) -> _Outcome:
     leaves = plan.leaves
-    if not (isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps > 1):
+    if not (isinstance(leaves, NewtonLeaves) and leaves.n_steps > 1):
+        return None
+    if plan.objective.is_ranking:  # a step moves a leaf's rivals too, so further ones overshoot
+        return replace(plan, leaves=NewtonLeaves(leaves.penalty)), 1
+    if not leaves.uses_hessian:
         return None
     if plan.tree.monotone:  # a constraint takes back part of each step, and one falls short
         return None
@@ -108,9 +114,10 @@ def _l2(plan: TrainingPlan) -> _Outcome:
         return None
     if not (plan.link == "exp" and plan.objective.has_noisy_hessian):
         return None
-    if not (mean := np.average(plan.targets.values, weights=weights)) > 0:
+    means = np.atleast_1d(np.average(plan.targets.values, axis=0, weights=weights))
+    if not (means > 0).all():
         return None
-    gradient, hessian = plan.start_derivatives(np.log([mean]))
+    gradient, hessian = plan.start_derivatives(np.log(means))
     variance = _variance(gradient, weights)
     l2, least = float(L2_PER_DISPERSION * variance / np.mean(hessian * weights)), leaves.penalty.l2
     if not l2 > least > 0:
@@ -130,6 +137,40 @@ def _quantile_leaves(plan: TrainingPlan) -> _Outcome:
     if not isinstance(plan.leaves, QuantileLeaves):
         return None
     return replace(plan, leaves=replace(plan.leaves, limits_small_leaves=True)), "limited"
+
+
+def _quantile_order(plan: TrainingPlan) -> _Outcome:
+    return (replace(plan, sorts_quantiles=True), "sorted") if plan.quantiles else None
+
+
+def _start(plan: TrainingPlan) -> _Outcome:
+    if plan.start is not None or (bias := plan.objective.best_constant(plan.targets)) is None:
+        return None
+    return replace(plan, bias=bias), [float(f"{value:.4g}") for value in bias]
+
+
+def _free_missing(plan: TrainingPlan) -> _Outcome:
+    features, monotone = plan.encoding.features, plan.tree.monotone
+    if not any(each.column in monotone and each.info.missing_bin >= 0 for each in features):
+        return None
+    return replace(plan, tree=replace(plan.tree, frees_missing=True)), "free"
+
+
+def _levels(plan: TrainingPlan) -> _Outcome:
+    """A statistic knows nothing of order, so such a column has none."""
+    encoding = plan.encoding
+
+    def keeps_order(feature: LevelFeature) -> bool:
+        is_one_hot = "one-hot" in plan.chosen and feature.column not in encoding.statistic_columns
+        is_scale = 2 <= feature.n_levels <= MAX_LEVELS and not is_one_hot
+        return is_scale or feature.column in plan.tree.monotone
+
+    if not (levels := {each.column: each for each in encoding.levels if keeps_order(each)}):
+        return None
+    features = *(f for f in encoding.features if f.column not in levels), *levels.values()
+    columns = tuple(column for column in encoding.statistic_columns if column not in levels)
+    encoding = replace(encoding, features=features, statistic_columns=columns)
+    return replace(plan, encoding=encoding), list(levels)
 
 
 def _sample(plan: TrainingPlan) -> _Outcome:
@@ -193,6 +234,10 @@ def _size_penalty(plan: TrainingPlan) -> _Outcome:
 
 
 _CHANGES = (
+    _Change("start", "start", _start, "the best constant, which the host spends trees on reaching"),
+    _Change("ordered columns", None, _levels, "these categories are cut in their order"),
+    _Change("missing branch", None, _free_missing, "a missing value has no place in an order"),
+    _Change("quantiles", None, _quantile_order, "so that predictions never cross"),
     _Change("split search", None, _search, "integer sums, and few pairs of cuts, are far quicker"),
     _Change("split l2", "l2", _search_l2, "the cosine, which is replaced, all but ignores l2"),
     _Change("split score", "score", _score, "hessians weigh leaves as the loss does"),

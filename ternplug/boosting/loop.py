@@ -85,8 +85,9 @@ class Booster:
         self._evals = [PredictionCache(bins, start_margin(plan, rows)) for rows, bins in data.evals]
         width = 1 if plan.tree_per_output else n_outputs
         self._outputs = [slice(output, output + width) for output in range(0, n_outputs, width)]
+        masses = plan.objective.masses(plan.targets)
         self._grower = Grower(
-            *(self._features, encoding.permutations[0], derivatives, plan.targets.weights, width),
+            *(self._features, encoding.permutations[0], derivatives, masses, width),
             *(plan.tree, plan.sampler, plan.encoding, self._rng, workers),
         )
         self._router = UnseenRouter(self._grower.features, n_outputs)
@@ -148,20 +149,23 @@ class Booster:
     def ensemble(self, classes: NDArray[Any] | None) -> Ensemble:
         """The stages that the monitor keeps, after those of the model to continue."""
         plan, data = self._plan, self._data
-        trees, bias = self.trees(plan.monitor.stages_to_keep(self.n_stages)), plan.bias
-        if plan.start is not None:
-            trees, bias = plan.start.trees + trees, plan.start.bias + bias
         earlier = None if plan.start is None else plan.start.schema
-        return Ensemble(
+        own = Ensemble(
             schema=with_expectations(replace(data.train, groups=data.encoding.groups), earlier),
-            trees=trees,
-            bias=bias,
+            trees=self.trees(plan.monitor.stages_to_keep(self.n_stages)),
+            bias=plan.bias,
             link=plan.link,
             host=plan.host,
             host_settings=plan.describe(plan.learning_rate, plan.n_stages),
             classes=classes,
-            trees_per_stage=len(bias) if plan.tree_per_output else 1,
+            trees_per_stage=len(self._outputs),
+            quantiles=plan.quantiles if plan.sorts_quantiles else (),
         )
+        if (start := plan.start) is None:
+            return own
+        if start.trees_per_stage != own.trees_per_stage:
+            start, own = start.by_output(), own.by_output()
+        return replace(own, trees=start.trees + own.trees, bias=start.bias + own.bias)
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
         """The first stages, as the model holds them."""

@@ -13,7 +13,7 @@ from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import LeafProblem, add_leaves
 from ternplug.tree.monotone import Orders, constrain_outputs
-from ternplug.tree.state import Records
+from ternplug.tree.state import NONE, Record, Records
 from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
@@ -83,7 +83,13 @@ def fit_leaves(
 
 
 def _orders(structure: Structure, features: Records) -> Orders:
-    """A grown split's branches ascend with the number."""
-    signs = features["monotone"][structure.splits["feature"]].tolist()
-    sizes = structure.splits["n_branches"].tolist()
-    return [range(size)[::sign] if sign else () for size, sign in zip(sizes, signs, strict=True)]
+    """A grown split's branches ascend with the number. That of a free missing bin is left out."""
+
+    def order(split: Record) -> list[int]:
+        feature, branches = features[split["feature"]], list(range(split["n_branches"]))
+        if feature["missing_bin"] != NONE:
+            of_bin = structure.branches[split["start"] :][: feature["n_bins"]]
+            branches = np.unique(np.delete(of_bin, feature["missing_bin"])).tolist()
+        return branches[:: feature["monotone"]] if feature["monotone"] else []
+
+    return list(map(order, structure.splits))

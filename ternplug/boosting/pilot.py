@@ -100,7 +100,8 @@ def _splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
     def is_typical(held_out: Ints) -> bool:
         own = rows.targets.take(held_out)
         share = own.total_weight / rows.targets.total_weight / holdout.share
-        return 0.25 < share < 2 and bool(np.ptp(own.values[own.weights > 0]))
+        counted = own.values[own.weights > 0]
+        return 0.25 < share < 2 and (own.pairs is not None or bool((counted != counted[0]).any()))
 
     return [(np.sort(trained), np.sort(held)) for trained, held in splits if is_typical(held)]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ternplug.arrays import Floats, Mask
+from ternplug.data.table import Targets
 from ternplug.encoding.statistics import Count, SmoothedMean, Statistic, standardise
 from ternplug.plan import TrainingPlan
 
@@ -13,26 +14,55 @@ _ALIKE = 0.9  # and that from which a second statistic would add little
 
 
 def choose_statistics(plan: TrainingPlan) -> tuple[Statistic, ...]:
-    means = _of_one_output(plan) if len(plan.bias) == 1 else _of_classes(plan)
+    targets, n_outputs = plan.targets, len(plan.bias)
+    if plan.objective.is_ranking:
+        means = [SmoothedMean(_leads(targets), N_BORDERS, "mean lead within a query")]
+    elif n_outputs > 1 and targets.values.ndim == 1 and plan.link in ("softmax", "logistic"):
+        means = _of_classes(plan)
+    else:
+        means = _of_outputs(plan)
     return *means, Count(N_BORDERS)
 
 
-def _of_one_output(plan: TrainingPlan) -> list[SmoothedMean]:
+def _leads(targets: Targets) -> Floats:
+    """Each row's target less its query's mean or, given pairs, its wins less its losses."""
+    n_rows = len(targets.values)
+    if (pairs := targets.pairs) is not None:
+        won, lost = (np.bincount(rows, pairs.weights, n_rows) for rows in pairs[:2])
+        return np.subtract(won, lost, dtype=np.float64)
+    starts, sizes = targets.query_starts[:-1], np.diff(targets.query_starts)
+    return targets.values - np.repeat(np.add.reduceat(targets.values, starts) / sizes, sizes)
+
+
+def _of_outputs(plan: TrainingPlan) -> list[SmoothedMean]:
     """What the loss asks of a row is its gradient, which for most losses is linear in the target.
 
     Ranks stand beside it where they differ: a bounded gradient gives only the side of a value,
     and a long tail drowns the bulk of them.
     """
-    values, weights = plan.targets.values, plan.targets.weights
-    descent = -plan.start_derivatives().gradient[0] if plan.objective.is_pure else values
-    if _correlation(descent, values, weights) > _LINEAR:
-        first = SmoothedMean(values, N_BORDERS, "mean target")
-    else:
-        first = SmoothedMean(descent, N_BORDERS, "mean negative gradient")
-    ranks = _ranks(values, weights)
-    if _correlation(ranks, first.target, weights) > _ALIKE:
-        return [first]
-    return [first, SmoothedMean(ranks, N_BORDERS, "mean rank")]
+    targets, objective, n_outputs = plan.targets, plan.objective, len(plan.bias)
+    descents = -plan.start_derivatives().gradient if objective.is_pure else None
+    are_many = n_outputs > (1 if plan.tree_per_output else MAX_SHARED_RATES)
+    means = []
+    for output in range(n_outputs):
+        values = targets.of_output(output).values
+        descent = values if descents is None else descents[output]
+        is_linear = (
+            objective.has_plain_targets and _correlation(descent, values, targets.weights) > _LINEAR
+        )
+        name = "mean target" if is_linear else "mean negative gradient"
+        name += f" of output {output}" if n_outputs > 1 else ""
+        means.append(
+            SmoothedMean(
+                values if is_linear else descent, N_BORDERS, name, output if are_many else None
+            )
+        )
+    if targets.values.ndim > 1 or not objective.has_plain_targets:
+        return means
+    ranks = _ranks(targets.values, targets.weights)
+    if n_outputs == 1 and _correlation(ranks, means[0].target, targets.weights) > _ALIKE:
+        return means
+    return [*means, SmoothedMean(ranks, N_BORDERS, "mean rank")]
 
 
 def _ranks(values: Floats, weights: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from ternplug.cli.options import FileOptions, TrainingOptions, with_option_groups
+from ternplug.cli.options import FileOptions, Offset, TrainingOptions, with_option_groups
 
 # Plain help, since importing rich for it takes several times as long as all the rest.
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -58,7 +58,6 @@ def compare(
     training: TrainingOptions,
     cv: Annotated[int, Option(help="The number of folds.", min=2)] = 5,
     time: Annotated[str | None, Option(help="Test on later rows.", metavar="COL")] = None,
-    groups: Annotated[str | None, Option(help="Keep each group whole.", metavar="COL")] = None,
     test: Annotated[Path | None, Option(help="A fixed test set.", metavar="FILE")] = None,
     repeats: Annotated[int, Option(help="Runs, each with new seeds.", min=1)] = 1,
     seed: Annotated[int, Option(help="Decides the folds.", min=0)] = 0,
@@ -80,8 +79,7 @@ def compare(
         "extra_arms": extra_arm or (),
         "n_jobs": jobs,
     }
-    roles = {"time": time, "groups": groups}
-    run_compare(data, file, training, protocol, roles, test, json, html)
+    run_compare(data, file, training, protocol, time, test, json, html)
 
 
 @app.command()
@@ -122,12 +120,13 @@ def predict(
         list[str] | None,
         Option(help="Columns to copy in front of the predictions, such as ids.", metavar="A,B"),
     ] = None,
+    offset: Offset = None,
     file: FileOptions,
 ) -> None:
     """Write a model's predictions as CSV."""
     from ternplug.cli.models import run_predict
 
-    run_predict(model, data, file, keep, output)
+    run_predict(model, data, file, keep, offset, output)
 
 
 @app.command()
@@ -154,13 +153,16 @@ def rewrite(
         Path | None, Argument(help="Rows with which to refine its trees.", metavar="[DATA]")
     ] = None,
     output: NewModel,
-    target: Annotated[str | None, Option(help="DATA's target column.", metavar="COL")] = None,
+    target: Annotated[
+        list[str] | None, Option(help="DATA's target, or several.", metavar="A,B")
+    ] = None,
+    groups: Annotated[str | None, Option(help="DATA's groups or queries.", metavar="COL")] = None,
     file: FileOptions,
 ) -> None:
     """Make a host's model ternary: fused, or refined with data."""
     from ternplug.cli.models import run_rewrite
 
-    run_rewrite(host_model, data, target, file, output)
+    run_rewrite(host_model, data, target, groups, file, output)
 
 
 @app.command()

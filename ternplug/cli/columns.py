@@ -100,7 +100,10 @@ class Cells:
         labels = [spelling.get(label) or spelling.get(_plain(label), label) for label in labels]
         codes, text = Labelled.merging(codes, pa.array(labels, text.type))
         self._warn_of_twins(labels, known)
-        return pd.Categorical.from_codes(codes, pd.Index(text.to_pylist(), dtype=object))
+        is_ordered = getattr(self._values.dtype, "ordered", False)
+        return pd.Categorical.from_codes(
+            codes, pd.Index(text.to_pylist(), dtype=object), is_ordered
+        )
 
     def _warn_of_twins(self, labels: Sequence[str], known: Sequence[str]) -> None:
         """A host tells apart labels that people would not, so we do too, and say so."""

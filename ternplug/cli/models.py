@@ -15,7 +15,7 @@ from ternplug.data.table import Schema
 from ternplug.estimators.record import read_record
 from ternplug.exporting import export_to_file
 from ternplug.files import atomic_write
-from ternplug.host import Task, host_of
+from ternplug.host import host_of
 from ternplug.model.describe import summary_text, tree_text
 from ternplug.model.file import load_model
 from ternplug.model.wording import printable
@@ -26,7 +26,12 @@ _OTHER_TABLES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, ".tsv")
 
 
 def run_predict(
-    model: Path, data: Path, file: FileOptions, keep: list[str] | None, output: Path | None
+    model: Path,
+    data: Path,
+    file: FileOptions,
+    keep: list[str] | None,
+    offset: str | None,
+    output: Path | None,
 ) -> None:
     check_outputs([output], [model, data])
     if output is not None and output.suffix.lower() in _OTHER_TABLES:
@@ -34,11 +39,12 @@ def run_predict(
     ensemble, _ = load_model(model)
     sheet = read_sheet(data, file)
     kept = sheet.listed(keep, "--keep")
-    X = _read_features(sheet, ensemble.schema)
+    offsets = None if offset is None else reading.read_plain(sheet, offset, "--offset")
+    X = _read_features(sheet, ensemble.schema, [offset] if offset else [])
     for note in sheet.notes:
         print(note, file=sys.stderr)
     for_terminal = output is None and sys.stdout.isatty()
-    predictions = predictions_of(ensemble, X, for_terminal)
+    predictions = predictions_of(ensemble, X, offsets, for_terminal)
     predictions = with_kept_columns(predictions, sheet, kept, for_terminal)
     if output is None:
         predictions.to_csv(sys.stdout, index=False, lineterminator="\n")
@@ -60,22 +66,28 @@ def run_export(model: Path, output: Path) -> None:
 
 
 def run_rewrite(
-    host_model: Path, data: Path | None, target: str | None, file: FileOptions, output: Path
+    host_model: Path,
+    data: Path | None,
+    target: list[str] | None,
+    groups: str | None,
+    file: FileOptions,
+    output: Path,
 ) -> None:
     check_outputs([output], [host_model, data])
-    if (data is None) != (target is None):
+    if (data is None) != (target is None) or (groups and data is None):
         raise ValueError("give both DATA and --target to refine the model, or neither")
     native = load_host_model(host_model)
-    X = y = None
-    if data is not None and target is not None:
+    X = y = units = None
+    if data is not None:
         sheet, ensemble = read_sheet(data, file), host_of(native).import_model(native)
-        task: Task = "regression" if ensemble.classes is None else "classification"
-        y, _ = reading.read_target(sheet, target, task)
-        X = _read_features(sheet, ensemble.schema, target)
+        targets = sheet.listed(target, "--target")
+        y, task = reading.read_target(sheet, targets, ensemble.task)
+        units = reading.read_plain(sheet, groups, "--groups") if groups else None
+        X = _read_features(sheet, ensemble.schema, [*targets, groups] if groups else targets)
         ignored = [column.name for column in ensemble.schema.columns if column.is_ignored]
         print(*sheet.notes, reading.describe(X, y, task, ignored), sep="\n", end="\n\n", flush=True)
     with progress_bar("rewriting"):
-        rewritten = rewrite(native, X, y)
+        rewritten = rewrite(native, X, y, groups=units)
     save_estimator(rewritten, output)
     print(rewritten.rewrite_report_)
 
@@ -85,7 +97,7 @@ def run_show(model: Path, tree: int) -> None:
     print(summary_text(ensemble), tree_text(ensemble, tree), sep="\n\n")
 
 
-def _read_features(sheet: Sheet, schema: Schema, target: str | None = None) -> pd.DataFrame:
+def _read_features(sheet: Sheet, schema: Schema, others: list[str]) -> pd.DataFrame:
     return reading.read_features(
-        sheet, schema.columns, schema.is_named, schema.missing_values, target
+        sheet, schema.columns, schema.is_named, schema.missing_values, others
     )

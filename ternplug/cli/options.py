@@ -14,11 +14,17 @@ import typer
 class TaskName(StrEnum):
     classification = "classification"
     regression = "regression"
+    ranking = "ranking"
 
 
 class Mode(StrEnum):
     fast = "fast"
     reference = "reference"
+
+
+Offset = Annotated[
+    str | None, typer.Option(help="Added to the margin, as a log exposure is.", metavar="COL")
+]
 
 
 def _file(description: str, *names: str, **more: Any) -> Any:
@@ -48,12 +54,20 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    target: Annotated[str | None, typer.Option(help="The column to predict.", metavar="COL")] = None
+    target: Annotated[
+        list[str] | None, typer.Option(help="The column to predict, or several.", metavar="A,B")
+    ] = None
+    groups: Annotated[
+        str | None, typer.Option(help="Keep each group whole. A ranker's queries.", metavar="COL")
+    ] = None
+    offset: Offset = None
     cat: Annotated[
         list[str] | None,
         typer.Option(help="Columns that are categories although they hold numbers.", metavar="A,B"),
     ] = None
-    task: Annotated[TaskName | None, typer.Option(help="By default, told from the target.")] = None
+    task: Annotated[
+        TaskName | None, typer.Option(help="By default, told from the config's loss or the target.")
+    ] = None
     host: Annotated[str, typer.Option(help="catboost or xgboost.")] = "catboost"
     config: Annotated[
         Path | None,

@@ -1,26 +1,36 @@
 """The table that `ternplug predict` writes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from ternplug.cli.output import as_text
 from ternplug.cli.sheets import Sheet
 from ternplug.data.columns import some_of
 from ternplug.data.frames import read_table
+from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
+from ternplug.model.links import apply_link, class_probabilities, likeliest_classes, uncrossed
 from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
 
 
-def predictions_of(ensemble: Ensemble, X: pd.DataFrame, for_terminal: bool) -> pd.DataFrame:
+def predictions_of(
+    ensemble: Ensemble, X: pd.DataFrame, offsets: pd.Series | None, for_terminal: bool
+) -> pd.DataFrame:
     margins = Predictor(ensemble).margins(read_table(X, ensemble.schema, warns=True))
+    if (baseline := read_baseline(offsets, len(margins))) is not None:
+        check_baseline(baseline, ensemble.n_outputs)
+        margins += baseline.T
     if ensemble.classes is None:
-        suffixes = [""] if ensemble.n_outputs == 1 else [f"_{i}" for i in range(ensemble.n_outputs)]
-        names = [f"prediction{suffix}" for suffix in suffixes]
-        return pd.DataFrame(apply_link(ensemble.link, margins), columns=names)
+        values = apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins))
+        if ensemble.link != "multilabel":
+            return _numbered("prediction", values)
+        chosen = _numbered("prediction", (margins > 0).astype(int))
+        return chosen.join(_numbered("probability", values))
     labels = pd.Index(map(printable if for_terminal else str, ensemble.classes), dtype=object)
     frame = pd.DataFrame(
         class_probabilities(ensemble.link, margins), columns="probability_" + labels
@@ -29,6 +39,11 @@ def predictions_of(ensemble: Ensemble, X: pd.DataFrame, for_terminal: bool) -> p
         0, "prediction", labels.map(as_text)[likeliest_classes(margins, ensemble.class_threshold)]
     )
     return frame
+
+
+def _numbered(name: str, values: NDArray[Any]) -> pd.DataFrame:
+    names = [f"{name}_{output}" for output in range(values.shape[1])]
+    return pd.DataFrame(values, columns=names if len(names) > 1 else [name])
 
 
 def with_kept_columns(

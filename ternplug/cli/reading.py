@@ -1,7 +1,7 @@
 """A sheet as features and a target: typed for training, or read as a model reads them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ from ternplug.cli.sheets import Sheet
 from ternplug.comparison.terminal import table
 from ternplug.data.columns import Markers, some_of, to_float32
 from ternplug.data.table import Column
-from ternplug.host import Task
+from ternplug.model.ensemble import Task
 from ternplug.model.wording import printable
 
 # A target of whole numbers with no more distinct values than this is taken for classes.
 MAX_NUMBERED_CLASSES = 10
 MAX_CLASSES = 1000
+
+Target: TypeAlias = pd.Series | pd.DataFrame
 
 
 def type_features(
@@ -50,11 +52,11 @@ def columns_of(features: pd.DataFrame, ignored: Sequence[str] = ()) -> list[Colu
 
 
 def read_features(
-    sheet: Sheet, columns: Sequence[Column], is_named: bool, markers: Markers, target: str | None
+    sheet: Sheet, columns: Sequence[Column], is_named: bool, markers: Markers, others: Sequence[str]
 ) -> pd.DataFrame:
-    """The columns that a model needs, each read as it was in training."""
+    """The columns that a model needs, each read as it was in training. `others` are no features."""
     sources = [column.name for column in columns]
-    present = [name for name in sheet.kept() if name != target]
+    present = [name for name in sheet.kept() if name not in others]
     if not is_named or (sheet.options.no_header and len(present) == len(columns)):
         if len(present) != len(columns):
             raise ValueError(
@@ -88,11 +90,21 @@ def _read(cells: Cells, column: Column, markers: Markers) -> Any:
     return to_float32(cells.numbers(), markers)
 
 
-def read_target(sheet: Sheet, name: str, task: Task | None) -> tuple[pd.Series, Task]:
+def read_target(sheet: Sheet, names: Sequence[str], task: Task | None) -> tuple[Target, Task]:
+    """Several are numbers, or labels if all are 0 or 1. The loss says if they may have gaps."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"--target lists a column twice: {some_of(names)}")
+    if len(names) == 1:
+        return _read_one_target(sheet, names[0], task)
+    frame = pd.DataFrame({name: _cells(sheet, name, "--target").numbers() for name in names})
+    return frame, task or ("classification" if frame.isin([0, 1]).all(axis=None) else "regression")
+
+
+def _read_one_target(sheet: Sheet, name: str, task: Task | None) -> tuple[pd.Series, Task]:
     cells = _cells(sheet, name, "--target")
     if task is None:
         task = "classification" if _has_classes(cells) else "regression"
-    values = pd.Series(cells.numbers() if task == "regression" else _labels(cells), name=name)
+    values = pd.Series(_labels(cells) if task == "classification" else cells.numbers(), name=name)
     _refuse_missing(cells, values, "the target")
     if task == "classification" and values.nunique() > MAX_CLASSES:
         raise ValueError(
@@ -102,9 +114,9 @@ def read_target(sheet: Sheet, name: str, task: Task | None) -> tuple[pd.Series, 
 
 
 def read_plain(sheet: Sheet, name: str, option: str) -> pd.Series:
-    """A column that orders or groups the rows: numbers if it holds nothing else, or text."""
+    """A column that is neither a feature nor a target. Groups are text, and a time may be."""
     cells = _cells(sheet, name, option)
-    is_number = option == "--time" and cells.is_all_numbers()
+    is_number = option == "--offset" or (option == "--time" and cells.is_all_numbers())
     values = pd.Series(cells.numbers() if is_number else cells.categories().astype(object))
     _refuse_missing(cells, values, option)
     return values
@@ -147,7 +159,7 @@ def _refuse_missing(cells: Cells, values: pd.Series, role: str) -> None:
 
 
 def describe(
-    features: pd.DataFrame, target: pd.Series | None, task: Task | None, ignored: Sequence[str] = ()
+    features: pd.DataFrame, target: Target, task: Task, ignored: Sequence[str] = ()
 ) -> str:
     """How each column was read."""
     rows = [["column", "read as", "missing", "values"]]
@@ -155,8 +167,8 @@ def describe(
         [printable(name), "ignored", "", ""] if name in ignored else _described(values, "")
         for name, values in features.items()
     ]
-    if target is not None:
-        shown = target.astype("category") if task == "classification" else target
+    for _, values in pd.DataFrame(target).items():
+        shown = values.astype("category") if task == "classification" else values
         rows.append(_described(shown, f"target: {task}"))
     return table(rows, "<<><")
 

@@ -18,8 +18,9 @@ from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
 from ternplug.comparison.terminal import progress_bar
 from ternplug.estimators import from_ensemble
-from ternplug.host import Host, Task, load_host
+from ternplug.host import Host, load_host
 from ternplug.model.describe import summary_text
+from ternplug.model.ensemble import Task
 from ternplug.tree.settings import Arity
 
 # Under names that both hosts know.
@@ -28,7 +29,7 @@ STANDARD_PARAMETERS = {"n_estimators": 2000, "learning_rate": 0.08, "early_stopp
 
 class TrainingRows(NamedTuple):
     X: pd.DataFrame
-    y: pd.Series
+    y: reading.Target
     task: Task
     ignored: Sequence[str] = ()  # by the config
 
@@ -38,41 +39,42 @@ def run_compare(
     file: FileOptions,
     training: TrainingOptions,
     protocol: dict[str, Any],
-    roles: Mapping[str, str | None],
+    time: str | None,
     test: Path | None,
     json_path: Path | None,
     html_path: Path | None,
 ) -> None:
-    """`protocol` holds arguments of `compare`, and `roles` those that are columns of the file."""
+    """`protocol` holds arguments of `compare`."""
     check_outputs([json_path, html_path], [data, test, training.config])
-    host, named = load_host(training.host), {role: name for role, name in roles.items() if name}
+    host, named = load_host(training.host), _roles(training, time)
     parameters = _read_config(training.config, STANDARD_PARAMETERS if data else demo.PARAMETERS)
     if data is None:
-        if (
-            training.target
-            or training.cat
-            or training.task
-            or named
-            or test
-            or file != FileOptions()
-        ):
+        described = training.target, training.cat, training.task, named, test
+        if any(described) or file != FileOptions():
             raise ValueError("options that describe a file were given, but no DATA")
         rows, notes = TrainingRows(*demo.generate_loans(), "classification"), [demo.NOTICE]
     else:
         sheet = read_sheet(data, file)
-        protocol |= {role: reading.read_plain(sheet, n, f"--{role}") for role, n in named.items()}
+        protocol |= _read_roles(sheet, named)
         rows = _read_training_rows(sheet, training, parameters, list(named.values()))
         notes = list(sheet.notes)
+    X = rows.X
     if test is not None:
         test_sheet = read_sheet(test, file)
-        protocol["test"] = _read_like(test_sheet, rows)
         notes += [f"In the test set: {note}" for note in test_sheet.notes]
+        # The test rows need these too, so they go as columns of both tables.
+        needed = ("offset", "groups") if rows.task == "ranking" else ("offset",)
+        shared = {role: name for role, name in named.items() if role in needed}
+        X_test, y_test = _read_like(test_sheet, rows, list(shared.values()))
+        for role, values in _read_roles(test_sheet, shared).items():
+            X, X_test[shared[role]] = X.assign(**{shared[role]: protocol[role]}), values
+        protocol |= {"test": (X_test, y_test), **shared}
     estimator = _new_estimator(host, rows.task, parameters)
     print(*notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
 
     comparison = compare(
         estimator,
-        rows.X,
+        X,
         rows.y,
         mode=training.mode.value,
         missing_values=file.missing_words,
@@ -95,14 +97,17 @@ def run_fit(
     check_outputs([output], [data, training.config])
     host, parameters = load_host(training.host), _read_config(training.config, STANDARD_PARAMETERS)
     sheet = read_sheet(data, file)
-    rows = _read_training_rows(sheet, training, parameters)
+    named = _roles(training)
+    roles = _read_roles(sheet, named)
+    rows = _read_training_rows(sheet, training, parameters, list(named.values()))
     estimator = _new_estimator(host, rows.task, parameters)
     print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
 
     call = host.read_fit_call(estimator, rows.X, rows.y)
     if holdout is None and not call.holdout and parameters.get("early_stopping_rounds"):
         holdout = STOP_SHARE
-    call = replace(call, holdout=holdout or call.holdout)
+    train = replace(call.train, baseline=roles.get("offset"))
+    call = replace(call, train=train, holdout=holdout or call.holdout)
     options = Options(arity=arity, mode=training.mode.value)
     with progress_bar("preparing") as bar:
 
@@ -110,7 +115,9 @@ def run_fit(
             bar.show(f"{done:,} of at most {most:,} trees", done, most)
             return False
 
-        ensemble, plan = fitting.fit(host, call, options, file.missing_words, on_stage=on_stage)
+        ensemble, plan = fitting.fit(
+            host, call, options, file.missing_words, groups=roles.get("groups"), on_stage=on_stage
+        )
     save_estimator(from_ensemble(ensemble, estimator, options=options, plan=plan), output)
     n_trained = len(plan.targets.values)
     if n_held := len(rows.y) - n_trained:
@@ -119,20 +126,32 @@ def run_fit(
     print(summary_text(ensemble))
 
 
+def _roles(training: TrainingOptions, time: str | None = None) -> dict[str, str]:
+    """The columns that are neither features nor targets, by `compare`'s names for them."""
+    roles = {"time": time, "groups": training.groups, "offset": training.offset}
+    return {role: name for role, name in roles.items() if name}
+
+
+def _read_roles(sheet: Sheet, named: Mapping[str, str]) -> dict[str, pd.Series]:
+    return {role: reading.read_plain(sheet, name, f"--{role}") for role, name in named.items()}
+
+
 def _read_training_rows(
     sheet: Sheet,
     training: TrainingOptions,
     parameters: Mapping[str, Any],
     others: Sequence[str] = (),
 ) -> TrainingRows:
-    if training.target is None:
+    host, targets = load_host(training.host), sheet.listed(training.target, "--target")
+    if not targets:
         raise ValueError("name the column to predict with --target")
     asked: Task | None = None if training.task is None else training.task.value
-    y, task = reading.read_target(sheet, training.target, asked)
-    others = [training.target, *others]
+    y, task = reading.read_target(sheet, targets, asked or host.task_of_loss(parameters))
+    if task == "ranking" and not training.groups:
+        raise ValueError("ranking needs the column of queries; name it with --groups")
+    others = [*targets, *others]
     names = [name for name in sheet.kept() if name not in others]
     # A config may list categorical columns too. Read as numbers first, long ids would merge.
-    host = load_host(training.host)
     call = host.read_fit_call(_new_estimator(host, task, parameters), sheet.cells[names], y)
     listed, ignored = (
         [name for at, name in enumerate(names) if name in in_config or at in in_config]
@@ -142,10 +161,13 @@ def _read_training_rows(
     return TrainingRows(reading.type_features(sheet, listed, others, ignored), y, task, ignored)
 
 
-def _read_like(sheet: Sheet, rows: TrainingRows) -> tuple[pd.DataFrame, pd.Series]:
-    y, _ = reading.read_target(sheet, rows.y.name, rows.task)
+def _read_like(
+    sheet: Sheet, rows: TrainingRows, others: Sequence[str]
+) -> tuple[pd.DataFrame, reading.Target]:
+    targets = list(pd.DataFrame(rows.y))
+    y, _ = reading.read_target(sheet, targets, rows.task)
     columns = reading.columns_of(rows.X, rows.ignored)
-    return reading.read_features(sheet, columns, True, (), rows.y.name), y
+    return reading.read_features(sheet, columns, True, (), [*targets, *others]), y
 
 
 def _read_config(path: Path | None, default: dict[str, Any]) -> dict[str, Any]:

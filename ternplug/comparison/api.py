@@ -67,7 +67,8 @@ def compare(
     cv: Any = DEFAULT_FOLDS,
     groups: Any = None,
     time: Any = None,
-    test: tuple[Any, Any] | None = None,
+    offset: Any = None,
+    test: Any = None,
     repeats: int = 1,
     seed: int = 0,
     extra_arms: Iterable[str] = (),
@@ -86,22 +87,26 @@ def compare(
     latest 15% if there is a `time`, if the config says that the rows are in time order, or if all
     folds of `cv` test on rows after those they train on.
 
+    The headline is the config's `eval_metric` or, without one, a metric that suits its loss.
+
     Parameters
     ----------
     host : CatBoost or XGBoost estimator
         Only its parameters are read.
     X, y, cat_features, sample_weight
-        As for `fit`. Weights count in the metrics too.
+        As for `fit`, so X may be the host's own container. Weights count in the metrics too.
     cv : int, scikit-learn splitter, or pairs of training and test positions
         A number gives shuffled folds, stratified for classes.
     groups : array, or the name of a column of X
         Rows of one group stay on one side of every split, and target statistics read only other
-        groups. A named column is no feature.
+        groups. For a ranker they are the queries. A named column is no feature.
     time : array, or the name of a column of X
         Each fold is tested on later rows than it trains on, and target statistics read only
         earlier rows. A named column is no feature.
-    test : (X_test, y_test)
-        A fixed test set, in place of `cv`.
+    offset : array, or the name of a column of X
+        Added to each row's margin, as a log exposure is. A named column is no feature.
+    test : (X_test, y_test), or the host's own container
+        A fixed test set, in place of `cv`. Its offsets and queries are in the named columns.
     repeats : int
         Run everything this many times with new seeds, and with new folds if they are shuffled.
     seed : int
@@ -123,7 +128,7 @@ def compare(
     # Every fit would repeat each warning, so they are gathered and given once.
     with warnings.catch_warnings(record=True) as caught:
         sample = read_sample(
-            adapter, host, data, test=test, time=time, groups=groups, missing_values=missing_values
+            adapter, host, data, test, missing_values, time=time, groups=groups, offset=offset
         )
         design = design_folds(sample, cv, repeats, seed)
         study = Study(adapter.name, host, sample, options, extra, uuid.uuid4().hex)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -12,15 +13,16 @@ import numpy as np
 from ternplug import fitting
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options
-from ternplug.comparison.curves import Curve, LossesAt, learning_curve, ran_out_of_trees
+from ternplug.comparison.curves import Curve, learning_curve, ran_out_of_trees
 from ternplug.comparison.folds import Fold
-from ternplug.comparison.metrics import metrics_for
+from ternplug.comparison.measures import Measures
+from ternplug.comparison.metrics import Metric, Scored
 from ternplug.comparison.sample import Sample
 from ternplug.data.frames import read_table
 from ternplug.data.table import Column, Dataset, Table
 from ternplug.host import FitCall, Host, NativeFacts, load_host
-from ternplug.model.ensemble import Ensemble, Link
-from ternplug.model.links import apply_link, class_probabilities
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.links import apply_link, class_probabilities, uncrossed
 from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity
@@ -31,6 +33,7 @@ EXTRA_ARMS = ("host_matched", "host_indicators")
 WARM_UP_STAGES = 3
 
 _Staged = Callable[[Table, Sequence[int]], Iterable[Floats]]  # margins after each of some stages
+_Score = Callable[[Floats, Dataset], Scored]  # from a model's own margins on those rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class Deployed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    predictions: Floats  # on the test rows
+    scored: Scored  # the test rows
     n_trees: int
     n_leaves: int
     ternary_share: float
@@ -99,9 +102,11 @@ class Bench:
         self._train, self._stop = sample.rows(fold.train), sample.rows(fold.stop)
         self._time = sample.time_at(fold.train)
         self._groups = None if sample.groups is None else sample.groups[fold.train]
-        self._test = sample.rows(fold.test).X
+        self._test = sample.rows(fold.test)
         self.problem = fitting.read_problem(self.host, self._call(study.estimator))
-        self.test = Dataset(self._read_test(), sample.targets_at(fold.test))
+        offsets = None if self._test.baseline is None else self._test.baseline.T
+        self.test = Dataset(self._read_test(), sample.targets_at(fold.test), offsets)
+        self.measures = Measures.of(self.problem, self.host.criteria(self.problem))
 
     def configured(self, estimator: Any, seed: int | None, depth: int | None = None) -> Any:
         parameters = self.host.common_parameters(estimator, seed=seed, depth=depth)
@@ -125,14 +130,15 @@ class Bench:
             every = enumerate(predictor.staged_margins(table, plan.n_threads), start=1)
             return (margins for stage, margins in every if stage in stages)
 
+        score = partial(self._scored, plan, plan.sorts_quantiles)
         outcome = Outcome(
-            self._predictions(ensemble.link, margins),
+            score(margins, self.test),
             len(ensemble.trees),
             sum(tree.n_leaves for tree in ensemble.trees),
             ensemble.ternary_share,
             fit_seconds,
             score_seconds,
-            *self._course(staged, ensemble.link, clock, ensemble.n_stages, plan.n_stages),
+            *self._course(staged, score, clock, ensemble.n_stages, plan.n_stages),
         )
         return outcome, ensemble, plan
 
@@ -157,14 +163,15 @@ class Bench:
         def staged(table: Table, stages: Sequence[int]) -> Iterable[Floats]:
             return self.host.native_staged_margins(native, prepare(table), stages)
 
+        score = partial(self._scored, plan, False)
         outcome = Outcome(
-            self._predictions(plan.link, margins),
+            score(margins, self.test),
             len(facts.leaves),
             int(sum(facts.leaves)),
             0.0,
             fit_seconds,
             score_seconds,
-            *self._course(staged, plan.link, clock, facts.n_stages, plan.n_stages),
+            *self._course(staged, score, clock, facts.n_stages, plan.n_stages),
         )
         return outcome, native, facts
 
@@ -194,33 +201,42 @@ class Bench:
         )
 
     def _read_test(self) -> Table:
-        return read_table(self._test, self.problem.train.table.schema)
+        return read_table(self._test.X, self.problem.train.table.schema)
 
     def _timed(self, score: Callable[[Table], Floats]) -> tuple[Floats, float]:
         started = perf_counter()
         return score(self._read_test()), perf_counter() - started
 
-    def _predictions(self, link: Link, margins: Floats) -> Floats:
-        if self.problem.classes is None:
-            return apply_link(link, margins)
-        # One against all, the classes' probabilities need not sum to 1, and log loss needs them to.
-        probabilities = class_probabilities(link, margins)
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
-
-    def _losses(self, staged: _Staged, link: Link, rows: Dataset) -> LossesAt:
-        loss = metrics_for(self._study.sample.classes)[0]
-        return lambda stages: [
-            loss(self._predictions(link, margins), rows.targets)
-            for margins in staged(rows.table, stages)
-        ]
+    def _scored(self, plan: TrainingPlan, sorts: bool, margins: Floats, rows: Dataset) -> Scored:
+        margins = margins if rows.baseline is None else margins + rows.baseline.T
+        margins = uncrossed(plan.quantiles if sorts else (), margins)
+        if self.problem.classes is not None:
+            # One against all, the probabilities need not sum to 1, and log loss needs them to.
+            probabilities = class_probabilities(plan.link, margins)
+            return Scored(probabilities / probabilities.sum(axis=1, keepdims=True), margins)
+        # Of several outputs for one target, the mean or the middle quantile stands for it.
+        middle = int(np.argmin(np.abs(np.array(plan.quantiles or [0.5]) - 0.5)))
+        central = slice(None) if rows.targets.values.ndim > 1 else slice(middle, middle + 1)
+        return Scored(apply_link(plan.link, margins)[:, central], margins)
 
     def _course(
-        self, staged: _Staged, link: Link, clock: _Clock, n_kept: int, limit: int
+        self, staged: _Staged, score: _Score, clock: _Clock, n_kept: int, limit: int
     ) -> tuple[Curve, bool]:
         """The learning curve, and whether the trees ran out, on which test rows have no say."""
-        on_test, on_stop = (self._losses(staged, link, d) for d in (self.test, *self.problem.evals))
+        loss, headline = self.measures.metrics[0], self.measures.headline
+
+        def figures(rows: Dataset, metrics: Sequence[Metric], stages: Sequence[int]) -> Floats:
+            scored = (score(margins, rows) for margins in staged(rows.table, stages))
+            return np.array([[m.of(each, rows.targets) for m in metrics] for each in scored]).T
+
+        def on_stop(stages: Sequence[int]) -> list[float]:
+            (values,) = figures(self.problem.evals[-1], [headline], stages)
+            return list(-values if headline.higher_is_better else values)
+
         return (
-            learning_curve(on_test, n_kept, clock.stage_seconds),
+            learning_curve(
+                partial(figures, self.test, [loss, headline]), n_kept, clock.stage_seconds
+            ),
             ran_out_of_trees(on_stop, n_kept, len(clock.stage_seconds), limit),
         )
 

@@ -5,11 +5,13 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ternplug.comparison.arms import EXTRA_ARMS
 from ternplug.comparison.summary import Summary
+from ternplug.comparison.text import shown_metrics
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS: Mapping[str, str] = {
@@ -27,27 +29,29 @@ _SHOWN_FALL = 0.15
 
 def learning_curves(summary: Summary) -> str:
     figure, (by_stage, by_seconds) = _figure()
-    curves = summary["curves"]
+    curves, metric = summary["curves"], shown_metrics(summary)[0]
+    figures = {arm: np.array(curve["headline"], np.float64) for arm, curve in curves.items()}
     for arm, curve in curves.items():
         for ax, along in ((by_stage, "stages"), (by_seconds, "seconds")):
-            ax.plot(curve[along], curve["loss"], **_style(arm))
-            ax.plot(curve[along][-1], curve["loss"][-1], "o", color=COLOURS[arm], markersize=4)
-    best = min(min(curve["loss"]) for curve in curves.values())
-    fall = max(max(curve["loss"]) for curve in curves.values()) - best
-    worst_end = max(curve["loss"][-1] for curve in curves.values())
+            ax.plot(curve[along], figures[arm], **_style(arm))
+            ax.plot(curve[along][-1], figures[arm][-1], "o", color=COLOURS[arm], markersize=4)
+    sign = -1 if metric["higher_is_better"] else 1
+    losses = sign * np.concatenate(list(figures.values()))
+    best, worst_end = losses.min(), max(sign * own[-1] for own in figures.values())
     for ax, label in ((by_stage, "trees (boosting stages)"), (by_seconds, "seconds")):
-        ax.set(xlabel=label, ylabel=f"test {summary['metrics'][0]['title']}", xlim=(0, None))
-        if fall > 0:
+        ax.set(xlabel=label, xlim=(0, None))
+        ax.set_ylabel(f"test {metric['title']}", parse_math=False)
+        if 0 < (fall := losses.max() - best) < np.inf:
             top = worst_end + _SHOWN_FALL * fall
-            ax.set_ylim(best - 0.05 * (top - best), top)
+            ax.set_ylim(*sorted([sign * (best - 0.05 * (top - best)), sign * top]))
     by_stage.locator_params(axis="x", integer=True)
     return _embedded(figure)
 
 
 def calibration(summary: Summary) -> str:
     figure, (levels, gaps) = _figure()
-    classes = summary["data"]["classes"]
-    predicted = "predicted value" if classes is None else "predicted probability"
+    classifies = summary["data"]["task"] == "classification"
+    predicted = "predicted probability" if classifies else "predicted value"
     for arm, bins in summary["calibration"].items():
         style: dict[str, Any] = _style(arm) | {"marker": "o", "markersize": 3}
         levels.plot(bins["predicted"], bins["observed"], **style)

@@ -16,18 +16,23 @@ _LEAST_LATE_GAIN = 0.001  # of the whole fall in the loss
 
 
 class Curve(NamedTuple):
-    """The test loss after some numbers of stages, and the seconds it took to get there."""
+    """The test loss and headline after some numbers of stages, and the seconds until then."""
 
     stages: Floats
     losses: Floats
+    headlines: Floats
     seconds: Floats
 
 
-def learning_curve(losses_at: LossesAt, n_kept: int, stage_seconds: Sequence[float]) -> Curve:
+def learning_curve(
+    figures_at: Callable[[Sequence[int]], Floats], n_kept: int, stage_seconds: Sequence[float]
+) -> Curve:
+    """`figures_at` gives the loss and the headline's metric, as `(2, stages)`."""
     n_steps = math.ceil(math.log(max(n_kept, 1), _CURVE_STEP))
     stages = sorted({round(_CURVE_STEP**step) for step in range(n_steps)} | {n_kept})
     seconds = [stage_seconds[stage - 1] for stage in stages]
-    return Curve(np.array(stages, np.float64), np.array(losses_at(stages)), np.array(seconds))
+    losses, headlines = figures_at(stages)
+    return Curve(np.array(stages, np.float64), losses, headlines, np.array(seconds))
 
 
 def ran_out_of_trees(losses_at: LossesAt, n_kept: int, n_trained: int, limit: int) -> bool:

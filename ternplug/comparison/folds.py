@@ -75,6 +75,8 @@ def design_folds(sample: Sample, cv: Any, repeats: int, seed: int) -> Design:
         model_seed = int(rng.integers(2**31)) if repeat else None
         for number, (rest, test) in enumerate(parts):
             train, stop = split_off_stop(sample, rest, seed + repeat, is_in_order)
+            for rows in (train, stop, test):
+                sample.require_whole_queries(rows)
             folds.append(Fold(number, repeat, train, stop, test, model_seed))
     folds = [
         replace(fold, check_seeds=tuple(check_seeds[position :: len(folds)]))
@@ -157,6 +159,8 @@ def _checked(sample: Sample, pairs: Iterable[tuple[Any, Any]]) -> Parts:
         parts = [(everything[rest], everything[test]) for rest, test in pairs]
     except IndexError as error:
         raise ValueError(f"cv must give positions of rows: {error}") from None
+    if sample.targets.queries is not None:  # whose rows must stay adjacent
+        parts = [(np.sort(rest), np.sort(test)) for rest, test in parts]
     if not parts:
         raise ValueError("cv gave no folds")
     for number, (rest, test) in enumerate(parts):
@@ -177,6 +181,8 @@ def _blocks(sample: Sample, test: Ints, is_in_order: bool, rng: np.random.Genera
     known = sample.groups if sample.time is None else sample.time
     if known is not None and not sample.n_fixed_test:
         units = known[test]
+    elif sample.targets.queries is not None:
+        units = sample.targets.queries[test]
     elif is_in_order:
         units = test
     else:

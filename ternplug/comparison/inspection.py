@@ -45,13 +45,28 @@ def subgroups_of(test: Table, train: Table) -> dict[str, Mask]:
     return dict(zip(SUBGROUPS, (missing, rare, unseen, ~(missing | rare | unseen)), strict=True))
 
 
+def of_whole_queries(subgroups: dict[str, Mask], targets: Targets) -> dict[str, Mask]:
+    """A query is unusual if one of its rows is."""
+    starts, sizes = targets.query_starts[:-1], np.diff(targets.query_starts)
+    joins = {name: np.logical_and if name == "ordinary" else np.logical_or for name in subgroups}
+    return {
+        name: joins[name].reduceat(rows, starts).repeat(sizes) for name, rows in subgroups.items()
+    }
+
+
 class _Use(NamedTuple):
     tree: Tree
     split: int
 
 
-def valuable_splits(ensemble: Ensemble, test: Dataset) -> list[dict[str, Any]]:
-    """The ternary splits with the most gain over all trees, and what their branches hold and do."""
+def valuable_splits(
+    ensemble: Ensemble, test: Dataset, has_means: bool = True
+) -> list[dict[str, Any]]:
+    """The ternary splits with the most gain over all trees, and what their branches hold and do.
+
+    Without `has_means`, a mean of the targets would say nothing, and is left out.
+    """
+    targets = test.targets if has_means else Targets(*np.zeros((2, test.table.n_rows)))
     full, short = Wording(ensemble.schema), Wording(ensemble.schema, SHORT_LIST)
     # Keyed by their words, since several statistics of a column can part it in the same way.
     uses_of: dict[tuple[str, ...], list[_Use]] = defaultdict(list)
@@ -67,7 +82,7 @@ def valuable_splits(ensemble: Ensemble, test: Dataset) -> list[dict[str, Any]]:
         branch_of_row = split.branches(test.table)
         effects = _effects(uses, test.table, branch_of_row, ensemble.n_outputs)
         branches = [
-            {"text": text, **_branch(ensemble, test.targets, branch_of_row == b, effects[b])}
+            {"text": text, **_branch(ensemble, targets, branch_of_row == b, effects[b])}
             for b, text in enumerate(short.branches(split))
         ]
         found.append(
@@ -91,15 +106,18 @@ def _effects(uses: Sequence[_Use], table: Table, branch_of_row: Bytes, n_outputs
 
 
 def _branch(ensemble: Ensemble, targets: Targets, rows: Mask, effects: Floats) -> dict[str, Any]:
-    """Of the second class or, with more than two, of the class that the branch moves most."""
-    there, classes = Targets(targets.values[rows], targets.weights[rows]), ensemble.classes
-    if classes is None:
+    """Of the second of two classes, or of the class or target that the branch moves most."""
+    there, classes = targets.take(np.flatnonzero(rows)), ensemble.classes
+    moved = int(np.abs(effects).argmax())
+    if classes is None and there.values.ndim > 1:
+        there = there.of_output(moved)
+        observed, effect, label = there.values, effects[moved], moved
+    elif classes is None:
         observed, effect, label = there.values, effects[0], None
     elif len(classes) == 2:
         observed, label = there.values, classes[1]
         effect = effects[0] if len(effects) == 1 else effects[1] - effects[0]
     else:
-        moved = int(np.abs(effects).argmax())
         observed, effect, label = (there.values == moved) * 1.0, effects[moved], classes[moved]
     return {
         "rows": rows.sum(),

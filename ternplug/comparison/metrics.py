@@ -1,17 +1,28 @@
 """What is measured on test rows.
 
-Predictions are `(rows, classes)` probabilities, or `(rows, 1)` values for regression. A metric
+Predictions are `(rows, classes)` probabilities, or else have a column for each target. A metric
 that some rows leave undefined, such as the AUC of one class, is NaN.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from ternplug.arrays import Floats
+from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Targets
+
+
+class Scored(NamedTuple):
+    """What a model says of some rows."""
+
+    predictions: Floats
+    margins: Floats  # (rows, outputs), with the offset
+
+    def take(self, rows: Mask) -> "Scored":
+        return Scored(self.predictions[rows], self.margins[rows])
 
 
 @dataclass(frozen=True)
@@ -20,9 +31,15 @@ class Metric:
     title: str
     measure: Callable[[Floats, Targets], float]
     higher_is_better: bool = False
+    ideal: float | None = None  # if neither more nor less is better, so that there is no verdict
+    reads_margins: bool = False  # in place of predictions
+    is_shown: bool = True  # in print and in the report
 
     def __call__(self, predictions: Floats, targets: Targets) -> float:
         return self.measure(predictions, targets) if targets.total_weight > 0 else np.nan
+
+    def of(self, scored: Scored, targets: Targets) -> float:
+        return self(scored.margins if self.reads_margins else scored.predictions, targets)
 
 
 def mean(values: Floats, targets: Targets) -> float:
@@ -82,7 +99,7 @@ def _r2(values: Floats, targets: Targets) -> float:
     return 1 - _rmse(values, targets) ** 2 / (variance(targets) or np.nan)
 
 
-# The first of each is the loss, which verdicts rest on. The second stands beside it in print.
+# The first of each is the loss. The second stands beside it in print.
 CLASSIFICATION = (
     Metric("loss", "log loss", _log_loss),
     Metric("auc", "AUC", _auc, higher_is_better=True),
@@ -94,7 +111,3 @@ REGRESSION = (
     Metric("r2", "R²", _r2, higher_is_better=True),
     Metric("mae", "MAE", _mae),
 )
-
-
-def metrics_for(classes: object | None) -> tuple[Metric, ...]:
-    return REGRESSION if classes is None else CLASSIFICATION

@@ -14,7 +14,10 @@ def calibration(predictions: Floats, targets: Targets) -> dict[str, list[float] 
     """Predicted against observed means, in bins of about equal size.
 
     For two classes that is the second class's probability; for more, the likeliest class's.
+    Several targets are pooled.
     """
+    if targets.values.ndim > 1:
+        predictions, targets = cells(predictions, targets)
     if predictions.shape[1] > 2:
         predicted, observed = predictions.max(axis=1), predictions.argmax(axis=1) == targets.values
     else:
@@ -34,10 +37,18 @@ def calibration(predictions: Floats, targets: Targets) -> dict[str, list[float] 
     }
 
 
-def changes(before: Floats, after: Floats, large: float) -> dict[str, float]:
+def cells(predictions: Floats, targets: Targets) -> tuple[Floats, Targets]:
+    """Each known value of each target as a row of its own."""
+    values = targets.values.reshape(len(predictions), -1)
+    is_known = ~np.isnan(values)
+    weights = np.broadcast_to(targets.weights[:, None], values.shape)
+    return predictions[is_known][:, None], Targets(values[is_known], weights[is_known])
+
+
+def changes(before: Floats, after: Floats, large: float, has_classes: bool) -> dict[str, float]:
     """Counted by rows, not by weight: each row is someone or something that a change affects."""
     moves = np.abs(after - before).max(axis=1)
     figures = {"mean_change": moves.mean(), "large_share": np.mean(moves > large)}
-    if before.shape[1] > 1:
+    if has_classes:
         figures["class_share"] = np.mean(before.argmax(axis=1) != after.argmax(axis=1))
     return figures

@@ -9,10 +9,11 @@ from typing import Any
 
 import joblib
 
-from ternplug.arrays import Floats, Mask
+from ternplug.arrays import Mask
 from ternplug.comparison.arms import ARITIES, Bench, Deployed, Outcome, Study
 from ternplug.comparison.folds import Fold
-from ternplug.comparison.inspection import subgroups_of, valuable_splits
+from ternplug.comparison.inspection import of_whole_queries, subgroups_of, valuable_splits
+from ternplug.comparison.metrics import Scored
 from ternplug.comparison.terminal import progress_bar
 from ternplug.host import NativeFacts
 from ternplug.plan import Setting, TrainingPlan
@@ -28,7 +29,7 @@ class FoldResult:
     warm_up_seconds: float = 0.0
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     # The predictions of "host" and "binary" under each of the fold's check seeds.
-    reseeded: dict[str, list[Floats]] = field(default_factory=dict)
+    reseeded: dict[str, list[Scored]] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)  # as the host resolved them
     settings: tuple[Setting, ...] = ()
     splits: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # on the first fold
@@ -59,6 +60,8 @@ def _tell_nobody(arm: str, stages: int) -> None:
 def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
     started, bench = perf_counter(), Bench(study, fold)
     result = FoldResult(subgroups_of(bench.test.table, bench.problem.train.table))
+    if bench.task == "ranking":
+        result.subgroups = of_whole_queries(result.subgroups, bench.test.targets)
     if study.token not in _warmed_up:
         bench.warm_up()
         _warmed_up.add(study.token)
@@ -90,7 +93,7 @@ def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
             "host": bench.fit_host(reseeded, plan, telling),
             "binary": bench.fit_ours(reseeded, ARITIES["binary"], telling),
         }.items():
-            result.reseeded.setdefault(arm, []).append(outcome.predictions)
+            result.reseeded.setdefault(arm, []).append(outcome.scored)
     return result
 
 
@@ -101,7 +104,9 @@ def _run_our_arms(
         outcome, ensemble, plan = bench.fit_ours(estimator, arity, partial(tell, arm))
         if is_first:
             outcome = replace(outcome, deployed=bench.export(ensemble, plan))
-            result.splits[arm] = valuable_splits(ensemble, bench.test)
+            result.splits[arm] = valuable_splits(
+                ensemble, bench.test, bench.measures.predicts_targets
+            )
         result.outcomes[arm], result.settings = outcome, plan.settings
     return plan
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ternplug.arrays import Indices, Ints
+from ternplug.arrays import Floats, Indices, Ints
 from ternplug.data.columns import some_of
 from ternplug.data.table import Categories, Dataset, Schema, Targets
-from ternplug.data.targets import read_groups, read_time
+from ternplug.data.targets import read_time
 from ternplug.errors import warn
 from ternplug.fitting import read_problem
-from ternplug.host import Host, RawRows
+from ternplug.host import FitCall, Host, RawRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +30,13 @@ class Sample:
     n_fixed_test: int = 0
     time: NDArray[Any] | None = None
     groups: Indices | None = None
-    set_aside: tuple[str, ...] = ()  # columns that gave the time or the groups
+    set_aside: tuple[str, ...] = ()  # columns that gave the time, the groups or the offset
     is_in_time_order: bool = False  # the config says so, or the rows have `timestamps`
     timestamps: NDArray[Any] | None = None  # from their container; unlike `time`, they cut no folds
+    baseline: Floats | None = None  # (rows, outputs)
 
     def targets_at(self, rows: Ints) -> Targets:
-        return Targets(self.targets.values[rows], self.targets.weights[rows])
+        return self.targets.take(rows)
 
     def rows(self, rows: Ints) -> RawRows:
         """Some rows as a user would pass them.
@@ -45,7 +46,9 @@ class Sample:
         """
         X, targets = self.X.iloc[rows], self.targets_at(rows)
         y = targets.values if self.classes is None else self.classes[targets.values.astype(np.intp)]
-        return RawRows(X, y, None if (targets.weights == 1).all() else targets.weights)
+        weights = None if (targets.weights == 1).all() else targets.weights
+        baseline = None if self.baseline is None else self.baseline[rows]
+        return RawRows(X, y, weights, baseline, queries=targets.queries)
 
     def time_at(self, rows: Ints) -> NDArray[Any] | None:
         known = self.timestamps if self.time is None else self.time
@@ -68,51 +71,54 @@ class Sample:
                 "leave it out"
             )
 
+    def require_whole_queries(self, rows: Ints) -> None:
+        if (queries := self.targets.queries) is None:
+            return
+        starts = self.targets_at(rows).query_starts
+        if (np.diff(starts) != np.bincount(queries)[queries[rows[starts[:-1]]]]).any():
+            raise ValueError(
+                "a fold parts the rows of a query; give cv as a number or a splitter by group, "
+                "and all the rows of a query one time"
+            )
+
     def fingerprint(self) -> str:
         """SHA-256 of the rows as they were read, whatever container they came in."""
         digest = hashlib.sha256(json.dumps([str(name) for name in self.X]).encode())
         for _, column in self.X.items():
             digest.update(pd.util.hash_pandas_object(column, index=False).to_numpy().tobytes())
-        for values in (self.targets.values, self.targets.weights, self.time, self.groups):
+        targets = self.targets
+        for values in (
+            targets.values,
+            targets.weights,
+            self.time,
+            self.groups,
+            targets.queries,
+            self.baseline,
+        ):
             if values is not None:
-                digest.update(pd.util.hash_array(values).tobytes())
+                digest.update(pd.util.hash_array(values.ravel()).tobytes())
         return digest.hexdigest()
 
 
 def read_sample(
-    host: Host,
-    estimator: Any,
-    data: RawRows,
-    *,
-    test: tuple[Any, Any] | None,
-    time: Any,
-    groups: Any,
-    missing_values: Any,
+    host: Host, estimator: Any, data: RawRows, test: Any, missing_values: Any, **roles: Any
 ) -> Sample:
-    names = tuple(value for value in (time, groups) if isinstance(value, str))
-    time, groups = (_column(data.X, v) if isinstance(v, str) else v for v in (time, groups))
-    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
-        raise ValueError("test must be a pair (X_test, y_test)")
-    call = host.read_fit_call(
-        estimator,
-        _blanked(data.X, names),
-        data.y,
-        sample_weight=data.weight,
-        cat_features=data.categorical if len(data.categorical) else None,
-        eval_set=None if test is None else [(_blanked(test[0], names), test[1])],
-    )
+    """`roles` are the time, the groups and the offset, each an array or the name of a column."""
+    names = tuple(value for value in roles.values() if isinstance(value, str))
+    time, groups = (_values(data.X, roles[role]) for role in ("time", "groups"))
+    call = _read_call(host, estimator, data, test, names, roles)
     if call.holdout:
         warn("compare holds out its own rows to stop on, in place of the config's share")
-    problem = read_problem(host, replace(call, holdout=0.0), missing_values)
+    problem = read_problem(host, replace(call, holdout=0.0), missing_values, groups=groups)
     parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
-    targets = Targets(
-        np.concatenate([part.targets.values for part in parts]),
-        np.concatenate([part.targets.weights for part in parts]),
-    )
-    if problem.train.baseline is not None:
-        raise ValueError("compare takes no baseline; pass the rows without one")
-    if problem.classes is not None and (targets.values % 1).any():
+    targets = _joined([part.targets for part in parts])
+    baselines = [part.baseline.T for part in parts if part.baseline is not None]
+    if 0 < len(baselines) < len(parts):
+        raise ValueError("give an offset for both X and the test set, or for neither")
+    if call.task == "classification" and (targets.values % 1).any():
         raise ValueError("compare needs a class for each row, but the target holds probabilities")
+    # Folds by time keep each query whole by themselves.
+    is_by_time = time is not None and (groups is None or call.task == "ranking")
     return Sample(
         _frame(parts),
         problem.train.table.schema,
@@ -120,11 +126,63 @@ def read_sample(
         problem.classes,
         len(targets.values) - n_rows,
         read_time(time, n_rows),
-        read_groups(groups, n_rows),
+        None if is_by_time else problem.train.groups,
         names,
         call.is_in_time_order or problem.train.time is not None,
         problem.train.time,
+        np.concatenate(baselines) if baselines else None,
     )
+
+
+def _read_call(
+    host: Host,
+    estimator: Any,
+    data: RawRows,
+    test: Any,
+    names: Sequence[str],
+    roles: Mapping[str, Any],
+) -> FitCall:
+    is_pair = isinstance(test, tuple | list) and len(test) == 2
+    if not (test is None or is_pair or type(test).__module__.partition(".")[0] == host.name):
+        raise ValueError("test must be a pair (X_test, y_test), or the host's own container")
+    call = host.read_fit_call(
+        estimator,
+        _blanked(data.X, names),
+        data.y,
+        sample_weight=data.weight,
+        cat_features=data.categorical if len(data.categorical) else None,
+        eval_set=None
+        if test is None
+        else [(_blanked(test[0], names), test[1]) if is_pair else test],
+    )
+    train, evals = call.train, call.evals
+    if roles["offset"] is not None:
+        if train.baseline is not None:
+            raise ValueError("X holds offsets already (a baseline or a base margin)")
+        train = replace(train, baseline=_values(data.X, roles["offset"]))
+    for role, field in (("offset", "baseline"), ("groups", "queries")):
+        if (
+            is_pair
+            and isinstance(roles[role], str)
+            and (role == "offset" or call.task == "ranking")
+        ):
+            evals = (replace(evals[0], **{field: _column(test[0], roles[role])}),)
+    return replace(call, train=train, evals=evals)
+
+
+def _joined(parts: Sequence[Targets]) -> Targets:
+    values, weights = ([getattr(part, name) for part in parts] for name in ("values", "weights"))
+    known = [part.queries for part in parts if part.queries is not None]
+    if 0 < len(known) < len(parts):
+        raise ValueError("give queries for both X and the test set, or for neither")
+    apart = [queries + np.uint32(number * len(known[0])) for number, queries in enumerate(known)]
+    return Targets(
+        np.concatenate(values), np.concatenate(weights), np.concatenate(apart) if known else None
+    )
+
+
+def _values(X: Any, given: Any) -> Any:
+    return _column(X, given) if isinstance(given, str) else given
 
 
 def _column(X: Any, name: str) -> pd.Series:
@@ -145,12 +203,14 @@ def _frame(parts: Sequence[Dataset]) -> pd.DataFrame:
     values = [part.table.dense_columns() for part in parts]
     for position, column in enumerate(schema.columns):
         pieces: list[Any] = [each[position] for each in values]
-        columns[column.name if schema.is_named else position] = (
-            pd.api.types.union_categoricals(list(map(_categorical, pieces)))
-            if column.is_categorical
-            else np.concatenate(pieces)
-        )
+        join = _joined_categories if column.is_categorical else np.concatenate
+        columns[column.name if schema.is_named else position] = join(pieces)
     return pd.DataFrame(columns)
+
+
+def _joined_categories(pieces: Sequence[Categories]) -> pd.Categorical:
+    joined = pd.api.types.union_categoricals(list(map(_categorical, pieces)))
+    return joined.as_ordered() if pieces[0].is_ordered else joined
 
 
 def _categorical(values: Categories) -> pd.Categorical:

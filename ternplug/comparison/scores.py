@@ -7,7 +7,7 @@ import numpy as np
 from ternplug.arrays import Floats, Mask
 from ternplug.comparison.folds import Design
 from ternplug.comparison.intervals import Interval, corrected_resampled_t, single_split_interval
-from ternplug.comparison.metrics import Metric
+from ternplug.comparison.metrics import Metric, Scored
 from ternplug.comparison.running import FoldResult
 from ternplug.comparison.sample import Sample
 
@@ -39,9 +39,9 @@ class Scores:
         """How the metric moved each time that "host" or "binary" was refitted with another seed."""
         changes = np.array(
             [
-                self._measure(index, predictions, self._rows[index]) - self.by_arm[arm][index]
+                self._measure(index, scored, self._rows[index]) - self.by_arm[arm][index]
                 for index, result in enumerate(self._results)
-                for predictions in result.reseeded.get(arm, ())
+                for scored in result.reseeded.get(arm, ())
             ]
         )
         return changes[np.isfinite(changes)]
@@ -75,14 +75,19 @@ class Scores:
     def _of_arm(self, arm: str, among: Mask | bool = True) -> Floats:
         return np.array(
             [
-                self._measure(index, result.outcomes[arm].predictions, self._rows[index] & among)
+                self._measure(index, result.outcomes[arm].scored, self._rows[index] & among)
                 for index, result in enumerate(self._results)
             ]
         )
 
-    def _measure(self, index: int, predictions: Floats, rows: Mask) -> float:
+    def _measure(self, index: int, scored: Scored, rows: Mask) -> float:
         targets = self._sample.targets_at(self._design.folds[index].test[rows])
-        return self.metric(predictions[rows], targets)
+        try:
+            return self.metric.of(scored.take(rows), targets)
+        except ValueError:  # a host may refuse its metric on a few rows, as for want of a class
+            if rows.all():
+                raise
+            return np.nan
 
 
 def _mean(values: Floats) -> float:

@@ -4,6 +4,7 @@ import math
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
@@ -12,11 +13,11 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.comparison import predictions
-from ternplug.comparison.arms import ARITIES, Outcome, Study
+from ternplug.comparison.arms import ARITIES, Bench, Outcome, Study
 from ternplug.comparison.folds import Design
 from ternplug.comparison.inspection import SUBGROUPS
 from ternplug.comparison.intervals import CONFIDENCE
-from ternplug.comparison.metrics import metrics_for, variance
+from ternplug.comparison.metrics import variance
 from ternplug.comparison.running import FoldResult
 from ternplug.comparison.scores import Scores
 from ternplug.comparison.stopping import STOP_SHARE
@@ -26,6 +27,7 @@ Summary = dict[str, Any]
 # The two questions, as (arm, baseline): is ternplug better, and is the third branch the cause?
 QUESTIONS = (("auto", "host"), ("ternary", "binary"), ("auto", "binary"))
 
+_OF_A_METRIC = ("key", "title", "higher_is_better", "ideal", "is_shown")
 _PACKAGES = ("ternplug", "numba", "numpy", "pandas", "scikit-learn")
 
 
@@ -33,7 +35,8 @@ class Summariser:
     def __init__(self, study: Study, design: Design, results: Sequence[FoldResult]) -> None:
         self._study, self._sample, self._design = study, study.sample, design
         self._results = results
-        self._metrics = metrics_for(study.sample.classes)
+        self._bench = Bench(study, design.folds[0])
+        self._metrics, self._headline = self._bench.measures.metrics, self._bench.measures.headline
         self._scores = [Scores(study.sample, design, results, m) for m in self._metrics]
         # Figures that pool rows read the first repeat, so that no row is counted again.
         self._first_repeat = results[: design.n_folds]
@@ -45,16 +48,16 @@ class Summariser:
         return plain(
             {
                 "verdict": self._verdict(),
-                "metrics": [
-                    {"key": m.key, "title": m.title, "higher_is_better": m.higher_is_better}
-                    for m in self._metrics
-                ],
+                "headline": self._headline.key,
+                "metrics": [{key: getattr(m, key) for key in _OF_A_METRIC} for m in self._metrics],
                 "arms": {arm: self._arm(arm) for arm in arms},
                 "differences": list(self._differences()),
                 "folds": list(self._folds()),
                 "curves": {arm: _mean_curve(self._outcomes(arm)) for arm in arms},
                 "calibration": {
-                    arm: predictions.calibration(self._pooled(arm), self._targets) for arm in arms
+                    arm: predictions.calibration(self._pooled(arm), self._targets)
+                    for arm in arms
+                    if self._bench.measures.predicts_targets
                 },
                 "subgroups": [self._subgroup(name) for name in SUBGROUPS],
                 "changes": self._changes(),
@@ -67,8 +70,10 @@ class Summariser:
         )
 
     def _verdict(self) -> Summary:
+        headline = self._scores[self._metrics.index(self._headline)].difference("auto", "host")
         return {
             "loss": self._scores[0].difference("auto", "host").verdict(),
+            "headline": headline.verdict(self._headline.higher_is_better),
             "fit_speed": self._fit_speed("auto", "host"),
             # A lone fold can still be improving by chance.
             "out_of_trees": [
@@ -87,7 +92,7 @@ class Summariser:
         return [result.outcomes[arm] for result in self._results]
 
     def _pooled(self, arm: str) -> Floats:
-        return np.concatenate([result.outcomes[arm].predictions for result in self._first_repeat])
+        return np.concatenate([r.outcomes[arm].scored.predictions for r in self._first_repeat])
 
     def _folds(self) -> Iterator[Summary]:
         for arm in self._study.arms:
@@ -119,39 +124,52 @@ class Summariser:
         pairs = [(arm, "host") for arm in ("auto", "ternary", "binary", *self._study.extra_arms)]
         pairs += [(arm, "binary") for arm in ARITIES if arm != "binary"]
         pairs += [("auto", arm) for arm in self._study.extra_arms]
+        judged = [scores for scores in self._scores if scores.metric.ideal is None]
         for pair in pairs:
             speed = {"fit_speed": self._fit_speed(*pair)}
-            yield from (_difference(scores, *pair) | speed for scores in self._scores)
+            yield from (_difference(scores, *pair) | speed for scores in judged)
 
     def _subgroup(self, name: str) -> Summary:
-        scores = Scores(self._sample, self._design, self._results, self._metrics[0], name)
+        scores, headline = (
+            Scores(self._sample, self._design, self._results, metric, name)
+            for metric in (self._metrics[0], self._headline)
+        )
         return {
             "name": name,
             "title": SUBGROUPS[name],
             "rows": sum(result.subgroups[name].sum() for result in self._first_repeat),
             "loss": {arm: scores.mean(arm) for arm in self._study.arms},
             "differences": [_difference(scores, *pair) for pair in QUESTIONS],
+            "headline": {arm: headline.mean(arm) for arm in self._study.arms},
+            "headline_differences": [_difference(headline, *pair) for pair in QUESTIONS],
         }
 
     def _changes(self) -> Summary:
         large = predictions.LARGE_PROBABILITY_CHANGE
-        if self._sample.classes is None:
-            large = predictions.LARGE_VALUE_CHANGE * variance(self._targets) ** 0.5
+        if not self._bench.measures.predicts_targets:
+            large = predictions.LARGE_VALUE_CHANGE * float(self._pooled("host").std())
+        elif self._bench.task != "classification":
+            columns = map(self._targets.of_output, range(self._targets.n_columns))
+            spread = np.mean([variance(each) ** 0.5 for each in columns if each.total_weight])
+            large = predictions.LARGE_VALUE_CHANGE * float(spread)
+        changes = partial(
+            predictions.changes, large=large, has_classes=self._sample.classes is not None
+        )
 
         def by_seed(arm: str) -> dict[str, float]:
             pairs = [
-                (result.outcomes[arm].predictions, again)
+                (result.outcomes[arm].scored.predictions, again.predictions)
                 for result in self._results
                 for again in result.reseeded.get(arm, ())
             ]
             before, after = map(np.concatenate, zip(*pairs, strict=True))
-            return predictions.changes(before, after, large)
+            return changes(before, after)
 
         return {
             "large": large,
             "pairs": [
                 {"arm": arm, "baseline": baseline}
-                | predictions.changes(self._pooled(baseline), self._pooled(arm), large)
+                | changes(self._pooled(baseline), self._pooled(arm))
                 for arm, baseline in QUESTIONS
             ],
             "by_seed": {arm: by_seed(arm) for arm in ("host", "binary")},
@@ -168,7 +186,15 @@ class Summariser:
             "categorical": [column.name for column in features if column.is_categorical],
             "set_aside": sample.set_aside,
             "ignored": [column.name for column in columns if column.is_ignored],
+            "task": self._bench.task,
             "classes": sample.classes,
+            "targets": 1
+            if self._bench.problem.call.target_kind == "bounds"
+            else sample.targets.n_columns,
+            "queries": None
+            if sample.targets.queries is None
+            else len(sample.targets.query_starts) - 1,
+            "has_offset": sample.baseline is not None,
             "is_weighted": (sample.targets.weights != 1).any(),
             "sha256": sample.fingerprint(),
         }
@@ -240,6 +266,7 @@ def _mean_curve(outcomes: Sequence[Outcome]) -> Summary:
     return {
         "stages": stages.astype(np.int64),
         "loss": np.mean([np.interp(stages, c.stages, c.losses) for c in curves], axis=0),
+        "headline": np.mean([np.interp(stages, c.stages, c.headlines) for c in curves], axis=0),
         "seconds": np.mean([np.interp(stages, c.stages, c.seconds) for c in curves], axis=0),
     }
 

@@ -4,6 +4,7 @@ import math
 
 from ternplug.comparison.summary import QUESTIONS, Summary
 from ternplug.comparison.terminal import table
+from ternplug.model.wording import printable
 
 ABSENT = "n/a"
 _SAME_SPEED = 1.1  # wall times this close tell nothing
@@ -28,7 +29,7 @@ def relative(difference: Summary, key: str = "mean", sign: str = "+") -> str:
     """One of a difference's figures, in percent of the baseline's own."""
     if difference[key] is None or not difference["baseline_value"]:
         return ABSENT
-    return f"{difference[key] / difference['baseline_value']:{sign}.2%}"
+    return f"{difference[key] / abs(difference['baseline_value']):{sign}.2%}"
 
 
 def relative_interval(difference: Summary) -> str:
@@ -46,12 +47,24 @@ def speed(ratio: float) -> str:
     return "fits about as fast"
 
 
-def loss_differences(summary: Summary) -> dict[tuple[str, str], Summary]:
-    return {(d["arm"], d["baseline"]): d for d in summary["differences"] if d["metric"] == "loss"}
+def shown_metrics(summary: Summary) -> list[Summary]:
+    """The headline's first, then the others of the trained loss, then the plain ones."""
+    keys = [metric["key"] for metric in summary["metrics"]]
+    first = keys.index(summary["headline"])
+    return [m for m in summary["metrics"][first:] + summary["metrics"][:first] if m["is_shown"]]
+
+
+def headline_differences(summary: Summary) -> dict[tuple[str, str], Summary]:
+    own = (d for d in summary["differences"] if d["metric"] == summary["headline"])
+    return {(d["arm"], d["baseline"]): d for d in own}
+
+
+def gain_side(metric: Summary) -> str:
+    return "above" if metric["higher_is_better"] else "below"
 
 
 def headline(summary: Summary) -> str:
-    against_host, ternary, _ = (loss_differences(summary)[pair]["verdict"] for pair in QUESTIONS)
+    against_host, ternary, _ = (headline_differences(summary)[q]["verdict"] for q in QUESTIONS)
     host = summary["settings"]["estimator"]
     return (
         f"ternplug {_COMPARED[against_host].format('is', 'shows')} {host} "
@@ -74,7 +87,10 @@ def caveat(summary: Summary) -> str | None:
 
 def scope(summary: Summary) -> str:
     data, protocol = summary["data"], summary["protocol"]
-    task = "regression" if data["classes"] is None else f"{len(data['classes'])} classes"
+    task = data["task"] if data["classes"] is None else f"{len(data['classes'])} classes"
+    task += f" of {data['targets']:,} targets" if data["targets"] > 1 else ""
+    task += f" in {data['queries']:,} queries" if data["queries"] else ""
+    task += ", with an offset" if data["has_offset"] else ""
     repeats = f", repeated {protocol['repeats']} times" if protocol["repeats"] > 1 else ""
     stopping = " Stopping: on the latest training rows." if protocol["stops_on_latest"] else ""
     return (
@@ -86,10 +102,10 @@ def scope(summary: Summary) -> str:
 
 
 def render_text(summary: Summary) -> str:
-    protocol, loss = summary["protocol"], summary["metrics"][0]["title"]
+    protocol, metric = summary["protocol"], shown_metrics(summary)[0]
     notes = (
-        f"Means over folds. A change in {loss} below zero is a gain. Intervals: "
-        f"{protocol['interval']}.\n"
+        f"Means over folds. A change in {printable(metric['title'])} {gain_side(metric)} zero is "
+        f"a gain. Intervals: {protocol['interval']}.\n"
         "Seed alone: the typical gap on one fold when only the baseline's seed changes.\n"
         f"Fit times leave out {protocol['warm_up_seconds']:.1f} s of compiling and warming up."
     )
@@ -98,8 +114,15 @@ def render_text(summary: Summary) -> str:
 
 
 def _arms(summary: Summary) -> str:
-    metrics, host = summary["metrics"][:2], summary["arms"]["host"]
-    header = ["arm", *(m["title"] for m in metrics), "trees", "leaves", "ternary splits", "fit s"]
+    metrics, host = shown_metrics(summary)[:2], summary["arms"]["host"]
+    header = [
+        "arm",
+        *(printable(m["title"]) for m in metrics),
+        "trees",
+        "leaves",
+        "ternary splits",
+        "fit s",
+    ]
     rows = [
         [
             name,
@@ -111,12 +134,12 @@ def _arms(summary: Summary) -> str:
         ]
         for name, arm in summary["arms"].items()
     ]
-    return table([header, *rows], "<>>>>>>")
+    return table([header, *rows], "<" + ">" * (len(header) - 1))
 
 
 def _differences(summary: Summary) -> str:
-    loss = summary["metrics"][0]["title"]
-    header = [loss, "change", "95% interval", "seed alone", "fit speed", "verdict"]
+    title = printable(shown_metrics(summary)[0]["title"])
+    header = [title, "change", "95% interval", "seed alone", "fit speed", "verdict"]
     rows = [
         [
             f"{arm} against {baseline}",
@@ -126,6 +149,6 @@ def _differences(summary: Summary) -> str:
             f"{difference['fit_speed']:,.2f}x",
             difference["verdict"],
         ]
-        for (arm, baseline), difference in loss_differences(summary).items()
+        for (arm, baseline), difference in headline_differences(summary).items()
     ]
     return table([header, *rows], "<>>>><")

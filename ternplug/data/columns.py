@@ -91,7 +91,9 @@ class RawColumn:
         codes, text = self.labelled()
         labels = (*text.to_pylist(), None)
         codes = np.where(codes < 0, len(text), codes).astype(np.uint32)
-        return Categories(codes, labels, KEY_FUNCTIONS[key_function](labels))
+        is_ordered = getattr(self._values.dtype, "ordered", False)
+        order = np.arange(len(text)) if is_ordered else None
+        return Categories(codes, labels, KEY_FUNCTIONS[key_function](labels), order)
 
     def integer_type(self) -> str | None:
         """The name of a dtype for the categories, if they came as whole numbers."""

@@ -230,7 +230,8 @@ def _after(known: tuple[str, ...], values: Categories, key_function: str) -> Cat
     labels = tuple(dict.fromkeys(known + values.labels))
     code_of = {label: code for code, label in enumerate(labels)}
     recode = np.array([code_of[label] for label in values.labels], np.uint32)
-    return Categories(recode[values.codes], labels, KEY_FUNCTIONS[key_function](labels))
+    order = None if values.order is None else recode[values.order].astype(np.int64)
+    return Categories(recode[values.codes], labels, KEY_FUNCTIONS[key_function](labels), order)
 
 
 def _describe(name: str, values: Values, n_rows: int, integer_type: str | None = None) -> Column:

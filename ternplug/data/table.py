@@ -1,14 +1,17 @@
 """A table as the learner and the predictor read it: numbers in float32, categories as keys."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices, Keys, Numbers
+from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers
 from ternplug.caching import cached_property
 from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
+
+_Derived = TypeVar("_Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,11 @@ class Categories:
     codes: Indices
     labels: tuple[str | None, ...]
     keys: Keys
+    order: Ints | None = None  # of an ordered category: the codes of its levels, from the lowest
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.order is not None and bool((self.codes != self.missing_code).any())
 
     @property
     def missing_code(self) -> int:
@@ -116,19 +124,88 @@ class Table:
         return replace(self, columns=tuple(map(take, self.columns)), n_rows=len(rows))
 
 
+class Pairs(NamedTuple):
+    """Rows of one query, of which the winner should rank higher. The winners ascend."""
+
+    winners: Indices
+    losers: Indices
+    weights: Floats
+
+    @classmethod
+    def sorting(cls, winners: Ints, losers: Ints, weights: Floats) -> Self:
+        order = np.argsort(winners, kind="stable")
+        return cls(
+            winners[order].astype(np.uint32), losers[order].astype(np.uint32), weights[order]
+        )
+
+    def within(self, start: int, stop: int) -> Self:
+        """Those of the queries in this range of rows."""
+        first, last = self.winners.searchsorted(np.array([start, stop], np.uint32))
+        return type(self)(
+            self.winners[first:last], self.losers[first:last], self.weights[first:last]
+        )
+
+    def take(self, rows: NDArray[np.integer], n_rows: int) -> Self:
+        place = np.full(n_rows, -1)
+        place[rows] = np.arange(len(rows))
+        winners, losers = place[self.winners], place[self.losers]
+        is_kept = (winners >= 0) & (losers >= 0)
+        return self.sorting(winners[is_kept], losers[is_kept], self.weights[is_kept])
+
+
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """What a loss compares margins with. Classes are numbered from 0; both arrays are `(rows,)`."""
+    """What a loss compares margins with. Classes are numbered from 0."""
 
-    values: Floats
-    weights: Floats
+    values: Floats  # (rows,), or (rows, columns) for several targets or for two bounds
+    weights: Floats  # (rows,)
+    queries: Indices | None = None  # (rows,): each query's rows are adjacent
+    pairs: Pairs | None = None  # if the user gave them
 
     @cached_property
     def total_weight(self) -> float:
         return float(self.weights.sum())
 
+    @property
+    def n_columns(self) -> int:
+        return 1 if self.values.ndim == 1 else self.values.shape[1]
+
+    @cached_property
+    def query_starts(self) -> Ints:
+        """The first row of each query, and then the end. Without queries, all rows are one."""
+        changes = np.flatnonzero(() if self.queries is None else np.diff(self.queries)) + 1
+        return np.concatenate([[0], changes, [len(self.weights)]])
+
+    @cached_property
+    def weighs_queries(self) -> bool:
+        """Whether all the rows of a query have the same weight."""
+        return bool(np.isin(np.flatnonzero(np.diff(self.weights)) + 1, self.query_starts).all())
+
+    @cached_property
+    def _columns(self) -> "tuple[Targets, ...]":
+        """Each target alone. Where it is missing, its row has no weight."""
+        return tuple(
+            Targets(np.nan_to_num(values), self.weights * ~np.isnan(values), self.queries)
+            for values in np.ascontiguousarray(self.values.T)
+        )
+
+    def of_output(self, output: int) -> "Targets":
+        """An output's own target, or the only one."""
+        return self if self.values.ndim == 1 else self._columns[output]
+
+    def derived(self, function: Callable[[Self], _Derived]) -> _Derived:
+        """`function(self)`, worked out once: a loss needs the same order or pairs at each stage."""
+        known = vars(self).setdefault("_derived", {})
+        return known[function] if function in known else known.setdefault(function, function(self))
+
     def take(self, rows: NDArray[np.integer]) -> Self:
-        return type(self)(self.values[rows], self.weights[rows])
+        """The rows at these positions, which must keep those of a query adjacent."""
+        return type(self)(
+            self.values[rows],
+            self.weights[rows],
+            None if self.queries is None else self.queries[rows],
+            None if self.pairs is None else self.pairs.take(rows, len(self.weights)),
+        )
 
 
 @dataclass(frozen=True, eq=False)

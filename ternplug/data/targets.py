@@ -1,8 +1,7 @@
-"""What comes with each row besides its features: target, weight, baseline, time and group."""
+"""What comes with a row's features: its target, weight, baseline, time, group and query."""
 
-from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,16 +13,19 @@ from ternplug.arrays import Floats, Indices, Mask
 from ternplug.data.columns import RawColumn, some_of
 from ternplug.data.labels import label_of
 from ternplug.data.sources import as_series, open_table
+from ternplug.data.table import Pairs, Targets
 
 _LARGEST_TARGET = float(np.finfo(np.float32).max)  # both hosts hold targets in float32
+
+# What `y` may hold. Several "labels" are 0 or 1, and several "shares" anything between.
+TargetKind = Literal["single", "several", "several with gaps", "labels", "shares", "bounds"]
 
 
 class Target:
     """The target of some rows: one value for each, none of them missing."""
 
     def __init__(self, y: Any, n_rows: int) -> None:
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None")
+        _require(y)
         name = getattr(y, "name", None)
         self._subject = f"the target {name!r}" if name else "the target y"
         self._values = _per_row(y, n_rows, self._subject)
@@ -91,10 +93,57 @@ class Target:
             )
 
 
-def read_weights(weight: Any, n_rows: int) -> Floats:
+def count_columns(y: Any) -> int:
+    shape = _shape(y)
+    return shape[1] if len(shape) == 2 else 1
+
+
+def read_target_columns(y: Any, n_rows: int, kind: TargetKind) -> Floats:
+    """`(rows, columns)`, for any kind but "single"."""
+    _require(y)
+    if kind == "bounds" and count_columns(y) != 2:
+        raise ValueError(
+            f"the target y must hold a lower and an upper bound for each row, "
+            f"but has shape {_shape(y)}"
+        )
+    source = open_table(y) if len(_shape(y)) == 2 else None
+    names = [""] if source is None else [f", column {label!r}," for label in source.labels]
+    columns = []
+    for position, name in enumerate(names):
+        subject = f"the target y{name}"
+        cells = _per_row(y if source is None else source.column(position), n_rows, subject)
+        columns.append(values := RawColumn(cells, subject).exact_numbers().astype(np.float64))
+        _refuse(np.isnan(values) & (kind != "several with gaps"), f"{subject} is missing (NaN)")
+        is_open = (values == np.inf) & (kind == "bounds" and position == 1)
+        _refuse((np.abs(values) > _LARGEST_TARGET) & ~is_open, f"{subject} is infinite in float32")
+        if kind in ("labels", "shares"):
+            _refuse((values < 0) | (values > 1), f"{subject} is outside 0 to 1")
+            _refuse((values % 1 != 0) & (kind == "labels"), f"{subject} is neither 0 nor 1")
+    if not columns:
+        raise ValueError("the target y has no columns")
+    return np.column_stack(columns)
+
+
+def check_bounds(bounds: Floats, open_end: float | None = None) -> None:
+    """Besides 0 and infinity, a host may have one number for an end that is open."""
+    lower, upper = np.where(bounds == open_end, [0, np.inf], bounds).T
+    _refuse((lower < 0) | (upper <= 0), "a bound of the target is a negative time, or both are 0,")
+    _refuse(lower > upper, "the target's lower bound is above its upper bound")
+
+
+def check_rankable(targets: Targets) -> None:
+    """A query with one row, or whose rows are all alike, teaches nothing. Some other one must."""
+    differs = np.append(False, np.diff(targets.values) != 0)
+    differs[targets.query_starts[:-1]] = False
+    if not differs.any():
+        raise ValueError(
+            "no query (group) has two rows whose targets differ, so none can be ranked"
+        )
+
+
+def read_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Floats:
     if weight is None:
         return np.ones(n_rows)
-    subject = "sample_weight"
     per_row = np.full(n_rows, weight) if np.isscalar(weight) else weight
     weights = _finite_numbers(RawColumn(_per_row(per_row, n_rows, subject), subject), subject)
     _refuse(weights < 0, f"{subject} is negative")
@@ -152,17 +201,57 @@ def read_groups(groups: Any, n_rows: int) -> Indices | None:
     return codes.astype(np.uint32)
 
 
-def _per_row(values: Any, n_rows: int, subject: str) -> pd.Series:
-    shape: Sequence[int] = (
-        values.shape if hasattr(values, "shape") else np.shape(np.asarray(values))
+def read_queries(queries: Any, n_rows: int) -> Indices | None:
+    """Labels of any kind as numbers that count up from 0."""
+    if queries is None:
+        return None
+    subject = "the query (group) id"
+    codes, labels = pd.factorize(_per_row(queries, n_rows, subject))
+    _refuse(codes < 0, f"{subject} is missing")
+    if len(returns := np.flatnonzero(np.diff(codes) < 0) + 1):
+        raise ValueError(
+            f"the rows of each query (group) must be contiguous, but "
+            f"{labels.tolist()[codes[returns[0]]]!r} comes back at position {returns[0]}; "
+            "sort the rows by query"
+        )
+    return codes.astype(np.uint32)
+
+
+def read_pairs(pairs: Any, weights: Any, queries: Indices | None) -> Pairs | None:
+    """From the positions of a winner and a loser in each row."""
+    if pairs is None:
+        return None
+    ends = np.asarray(pairs)
+    if queries is None:
+        raise ValueError("pairs need each row's query (group) id")
+    if ends.ndim != 2 or ends.shape[1] != 2 or ends.dtype.kind not in "iu":
+        raise ValueError("pairs must hold the positions of a winner and a loser in each row")
+    _refuse(
+        (ends.min(axis=1) < 0) | (ends.max(axis=1) >= len(queries)),
+        "pairs lists a row that X lacks",
     )
+    _refuse(queries[ends[:, 0]] != queries[ends[:, 1]], "pairs joins two queries")
+    return Pairs.sorting(ends[:, 0], ends[:, 1], read_weights(weights, len(ends), "pairs_weight"))
+
+
+def _require(y: Any) -> None:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return tuple(values.shape if hasattr(values, "shape") else np.shape(np.asarray(values)))
+
+
+def _per_row(values: Any, n_rows: int, subject: str) -> pd.Series:
+    shape = _shape(values)
     if len(shape) == 2 and shape[1] == 1:
         column_or_1d(np.empty(shape), warn=True)  # scikit-learn's own warning
         series = open_table(values).column(0)
     elif len(shape) == 1:
         series = as_series(values)
     else:
-        found = f"has shape {tuple(shape)}" if shape else f"is {some_of([values])}"
+        found = f"has shape {shape}" if shape else f"is {some_of([values])}"
         raise ValueError(f"{subject} must hold one value per row, but {found}")
     if len(series) != n_rows:
         raise ValueError(f"{subject} has {len(series):,} values, but X has {n_rows:,} rows")

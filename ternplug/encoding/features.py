@@ -16,6 +16,7 @@ from ternplug.kernels import lean_kernel
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Split
 
 MAX_BINS = 1 << 16
+_LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from numbers
 
 
 class Kind(IntEnum):
@@ -39,6 +40,7 @@ class FeatureInfo:
     unseen_bin: int = -1
     neutral_bin: int = 0  # of a statistic: that of its prior
     allows_sets: bool = True  # see `CategoryFeature`
+    missing_bin: int = -1  # of an ordered feature: an end bin that holds only missing values
 
 
 class Feature(ABC):
@@ -93,11 +95,14 @@ class NumericFeature(ColumnFeature):
     @cached_property
     def info(self) -> FeatureInfo:
         learned = self.missing == "learned"
-        return FeatureInfo(Kind.ORDERED, len(self.borders) + 1 + learned, learned)
+        is_apart = learned or (-_LARGEST if self.missing == "low" else _LARGEST) in self.borders
+        missing_bin = self._missing_bin if is_apart else -1
+        n_bins = len(self.borders) + 1 + learned
+        return FeatureInfo(Kind.ORDERED, n_bins, learned, missing_bin=missing_bin)
 
     @property
     def _missing_bin(self) -> int:
-        return 0 if self.missing == "low" else self.info.n_bins - 1
+        return 0 if self.missing == "low" else len(self.borders) + (self.missing == "learned")
 
     def bins(self, table: Table) -> Bins:
         return bin_numbers(table.numbers(self.column), self.borders, self._missing_bin)
@@ -200,16 +205,20 @@ class CategoryFeature(ColumnFeature):
         return np.array(bin_of_code, bin_type(self.info.n_bins))[categories.codes]
 
     def split(self, branch_of_bin: Bytes) -> Split:
-        # Each branch but that of the other keys is a set.
-        rest = int(branch_of_bin[len(self.keys)])
-        named = [branch for branch in range(branch_of_bin.max() + 1) if branch != rest]
-        conditions = []
-        for branch in named:
-            keys = self.keys[branch_of_bin[: len(self.keys)] == branch].tolist()
-            if self.missing_key is not None and branch_of_bin[-1] == branch:
-                keys.append(self.missing_key)
-            conditions.append(IsIn(self.column, tuple(sorted(keys))))
-        return Split(tuple(conditions), (rest, *named, named[0])[: 2 ** len(conditions)])
+        keys, branches = self.keys, branch_of_bin[: len(self.keys)]
+        if self.missing_key is not None:
+            keys, branches = (
+                np.append(keys, self.missing_key),
+                np.append(branches, branch_of_bin[-1]),
+            )
+        return split_into_sets(self.column, keys, branches, int(branch_of_bin[len(self.keys)]))
+
+
+def split_into_sets(column: int, keys: Keys, branch_of_key: Bytes, rest: int) -> Split:
+    """Each branch is a set of keys, but for `rest`, which takes all others too."""
+    named = [branch for branch in range(max(branch_of_key.max(), rest) + 1) if branch != rest]
+    sets = (IsIn(column, tuple(sorted(keys[branch_of_key == b].tolist()))) for b in named)
+    return Split(tuple(sets), (rest, *named, named[0])[: 2 ** len(named)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,11 @@
 """Which features the learner gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ternplug.arrays import Floats, Mask
 from ternplug.encoding.features import ColumnFeature
+from ternplug.encoding.levels import LevelFeature
 from ternplug.encoding.statistics import Statistic
 
 Scheme = Literal["ordered", "time", "out_of_fold"]
@@ -14,6 +15,8 @@ Scheme = Literal["ordered", "time", "out_of_fold"]
 class EncodingSettings:
     # Read straight from one column each. In a tie the earlier wins, and statistics come last.
     features: tuple[ColumnFeature, ...]
+    # What the ordered categories would be if they kept their order, which no host heeds.
+    levels: tuple[LevelFeature, ...] = field(default=(), kw_only=True)
 
     # The categorical columns that may get statistics, and the host's recipe for them, if any.
     statistic_columns: tuple[int, ...] = ()

@@ -9,18 +9,19 @@ from ternplug.encoding.settings import Scheme
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.parameters import unfitted_copy
 from ternplug.estimators.record import read_record
-from ternplug.estimators.tasks import TernaryClassifier, TernaryRegressor
-from ternplug.host import Task, host_of
-from ternplug.model.ensemble import Ensemble
+from ternplug.estimators.tasks import TernaryClassifier, TernaryRanker, TernaryRegressor
+from ternplug.host import host_of
+from ternplug.model.ensemble import Ensemble, Task
 from ternplug.model.file import load_model
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity, Score
 
-Estimator = TernaryClassifier | TernaryRegressor
+Estimator = TernaryClassifier | TernaryRegressor | TernaryRanker
 
 _ESTIMATORS: dict[Task, type[Estimator]] = {
     "classification": TernaryClassifier,
     "regression": TernaryRegressor,
+    "ranking": TernaryRanker,
 }
 
 
@@ -82,7 +83,7 @@ def load(path: str | PathLike[str]) -> Estimator:
     ensemble, extras = load_model(path)
     try:
         options, host_parameters, fitted = read_record(extras, ensemble)
-        host = fitted.adapter.new_estimator(_task_of(ensemble), host_parameters)
+        host = fitted.adapter.new_estimator(ensemble.task, host_parameters)
         return _holding(fitted, host, options)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot load the settings in {path}: {error}") from error
@@ -103,17 +104,13 @@ def from_ensemble(
     fitted = Fitted(ensemble) if plan is None else Fitted.by(plan, ensemble)
     fitted = replace(fitted, rewrite_report=report)
     if host is None:
-        host = fitted.adapter.new_estimator(_task_of(ensemble), {})
+        host = fitted.adapter.new_estimator(ensemble.task, {})
     return _holding(fitted, unfitted_copy(host), asdict(options or Options()))
 
 
 def _holding(fitted: Fitted, host: Any, options: dict[str, Any]) -> Estimator:
     missing_values = list(fitted.ensemble.schema.missing_values) or None
     options = {"missing_values": missing_values} | options
-    estimator = _ESTIMATORS[_task_of(fitted.ensemble)](host, **options)
+    estimator = _ESTIMATORS[fitted.ensemble.task](host, **options)
     estimator._fitted = fitted
     return estimator
-
-
-def _task_of(ensemble: Ensemble) -> Task:
-    return "regression" if ensemble.classes is None else "classification"

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""What the classifier, the regressor and the ranker share."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -116,7 +116,7 @@ class TernaryEstimator(Parameters):
             return squeezed(np.empty((0, model.ensemble.n_outputs, self.n_features_in_ + 1)))
         values = model.adapter.native_shap_values(model.export, table)
         if baseline is not None:
-            values[:, :, -1] += baseline
+            values[:, :, -1] += baseline[:, : values.shape[1]]  # a host may explain the first only
         return squeezed(values)
 
     def splits(self) -> pd.DataFrame:
@@ -259,6 +259,6 @@ class TernaryEstimator(Parameters):
         self._fitted = replace(self._model, ensemble=replace(self.ensemble_, **changes))
 
 
-def squeezed(values: Floats) -> Floats:
+def squeezed(values: NDArray[Any]) -> NDArray[Any]:
     """Without the axis of outputs, if there is only one."""
     return values[:, 0] if values.shape[1] == 1 else values

@@ -16,7 +16,8 @@ from sklearn.base import BaseEstimator
 from ternplug.boosting.options import Options
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
-from ternplug.host import DEFAULT_HOST, Host, Task, host_of, load_host
+from ternplug.host import DEFAULT_HOST, Host, host_of, load_host
+from ternplug.model.ensemble import Task
 from ternplug.tree.settings import Arity, Score
 
 _HOST_PREFIX = "host__"

@@ -51,7 +51,7 @@ def summary_text(ensemble: Ensemble) -> str:
     n_splits = sum(len(tree.splits) for tree in ensemble.trees)
     lines = {
         "host": ensemble.host,
-        "task": "regression" if classes is None else f"classes {', '.join(map(str, classes))}",
+        "task": ensemble.task if classes is None else f"classes {', '.join(map(str, classes))}",
         "columns": f"{len(columns) - n_categorical:,} numeric, {n_categorical:,} categorical",
         "trees": f"{len(ensemble.trees):,}, with {n_leaves:,} leaves",
         "splits": f"{n_splits:,}, of which {ensemble.ternary_share:.0%} are ternary",

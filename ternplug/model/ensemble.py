@@ -11,8 +11,10 @@ from ternplug.data.table import Schema
 from ternplug.model.conditions import Split
 from ternplug.model.trees import Tree
 
-# From margins to predictions. "logistic" on several outputs is one against all.
-Link = Literal["identity", "logistic", "softmax", "exp"]
+Task = Literal["classification", "regression", "ranking"]
+# From margins to predictions. "logistic" on several outputs is one class against all, where
+# "multilabel" makes each output a yes or no. "normal" gives a mean and a variance.
+Link = Literal["identity", "logistic", "softmax", "exp", "multilabel", "normal", "ranking"]
 
 # A ternary level exports as two binary ones, and each doubles an oblivious tree's size.
 MAX_EXPORTED_LEVELS = 16
@@ -29,9 +31,16 @@ class Ensemble:
     host: str  # the adapter that exports it
     # Plain JSON data that only that adapter reads, such as the host's name for the loss.
     host_settings: Mapping[str, Any] = field(default_factory=dict)
-    classes: NDArray[Any] | None = None  # the label of each class; None for regression
+    classes: NDArray[Any] | None = None  # the label of each class; None if a row has no one class
     trees_per_stage: int = 1
     class_threshold: float = 0.5  # of two classes, the probability above which the second is given
+    quantiles: tuple[float, ...] = ()  # each output's, if predictions are sorted into their order
+
+    @property
+    def task(self) -> Task:
+        if self.classes is not None or self.link == "multilabel":
+            return "classification"
+        return "ranking" if self.link == "ranking" else "regression"
 
     @property
     def n_outputs(self) -> int:
@@ -50,6 +59,16 @@ class Ensemble:
     def splits(self) -> Iterator[Split]:
         for tree in self.trees:
             yield from tree.splits
+
+    def by_output(self) -> Self:
+        """The same model, with a tree for each output in place of one that serves several."""
+        trees = tuple(
+            replace(tree, values=values[:, None].copy(), gains=tree.gains / width, first_output=at)
+            for tree in self.trees
+            for width in [tree.values.shape[1]]
+            for at, values in enumerate(tree.values.T, tree.first_output)
+        )
+        return replace(self, trees=trees, trees_per_stage=self.n_outputs)
 
     def truncated(self, n_stages: int, first_stage: int = 0) -> Self:
         """The stages from `first_stage` up to `n_stages`, with the bias."""

@@ -44,16 +44,21 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
     trees = tuple(reader.tree(record, conditions, len(bias)) for record in model["trees"])
     trees_per_stage = _typed(model["trees_per_stage"], int)
     _require(trees_per_stage > 0 and not len(trees) % trees_per_stage, "a stage is incomplete")
+    link: Link = _one_of(model["link"], get_args(Link), "link")
+    _require(link != "normal" or len(bias) == 2, "a mean and a variance need two outputs")
+    quantiles = tuple(map(_share, _typed(model.get("quantiles", []), list)))  # from version 3
+    _require(len(quantiles) in (0, len(bias)), "the quantiles do not match the outputs")
     return Ensemble(
         schema=schema,
         trees=trees,
         bias=bias,
-        link=_one_of(model["link"], get_args(Link), "link"),
+        link=link,
         host=_typed(model["host"], str),
         host_settings=_typed(model["host_settings"], dict),
         classes=None if model["classes"] is None else _classes(model["classes"], len(bias)),
         trees_per_stage=trees_per_stage,
         class_threshold=_share(model.get("class_threshold", 0.5)),  # not in version 1
+        quantiles=quantiles,
     )
 
 

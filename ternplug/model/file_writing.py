@@ -27,6 +27,7 @@ def write_ensemble(ensemble: Ensemble) -> tuple[_Record, bytes]:
         "bias": writer.array(ensemble.bias, "<f8"),
         "trees_per_stage": ensemble.trees_per_stage,
         "class_threshold": ensemble.class_threshold,
+        "quantiles": ensemble.quantiles,
         "schema": _schema(ensemble.schema),
         "key_lists": writer.key_lists,
         "lookups": writer.lookups,

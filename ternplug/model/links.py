@@ -1,5 +1,7 @@
 """From margins to what a model predicts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit, logit, softmax
 
@@ -10,18 +12,29 @@ from ternplug.model.ensemble import Link
 def apply_link(link: Link, margins: Floats) -> Floats:
     """A regressor's predictions, `(rows, outputs)` like the margins."""
     match link:
-        case "identity":
+        case "identity" | "ranking":
             return margins
         case "exp":
             return np.exp(margins)
-        case "logistic":
+        case "logistic" | "multilabel":
             return expit(margins)
         case "softmax":
             return softmax(margins, axis=1)
+        case "normal":
+            return np.column_stack([margins[:, 0], np.exp(2 * margins[:, 1])])
+
+
+def uncrossed(quantiles: Sequence[float], margins: Floats) -> Floats:
+    """Each row's margins in the order of their quantiles, which never raises the pinball loss."""
+    if not quantiles:
+        return margins
+    return np.sort(margins, axis=1)[:, np.argsort(np.argsort(quantiles, kind="stable"))]
 
 
 def class_probabilities(link: Link, margins: Floats) -> Floats:
     """`(rows, classes)`. One against all, each class has its own and they need not sum to 1."""
+    if link == "multilabel":
+        return expit(margins)
     if margins.shape[1] == 1:
         return expit(margins * (-1.0, 1.0))
     return apply_link("logistic" if link == "logistic" else "softmax", margins)

@@ -45,6 +45,8 @@ class Objective(ABC):
     # host would call them, from one thread at a time.
     is_pure = False
     has_noisy_hessian = False  # it depends on the target, and not only on the margin
+    has_plain_targets = True  # their order means something, which censoring would spoil
+    is_ranking = False  # only the differences between the margins of a query count
 
     @abstractmethod
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
@@ -53,6 +55,14 @@ class Objective(ABC):
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         """The weighted mean loss. Only backtracking needs it, and users' hooks have none."""
         raise NotImplementedError(f"{type(self).__name__} gives derivatives but no loss")
+
+    def masses(self, targets: Targets) -> Floats:
+        """What each row weighs in a score or a step that does without hessians."""
+        return targets.weights
+
+    def best_constant(self, targets: Targets) -> Floats | None:
+        """`(outputs,)`, for a loss whose hosts start so far from that that it costs many trees."""
+        return None
 
     def leaf_hessians(
         self, margin: Floats, targets: Targets, leaf_of_row: Indices, n_leaves: int
@@ -68,3 +78,4 @@ class Metric:
     name: str
     evaluate: Callable[[Floats, Targets, Workers], float]
     higher_is_better: bool = False
+    ideal: float | None = None  # if neither more nor less is better

@@ -29,7 +29,9 @@ def mean_absolute_error(margin: Floats, targets: Targets, workers: Workers) -> f
 
 def accuracy(margin: Floats, targets: Targets, workers: Workers) -> float:
     """A tie goes to the lower class, and so does a target of one half."""
-    if len(margin) == 1:
+    if targets.values.ndim > 1:  # all of a row's labels must be right
+        is_right = ((margin.T > 0) == (targets.values > 0.5)).all(axis=1)
+    elif len(margin) == 1:
         is_right = (margin[0] > 0) == (targets.values > 0.5)
     else:
         is_right = margin.argmax(axis=0) == targets.values

@@ -14,15 +14,12 @@ from ternplug.workers import Workers
 
 @dataclass(frozen=True)
 class Softmax(Objective):
-    hessian_scale: float = 1.0  # 2 makes the diagonal bound the full hessian
+    is_diagonal: bool = False  # twice the diagonal, which bounds the full hessian, takes its place
     is_pure = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
-        y, w = targets.values, targets.weights
-        workers.over_rows(
-            lambda rows: _derive(margin, rows.start, y[rows], w[rows], self.hessian_scale, *out),
-            len(y),
-        )
+        y, w, scale = targets.values, targets.weights, 2.0 if self.is_diagonal else 1.0
+        workers.over_rows(lambda r: _derive(margin, r.start, y[r], w[r], scale, *out), len(y))
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         y, w = targets.values, targets.weights
@@ -31,7 +28,9 @@ class Softmax(Objective):
 
     def leaf_hessians(
         self, margin: Floats, targets: Targets, leaf_of_row: Indices, n_leaves: int
-    ) -> Floats:
+    ) -> Floats | None:
+        if self.is_diagonal:
+            return None
         hessians = np.zeros((n_leaves, len(margin), len(margin)))
         _sum_hessians(margin, targets.weights, leaf_of_row, hessians)
         return hessians

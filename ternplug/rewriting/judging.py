@@ -65,7 +65,7 @@ def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
 
     def trial(model: Ensemble, name: str) -> Trial:
         old, new = before[name], judges[name].margin(model, offset)
-        noise = paired_standard_error(measure, old, new, is_in_order)
+        noise = paired_standard_error(measure, old, new, is_in_order, held_out.groups)
         return Trial(name, metric.name, measure(old), measure(new), metric.higher_is_better, noise)
 
     def attempt(reading: Reading) -> Attempt:

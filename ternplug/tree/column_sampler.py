@@ -11,8 +11,8 @@ from ternplug.arrays import Floats, Ints, Mask
 from ternplug.encoding.features import Feature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.kernels import inlined, subroutine
+from ternplug.random_bits import hashed, uniform
 from ternplug.tree.params import TreeParams
-from ternplug.tree.sampling import hashed, uniform
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.state import NONE, Columns, Nodes, Record, Search
 

@@ -20,6 +20,7 @@ from ternplug.tree.gain import (
     ROWS_BELOW,
     SCORES,
     TIE,
+    Constraint,
     beats,
     cosine,
     leaf_terms,
@@ -38,8 +39,9 @@ _MAX_MOVES = 4
 
 @subroutine
 def score_cuts(
-    sums: Floats, n_segments: int, monotone: int, one_row: float, params: TreeParams, terms: Floats
-) -> None:
+    sums: Floats, n_segments: int, monotone: Constraint, one_row: float, params: TreeParams,
+    terms: Floats,
+) -> None:  # fmt: skip
     """Fill `terms` for each single cut. If it leaves a branch too small, it scores `-inf`."""
     for row in range(len(terms)):
         for cut in range(n_segments):
@@ -63,7 +65,7 @@ def score_cuts(
         scores[cut] = terms[BELOW, cut] + terms[ABOVE, cut] if has_rows & has_hessian else -np.inf
     if params.is_cosine:
         _to_cosines(scores, terms[BELOW + 1], terms[ABOVE + 1], 0.0)
-    for cut in range(n_segments - 1 if monotone else 0):
+    for cut in range(n_segments - 1 if monotone.sign else 0):
         _rescore_monotone(sums, (cut, cut, n_segments - 1), monotone, params, terms[SCORES, cut:])
 
 
@@ -123,7 +125,7 @@ class Line(NamedTuple):
 
     sums: Floats
     n_segments: int
-    monotone: int
+    monotone: Constraint
     min_rows: float  # that a branch of a ternary split must exceed
     terms: Floats
 
@@ -175,7 +177,7 @@ def _best_partner(line: Line, anchor: int, start: int, params: TreeParams) -> Pa
     """Of the cuts from `start` on."""
     sums, n_segments, monotone, min_rows, terms = line
     _score_partners(sums, n_segments, anchor, start, min_rows, params, terms)
-    for cut in range(start, n_segments - 1 if monotone else 0):
+    for cut in range(start, n_segments - 1 if monotone.sign else 0):
         cuts = min(cut, anchor), max(cut, anchor), n_segments - 1
         _rescore_monotone(sums, cuts, monotone, params, terms[MIDDLE, cut:])
     scores, no_noise = terms[MIDDLE, start : n_segments - 1], terms[ROWS_BELOW]  # times 0
@@ -236,7 +238,8 @@ def _parts_hold(one_cut: float, other_cut: float, total: float, least: float) ->
 
 @inlined
 def _rescore_monotone(
-    sums: Floats, cuts: tuple[int, int, int], monotone: int, params: TreeParams, score: Floats
-) -> None:
+    sums: Floats, cuts: tuple[int, int, int], monotone: Constraint, params: TreeParams,
+    score: Floats,
+) -> None:  # fmt: skip
     if score[0] > NO_SCORE:
         score[0] = split_score(*split_terms(sums, cuts, params.is_newton, monotone, params), params)

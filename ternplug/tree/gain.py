@@ -6,11 +6,13 @@ mass is the sum of hessians for a Newton score, and else of weights. A split's L
 of its leaves' scores. Its cosine score is that over the root of the sum of their squared lengths.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.kernels import inlined, subroutine
-from ternplug.tree.params import TreeParams
+from ternplug.tree.params import EMPTY, TreeParams
 from ternplug.tree.state import Record
 
 # The rows of `Scan.terms`, which has a column for each cut. A branch has two, one for each term.
@@ -18,7 +20,12 @@ BELOW, ABOVE, MIDDLE, SCORES, ROWS_BELOW, HESSIAN_BELOW, N_TERMS = 0, 2, 4, 6, 7
 NO_SCORE = -1e300
 TIE = 1e-12  # scores within this share of each other are equal
 
-_EMPTY = 1e-100  # keeps an empty leaf's 0 / 0 at 0
+
+class Constraint(NamedTuple):
+    """On the values of a split's branches, along a line of segments."""
+
+    sign: int  # +1 if they must rise, -1 if they must fall, or 0
+    free_segment: int  # a branch that is just this segment may have any value; or NONE
 
 
 @inlined
@@ -30,7 +37,7 @@ def beats(score: float, best: float) -> bool:
 @inlined
 def leaf_value(gradient: float, mass: float, params: TreeParams) -> float:
     shrunk = gradient - min(max(gradient, -params.l1), params.l1)
-    value = -shrunk / (mass + params.l2) if mass > _EMPTY else 0.0
+    value = -shrunk / (mass + params.l2) if mass > params.min_leaf_mass else 0.0
     return min(max(value, -params.max_step), params.max_step)
 
 
@@ -44,7 +51,7 @@ def leaf_terms(gradient: float, mass: float, params: TreeParams) -> tuple[float,
 @inlined
 def ridge_terms(gradient: float, mass: float, params: TreeParams) -> tuple[float, float]:
     """`leaf_terms` in a third of the steps, where `l2` is the only penalty."""
-    value = (gradient if mass > _EMPTY else 0.0) / (mass + (params.l2 + _EMPTY))
+    value = (gradient if mass > params.min_leaf_mass else 0.0) / (mass + (params.l2 + EMPTY))
     return value * gradient, value * value * mass
 
 
@@ -55,7 +62,7 @@ def split_score(score: float, squared_length: float, params: TreeParams) -> floa
 
 @inlined
 def cosine(score: float, squared_length: float) -> float:
-    return score / np.sqrt(squared_length + _EMPTY)
+    return score / np.sqrt(squared_length + EMPTY)
 
 
 @inlined
@@ -101,29 +108,33 @@ def split_terms(
     sums: Floats,
     cuts: tuple[int, int, int],
     is_newton: bool,
-    monotone: int,
+    monotone: Constraint,
     params: TreeParams,
 ) -> tuple[float, float]:
     """`leaf_terms`, summed over the three branches that end at `cuts`. Equal cuts leave one empty.
 
-    `sums` is `Scan.sums` for the nodes that share the split. A node whose branches go against a
-    `monotone` direction counts as not split.
+    `sums` is `Scan.sums` for the nodes that share the split. Where a node's branches go against
+    the constraint, those that it binds count as one.
     """
     score = length = 0.0
     for output in range(params.n_outputs):
         statistic = mass_statistic(output, is_newton, params)
         for node in range(len(sums)):
-            gradient = mass = node_score = node_length = 0.0
-            previous, is_monotone = -np.inf, True
+            gradient = mass = bound_gradient = bound_mass = bound_score = bound_length = 0.0
+            previous, is_monotone, first = -np.inf, True, 0
             for cut in cuts:
                 part = sums[node, 2 * output, cut] - gradient, sums[node, statistic, cut] - mass
                 gradient, mass = sums[node, 2 * output, cut], sums[node, statistic, cut]
-                if part[1] > 0:
-                    value = monotone * leaf_value(*part, params) if monotone else 0.0
+                branch = leaf_terms(*part, params)
+                if first == cut == monotone.free_segment:
+                    score, length = score + branch[0], length + branch[1]
+                elif part[1] > 0:
+                    value = monotone.sign * leaf_value(*part, params) if monotone.sign else 0.0
                     previous, is_monotone = value, is_monotone and value >= previous
-                    branch = leaf_terms(*part, params)
-                    node_score, node_length = node_score + branch[0], node_length + branch[1]
+                    bound_gradient, bound_mass = bound_gradient + part[0], bound_mass + part[1]
+                    bound_score, bound_length = bound_score + branch[0], bound_length + branch[1]
+                first = cut + 1
             if not is_monotone:
-                node_score, node_length = leaf_terms(gradient, mass, params)
-            score, length = score + node_score, length + node_length
+                bound_score, bound_length = leaf_terms(bound_gradient, bound_mass, params)
+            score, length = score + bound_score, length + bound_length
     return score, length

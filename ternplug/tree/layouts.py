@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Indices, Ints
 from ternplug.encoding.features import Kind
 from ternplug.kernels import inlined, subroutine
+from ternplug.sorting import stable_sort
 from ternplug.tree.gain import leaf_value
 from ternplug.tree.gradients import unpack
 from ternplug.tree.params import TreeParams
@@ -195,24 +196,7 @@ def _sort_categories(
             keys[index] = (
                 leaf_value(gradient, hessian, params) if hessian >= params.min_sorted_hessian else 0
             )
-    _stable_sort(keys, order[: len(keys) if is_for_ternary else _count_categories(feature)])
-
-
-@subroutine
-def _stable_sort(keys: Floats, order: Indices) -> None:
-    """Shell's sort of indices into `keys`. numba's own sorts add seconds to the first fit."""
-    gap = len(order)
-    while gap > 1:
-        gap = max(gap * 5 // 11, 1)
-        for start in range(gap, len(order)):
-            moved, hole = order[start], start
-            while hole >= gap:
-                other = order[hole - gap]
-                if keys[other] < keys[moved] or (keys[other] == keys[moved] and other < moved):
-                    break
-                order[hole] = other
-                hole -= gap
-            order[hole] = moved
+    stable_sort(keys, order[: len(keys) if is_for_ternary else _count_categories(feature)])
 
 
 @subroutine

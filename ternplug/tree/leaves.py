@@ -46,6 +46,15 @@ class LeafProblem:
         first, *others = self.workers.over_rows(sum_block, len(self.leaf_of_row))
         return sum(others, first).T
 
+    @property
+    def masses(self) -> Floats:
+        """`Objective.masses`, as `(leaves, outputs of the tree)`."""
+        weights, masses = self.sums[2], self.objective.masses(self.targets)
+        if masses is self.targets.weights:
+            return weights
+        by_leaf = np.bincount(self.leaf_of_row, masses, self.n_leaves)
+        return np.broadcast_to(by_leaf[:, None], weights.shape).astype(np.float64)
+
     def margin_after(self, values: Floats) -> Floats:
         margin = self.margin.copy()
         add_leaves(margin[self.outputs], self.leaf_of_row, values, self.workers)
@@ -70,7 +79,7 @@ class NewtonLeaves(LeafMethod):
 
     penalty: Penalty
     n_steps: int = 1
-    uses_hessian: bool = True  # if not, a step is divided by the leaf's weight: gradient descent
+    uses_hessian: bool = True  # if not, a step is divided by the leaf's mass: gradient descent
     backtracks: bool = False  # halve a step until the loss falls; every try counts as a step
 
     def values(self, problem: LeafProblem) -> Floats:
@@ -105,8 +114,10 @@ class NewtonLeaves(LeafMethod):
                 # Softmax's hessian is singular, so some ridge is needed even with l2 = 0.
                 ridge = max(penalty.l2, 1e-10) * np.eye(sums.shape[2])
                 return -np.linalg.solve(full + ridge, sums[0, :, :, None])[:, :, 0].astype(float)
+        if not self.uses_hessian:
+            sums = np.array([sums[0], problem.masses, sums[2]]).T.copy().T
         steps = np.empty(sums.shape[:0:-1])
-        _newton_steps(sums.T, 1 if self.uses_hessian else 2, self._limits, steps)
+        _newton_steps(sums.T, self._limits, steps)
         return steps.T
 
     @cached_property
@@ -145,15 +156,16 @@ def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Wo
 
 
 @lean_kernel
-def _newton_steps(sums: Floats, mass_field: int, penalty: tuple[float, ...], steps: Floats) -> None:
+def _newton_steps(sums: Floats, penalty: tuple[float, ...], steps: Floats) -> None:
     """Fill `steps (outputs, leaves)` from `sums (outputs, leaves, 3)`: see `Penalty`."""
-    l2, l1, max_step, min_hessian = penalty
+    l2, l1, max_step, min_hessian, min_output_hessian = penalty
     for output in range(len(sums)):
         for leaf in range(sums.shape[1]):
             gradient, hessian = sums[output, leaf, 0], sums[output, leaf, 1]
-            mass = sums[output, leaf, mass_field] + l2
+            mass = hessian + l2
             # The search saw hessians sampled, rounded, and none below zero.
             is_light = min_hessian > 0 and not hessian > 0.99 * min_hessian
+            is_light |= 0 < min_output_hessian * (1 - 1e-9) > hessian
             step = (min(max(gradient, -l1), l1) - gradient) / mass
             step = -max_step if step < -max_step else max_step if step > max_step else step
             is_fitted = sums[output, leaf, 2] > 0 and mass > 0 and not is_light

@@ -11,6 +11,7 @@ from ternplug.structs import Struct
 from ternplug.tree.settings import TreeSettings
 
 NO_LIMIT = 1 << 30
+EMPTY = 1e-100  # keeps an empty leaf's 0 / 0 at 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class TreeParams(Struct):
     scored_l1: float
     max_step: float
     min_hessian: float
+    min_leaf_mass: float  # up to which a leaf's value is 0
     min_sorted_hessian: float  # a lighter category sorts as zero
 
     is_screened: bool
@@ -82,6 +84,7 @@ class TreeParams(Struct):
             scored_l1=0.0 if is_clipped and not settings.l1_in_clipped_score else float(penalty.l1),
             max_step=float(penalty.max_step),
             min_hessian=min_hessian or -math.inf,
+            min_leaf_mass=max(penalty.min_output_hessian * (1 - 1e-9), EMPTY),
             min_sorted_hessian=min_hessian if settings.light_categories_sort_as_zero else 0.0,
             is_screened=_can_screen(settings),
             is_exhaustive=settings.exhaustive,

@@ -1,10 +1,12 @@
 """Leaves that go straight to a quantile of their residuals."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ternplug.arrays import Floats, Indices, Ints
+from ternplug.data.table import Targets
 from ternplug.kernels import kernel
 from ternplug.tree.leaves import LeafMethod, LeafProblem
 
@@ -17,7 +19,7 @@ _MANY_ROWS = 500  # beyond any residual, and within float64
 class QuantileLeaves(LeafMethod):
     """A leaf is its first residual, in rising order, at which `alpha` of its weight is reached."""
 
-    alpha: float
+    alpha: float | tuple[float, ...]  # for all outputs, or for each
     # Ignore the weights, and interpolate between the residuals around rank `alpha (rows + 1)`.
     interpolates: bool = False
     nudge: float = 0.0  # step this far off the residual, to the side on which the loss rises less
@@ -27,21 +29,27 @@ class QuantileLeaves(LeafMethod):
     limits_small_leaves: bool = False
 
     def values(self, problem: LeafProblem) -> Floats:
-        residuals = problem.targets.values - problem.margin[problem.outputs][0]
-        weights = problem.targets.weights
-        values = self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves)
+        outputs = range(len(problem.margin))[problem.outputs]
+        return np.column_stack(problem.workers.map(partial(self._of_output, problem), outputs))
+
+    def constant(self, targets: Targets) -> Floats:
+        """The values of a leaf that holds every row."""
+        rows = targets.values, targets.weights, np.zeros(len(targets.weights), np.uint32), 1
+        return np.concatenate([self._quantiles(*rows, alpha) for alpha in np.ravel(self.alpha)])
+
+    def _of_output(self, problem: LeafProblem, output: int) -> Floats:
+        targets = problem.targets.of_output(output)
+        residuals, weights = targets.values - problem.margin[output], targets.weights
+        alpha = self.alpha[output] if isinstance(self.alpha, tuple) else self.alpha
+        values = self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves, alpha)
         if self.limits_small_leaves and (large := _large_size(residuals, weights)):
             n_rows = np.bincount(problem.leaf_of_row, minlength=problem.n_leaves)
             limits = large * 2.0 ** n_rows.clip(max=_MANY_ROWS)
             values = values.clip(-limits, limits)
-        return values[:, None]
-
-    def constant(self, residuals: Floats, weights: Floats) -> float:
-        """The value of a leaf that holds every row."""
-        return float(self._quantiles(residuals, weights, np.zeros(len(weights), np.uint32), 1)[0])
+        return values
 
     def _quantiles(
-        self, residuals: Floats, weights: Floats, leaf_of_row: Indices, n_leaves: int
+        self, residuals: Floats, weights: Floats, leaf_of_row: Indices, n_leaves: int, alpha: float
     ) -> Floats:
         residuals = _as_single(residuals)
         if self.interpolates:
@@ -50,7 +58,7 @@ class QuantileLeaves(LeafMethod):
             weights = weights / np.maximum(1.0, np.abs(residuals))
         ends = np.bincount(leaf_of_row, minlength=n_leaves).cumsum()
         rows = _group_by_leaf(residuals, weights, leaf_of_row, ends)
-        rule = float(self.alpha), self.interpolates, float(self.nudge)
+        rule = float(alpha), self.interpolates, float(self.nudge)
         return _as_single(_leaf_quantiles(rows, ends, *rule))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Bytes, Floats, Ints, Mask
+from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask
 from ternplug.kernels import inlined, subroutine
 from ternplug.tree.cuts import Line, Pair, best_cut, best_pair_from, good_pair, score_cuts
 from ternplug.tree.gain import (
@@ -17,6 +17,7 @@ from ternplug.tree.gain import (
     BELOW,
     NO_SCORE,
     SCORES,
+    Constraint,
     beats,
     penalised,
     rows_statistic,
@@ -76,7 +77,7 @@ def find_candidates(
         is_fixed = uses & FIRST_CUT_FIXED > 0
         if n_segments < 2 or (is_fixed and kept[0] > 0):
             continue
-        monotone = -feature.monotone if layout else feature.monotone
+        monotone = _constraint(feature, layout, kept[:n_segments])
         score_cuts(sums, n_segments, monotone, tree.one_row, params, terms)
         cut = best_cut(terms[SCORES, : n_segments - 1], noise, tree.score_noise)
         if uses & BINARY and cut >= 0:
@@ -88,6 +89,15 @@ def find_candidates(
             line = Line(sums, n_segments, monotone, min_rows, terms)
             score, one, other = _find_pair(line, is_fixed, cut, min_gain, params)
             _keep(best[1], score, layout, kept[min(one, other)], kept[max(one, other)])
+
+
+@inlined
+def _constraint(feature: Record, layout: int, kept: Indices) -> Constraint:
+    """For a line of the `kept` segments. Empty ones before a free last one join the numbers."""
+    free = 0 if kept[0] == feature.missing_bin else NONE
+    if kept[-1] == feature.missing_bin:
+        free, kept[-2] = len(kept) - 1, feature.missing_bin - 1
+    return Constraint(-feature.monotone if layout else feature.monotone, free)
 
 
 @inlined
@@ -211,14 +221,16 @@ def _measure(
         segment = segments[position]
         segments[position] = int(segment > first_cut) + (segment > last_cut > first_cut)
     last = cumulate(feature, split.n_branches, histograms, slots, units, params, scan) - 1
-    monotone = -feature.monotone if candidate.layout else feature.monotone
+    free = last if feature.missing_bin == last_cut + 1 else NONE
+    free = 0 if feature.missing_bin == first_cut == 0 else free
+    monotone = Constraint(-feature.monotone if candidate.layout else feature.monotone, free)
     split.score = candidate.score
     _measure_gains(scan.sums[: len(slots)], last, monotone, units, params, split)
 
 
 @subroutine
 def _measure_gains(
-    sums: Floats, last: int, monotone: int, units: Floats, params: TreeParams, split: Record
+    sums: Floats, last: int, monotone: Constraint, units: Floats, params: TreeParams, split: Record
 ) -> None:
     cuts, whole = (0, min(1, last), last), (last, last, last)
     unsplit = split_terms(sums, whole, params.is_newton, monotone, params)

@@ -20,6 +20,9 @@ class Penalty:
     l1: float = 0.0
     max_step: float = float("inf")
     min_hessian: float = 0.0  # that each branch of a split must hold
+    min_output_hessian: float = (
+        0.0  # with less, a leaf gives that output nothing, and gains nothing
+    )
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class TreeSettings:
     features_per_node: float = 1.0
     random_strength: float = 0.0  # scales the noise on scores, which fades as boosting goes on
 
-    monotone: Mapping[int, int] = field(default_factory=dict)  # numeric column to +1 or -1
+    monotone: Mapping[int, int] = field(default_factory=dict)  # column to +1 or -1
+    frees_missing: bool = False  # a branch of missing values alone is outside such a constraint
     # The columns on a path must all lie in one of these groups. A column in none stands alone.
     interactions: tuple[frozenset[int], ...] | None = None
 

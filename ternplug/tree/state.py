@@ -30,6 +30,7 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 FEATURE = _record(
     "kind n_bins has_missing_bin width unseen_bin neutral_bin allows_sets "  # see `FeatureInfo`
+    "missing_bin "  # likewise, but NONE unless a constraint leaves it free
     "monotone "  # +1, -1 or 0
     "source "  # numbers its column or combination, whose features are sampled together
     "table "  # numbers the table that a host stores for its statistic

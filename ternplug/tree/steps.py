@@ -8,6 +8,7 @@ whoever does which. Between two steps the leader alone decides what comes next.
 """
 
 from ternplug.kernels import lean_kernel, merged, subroutine
+from ternplug.random_bits import hashed
 from ternplug.team import DISMISSED, announce, await_job, claim, read_job, report
 from ternplug.tree.column_sampler import offer_features
 from ternplug.tree.gain import scale_noise
@@ -17,7 +18,7 @@ from ternplug.tree.histogram import build_histograms, subtract_histograms
 from ternplug.tree.packing import group_features, pack_bins
 from ternplug.tree.partition import partition_block
 from ternplug.tree.routing import route_by_level, route_by_node
-from ternplug.tree.sampling import choose_threshold, draw_rows, hashed
+from ternplug.tree.sampling import choose_threshold, draw_rows
 from ternplug.tree.screening import estimate, shortlist
 from ternplug.tree.search import Searched, find_candidates, select_split
 from ternplug.tree.state import (

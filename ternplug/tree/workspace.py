@@ -28,6 +28,7 @@ def tabulate_features(
         table[field.name] = [getattr(feature.info, field.name) for feature in features]
     table["source"] = sources
     table["monotone"] = [settings.monotone.get(feature.columns[0], 0) for feature in features]
+    table["missing_bin"][(table["monotone"] == 0) | (not settings.frees_missing)] = state.NONE
     table["max_depth"] = [feature.max_depth or NO_LIMIT for feature in features]
     table["penalty"] = [feature.penalty for feature in features]
 

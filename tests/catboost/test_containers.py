@@ -94,7 +94,7 @@ def test_what_cannot_be_read_is_refused():
     for rows, arguments, message in [
         (quantized, {}, "quantized"),
         (Pool(X, Y, ["size"], text_features=["shop"]), {}, "text_features"),
-        (Pool(X, Y, CATEGORICAL, group_id=np.arange(len(Y)) // 5), {}, "group_id"),
+        (Pool(X, Y, CATEGORICAL, pairs=[[0, 1]]), {}, "pairs of a Pool"),
         (pool, {"y": Y}, "y must be in the Pool"),
         (pool, {"cat_features": ["visits"]}, "'visits'"),
         (pool, {"eval_set": [X, Y]}, "eval_set must be"),

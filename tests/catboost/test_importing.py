@@ -273,8 +273,6 @@ def test_text_and_embedding_features_are_refused_by_name():
 def test_what_would_be_misread_is_refused():
     with pytest.raises(ValueError, match="CatBoostRegressor is not fitted"):
         import_model(CatBoostRegressor())
-    with pytest.raises(UnsupportedConfigError, match="RMSEWithUncertainty"):
-        import_model(fitted(iterations=2, loss_function="RMSEWithUncertainty"))
     with pytest.raises(UnsupportedConfigError, match="TargetBorderCount"):
         import_model(fitted(simple_ctr=["Borders", "Borders:TargetBorderCount=3"]))
     with pytest.raises(UnsupportedConfigError, match="MultiRMSE"):

@@ -7,7 +7,7 @@ from pathlib import Path
 import catboost
 import numpy as np
 import pytest
-from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
+from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
 from ternplug import TernplugWarning, UnsupportedConfigError
@@ -101,8 +101,8 @@ def test_a_refused_parameter_is_named_with_the_way_out(name):
         ({"auto_class_weights": "balanced"}, "balanced"),
         ({"class_weights": [1, 2, 3]}, "class weights"),
         ({"scale_pos_weight": 2, "class_weights": [1, 2]}, "scale_pos_weight"),
-        ({"loss_function": "YetiRank"}, "'YetiRank' is not supported; choose from"),
-        ({"loss_function": "MultiLogloss"}, "'MultiLogloss' is not supported"),
+        ({"loss_function": "LambdaMart"}, "'LambdaMart' is not supported; choose from"),
+        ({"loss_function": "YetiRank"}, "Invalid loss_function='YetiRank'"),
         ({"loss_function": "Logloss:border=0.3"}, "border=0.3"),
         ({"loss_function": "RMSE"}, "RMSE"),
         ({"eval_metric": "Nonsense"}, "Nonsense"),
@@ -173,10 +173,12 @@ FIT_ARGUMENTS = {
     "early_stopping_rounds": 3,
     "use_best_model": True,
     "verbose": 100,
+    "group_id": np.arange(len(X)) // 10,
 }
 POOL_ARGUMENTS = {
     "Pool.weight": {"weight": FIT_ARGUMENTS["sample_weight"]},
     "Pool.baseline": {"baseline": np.linspace(-1, 1, len(X))},
+    "Pool.group_id": {"group_id": FIT_ARGUMENTS["group_id"]},
     "Pool.feature_names": {"feature_names": list(X)},
 }
 
@@ -206,13 +208,12 @@ def test_real_configs_train_and_export_without_litter(position, tmp_path, monkey
     assert len(entries) == 28
     entry = entries[position]
     monkeypatch.chdir(tmp_path)
-    is_ranker = entry["estimator"] == CatBoostRanker.__name__
-    if is_ranker or entry["params"].get("auto_class_weights") == "balanced":  # as CatBoost does
-        with pytest.raises(UnsupportedConfigError, match="Ranker" if is_ranker else "balanced"):
+    if entry["params"].get("auto_class_weights") == "balanced":  # as CatBoost does
+        with pytest.raises(UnsupportedConfigError, match="balanced"):
             fit_real_config(entry)
         return
     model = fit_real_config(entry)
-    exported = model.to_host().predict(model.to_host_input(X), prediction_type="RawFormulaVal")
+    exported = catboost.CatBoost.predict(model.to_host(), model.to_host_input(X), "RawFormulaVal")
     assert np.ptp(exported) > 0
     np.testing.assert_allclose(exported, model.predict_margin(X), atol=1e-6)
     assert list(tmp_path.iterdir()) == []

@@ -187,14 +187,14 @@ def test_unreadable_files_name_the_cause(sheet, content, options, message):
     ],
 )
 def test_targets(sheet, cells, asked, task, expected):
-    y, found = reading.read_target(sheet(column(*cells)), "x", asked)
+    y, found = reading.read_target(sheet(column(*cells)), ["x"], asked)
     assert (found, y.tolist()) == (task, expected)
 
 
 @pytest.mark.parametrize("cells", [["a", "", "b"], ["1", "NA", "0"], ["0.5", "nan", "2"]])
 def test_a_missing_target_is_named(sheet, cells):
     with pytest.raises(ValueError, match=r"target 'x' is missing .* data row 2"):
-        reading.read_target(sheet(column(*cells)), "x", None)
+        reading.read_target(sheet(column(*cells)), ["x"], None)
 
 
 def test_new_rows_are_read_as_the_model_reads_them(sheet):
@@ -204,7 +204,7 @@ def test_new_rows_are_read_as_the_model_reads_them(sheet):
         Column("debt", False, False),
     ]
     new = sheet("debt,extra,job,id\n?,x,cook,7.0\n007,x,True,250.0\n1,x,?,8\n")
-    assert values(reading.read_features(new, columns, True, ("?",), None)) == {
+    assert values(reading.read_features(new, columns, True, ("?",), ())) == {
         "id": ["7", "250.0", "8"],
         "job": [" cook", "1", None],
         "debt": [None, 7, 1],
@@ -214,7 +214,7 @@ def test_new_rows_are_read_as_the_model_reads_them(sheet):
 @pytest.mark.parametrize("content", ["yes,5,6\n", "5,6\n"])
 def test_without_a_header_the_target_may_be_there_or_not(sheet, content):
     columns = [Column("1", False, False), Column("2", False, False)]
-    X = reading.read_features(sheet(content, no_header=True), columns, True, (), None)
+    X = reading.read_features(sheet(content, no_header=True), columns, True, (), ())
     assert values(X) == {"1": [5], "2": [6]}
 
 
@@ -237,7 +237,7 @@ def test_files_as_published(name, options, target, listed, n_numeric):
     read = read_sheet(outside_file(f"data/as-published/{name}"), FileOptions(**options))
     X = reading.type_features(read, listed, [target])
     assert (X.dtypes == np.float32).sum() == n_numeric
-    assert reading.read_target(read, target, None)[1] == "classification"
+    assert reading.read_target(read, [target], None)[1] == "classification"
     assert len(X) in (299, 300)
 
 

@@ -62,5 +62,5 @@ def test_calibration_keeps_equal_predictions_in_one_bin():
 
 def test_changes_count_rows():
     before, after = np.array([0.49, 0.2, 0.7, 0.9]), np.array([0.51, 0.3, 0.6, 0.9])
-    figures = predictions.changes(np.c_[1 - before, before], np.c_[1 - after, after], 0.05)
+    figures = predictions.changes(np.c_[1 - before, before], np.c_[1 - after, after], 0.05, True)
     assert figures == pytest.approx({"mean_change": 0.055, "large_share": 0.5, "class_share": 0.25})

@@ -42,8 +42,8 @@ def test_the_report_leads_with_the_verdict_and_holds_the_record(comparison, figu
 
 def test_the_headline_keeps_the_two_questions_apart(comparison, figures):
     summary = figures(comparison)
-    text.loss_differences(summary)["auto", "host"]["verdict"] = "better"
-    text.loss_differences(summary)["ternary", "binary"]["verdict"] = "worse"
+    text.headline_differences(summary)["auto", "host"]["verdict"] = "better"
+    text.headline_differences(summary)["ternary", "binary"]["verdict"] = "worse"
     summary["verdict"]["fit_speed"] = 2.5
     assert text.headline(summary) == (
         "ternplug is better than CatBoostClassifier and fits 2.5 times as fast, "

@@ -20,7 +20,7 @@ def test_speed_is_the_ratio_of_fit_times_in_every_form(comparison, figures):
     assert summary["verdict"]["fit_speed"] == pytest.approx(ratio)
     assert text.speed(ratio) in str(comparison).splitlines()[-1]
 
-    third_branch = text.loss_differences(summary)["ternary", "binary"]
+    third_branch = text.headline_differences(summary)["ternary", "binary"]
     assert third_branch["fit_speed"] == pytest.approx(seconds["binary"] / seconds["ternary"])
     third_branch["fit_speed"] = 0.25
     assert "ternary arm takes 4.0 times as long to fit" in render_html(summary)

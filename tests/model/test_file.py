@@ -134,6 +134,12 @@ def test_what_training_expects_of_unseen_categories_is_saved_from_version_2():
     assert (new.unseen_share, new.unused_labels) == (0.125, new.labels[:1])
 
 
+def test_quantiles_and_further_links_are_saved_from_version_3():
+    old, new = (load_model(SAVED / f"v{v}-oblivious.ternplug")[0] for v in (2, 3))
+    assert (old.quantiles, new.quantiles) == ((), (0.9, 0.1, 0.5))
+    assert load_model(SAVED / "v3-node-by-node.ternplug")[0].task == "ranking"
+
+
 def test_any_truncation_is_named(path):
     content = path.read_bytes()
     for length in [*range(1, 40), *range(40, len(content), 97), len(content) - 1]:

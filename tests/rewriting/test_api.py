@@ -257,13 +257,15 @@ def test_a_config_that_could_not_continue_a_model_still_refines():
     assert ternplug.rewrite(native, X, y).rewrite_report_.is_refined
 
 
-def test_a_ranker_fuses_but_does_not_refine():
+def test_a_ranker_fuses_and_needs_its_queries_to_refine():
     X, y = band(0, 300)
     native = CatBoostRanker(iterations=3, **QUIET).fit(X, y > 2, group_id=np.arange(300) // 10)
     model = ternplug.rewrite(native)
     np.testing.assert_allclose(model.to_host().predict(X), native.predict(X), atol=1e-12)
-    with pytest.raises(ternplug.UnsupportedConfigError, match="YetiRank"):
+    with pytest.raises(ValueError, match="a ranker needs each row's query"):
         ternplug.rewrite(native, X, y > 2)
+    report = ternplug.rewrite(native, X, y > 2, groups=np.arange(300) // 10).rewrite_report_
+    assert "60 held-out rows" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -46,10 +46,10 @@ def test_each_leaf_is_numpys_quantile(seed, n_rows, alpha, interpolates):
     ],
 )
 def test_constant(method, weights, expected):
-    assert method.constant(np.array([1.0, 2.0, 8.0]), np.array(weights, float)) == expected
+    assert method.constant(Targets(np.array([1.0, 2.0, 8.0]), np.array(weights, float))) == expected
 
 
 def test_sorted_and_constant_residuals_are_not_slow_cases():
     ones = np.ones(300_001)
-    assert QuantileLeaves(0.5).constant(ones.cumsum(), ones) == 150_001
-    assert QuantileLeaves(0.5).constant(ones, ones) == 1
+    assert QuantileLeaves(0.5).constant(Targets(ones.cumsum(), ones)) == 150_001
+    assert QuantileLeaves(0.5).constant(Targets(ones, ones)) == 1

@@ -42,11 +42,13 @@ def test_text_needs_no_category_dtype_and_gets_statistics():
     assert all(len(split.columns) == 1 for split in model.ensemble_.splits())
 
 
-def test_ranks_and_censored_times_get_no_statistics():
+def test_censored_times_get_statistics_of_the_gradient():
     X, y = mixed()
-    plans = {o: HOST.plan(problem_of(regressor(objective=o), X, y)) for o in (None, "survival:cox")}
-    assert plans[None].encoding.statistic_columns == (4, 5)
-    assert plans["survival:cox"].encoding.statistic_columns == ()
+    plan = apply_options(
+        HOST.plan(problem_of(regressor(objective="survival:cox"), X, y)), Options()
+    )
+    assert plan.encoding.statistic_columns == (4, 5)
+    assert [each.name for each in plan.encoding.statistics[:-1]] == ["mean negative gradient"]
 
 
 @pytest.mark.parametrize(

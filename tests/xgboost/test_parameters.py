@@ -81,7 +81,7 @@ def test_train_does_not_read_the_estimators_parameters():
         {"process_type": "update"},
         {"updater": "grow_colmaker"},
         {"max_bin": 100_000},
-        {"quantile_alpha": [0.1, 0.9], "objective": "reg:quantileerror"},
+        {"multi_strategy": "sideways"},
         {"callbacks": [xgboost.callback.TrainingCheckPoint("nowhere")]},
     ],
     ids=lambda parameters: next(iter(parameters)),
@@ -113,7 +113,7 @@ def test_a_bad_value_gives_one_line_that_names_it(parameters):
     assert "\n" not in str(raised.value)
 
 
-@pytest.mark.parametrize("name", ["XGBRFClassifier", "XGBRFRegressor", "XGBRanker"])
+@pytest.mark.parametrize("name", ["XGBRFClassifier", "XGBRFRegressor"])
 def test_other_estimators_are_refused_by_name(name):
     with warnings.catch_warnings(action="ignore"):
         host = getattr(xgboost, name)()

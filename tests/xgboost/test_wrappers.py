@@ -287,9 +287,7 @@ def test_held_out_rows_keep_their_weights_and_follow_the_seed():
     assert seen[0] == seen[1] != seen[2]
 
 
-@pytest.mark.parametrize(
-    "facts", [{"group": [200, 200]}, {"label_lower_bound": Z, "label_upper_bound": Z + 1}]
-)
-def test_a_holdout_is_refused_where_it_would_leave_facts_behind(facts):
+def test_a_holdout_is_refused_where_it_would_leave_bounds_behind():
+    facts = {"label_lower_bound": Z, "label_upper_bound": Z + 1}
     with pytest.raises(UnsupportedConfigError, match=r"holdout cannot divide .* give an eval_set"):
         ternplug.wrap(regressor(), holdout=0.2).fit(matrix(X, Z, **facts))

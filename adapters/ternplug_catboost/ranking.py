@@ -1,0 +1,63 @@
+"""The methods in which CatBoost's ranker differs from its other estimators."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from catboost import Pool
+
+from ternplug.arrays import Floats
+from ternplug.data.table import Targets
+from ternplug.data.targets import Target, read_queries, read_weights
+from ternplug.workers import Workers
+from ternplug_catboost.predicting import Predicting
+from ternplug_catboost.ranking_losses import ndcg
+
+
+class Ranking(Predicting):
+    # `fit` takes the host's arguments as `**`, where scikit-learn cannot find them for routing.
+    __metadata_request__fit = dict.fromkeys(("group_id", "group_weight"))
+
+    def predict(  # type: ignore[override]
+        self, X: Any, *trees: Any, **named: Any
+    ) -> Floats:
+        """Each row's score. CatBoost's arguments follow, from `ntree_start` on."""
+        return super().predict(X, None, *trees, **named)
+
+    def staged_predict(  # type: ignore[override]
+        self, X: Any, *trees: Any, **named: Any
+    ) -> Iterator[Floats]:
+        """`predict` after every `eval_period` trees, and after the last."""
+        return super().staged_predict(X, None, *trees, **named)
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        group_id: Any = None,
+        top: int | None = None,
+        type: str | None = None,
+        denominator: str | None = None,
+        group_weight: Any = None,
+        thread_count: int = -1,
+    ) -> float:
+        """NDCG, with CatBoost's arguments. A `Pool` holds `y` and `group_id`."""
+        margin = np.atleast_2d(self.predict(X, thread_count=thread_count))
+        if group_id is None and isinstance(X, Pool):
+            group_id = X.get_group_id_hash()
+        if group_id is None:
+            raise ValueError("score needs group_id, or a Pool that has it")
+        if type not in (None, "Base", "Exp") or denominator not in (
+            None,
+            "LogPosition",
+            "Position",
+        ):
+            raise ValueError(f"NDCG has no type={type!r} with denominator={denominator!r}")
+        n_rows = margin.shape[1]
+        targets = Targets(
+            Target(self._target(X, y), n_rows).numbers(),
+            read_weights(group_weight, n_rows, "group_weight"),
+            read_queries(group_id, n_rows),
+        )
+        metric = ndcg(-1 if top is None else top, type or "Base", denominator or "LogPosition")
+        return metric(margin, targets, Workers())

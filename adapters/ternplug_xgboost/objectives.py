@@ -1,0 +1,48 @@
+"""The objective and the leaves for a config: a user's hook, a kernel of ours, or XGBoost's own."""
+
+from ternplug.data.table import Targets
+from ternplug.errors import UnsupportedConfigError
+from ternplug.objectives.base import Objective
+from ternplug.objectives.several import PerOutput, per_output
+from ternplug.tree.leaves import LeafMethod, NewtonLeaves
+from ternplug.tree.quantile_leaves import QuantileLeaves
+from ternplug.tree.settings import Penalty
+from ternplug_xgboost import losses
+from ternplug_xgboost.calls import Config
+from ternplug_xgboost.containers import dummy_matrix
+from ternplug_xgboost.gradients import HostObjective
+from ternplug_xgboost.hooks import UserObjective
+from ternplug_xgboost.resolving import Resolved
+from ternplug_xgboost.row_sets import RowSet
+
+
+def choose_loss(
+    train: RowSet, config: Config, resolved: Resolved, penalty: Penalty, needs_parity: bool
+) -> tuple[Objective, Targets, LeafMethod]:
+    targets, facts, given = train.rows.targets, train.facts, resolved.of_objective
+    leaves: LeafMethod = NewtonLeaves(penalty)
+    if config["objective"] is not None:
+        matrix = dummy_matrix(facts) if train.matrix is None else train.matrix
+        return UserObjective(config["objective"], matrix), targets, leaves
+    if (objective := losses.own_objective(resolved.name, given, needs_parity)) is None:
+        return _asking_the_host(train, resolved), targets, leaves
+    if alphas := losses.leaf_quantiles(resolved.name, given):
+        alpha = alphas if len(alphas) > 1 else alphas[0]
+        leaves = QuantileLeaves(alpha, interpolates="weight" not in facts)
+
+    scale_pos_weight = float(given.get("scale_pos_weight", 1))
+    if facts["label"].ndim == 1:
+        return objective, losses.weigh_positives(targets, scale_pos_weight), leaves
+    if scale_pos_weight != 1:
+        objective = losses.WeighingPositives(objective, scale_pos_weight)
+    return PerOutput((objective,) * targets.n_columns), targets, leaves
+
+
+def _asking_the_host(train: RowSet, resolved: Resolved) -> Objective:
+    columns = train.facts["label"].reshape(len(train.facts["label"]), -1).T
+    if len(columns) != len(resolved.start_margin):
+        raise UnsupportedConfigError(
+            f"objective={resolved.name!r} has several outputs here; train a model for each"
+        )
+    facts = (train.facts | {"label": column} for column in columns)
+    return per_output([HostObjective(resolved.objective, each, resolved.seed) for each in facts])

@@ -1,0 +1,46 @@
+"""Queries in the forms that `XGBRanker` takes: an id for each row, sizes, or a column of X."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ternplug.data.targets import read_queries
+from ternplug.host import RawRows
+
+_COLUMN = "qid"
+
+
+def split_off_ids(X: Any) -> tuple[Any, Any]:
+    """X without its column of ids, and that column or None."""
+    if isinstance(X, pd.DataFrame) and _COLUMN in X:
+        return X.drop(columns=_COLUMN), X[_COLUMN]
+    return X, None
+
+
+def with_queries(rows: RawRows, ids: Any, sizes: Any) -> RawRows:
+    """And with a weight for each row, where XGBoost takes one for each query."""
+    X, column = split_off_ids(rows.X)
+    given = [
+        each for each in (column, ids, None if sizes is None else ids_of(sizes)) if each is not None
+    ]
+    if len(given) > 1:
+        raise ValueError("give only one of qid, group and a column of X named 'qid'")
+    if not given:
+        return rows
+    queries = read_queries(given[0], len(given[0]))
+    assert queries is not None
+    weight, n_queries = rows.weight, queries.max(initial=0) + 1
+    if np.shape(weight) == (n_queries,):
+        weight = np.asarray(weight)[queries]
+    elif np.ndim(weight) == 1 and len(weight) != len(queries):
+        raise ValueError(f"sample_weight has {len(weight):,} values for {n_queries:,} queries")
+    return replace(rows, X=X, queries=queries, weight=weight)
+
+
+def ids_of(sizes: Any) -> np.ndarray:
+    counts = np.asarray(sizes, np.float64).ravel()
+    if not ((counts > 0) & (counts % 1 == 0) & (counts < 2**32)).all():
+        raise ValueError("group must hold the number of rows in each query, 1 or more")
+    return np.repeat(np.arange(len(counts)), counts.astype(np.int64))

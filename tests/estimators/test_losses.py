@@ -1,0 +1,231 @@
+"""Every loss through the whole product: training, stopping, saving, rewriting and exporting."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import ternplug
+from ternplug import UnsupportedConfigError, wrap
+from tests.losses import CASES, rows_for
+
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+rankers = pytest.mark.parametrize("name", ["QueryRMSE", "YetiRank", "ndcg"])
+quantiles = pytest.mark.parametrize("name", ["MultiQuantile:alpha=0.9,0.1,0.5", "quantiles"])
+
+
+def fit(case, rows, config=None, **options):
+    groups = rows.queries if case.ranks else None
+    return wrap(config or case.config(), **options).fit(rows.X, rows.y, groups=groups)
+
+
+def native_margins(case, native, X):
+    if not case.is_catboost:
+        return native.predict(X, output_margin=True)
+    return native.predict(X) if case.ranks else native.predict(X, "RawFormulaVal")
+
+
+@every_case
+def test_a_model_stops_early_saves_and_exports(case, tmp_path):
+    train, stop = (rows_for(case.target, seed=seed) for seed in (0, 1))
+    config = case.config(n_estimators=400, learning_rate=0.5, early_stopping_rounds=4)
+    model = wrap(config, arity=3).fit(
+        case.container(train), eval_set=[case.container(stop)], verbose=False
+    )
+    assert model.ensemble_.n_stages == model.best_iteration_ + 1 < 300
+    assert model.ternary_share_ > 0
+    assert model.feature_importances_[3] > 0
+
+    model.save(tmp_path / "model")
+    for twin in (ternplug.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert type(twin) is type(model)
+        assert_array_equal(twin.predict(stop.X), model.predict(stop.X))
+    model.save_model(path := tmp_path / ("model.cbm" if case.is_catboost else "model.ubj"))
+    (native := case.kind()).load_model(path)
+    assert type(model.to_host()) is case.kind
+    X, margins = model.to_host_input(stop.X), model.predict_margin(stop.X)
+    assert_allclose(native_margins(case, native, X), margins, atol=1e-4)
+    assert_allclose(ternplug.rewrite(path).predict_margin(stop.X), margins, atol=1e-4)
+    assert type(ternplug.rewrite(path)) is type(model)
+    if not model.ensemble_.quantiles:
+        assert_allclose(native.predict(X), model.predict(stop.X), rtol=1e-4, atol=1e-4)
+    explained = model.shap_values(stop.X).sum(axis=-1)
+    assert_allclose(
+        explained, margins[:, 0] if explained.ndim < margins.ndim else margins, atol=1e-4
+    )
+
+
+@every_case
+def test_a_model_goes_on_from_another(case):
+    rows = rows_for(case.target)
+    first = fit(case, rows)
+    start = {"init_model" if case.is_catboost else "xgb_model": first}
+    longer = clone(first).fit(case.container(rows, False), **start)
+    staged = list(longer.staged_predict_margin(rows.X))
+    assert len(staged) == 24
+    assert_allclose(staged[11], first.predict_margin(rows.X), atol=1e-9)
+
+
+@every_case
+def test_a_pilot_and_a_holdout_work_and_threads_change_no_bit(case):
+    rows, threads = rows_for(case.target, 900), "thread_count" if case.is_catboost else "n_jobs"
+    configs = (case.config(n_estimators=50, learning_rate=None, **{threads: n}) for n in (1, 2))
+    one, two = (fit(case, rows, config, holdout=0.2) for config in configs)
+    assert "learning rate" in set(one.settings_["name"])
+    assert_array_equal(one.predict(rows.X), two.predict(rows.X))
+
+
+@every_case
+def test_a_hosts_short_model_is_refined(case):
+    train, new = (rows_for(case.target, n, seed, False) for n, seed in ((400, 0), (3000, 1)))
+    short = case.config(n_estimators=3, learning_rate=0.1, max_depth=2)
+    native = fit(case, train, short, arity=2, mode="reference").to_host()
+    model = ternplug.rewrite(native, case.container(new))
+    (trial,) = model.rewrite_report_.trials
+    assert trial.clear_gain > 0 or case.ranks  # an order gains less from larger leaves
+    assert type(model.to_host()) is case.kind
+
+
+@quantiles
+def test_quantiles_never_cross_where_the_trees_would(name):
+    case, rng = CASES[name], np.random.default_rng(0)
+    model = fit(case, rows_for("number", 200), case.config(n_estimators=150))
+    X = rows_for("number", 3000, 1).X
+    X[["age", "debt"]] *= rng.choice([1, 100], (3000, 2))
+    order = np.argsort(model.ensemble_.quantiles)
+    assert np.diff(model.predict_margin(X)[:, order]).min() < 0
+    assert_array_equal(model.predict(X)[:, order], np.sort(model.predict_margin(X)))
+    assert all(np.diff(stage[:, order]).min() >= 0 for stage in model.staged_predict(X[:200]))
+
+
+@rankers
+def test_a_query_does_not_give_its_rows_their_labels(name):
+    """Twins share a query, a label and a category that no other row has."""
+    case, rng = CASES[name], np.random.default_rng(0)
+    twin = np.arange(4000) // 2
+    X = pd.DataFrame({"twin": pd.Categorical(twin), "signal": rng.normal(size=2000)[twin]})
+    y = (X.signal + rng.normal(size=2000)[twin] > 0).astype(int)
+    config = case.config() if case.is_catboost else case.config(max_cat_threshold=2)
+    given = {"group_id" if case.is_catboost else "qid": twin // 5}
+    X["noise"] = rng.normal(size=4000)
+    assert wrap(config).fit(X, y, **given).feature_importances_[0] < 0.02
+
+
+@rankers
+def test_queries_of_one_row_or_with_nothing_relevant_are_accepted(name):
+    X, y, _, queries = rows_for("grades")
+    queries = np.r_[np.arange(-40, 0), queries[40:]]
+    model = wrap(CASES[name].config()).fit(X, y * (queries % 3 > 0), groups=queries)
+    assert np.corrcoef(model.predict(X), y)[0, 1] > 0.5
+
+
+X, GRADES, _, QUERIES = rows_for("grades", 64)
+SEVERAL, BOUNDS = rows_for("several", 64).y, rows_for("bounds", 64).y
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "arguments", "message"),
+    [
+        ("YetiRank", GRADES, {}, "a ranker needs each row's query"),
+        ("ndcg", GRADES, {}, "a ranker needs each row's query"),
+        (
+            "YetiRank",
+            GRADES,
+            {"group_id": np.arange(64) % 5},
+            "contiguous, but 0 comes back at position 5",
+        ),
+        ("ndcg", GRADES, {"qid": ["a", "b"] * 32}, "contiguous, but 'a' comes back at position 2"),
+        ("ndcg", GRADES, {"group": [30, 30]}, "has 60 values, but X has 64 rows"),
+        ("ndcg", GRADES, {"group": [65, -1]}, "group must hold the number of rows"),
+        ("ndcg", GRADES, {"qid": QUERIES, "group": [64]}, "only one of qid, group"),
+        ("ndcg", GRADES, {"qid": QUERIES, "sample_weight": [1, 2]}, "2 values for 8 queries"),
+        (
+            "ndcg",
+            GRADES,
+            {"qid": QUERIES, "sample_weight": np.arange(64.0)},
+            "must not change within",
+        ),
+        ("ndcg", GRADES + 0.5, {"qid": QUERIES}, "label must be either 0 or positive integer"),
+        (
+            "ndcg",
+            GRADES,
+            {"qid": QUERIES, "eval_set": [(X, GRADES)]},
+            "in eval_set 0: a ranker needs",
+        ),
+        (
+            "YetiRank",
+            GRADES,
+            {"group_id": np.arange(64)},
+            "no query .* has two rows whose targets differ",
+        ),
+        (
+            "YetiRank",
+            GRADES,
+            {"group_id": QUERIES, "groups": np.arange(64)},
+            "groups parts the rows of a query",
+        ),
+        (
+            "QueryRMSE",
+            GRADES,
+            {"group_id": QUERIES, "group_weight": np.arange(64)},
+            "changes within a group",
+        ),
+        (
+            "QuerySoftMax",
+            GRADES - 1,
+            {"group_id": QUERIES},
+            "holds -1, and QuerySoftMax needs 0 or more",
+        ),
+        ("PairLogit", GRADES, {"group_id": QUERIES, "pairs": [[0, 63]]}, "pairs joins two queries"),
+        ("PairLogit", GRADES, {"group_id": QUERIES, "pairs": [[0, 64]]}, "a row that X lacks"),
+        ("Cox", -1.0 - GRADES, {}, "no event"),
+        ("Cox", BOUNDS, {}, r"shape \(64, 2\), but loss_function 'Cox' takes one value per row"),
+        ("SurvivalAft", GRADES, {}, "a lower and an upper bound for each row"),
+        ("aft", SEVERAL, {}, "a lower and an upper bound for each row"),
+        ("SurvivalAft", np.full((64, 2), -2), {}, "negative time"),
+        ("aft", np.full((64, 2), -1), {}, "negative time"),
+        ("aft", np.tile([3, 2], (64, 1)), {}, "lower bound is above its upper"),
+        ("MultiRMSE", rows_for("gaps", 64).y, {}, r"column '0', is missing \(NaN\)"),
+        ("targets", rows_for("gaps", 64).y, {}, r"column '0', is missing \(NaN\)"),
+        ("MultiRMSE", SEVERAL, {"eval_set": (X, SEVERAL[:, :2])}, "2 column.*in training 3"),
+        ("MultiLogloss", rows_for("shares", 64).y, {}, "neither 0 nor 1"),
+        ("labels", SEVERAL, {}, "outside 0 to 1"),
+        ("quantiles", SEVERAL, {}, "(?i)multi-target|quantile"),
+    ],
+)
+def test_bad_input_is_named(name, y, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        wrap(CASES[name].config()).fit(X, y, **arguments)
+
+
+def test_what_catboost_does_not_hand_out_is_refused():
+    numbers = X.drop(columns="shop")
+    with pytest.raises(UnsupportedConfigError, match="pairs of a Pool; give them to fit"):
+        wrap(CatBoostRanker()).fit(Pool(numbers, GRADES, group_id=QUERIES, pairs=[[0, 1]]))
+    with pytest.raises(UnsupportedConfigError, match="'QueryCrossEntropy' is not supported"):
+        wrap(CatBoostRanker(loss_function="QueryCrossEntropy")).fit(X, GRADES, QUERIES)
+    rows, case = rows_for("labels"), CASES["MultiLogloss"]
+    with pytest.raises(UnsupportedConfigError, match="'MultiLogloss' gives each target a table"):
+        ternplug.rewrite(case.config().fit(case.container(rows)))
+
+
+def test_labels_keep_their_names_and_the_target_decides_an_unset_loss():
+    rows = rows_for("labels")
+    config = CatBoostClassifier(iterations=3, class_names=["a", "b", "c"], verbose=0)
+    model = wrap(config).fit(rows.X, rows.y)
+    assert model.classes_.tolist() == model.to_host().classes_.tolist() == ["a", "b", "c"]
+    assert model.predict_proba(rows.X).shape == rows.y.shape
+    unset = CatBoostRegressor(iterations=3, loss_function=None, verbose=0)
+    assert wrap(unset).fit(rows.X, rows.y).get_all_params()["loss_function"] == "MultiRMSE"
+
+
+def test_a_ranker_is_searched_by_query():
+    case, rows = CASES["QueryRMSE"], rows_for("grades")
+    model = wrap(case.config(eval_metric="NDCG"))
+    found = model.grid_search({"depth": [1, 3]}, case.container(rows), verbose=False)
+    assert model.get_param("depth") == found["params"]["depth"]
+    assert model.score(case.container(rows)) > 0.9
