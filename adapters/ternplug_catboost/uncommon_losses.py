@@ -68,7 +68,7 @@ class RelativeSquaredError(Objective):
     def masses(self, targets: Targets) -> Floats:
         return targets.derived(_relative).weights
 
-    def best_constant(self, targets: Targets) -> Floats:
+    def start(self, targets: Targets) -> Floats:
         return np.array([np.average(targets.values, weights=self.masses(targets))])
 
 

@@ -18,10 +18,10 @@ import pandas as pd
 import xgboost
 from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit
+from xgboost import XGBClassifier, XGBRanker, XGBRegressor
 
 import protocol
 import ternplug
-import ternplug_xgboost
 from loss_tables import Table, made_tables, real_tables
 from results import Results, markdown, percent, protocol_parser
 
@@ -31,6 +31,7 @@ ALPHAS = [0.1, 0.5, 0.9]
 VECTOR = {"multi_strategy": "multi_output_tree"}
 RISING = ("NDCG", "ndcg", "Cox")
 CATBOOST_CLASSES = {"labels": CatBoostClassifier, "ranking": CatBoostRanker}
+XGBOOST_CLASSES = {"labels": XGBClassifier, "ranking": XGBRanker}
 
 
 class Loss(NamedTuple):
@@ -117,17 +118,22 @@ def by_xgboost(
     train, stop, test = (matrix(part, loss) for part in parts)
     parameters = settings | loss.parameters | {"nthread": THREADS}
     parameters |= {"eval_metric": loss.metric} if loss.metric else {}
-    n_rounds, patience = (
-        parameters.pop("n_estimators", 100),
-        parameters.pop("early_stopping_rounds", None),
-    )
-    stopping = {"evals": [(stop, "stop")], "early_stopping_rounds": patience} if patience else {}
+    evals = [stop] if "early_stopping_rounds" in parameters else []
     started = time.perf_counter()
-    fit = ternplug_xgboost.train if is_ours else xgboost.train
-    booster = fit(parameters, train, n_rounds, verbose_eval=False, **stopping)
+    if is_ours:
+        model = ternplug.wrap(XGBOOST_CLASSES.get(loss.kind, XGBRegressor)(**parameters))
+        model.fit(train, eval_set=evals, verbose=False)
+    else:  # whose estimators take no bounds
+        n_rounds, patience = (
+            parameters.pop("n_estimators", 100),
+            parameters.pop("early_stopping_rounds", None),
+        )
+        watched = {"evals": [(each, "stop") for each in evals], "early_stopping_rounds": patience}
+        booster = xgboost.train(parameters, train, n_rounds, verbose_eval=False, **watched)
+        booster = booster[: booster.best_iteration + 1] if evals else booster
     seconds = time.perf_counter() - started
-    booster = booster[: booster.best_iteration + 1] if patience else booster
-    return float(booster.eval(test).rpartition(":")[2]), seconds
+    line = (model.get_booster() if is_ours else booster).eval(test)
+    return float(line.rpartition(":")[2]), seconds
 
 
 def measure(loss: Loss, settings: dict, parts: list[Table], is_ours: bool) -> dict:
@@ -167,12 +173,18 @@ def run(arguments: argparse.Namespace, results: Results) -> None:
 
 
 def report(records: pd.DataFrame) -> None:
-    means = records.pivot_table(["metric", "seconds"], ["loss", "table", "way"], "is_ours").dropna()
+    cell = ["loss", "table", "way"]
+    fits = records.pivot(index=[*cell, "seed", "fold"], columns="is_ours")
+    for key in fits.index[fits["metric"].isna().any(axis=1)]:
+        print("Left out, for a metric of NaN:", key, fits["metric"].loc[key].to_dict())
+    means = fits.dropna().groupby(cell).mean()
     host, ours = means["metric"][False], means["metric"][True]
-    rises = [
-        (LOSSES[name].metric or name).startswith(RISING) for name in host.index.get_level_values(0)
-    ]
-    worse = np.log1p((ours - host) / abs(host) * np.where(rises, -1, 1))
+    names = host.index.get_level_values("loss")
+    rises = [(LOSSES[name].metric or name).startswith(RISING) for name in names]
+    # A log likelihood has no natural zero. Its difference is the log of a ratio of deviations.
+    worse = (ours - host).where(
+        names == "RMSEWithUncertainty", np.log1p((ours - host) / abs(host) * np.where(rises, -1, 1))
+    )
     speed = means["seconds"][False] / means["seconds"][True]
     cells = worse.map(percent) + speed.map(" ({:.1f}×)".format)
     table = cells.unstack("way").reindex(LOSSES, level=0).fillna("")

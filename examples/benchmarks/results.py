@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -35,14 +35,15 @@ class Results:
 
 
 def protocol_parser(
-    doc: str, results: str, protocols: Iterable[str], seeds: int
+    doc: str, results: str, protocols: Collection[str], seeds: int
 ) -> argparse.ArgumentParser:
     """The arguments of a benchmark that runs protocols on tables, with these defaults."""
     parser = argparse.ArgumentParser(description=doc.splitlines()[0])
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--results", type=Path, default=Path(results))
     parser.add_argument("--tables", nargs="+")
-    parser.add_argument("--protocols", nargs="*", choices=PROTOCOLS, default=list(protocols))
+    if protocols:
+        parser.add_argument("--protocols", nargs="*", choices=PROTOCOLS, default=list(protocols))
     parser.add_argument("--seeds", type=int, default=seeds, help="each has its own folds")
     parser.add_argument("--folds", type=int, default=2, help="run the first so many of five")
     return parser

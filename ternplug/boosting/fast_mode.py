@@ -14,8 +14,9 @@ from ternplug.boosting.statistic_recipe import choose_statistics
 from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
 from ternplug.encoding.levels import LevelFeature
 from ternplug.encoding.settings import EncodingSettings
+from ternplug.objectives.normal import BalancedNormal, Normal, mean_and_log_deviation
 from ternplug.plan import Choice, Setting, TrainingPlan
-from ternplug.tree.leaves import EasedLeaves, NewtonLeaves
+from ternplug.tree.leaves import EasedLeaves, NewtonLeaves, ScaledLeaves
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import GradientSampler
 
@@ -143,8 +144,16 @@ def _quantile_order(plan: TrainingPlan) -> _Outcome:
     return (replace(plan, sorts_quantiles=True), "sorted") if plan.quantiles else None
 
 
+def _balance(plan: TrainingPlan) -> _Outcome:
+    if not (isinstance(plan.objective, Normal) and isinstance(plan.leaves, NewtonLeaves)):
+        return None
+    unit = float(np.exp(mean_and_log_deviation(plan.targets)[1]))
+    leaves = ScaledLeaves(NewtonLeaves(plan.leaves.penalty), (unit, 1.0))
+    return replace(plan, objective=BalancedNormal(unit), leaves=leaves), "balanced"
+
+
 def _start(plan: TrainingPlan) -> _Outcome:
-    if plan.start is not None or (bias := plan.objective.best_constant(plan.targets)) is None:
+    if plan.start is not None or (bias := plan.objective.start(plan.targets)) is None:
         return None
     return replace(plan, bias=bias), [float(f"{value:.4g}") for value in bias]
 
@@ -234,7 +243,7 @@ def _size_penalty(plan: TrainingPlan) -> _Outcome:
 
 
 _CHANGES = (
-    _Change("start", "start", _start, "the best constant, which the host spends trees on reaching"),
+    _Change("start", "start", _start, "near the targets, which the host spends trees on reaching"),
     _Change("ordered columns", None, _levels, "these categories are cut in their order"),
     _Change("missing branch", None, _free_missing, "a missing value has no place in an order"),
     _Change("quantiles", None, _quantile_order, "so that predictions never cross"),
@@ -243,6 +252,7 @@ _CHANGES = (
     _Change("split score", "score", _score, "hessians weigh leaves as the loss does"),
     _Change("split noise", None, _noise, "early trees that differ average out their errors"),
     _Change("leaf steps", "leaf steps", _leaf_steps, "as l2 over this, rising as the fit improves"),
+    _Change("spread", "leaf steps", _balance, "its steps are damped, since it overfits first"),
     _Change("l2", "l2", _l2, "the target varies more than its loss assumes"),
     _Change("quantile leaves", None, _quantile_leaves, "one outlier must not set a small leaf"),
     _Change("row sample", "sample", _sample, "this share, drawn by gradient, finds the splits"),

@@ -1,6 +1,6 @@
 """Telling copies of a row, as from oversampling or a join, from rows that coincide by chance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,10 @@ def find_originals(rows: Dataset) -> Ints | None:
 
     Copies agree in every column, in the target, and in time and group if those are given.
     """
-    hashes = np.zeros(rows.table.n_rows, np.int64)
-    for column in _columns(rows):
-        _mix(column.view(np.uint32), hashes)
-    features = _dense(hashes)
+    features = _hashed(_columns(rows), rows.table.n_rows)
     if features.max() + 1 == len(features):
         return None
-    labels = _dense(rows.targets.values)
+    labels = _hashed(map(_dense, np.atleast_2d(rows.targets.values.T)), len(features))
     whole = _dense(features.astype(np.int64) * len(labels) + labels)
     first_rows, n_alike = np.unique(whole, return_index=True, return_counts=True)[1:]
 
@@ -40,6 +37,14 @@ def find_originals(rows: Dataset) -> Ints | None:
     if not is_copied.any():
         return None
     return np.where(is_copied[whole], first_rows[whole], np.arange(len(whole)))
+
+
+def _hashed(columns: Iterable[np.ndarray], n_rows: int) -> Indices:
+    """A number for each distinct row of some 32-bit columns."""
+    hashes = np.zeros(n_rows, np.int64)
+    for column in columns:
+        _mix(column.view(np.uint32), hashes)
+    return _dense(hashes)
 
 
 def _columns(rows: Dataset) -> Iterator[np.ndarray]:

@@ -60,8 +60,8 @@ class Objective(ABC):
         """What each row weighs in a score or a step that does without hessians."""
         return targets.weights
 
-    def best_constant(self, targets: Targets) -> Floats | None:
-        """`(outputs,)`, for a loss whose hosts start so far from that that it costs many trees."""
+    def start(self, targets: Targets) -> Floats | None:
+        """A first margin, `(outputs,)`, for a loss that its hosts start far from the targets."""
         return None
 
     def leaf_hessians(

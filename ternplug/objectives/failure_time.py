@@ -40,16 +40,12 @@ class FailureTime(Objective):
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         return sum(self._run(_loss, margin, targets, workers)) / targets.total_weight
 
-    def best_constant(self, targets: Targets) -> Floats:
-        from scipy.optimize import minimize_scalar  # slow to import, and seldom needed
-
-        def loss(constant: float) -> float:
-            return self.loss(np.full((1, len(targets.values)), constant), targets, Workers())
-
+    def start(self, targets: Targets) -> Floats:
+        """The mean of the closed ends. With censoring the best constant is beyond most events."""
         bounds = targets.derived(self._log_bounds)
-        known = np.append(bounds[np.isfinite(bounds)], [] if np.isfinite(bounds).any() else 0.0)
-        reach = known.min() - 3 * self.scale, known.max() + 3 * self.scale
-        return np.array([minimize_scalar(loss, bounds=reach, options={"xatol": 1e-3}).x])
+        is_closed = np.isfinite(bounds)
+        weights = targets.weights * is_closed
+        return np.array([(weights * np.where(is_closed, bounds, 0)).sum() / (weights.sum() or 1.0)])
 
     def _log_bounds(self, targets: Targets) -> Floats:
         bounds = closed_bounds(targets)

@@ -144,6 +144,17 @@ class EasedLeaves(LeafMethod):
         return NewtonLeaves(replace(self.penalty, l2=self.penalty.l2 / n_steps)).values(problem)
 
 
+@dataclass(frozen=True)
+class ScaledLeaves(LeafMethod):
+    """For an objective whose derivatives are by each output in a unit of its own."""
+
+    step: NewtonLeaves
+    units: tuple[float, ...]
+
+    def values(self, problem: LeafProblem) -> Floats:
+        return self.step.values(problem) * self.units[problem.outputs]
+
+
 def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Workers) -> None:
     """Add `values (leaves, outputs)` to `margin (outputs, rows)`."""
     values_by_output = np.ascontiguousarray(values.T)

@@ -80,6 +80,19 @@ def test_a_pilot_and_a_holdout_work_and_threads_change_no_bit(case):
 
 
 @every_case
+def test_copies_rows_without_weight_and_a_constraint(case):
+    rows = rows_for(case.target, 320)
+    X, y, weights, queries = (np.take(part, np.arange(640) // 2, axis=0) for part in rows)
+    config = (
+        case.config(monotone_constraints={"debt": -1}) if not case.is_catboost else case.config()
+    )
+    weights, groups = weights * (queries % 4 > 0), queries if case.ranks else None
+    assert np.isfinite(
+        wrap(config).fit(X, y, sample_weight=weights, groups=groups).predict(X)
+    ).all()
+
+
+@every_case
 def test_a_hosts_short_model_is_refined(case):
     train, new = (rows_for(case.target, n, seed, False) for n, seed in ((400, 0), (3000, 1)))
     short = case.config(n_estimators=3, learning_rate=0.1, max_depth=2)
@@ -100,6 +113,19 @@ def test_quantiles_never_cross_where_the_trees_would(name):
     assert np.diff(model.predict_margin(X)[:, order]).min() < 0
     assert_array_equal(model.predict(X)[:, order], np.sort(model.predict_margin(X)))
     assert all(np.diff(stage[:, order]).min() >= 0 for stage in model.staged_predict(X[:200]))
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1.0, 1e6])
+def test_a_spread_is_found_apart_from_the_mean_at_any_scale(scale):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (6000, 4))
+    deviation = np.where(X[:, 1] > 0, 1.0, 0.25)
+    config = CASES["RMSEWithUncertainty"].config(n_estimators=100, learning_rate=0.1)
+    model = wrap(config).fit(X[:3000], scale * rng.normal(2 * X[:, 0], deviation)[:3000])
+    mean, variance = model.predict(X[3000:]).T
+    assert np.abs(mean / scale - 2 * X[3000:, 0]).mean() < 0.08
+    # One deviation for all rows would miss by 0.69.
+    assert np.abs(np.log(np.sqrt(variance) / scale / deviation[3000:])).mean() < 0.15
 
 
 @rankers

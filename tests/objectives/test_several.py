@@ -7,7 +7,7 @@ from scipy import stats
 
 from ternplug.data.table import Targets
 from ternplug.objectives import pointwise, quantile
-from ternplug.objectives.normal import Normal
+from ternplug.objectives.normal import BalancedNormal, Normal
 from ternplug.objectives.several import PerOutput
 from ternplug.workers import Workers
 from ternplug_catboost.uncommon_losses import RelativeSquaredError, squared_ratio
@@ -62,6 +62,15 @@ def test_the_normal_likelihood_has_natural_derivatives_for_the_mean():
     expected = np.array(differences(total, margin))
     expected[:, 0] *= np.exp(2 * margin[1])
     assert_allclose(derive(Normal(), margin, targets), expected, atol=1e-3)
+
+
+def test_the_balanced_gradient_is_the_likelihoods_with_other_weights():
+    margin, targets = sample("number", 2)
+    true = differences(lambda m: Normal().loss(m, targets, Workers()), margin).gradient
+    ratios = derive(BalancedNormal(3.0), margin, targets).gradient / true
+    ratios[0] /= np.exp(margin[1])
+    assert ratios.min() > 0
+    assert_allclose(ratios / ratios[:, :1], 1, rtol=1e-4)
 
 
 @pytest.mark.parametrize("objective", [RelativeSquaredError(), squared_ratio()])

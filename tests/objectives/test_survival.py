@@ -63,8 +63,6 @@ def test_failure_time_is_the_likelihood_of_the_bounds(distribution, target):
     loss = objective.loss(margin, targets, Workers())
     assert loss == pytest.approx(total(margin) / targets.total_weight)
     assert_allclose(derive(objective, margin, targets), differences(total, margin), atol=1e-4)
-    best = derive(objective, objective.best_constant(targets) + 0 * margin, targets)
-    assert abs(best.gradient.sum() / best.hessian.sum()) < 1e-2
 
 
 @pytest.mark.parametrize("distribution", NOISES)
@@ -78,6 +76,11 @@ def test_a_margin_far_from_the_bounds_is_drawn_to_them(distribution, level):
     assert (gradient[0, is_outside] * np.sign(level) > 0.9).all()
     assert (abs(gradient[0, ~is_outside]) < 0.01).all()
     assert (hessian > 0).all()
+
+
+def test_failure_time_starts_among_the_closed_ends():
+    targets = Targets(np.array([[2.0, 2], [16, np.inf], [-1, 1]]), np.ones(3))
+    assert np.exp(FailureTime("normal", 1.0).start(targets)) == pytest.approx([64**0.25])
 
 
 @given(st.integers(0, 2**16), st.sampled_from(["signed times", "bounds"]))
