@@ -76,6 +76,9 @@ def host_metrics(
     One description may give several: one per class, or one with weights and one without.
     `is_weighted` is whether the training rows have weights.
     """
+    # YetiRank has no value, and CatBoost records another metric in its place.
+    kinds = {parse_description(description)[0] for description in descriptions}
+    descriptions = [*descriptions, *(n for n in names if parse_description(n)[0] not in kinds)]
     source = {name: _source_of(name, descriptions) for name in names}
     ordered = sorted(names, key=lambda name: (source[name], _distance(name, descriptions[0])))
     return [_metric(name, descriptions[source[name]], n_outputs, is_weighted) for name in ordered]

@@ -136,6 +136,19 @@ def test_yeti_rank_agrees_statistically(loss):
     assert ours.std() == pytest.approx(theirs.std(), rel=0.1)
 
 
+@pytest.mark.parametrize("metric", ["NDCG", "NDCG:top=5", "MAP:top=3"])
+def test_yeti_rank_records_its_stand_in_beside_the_eval_metric(metric):
+    X, y, _, queries = rows_for("clicks", categorical=False)
+    pool = Pool(X, y, group_id=queries)
+    config = catboost_case(CatBoostRanker, "", "YetiRank").config(eval_metric=metric)
+    host, ours = fit_both(config, pool, None, eval_set=pool, use_best_model=False)
+    recorded = ours.get_evals_result()["validation"]
+    assert recorded.keys() == host.get_evals_result()["validation"].keys()
+    for name, values in recorded.items():
+        (expected,) = catboost.utils.eval_metric(y, ours.predict(X), name, group_id=queries)
+        assert values[-1] == pytest.approx(expected, abs=1e-6)
+
+
 def test_cv_keeps_catboosts_folds_of_queries():
     rows = rows_for("grades", categorical=False)
     pool = Pool(rows.X, rows.y, group_id=rows.queries)
