@@ -156,6 +156,8 @@ def _read_call(
         else [(_blanked(test[0], names), test[1]) if is_pair else test],
     )
     train, evals = call.train, call.evals
+    if isinstance(name := roles["groups"], str) and name not in train.X:
+        train = replace(train, queries=data.X[name])  # the host took the blanked column for them
     if roles["offset"] is not None:
         if train.baseline is not None:
             raise ValueError("X holds offsets already (a baseline or a base margin)")

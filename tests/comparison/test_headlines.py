@@ -118,6 +118,13 @@ def test_queries_stay_whole(figures):
     assert figures(fixed)["data"]["queries"] == 2 * len(set(rows.queries))
 
 
+def test_the_column_of_queries_may_have_xgboosts_own_name(figures):
+    rows, estimator = rows_for("grades"), CASES["ndcg"].config(n_estimators=2)
+    named = rows.X.assign(qid=rows.queries)
+    fixed = ternplug.compare(estimator, named, rows.y, groups="qid", test=(named, rows.y))
+    assert figures(fixed)["data"]["queries"] == 2 * len(set(rows.queries))
+
+
 def test_a_metric_that_does_not_suit_the_loss_is_refused():
     with pytest.raises(ternplug.UnsupportedConfigError, match="MultiClass"):
         ternplug.compare(CatBoostRegressor(eval_metric="MultiClass"), *rows_for("number")[:2])
