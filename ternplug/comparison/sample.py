@@ -105,8 +105,8 @@ def read_sample(
 ) -> Sample:
     """`roles` are the time, the groups and the offset, each an array or the name of a column."""
     names = tuple(value for value in roles.values() if isinstance(value, str))
-    time, groups = (_values(data.X, roles[role]) for role in ("time", "groups"))
-    call = _read_call(host, estimator, data, test, names, roles)
+    time, groups, offset = (_values(data.X, roles[role]) for role in ("time", "groups", "offset"))
+    call = _read_call(host, estimator, data, test, names, roles, offset)
     if call.holdout:
         warn("compare holds out its own rows to stop on, in place of the config's share")
     problem = read_problem(host, replace(call, holdout=0.0), missing_values, groups=groups)
@@ -141,6 +141,7 @@ def _read_call(
     test: Any,
     names: Sequence[str],
     roles: Mapping[str, Any],
+    offset: Any,
 ) -> FitCall:
     is_pair = isinstance(test, tuple | list) and len(test) == 2
     if not (test is None or is_pair or type(test).__module__.partition(".")[0] == host.name):
@@ -158,10 +159,10 @@ def _read_call(
     train, evals = call.train, call.evals
     if isinstance(name := roles["groups"], str) and name not in train.X:
         train = replace(train, queries=data.X[name])  # the host took the blanked column for them
-    if roles["offset"] is not None:
+    if offset is not None:
         if train.baseline is not None:
             raise ValueError("X holds offsets already (a baseline or a base margin)")
-        train = replace(train, baseline=_values(data.X, roles["offset"]))
+        train = replace(train, baseline=offset)
     for role, field in (("offset", "baseline"), ("groups", "queries")):
         if (
             is_pair

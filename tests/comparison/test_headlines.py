@@ -105,6 +105,12 @@ def test_offsets_count_in_every_arm_however_they_come(host):
         ternplug.compare(estimator, X, y, offset=offset, test=(X, y))
 
 
+def test_only_a_pandas_frame_names_its_offset():
+    rows = rows_for("number", categorical=False)
+    with pytest.raises(ValueError, match="pass the values of 'age', not its name"):
+        ternplug.compare(XGBRegressor(), rows.X.to_numpy(), rows.y, offset="age")
+
+
 def test_queries_stay_whole(figures):
     case, rows = CASES["QueryRMSE"], rows_for("grades")
     named, estimator = rows.X.assign(query=rows.queries), case.config(n_estimators=2)
