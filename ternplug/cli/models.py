@@ -62,7 +62,10 @@ def run_export(model: Path, output: Path) -> None:
         raise ValueError(f"cannot load the settings in {model}: {error}") from None
     with progress_bar("exporting and checking"):
         export_to_file(ensemble, output, fitted.record)
-    print(f"Wrote {printable(output)}. {ensemble.host} loads it and predicts as ternplug does.")
+    but = ", but does not sort each row's quantiles, so they may cross" * bool(ensemble.quantiles)
+    print(
+        f"Wrote {printable(output)}. {ensemble.host} loads it and predicts as ternplug does{but}."
+    )
 
 
 def run_rewrite(

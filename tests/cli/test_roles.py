@@ -42,6 +42,15 @@ def test_several_targets(run, host, target):
     assert "twice" in run(f"{FIT} --host {host} --target a,a", 2).err
 
 
+def test_an_export_says_that_its_quantiles_may_cross(run, host):
+    write(host, "number", "MultiQuantile:alpha=0.1,0.9", "reg:quantileerror")
+    if host == "xgboost":
+        config = json.loads(Path("config.json").read_text()) | {"quantile_alpha": [0.1, 0.9]}
+        Path("config.json").write_text(json.dumps(config))
+    run(f"{FIT} --host {host} --target a")
+    assert "may cross" in run("export model.tern -o native.json").out
+
+
 def test_two_bounds(run, host):
     write(host, "bounds", "SurvivalAft", "survival:aft")
     run(f"{COMPARE} --host {host} --target a,b --cv 2")
