@@ -30,11 +30,14 @@ from ternplug.data.targets import (
     read_time,
     read_weights,
 )
+from ternplug.deadline import Deadline
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import FitCall, Host, Problem, RawRows, host_of
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file, load_model
+from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
+from ternplug.portfolio.training import fit_portfolio
 from ternplug.workers import Workers
 
 _LIGHT_WEIGHT = 0.02
@@ -55,6 +58,7 @@ def fit(
     `on_stage(stages done, most stages)` takes the place of the progress lines, and stops the fit
     by returning True.
     """
+    deadline = Deadline(options.time_limit)
     if time is not None:
         if options.scheme not in (None, "time"):
             raise ValueError(f"time is for scheme='time', but scheme is {options.scheme!r}")
@@ -66,21 +70,43 @@ def fit(
     plan = apply_options(host.plan(problem), options)
     _check_outputs(problem, len(plan.bias))
     check_limits(plan, problem.train.table.n_rows)
-    with Workers(plan.n_threads) as workers:
-        data = BinnedData.of(plan, problem.train, problem.evals, workers)
-        if options.mode == "fast":
-            plan = run_pilot(plan, data, _holdout(call, problem.classes, HELD_OUT), workers)
-        if on_stage is not None:
-            plan.monitor.print_period = 0
-            plan.monitor.callbacks = (
-                *plan.monitor.callbacks,
-                lambda stage, _history: on_stage(stage + 1, plan.n_stages),
-            )
-        booster = Booster(plan, data, workers)
-        booster.run()
-    ensemble = booster.ensemble(problem.classes)
+    if on_stage is not None:
+        plan.monitor.print_period = 0
+        plan.monitor.callbacks = (
+            *plan.monitor.callbacks,
+            lambda stage, _history: on_stage(stage + 1, plan.n_stages),
+        )
+    holdout = _holdout(call, problem.classes, HELD_OUT)
+    if options.mode == "best" and plan.n_stages:
+        row_sets = problem.train, *problem.evals
+        ensemble, plan = fit_portfolio(plan, row_sets, problem.classes, holdout, deadline)
+        plan = _with_held_out_rows(plan, problem, ensemble)
+    else:
+        with Workers(plan.n_threads) as workers:
+            data = BinnedData.of(plan, problem.train, problem.evals, workers)
+            if options.mode == "fast":
+                plan = run_pilot(plan, data, holdout, workers, deadline)
+            booster = Booster(plan, data, workers)
+            booster.run(deadline)
+        ensemble = booster.ensemble(problem.classes)
+    if deadline.has_cut:
+        warn(
+            f"time_limit={options.time_limit:g} cut the fit short: this is the best model so far, "
+            "and another run may give another"
+        )
     _warn_of_light_weights(plan, ensemble)
     return ensemble, plan
+
+
+def _with_held_out_rows(plan: TrainingPlan, problem: Problem, ensemble: Ensemble) -> TrainingPlan:
+    """Out-of-fold margins for all the user's rows. No member saw those of a holdout."""
+    if problem.positions is None or plan.portfolio is None or plan.portfolio.margins is None:
+        return plan
+    (held_out,) = problem.evals
+    own = Predictor(ensemble).margins(held_out.table, plan.n_threads)
+    own += 0.0 if held_out.baseline is None else held_out.baseline.T
+    margins = np.concatenate([plan.portfolio.margins, own])[np.argsort(problem.positions)]
+    return replace(plan, portfolio=plan.portfolio._replace(margins=margins))
 
 
 def read_problem(
@@ -101,7 +127,7 @@ def read_problem(
     if target is not None and classes is not None:
         target.require_two_classes(train.targets.values, train.targets.weights)
 
-    evals = []
+    evals, positions = [], None
     for number, rows in enumerate(call.evals):
         try:
             evals.append(_read_eval_set(call, rows, train, classes))
@@ -110,12 +136,12 @@ def read_problem(
     if call.holdout:
         if evals:
             raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
-        train, held_out = _holdout(call, classes, call.holdout).split(train)
+        train, held_out, positions = _holdout(call, classes, call.holdout).split(train)
         evals.append(held_out)
         counted = train.targets.values[train.targets.weights > 0]
         if classes is not None and counted.min() == counted.max():
             raise ValueError("the rows that are not held out have only one class")
-    return Problem(call, train, tuple(evals), classes, start)
+    return Problem(call, train, tuple(evals), classes, start, positions=positions)
 
 
 def _units(groups: Indices | None, targets: Targets) -> Indices | None:

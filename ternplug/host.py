@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats
+from ternplug.arrays import Floats, Ints
 from ternplug.data.table import Dataset, Table
 from ternplug.data.targets import TargetKind
 from ternplug.model.ensemble import Ensemble, Task
@@ -67,6 +67,8 @@ class Problem:
     start: Ensemble | None = None
     # If not, an adapter may take borders from a sample of the rows, and mend its host's known bugs.
     needs_parity: bool = True
+    # After a holdout: the place among the user's rows of each training row, then each held-out one.
+    positions: Ints | None = None
 
 
 class NativeFacts(NamedTuple):

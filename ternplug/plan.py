@@ -24,8 +24,8 @@ from ternplug.workers import Workers
 
 Treatment = Literal["honoured", "approximated", "without effect", "refused", "chosen"]
 
-# Parts of the host's method that the fast mode improves on, unless the user chose them or
-# the loss needs them.
+# Parts of the host's method that the fast mode improves on, or a portfolio varies, unless the user
+# chose them or the loss needs them.
 Choice = Literal[
     "learning rate",
     "stages",
@@ -39,7 +39,11 @@ Choice = Literal[
     "permutations",
     "size penalty",
     "one-hot",
+    "sets",
     "start",
+    "depth",
+    "column sample",
+    "borders",
 ]
 
 
@@ -50,6 +54,13 @@ class Setting(NamedTuple):
     value: Any
     treatment: Treatment
     note: str = ""
+
+
+class PortfolioRecord(NamedTuple):
+    """What `mode="best"` tried, and what rows got from fits that never saw them."""
+
+    members: tuple[dict[str, Any], ...]
+    margins: Floats | None = None  # (rows, outputs); a model's file does not hold them
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +88,7 @@ class TrainingPlan:
     n_threads: int = 1
     chosen: frozenset[Choice] = frozenset()
     settings: tuple[Setting, ...] = ()
+    portfolio: PortfolioRecord | None = None  # once it has been fitted
     # Parameters, as "name=value", that keep binary reference mode from matching the host exactly.
     parity_obstacles: tuple[str, ...] = ()
     # The model's `host_settings`, given the learning rate and the number of stages that were used.

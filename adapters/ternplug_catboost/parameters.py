@@ -17,7 +17,7 @@ class Rule:
     exact: tuple[Any, ...] = ()  # values that are honoured all the same
     # Words in a value that only a GPU or CatBoost's own solver takes, and what approximates each.
     substitutes: Mapping[str, str] = field(default_factory=dict)
-    choice: Choice | None = None  # what the fast mode leaves alone once this is set
+    choice: Choice | None = None  # what the fast mode and a portfolio leave alone once this is set
     neutral: tuple[Any, ...] = ()  # values that ask for nothing, and so make no such choice
     is_resolved: bool = True  # whether CatBoost sees it when it resolves the config
     warns: bool = False  # though it has no effect on the model, since the user will miss it
@@ -64,9 +64,14 @@ RULES = (
         choice="leaf steps",
     ),
     # Trees.
-    Rule("depth|max_depth", "honoured", "`arity` and `levels` turn it into ternary levels"),
+    Rule(
+        "depth|max_depth",
+        "honoured",
+        "`arity` and `levels` turn it into ternary levels",
+        choice="depth",
+    ),
     Rule("grow_policy", "honoured", substitutes={"Region": "Depthwise"}),
-    Rule("max_leaves|num_leaves", "honoured"),
+    Rule("max_leaves|num_leaves", "honoured", choice="depth"),
     Rule(
         "min_data_in_leaf|min_child_samples",
         "honoured",
@@ -90,16 +95,19 @@ RULES = (
     Rule("bootstrap_type", "honoured", substitutes={"Poisson": "Bernoulli"}, choice="sample"),
     Rule("subsample mvs_reg", "honoured", choice="sample"),
     Rule("bagging_temperature", "honoured", "read by the Bayesian bootstrap only", choice="sample"),
-    Rule("rsm|colsample_bylevel", "honoured"),
+    Rule("rsm|colsample_bylevel", "honoured", choice="column sample"),
     Rule("random_strength", "honoured", choice="noise"),
     # Numbers and categories.
     Rule(
-        "border_count|max_bin feature_border_type per_float_feature_quantization nan_mode",
+        "border_count|max_bin feature_border_type per_float_feature_quantization",
         "honoured",
+        choice="borders",
     ),
+    Rule("input_borders output_borders", "honoured", choice="borders", is_resolved=False),
+    Rule("nan_mode", "honoured"),
     Rule("one_hot_max_size", "honoured", choice="one-hot"),
     Rule("model_size_reg", "honoured", choice="size penalty"),
-    Rule("input_borders output_borders cat_features", "honoured", is_resolved=False),
+    Rule("cat_features", "honoured", is_resolved=False),
     Rule(
         "simple_ctr combinations_ctr ctr_description",
         "honoured",

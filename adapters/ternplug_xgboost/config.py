@@ -210,6 +210,14 @@ def _choices(problem: Problem, config: Config, resolved: Resolved) -> Iterator[C
         yield "stages"  # callbacks may count on them
     if given.keys() & spellings("reg_lambda"):
         yield "l2"
+    if given.keys() & {"max_depth", "max_leaves"}:
+        yield "depth"
+    if given.keys() & {*_SAMPLING[1:]}:
+        yield "column sample"
+    if "max_bin" in given or isinstance(config["matrices"][0], xgboost.QuantileDMatrix):
+        yield "borders"
+    if given.keys() & {"max_cat_to_onehot", "max_cat_threshold"}:
+        yield "sets"
     if _keeps_host_sample(resolved, given):
         yield "sample"
     if given.keys() & {"base_score", "boost_from_average"} or problem.train.baseline is not None:

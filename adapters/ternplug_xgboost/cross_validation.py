@@ -13,6 +13,7 @@ from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 from ternplug import fitting
 from ternplug.boosting.options import Options
 from ternplug.caching import cached_property
+from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Ensemble
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.adapter import HOST
@@ -60,6 +61,11 @@ def cv(
     The folds advance together, and early stopping goes by their mean.
     """
     options, callbacks = Options(arity, levels, mode, split_score, gamma), list(callbacks or ())
+    if options.mode == "best":
+        raise UnsupportedConfigError(
+            "cv advances its folds round by round, and mode='best' has no set number of rounds; "
+            "use scikit-learn's cross_val_score, or the fit's own oof_predictions_"
+        )
     check_loop(num_boost_round, early_stopping_rounds, callbacks)
     if verbose_eval:
         callbacks.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import xgboost
-from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback, TrainingCheckPoint
+from xgboost.callback import (
+    EarlyStopping,
+    EvaluationMonitor,
+    LearningRateScheduler,
+    TrainingCallback,
+    TrainingCheckPoint,
+)
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
@@ -95,7 +101,8 @@ class CallbackMonitor(Monitor):
         self.history = self._container.history
         # What callbacks note on the model. It is filled when training ends.
         self.attributes: dict[str, str] = {}
-        self.has_ended = False
+        self.has_ended = self._notes_last_round = False
+        self._has_no_verbosity = config["given"].get("verbosity") == 0
         self._container.before_training(self._model)
         if config["n_rounds"] == 0 or self._prepare(0):
             self._end()
@@ -104,6 +111,26 @@ class CallbackMonitor(Monitor):
     def stops_early(self) -> bool:
         has_rule = any(isinstance(each, EarlyStopping) for each in self._container.callbacks)
         return has_rule or self._is_stopped_by_cv
+
+    @property
+    def is_silent(self) -> bool:
+        return super().is_silent or self._has_no_verbosity
+
+    @property
+    def has_audience(self) -> bool:
+        own = (each for each in self._container.callbacks if type(each) is not EvaluationMonitor)
+        return super().has_audience or any(own)
+
+    def report_only(self) -> None:
+        """Notebooks read `best_iteration` after early stopping, so the last round is given it."""
+        self._notes_last_round = self.stops_early
+        callbacks = self._container.callbacks
+        if any(isinstance(each, LearningRateScheduler) for each in callbacks):
+            raise UnsupportedConfigError(
+                "the members of mode='best' cannot follow a LearningRateScheduler; set "
+                "learning_rate, or use mode='fast'"
+            )
+        self._container.callbacks = [c for c in callbacks if not isinstance(c, EarlyStopping)]
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
@@ -131,6 +158,9 @@ class CallbackMonitor(Monitor):
             self.keeps_best = self._drops_later_rounds
 
     def _end(self) -> None:
+        if self._notes_last_round and self.history:
+            *_, scores = [*self.history.values()][-1].values()
+            self._model.set_attr(best_iteration=self._model.n_rounds - 1, best_score=scores[-1])
         self._container.after_training(self._model)
         self.attributes.update(self._model.attributes())
         if self.best_stage is None and (best := best_of(self.history, self._maximize)):

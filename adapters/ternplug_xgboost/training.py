@@ -7,7 +7,7 @@ import xgboost
 from xgboost.callback import TrainingCallback
 
 from ternplug import fitting
-from ternplug.boosting.options import Options
+from ternplug.boosting.options import Mode, Options
 from ternplug.exporting import verified_export
 from ternplug.host import FitCall
 from ternplug.model.ensemble import Ensemble
@@ -41,10 +41,11 @@ def train(
     custom_metric: Callable[..., Any] | None = None,
     arity: Arity = "auto",
     levels: Literal["round", "floor"] | int = "round",
-    mode: Literal["fast", "reference"] = "fast",
+    mode: Mode = "fast",
     split_score: Score | None = None,
     gamma: float | None = None,
     missing_values: Sequence[str | float] | None = None,
+    time_limit: float | None = None,
 ) -> xgboost.Booster:
     """Train as `xgboost.train` does, and return an ordinary Booster.
 
@@ -52,7 +53,7 @@ def train(
     As in XGBoost, early stopping notes `best_iteration` and keeps the later trees unless an
     `EarlyStopping` callback has `save_best`.
     """
-    options = Options(arity, levels, mode, split_score, gamma)
+    options = Options(arity, levels, mode, split_score, gamma, time_limit=time_limit)
     call = matrix_call(
         params,
         dtrain,

@@ -117,8 +117,10 @@ def folds(data: Dataset, seed: int) -> Iterator[Fold]:
 
 
 def held_out_loss(model, data: Dataset, fold: Fold) -> float:
-    """RMSE or log loss on the fold's test rows."""
-    X, y = data.X.iloc[fold.test], data.y[fold.test]
-    if data.is_regression:
-        return float(root_mean_squared_error(y, model.predict(X)))
-    return float(log_loss(y, model.predict_proba(X)))
+    predict = model.predict if data.is_regression else model.predict_proba
+    return loss_of(predict(data.X.iloc[fold.test]), data.y[fold.test], data)
+
+
+def loss_of(predictions: np.ndarray, y: np.ndarray, data: Dataset) -> float:
+    """RMSE or log loss."""
+    return float((root_mean_squared_error if data.is_regression else log_loss)(y, predictions))

@@ -21,8 +21,11 @@ class Results:
         lines = path.read_text().splitlines() if path.exists() else []
         self._records = [json.loads(line) for line in lines]
 
+    def find(self, key: dict) -> dict:
+        return next((record for record in self._records if key.items() <= record.items()), {})
+
     def ensure(self, key: dict, measure: Callable[[], dict]) -> None:
-        if any(key.items() <= record.items() for record in self._records):
+        if self.find(key):
             return
         record = key | measure()
         self._records.append(record)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import count
+from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from ternplug.boosting.margins import (
 )
 from ternplug.data.table import Dataset
 from ternplug.data.unseen import with_expectations
+from ternplug.deadline import Deadline
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.encoder import Encoding, encode
 from ternplug.model.conditions import Split
@@ -34,6 +36,7 @@ from ternplug.tree.unseen import UnseenRouter
 from ternplug.workers import Workers
 
 _MIN_ROWS_FOR_THREADS = 20_000
+_SECONDS_TO_KEEP_A_SPLIT = 5e-6  # about what `Booster.trees` takes
 
 
 def _generators(plan: TrainingPlan) -> list[np.random.Generator]:
@@ -92,6 +95,7 @@ class Booster:
         )
         self._router = UnseenRouter(self._grower.features, n_outputs)
         self.total_rate = 0.0  # of the stages so far
+        self._n_splits = 0
         self.grown: list[tuple[Structure, Leaves, slice]] = []
 
     @property
@@ -103,9 +107,16 @@ class Booster:
         """Of the training rows, then of each eval set."""
         return [rows.margin for rows in (self._permutations[-1], *self._evals)]
 
-    def run(self) -> None:
-        """Add stages until the plan has no more, or its monitor stops the fit."""
-        plan = self._plan
+    def run(self, deadline: Deadline | None = None) -> None:
+        """Add stages until the plan has no more, or its monitor or the deadline stops the fit."""
+        plan, deadline, started = self._plan, deadline or Deadline(), perf_counter()
+
+        def is_out_of_time(stage: int, _history: object) -> bool:
+            pace = (perf_counter() - started) / (stage + 1)
+            closing = _SECONDS_TO_KEEP_A_SPLIT * self._n_splits
+            return stage + 1 < plan.n_stages and not deadline.allows(pace + closing)
+
+        plan.monitor.callbacks = (*plan.monitor.callbacks, is_out_of_time)
         plan.monitor.before_training(plan.learning_rate)
         for stage in range(plan.n_stages):
             try:
@@ -133,6 +144,7 @@ class Booster:
                 leaf_of_row = rows.route(structure, workers)
                 add_leaves(rows.margin[outputs], leaf_of_row, leaves.values, workers)
             self.grown.append((structure, leaves, outputs))
+            self._n_splits += len(structure.splits)
         self.total_rate += plan.next_rate
 
     def _fit_leaves(
@@ -147,25 +159,9 @@ class Booster:
         )
 
     def ensemble(self, classes: NDArray[Any] | None) -> Ensemble:
-        """The stages that the monitor keeps, after those of the model to continue."""
-        plan, data = self._plan, self._data
-        earlier = None if plan.start is None else plan.start.schema
-        own = Ensemble(
-            schema=with_expectations(replace(data.train, groups=data.encoding.groups), earlier),
-            trees=self.trees(plan.monitor.stages_to_keep(self.n_stages)),
-            bias=plan.bias,
-            link=plan.link,
-            host=plan.host,
-            host_settings=plan.describe(plan.learning_rate, plan.n_stages),
-            classes=classes,
-            trees_per_stage=len(self._outputs),
-            quantiles=plan.quantiles if plan.sorts_quantiles else (),
-        )
-        if (start := plan.start) is None:
-            return own
-        if start.trees_per_stage != own.trees_per_stage:
-            start, own = start.by_output(), own.by_output()
-        return replace(own, trees=start.trees + own.trees, bias=start.bias + own.bias)
+        """The stages that the monitor keeps."""
+        trees = self.trees(self._plan.monitor.stages_to_keep(self.n_stages))
+        return ensemble_of(self._plan, self._data, trees, classes)
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
         """The first stages, as the model holds them."""
@@ -187,3 +183,26 @@ class Booster:
             )
 
         return tuple(tree_of(*each) for each in self.grown[: n_stages * len(self._outputs)])
+
+
+def ensemble_of(
+    plan: TrainingPlan, data: BinnedData, trees: tuple[Tree, ...], classes: NDArray[Any] | None
+) -> Ensemble:
+    """A model of these trees, after those of the model to continue."""
+    earlier = None if plan.start is None else plan.start.schema
+    own = Ensemble(
+        schema=with_expectations(replace(data.train, groups=data.encoding.groups), earlier),
+        trees=trees,
+        bias=plan.bias,
+        link=plan.link,
+        host=plan.host,
+        host_settings=plan.describe(plan.learning_rate, plan.n_stages),
+        classes=classes,
+        trees_per_stage=len(plan.bias) if plan.tree_per_output else 1,
+        quantiles=plan.quantiles if plan.sorts_quantiles else (),
+    )
+    if (start := plan.start) is None:
+        return own
+    if start.trees_per_stage != own.trees_per_stage:
+        start, own = start.by_output(), own.by_output()
+    return replace(own, trees=start.trees + own.trees, bias=start.bias + own.bias)

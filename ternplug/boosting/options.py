@@ -20,19 +20,22 @@ THIRD_BRANCH_PER_SEARCH = 16.0
 THIRD_BRANCH_FREE_FROM = 12_000  # rows; a smaller table pays the square of how much smaller
 _REFERENCE_OWN_BRANCHES = 14  # with the rare and the rest, 16 groups of 16 bins fill a byte
 
+Mode = Literal["fast", "reference", "best"]
+
 
 @dataclass(frozen=True)
 class Options:
     arity: Arity = "auto"
     levels: Literal["round", "floor"] | int = "round"
-    mode: Literal["fast", "reference"] = "fast"
+    mode: Mode = "fast"
     split_score: Score | None = None
     gamma: float | None = None
     scheme: Scheme | None = None
+    time_limit: float | None = None
 
     def __post_init__(self) -> None:
         _check_among("arity", self.arity, (2, 3, "auto"))
-        _check_among("mode", self.mode, ("fast", "reference"))
+        _check_among("mode", self.mode, get_args(Mode))
         _check_among("split_score", self.split_score, (None, *get_args(Score)))
         _check_among("scheme", self.scheme, (None, *get_args(Scheme)))
         if not (_is_number(self.levels, Integral) and int(self.levels) >= 1):
@@ -41,6 +44,9 @@ class Options:
             _is_number(self.gamma, Real) and 0 <= self.gamma < math.inf
         ):
             raise ValueError(f"gamma must be None or a finite number from 0, not {self.gamma!r}")
+        limit = self.time_limit
+        if limit is not None and not (_is_number(limit, Real) and limit > 0):
+            raise ValueError(f"time_limit must be None or seconds above 0, not {limit!r}")
 
 
 def _is_number(value: Any, kind: type) -> bool:
@@ -70,6 +76,8 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
         chosen.add("score")
     if options.gamma:
         chosen.add("sample")  # a thinner one inflates gains, and the price would prune less
+    if not isinstance(options.levels, str):
+        chosen.add("depth")
     if options.scheme:
         chosen.add("permutations")
     plan = replace(
@@ -78,7 +86,7 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
         encoding=encoding,
         chosen=frozenset(chosen),
     )
-    return make_fast(plan) if options.mode == "fast" else plan
+    return plan if options.mode == "reference" else make_fast(plan)
 
 
 def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:

@@ -5,8 +5,10 @@ fits noise. A pilot finds the best total at a high rate, and the fit reaches it 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import geometric_mean
+from time import perf_counter
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ternplug.arrays import Ints
 from ternplug.boosting.loop import BinnedData, Booster
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
+from ternplug.deadline import Deadline
 from ternplug.encoding.copies import find_originals
 from ternplug.objectives.base import DerivativesError
 from ternplug.objectives.monitor import Monitor, Watched
@@ -38,9 +41,14 @@ FINE_RATE = 0.03  # below it, more stages gain next to nothing
 MAX_RATE = 0.2  # or the host's
 FEWEST_STAGES, MOST_STAGES = 100, 300  # or the host's number, if that is more
 
+# Under a time limit.
+SHARE_OF_TIME = 0.4  # beyond it, pilots go on only while there is time for the whole fit
+HURRIED_RATE = 0.5  # the highest
+_SLOWER_THAN_PILOT = 1.35  # a stage on all rows
+
 
 def run_pilot(
-    plan: TrainingPlan, data: BinnedData, holdout: Holdout, workers: Workers
+    plan: TrainingPlan, data: BinnedData, holdout: Holdout, workers: Workers, deadline: Deadline
 ) -> TrainingPlan:
     """The plan with the rate and the stages that suit its rows, unless the user chose the rate."""
     if not (_may_choose(plan) and (splits := _splits(data.train, holdout))):
@@ -51,10 +59,22 @@ def run_pilot(
     max_total = most_stages * max(plan.learning_rate, MAX_RATE)
     if _rows_repeat(data):
         max_total = plan.n_stages * plan.learning_rate
+    share = deadline.part(SHARE_OF_TIME)
+
+    def has_time(pace: float) -> bool:
+        return bool(share.seconds_left) or deadline.allows(_SLOWER_THAN_PILOT * pace * most_stages)
+
     try:
-        found = geometric_mean(_best_total(plan, data, rows, max_total, workers) for rows in splits)
+        pilots = [
+            _pilot(plan, data, rows, max_total, workers, has_time)
+            for rows in splits
+            if deadline.allows() and not deadline.has_cut
+        ]
     except DerivativesError:  # the host's rate may be low enough
         return plan
+    if not pilots:
+        return plan
+    found, pace = map(geometric_mean, zip(*pilots, strict=True))
     if found < MIN_TOTAL and holdout.follows_time(data.train):
         return plan  # a shift in the latest rows can hide all that there is to learn
 
@@ -64,6 +84,11 @@ def run_pilot(
     rate, reason = total / n_stages, f"a pilot on held-out rows puts rate × stages at {total:.3g}"
     if plan.monitor.stops_early and rate < (least := min(FINE_RATE, plan.learning_rate)):
         rate, reason = least, f"{reason}, and early stopping ends the fit"
+    n_needed = min(n_stages, math.ceil(total / rate))
+    if (n_affordable := deadline.affordable(n_needed, _SLOWER_THAN_PILOT * pace)) < n_needed:
+        rate = max(rate, min(total / max(n_affordable, 1), HURRIED_RATE))
+        n_stages = min(n_stages, math.ceil(total / rate))
+        reason = f"{reason}, and time_limit leaves time for about {n_affordable} stages"
     plan = replace(plan, learning_rate=float(f"{rate:.3g}"), n_stages=n_stages)
     plan = plan.noting(Setting("learning rate", plan.learning_rate, "chosen", reason))
     return plan if keeps_stages else plan.noting(Setting("stages", n_stages, "chosen", reason))
@@ -106,23 +131,30 @@ def _splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
     return [(np.sort(trained), np.sort(held)) for trained, held in splits if is_typical(held)]
 
 
-def _best_total(
-    plan: TrainingPlan, data: BinnedData, rows: tuple[Ints, Ints], most: float, workers: Workers
-) -> float:
-    """One pilot's estimate for all the rows. It need not look beyond `most`."""
+def _pilot(
+    plan: TrainingPlan,
+    data: BinnedData,
+    rows: tuple[Ints, Ints],
+    most: float,
+    workers: Workers,
+    has_time: Callable[[float], bool],
+) -> tuple[float, float]:
+    """The best total for all the rows, which need not exceed `most`, and the seconds of a stage."""
     stretch = STRETCH_WITHOUT_LINK if plan.link == "identity" else STRETCH
     limit = min(most / stretch, MAX_PILOT_TOTAL)
     trained, held_out = map(plan.targets.take, rows)
     monitor = Monitor(Watched("pilot", trained, ()))
     booster = Booster(replace(plan, targets=trained, monitor=monitor), data.split(*rows), workers)
-    least, best = math.inf, 0.0
+    least, best, started = math.inf, 0.0, perf_counter()
     while booster.total_rate < min(limit, 2 * best + PATIENCE):
         monitor.learning_rate = float(np.clip(booster.total_rate / 100, *PILOT_RATES))
         booster.add_stage()
         if (loss := plan.objective.loss(booster.margins[1], held_out, workers)) < least:
             least, best = loss, booster.total_rate
+        if not has_time(pace := (perf_counter() - started) / booster.n_stages):
+            limit = booster.total_rate
     if not math.isfinite(least):
         raise DerivativesError
     if best > STILL_LEARNING * limit:
-        return min(max(max(stretch, 2) * limit, plan.n_stages * plan.learning_rate), most)
-    return stretch * best
+        return min(max(max(stretch, 2) * limit, plan.n_stages * plan.learning_rate), most), pace
+    return stretch * best, pace

@@ -99,12 +99,16 @@ def fit(
             max=0.5,
         ),
     ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(help="Seconds, after which the best model so far is kept.", metavar="S"),
+    ] = None,
     file: FileOptions,
 ) -> None:
     """Train a model and save it."""
     from ternplug.cli.training import run_fit
 
-    run_fit(data, file, training, _BRANCHES[arity], holdout, output)
+    run_fit(data, file, training, _BRANCHES[arity], holdout, time_limit, output)
 
 
 @app.command()

@@ -10,7 +10,6 @@ from ternplug.cli.options import FileOptions
 from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.predictions import predictions_of, with_kept_columns
 from ternplug.cli.sheets import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Sheet, read_sheet
-from ternplug.comparison.terminal import progress_bar
 from ternplug.data.table import Schema
 from ternplug.estimators.record import read_record
 from ternplug.exporting import export_to_file
@@ -19,6 +18,7 @@ from ternplug.host import host_of
 from ternplug.model.describe import summary_text, tree_text
 from ternplug.model.file import load_model
 from ternplug.model.wording import printable
+from ternplug.progress import progress_bar
 from ternplug.rewriting.api import rewrite
 from ternplug.rewriting.files import load_host_model
 

@@ -20,6 +20,7 @@ class TaskName(StrEnum):
 class Mode(StrEnum):
     fast = "fast"
     reference = "reference"
+    best = "best"
 
 
 Offset = Annotated[
@@ -73,12 +74,16 @@ class TrainingOptions:
         Path | None,
         typer.Option(
             help="A JSON object of host parameters. By default up to 2,000 trees, "
-            "learning rate 0.08 and patience 100.",
+            "learning rate 0.08 and patience 100, or with --mode best, none.",
             metavar="FILE",
         ),
     ] = None
     mode: Annotated[
-        Mode, typer.Option(help="'reference' changes nothing of the host's method but the arity.")
+        Mode,
+        typer.Option(
+            help="'reference' changes nothing of the host's method but the arity. 'best' adds up "
+            "a portfolio of fits.",
+        ),
     ] = Mode.fast
 
 

@@ -16,11 +16,11 @@ from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.sheets import Sheet, read_sheet
 from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
-from ternplug.comparison.terminal import progress_bar
 from ternplug.estimators import from_ensemble
 from ternplug.host import Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
+from ternplug.progress import progress_bar
 from ternplug.tree.settings import Arity
 
 # Under names that both hosts know.
@@ -47,7 +47,7 @@ def run_compare(
     """`protocol` holds arguments of `compare`."""
     check_outputs([json_path, html_path], [data, test, training.config])
     host, named = load_host(training.host), _roles(training, time)
-    parameters = _read_config(training.config, STANDARD_PARAMETERS if data else demo.PARAMETERS)
+    parameters = _read_parameters(training, STANDARD_PARAMETERS if data else demo.PARAMETERS)
     if data is None:
         described = training.target, training.cat, training.task, named, test
         if any(described) or file != FileOptions():
@@ -92,10 +92,13 @@ def run_fit(
     training: TrainingOptions,
     arity: Arity,
     holdout: float | None,
+    time_limit: float | None,
     output: Path,
 ) -> None:
     check_outputs([output], [data, training.config])
-    host, parameters = load_host(training.host), _read_config(training.config, STANDARD_PARAMETERS)
+    options = Options(arity=arity, mode=training.mode.value, time_limit=time_limit)
+    host, parameters = load_host(training.host), _read_parameters(training, STANDARD_PARAMETERS)
+    has_folds = options.mode == "best"  # they decide when to stop, and have their own bar
     sheet = read_sheet(data, file)
     named = _roles(training)
     roles = _read_roles(sheet, named)
@@ -104,25 +107,31 @@ def run_fit(
     print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
 
     call = host.read_fit_call(estimator, rows.X, rows.y)
-    if holdout is None and not call.holdout and parameters.get("early_stopping_rounds"):
+    stops = parameters.get("early_stopping_rounds") and not has_folds
+    if holdout is None and not call.holdout and stops:
         holdout = STOP_SHARE
     train = replace(call.train, baseline=roles.get("offset"))
     call = replace(call, train=train, holdout=holdout or call.holdout)
-    options = Options(arity=arity, mode=training.mode.value)
-    with progress_bar("preparing") as bar:
+    with progress_bar("preparing", not has_folds) as bar:
 
         def on_stage(done: int, most: int) -> bool:
             bar.show(f"{done:,} of at most {most:,} trees", done, most)
             return False
 
         ensemble, plan = fitting.fit(
-            host, call, options, file.missing_words, groups=roles.get("groups"), on_stage=on_stage
+            host,
+            call,
+            options,
+            file.missing_words,
+            groups=roles.get("groups"),
+            on_stage=None if has_folds else on_stage,
         )
     save_estimator(from_ensemble(ensemble, estimator, options=options, plan=plan), output)
     n_trained = len(plan.targets.values)
     if n_held := len(rows.y) - n_trained:
         which = "latest" if call.is_in_time_order else "other"
-        print(f"Trained on {n_trained:,} rows; the {which} {n_held:,} decided when to stop.")
+        role = "were only measured" if has_folds else "decided when to stop"
+        print(f"Trained on {n_trained:,} rows; the {which} {n_held:,} {role}.")
     print(summary_text(ensemble))
 
 
@@ -170,9 +179,9 @@ def _read_like(
     return reading.read_features(sheet, columns, True, (), [*targets, *others]), y
 
 
-def _read_config(path: Path | None, default: dict[str, Any]) -> dict[str, Any]:
-    if path is None:
-        return default
+def _read_parameters(training: TrainingOptions, default: dict[str, Any]) -> dict[str, Any]:
+    if (path := training.config) is None:
+        return {} if training.mode == "best" else default  # which would bind every member
     try:
         parameters = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ternplug.boosting.options import Options
+from ternplug.boosting.options import Mode, Options
 from ternplug.comparison.arms import EXTRA_ARMS, Study
 from ternplug.comparison.folds import DEFAULT_FOLDS, design_folds
 from ternplug.comparison.running import run_folds
@@ -72,7 +72,7 @@ def compare(
     repeats: int = 1,
     seed: int = 0,
     extra_arms: Iterable[str] = (),
-    mode: Literal["fast", "reference"] = "fast",
+    mode: Mode = "fast",
     levels: Literal["round", "floor"] | int = "round",
     split_score: Score | None = None,
     gamma: float | None = None,
@@ -115,7 +115,8 @@ def compare(
         The host at a depth that gives as many leaves as ternplug has, and the host with a
         missing-value indicator for each numeric column that needs one.
     mode, levels, split_score, gamma, missing_values
-        As for `wrap`.
+        As for `wrap`. With `mode="best"` each of our arms is a portfolio of the same number of
+        fits, so `auto` against `binary` is what the third branch adds to one.
     n_jobs : int
         Folds to run at once, through joblib and whichever of its backends is active.
     progress : bool

@@ -1,5 +1,6 @@
 """Fitting and measuring one arm on one fold."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -114,15 +115,18 @@ class Bench:
 
     def warm_up(self) -> None:
         """Run every kernel that our arms need, so that none is compiled on the clock."""
+        options = self._study.options
+        options = replace(options, mode="fast") if options.mode == "best" else options
         for arity in ARITIES.values():
-            ensemble, _ = self._fit(self._study.estimator, arity, lambda n, _: n >= WARM_UP_STAGES)
+            own = replace(options, arity=arity)
+            ensemble, _ = self._fit(self._study.estimator, own, lambda n, _: n >= WARM_UP_STAGES)
             Predictor(ensemble).margins(self.test.table)
 
     def fit_ours(
         self, estimator: Any, arity: Arity, tell: Callable[[int], None]
     ) -> tuple[Outcome, Ensemble, TrainingPlan]:
         clock = _Clock(tell)
-        ensemble, plan = self._fit(estimator, arity, clock)
+        ensemble, plan = self._fit(estimator, replace(self._study.options, arity=arity), clock)
         fit_seconds, predictor = clock.seconds(), Predictor(ensemble)
         margins, score_seconds = self._timed(lambda table: predictor.margins(table, plan.n_threads))
 
@@ -131,6 +135,7 @@ class Bench:
             return (margins for stage, margins in every if stage in stages)
 
         score = partial(self._scored, plan, plan.sorts_quantiles)
+        limit = plan.n_stages if plan.portfolio is None else sys.maxsize  # its folds stop it
         outcome = Outcome(
             score(margins, self.test),
             len(ensemble.trees),
@@ -138,7 +143,7 @@ class Bench:
             ensemble.ternary_share,
             fit_seconds,
             score_seconds,
-            *self._course(staged, score, clock, ensemble.n_stages, plan.n_stages),
+            *self._course(staged, score, clock, ensemble.n_stages, limit),
         )
         return outcome, ensemble, plan
 
@@ -193,9 +198,9 @@ class Bench:
         return replace(call, train=train, evals=(stop,), holdout=0.0)
 
     def _fit(
-        self, estimator: Any, arity: Arity, on_stage: Callable[[int, int], bool]
+        self, estimator: Any, options: Options, on_stage: Callable[[int, int], bool]
     ) -> tuple[Ensemble, TrainingPlan]:
-        call, options = self._call(estimator), replace(self._study.options, arity=arity)
+        call = self._call(estimator)
         return fitting.fit(
             self.host, call, options, time=self._time, groups=self._groups, on_stage=on_stage
         )

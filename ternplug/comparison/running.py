@@ -14,9 +14,9 @@ from ternplug.comparison.arms import ARITIES, Bench, Deployed, Outcome, Study
 from ternplug.comparison.folds import Fold
 from ternplug.comparison.inspection import of_whole_queries, subgroups_of, valuable_splits
 from ternplug.comparison.metrics import Scored
-from ternplug.comparison.terminal import progress_bar
 from ternplug.host import NativeFacts
 from ternplug.plan import Setting, TrainingPlan
+from ternplug.progress import progress_bar
 
 Tell = Callable[[str, int], None]  # the arm being fitted, and its stages so far
 

@@ -216,7 +216,7 @@ class Summariser:
 
     def _settings(self) -> Summary:
         options = asdict(self._study.options)
-        del options["arity"]
+        del options["arity"], options["time_limit"]
         return {
             "host": self._study.host_name,
             "estimator": type(self._study.estimator).__name__,

@@ -21,13 +21,13 @@ class Holdout:
     stratifies: bool = False  # by class; not if the rows have times or groups
     rows_are_in_order: bool = False  # of time
 
-    def split(self, rows: Dataset) -> tuple[Dataset, Dataset]:
-        """The rows to train on, and those held out. No group is on both sides."""
+    def split(self, rows: Dataset) -> tuple[Dataset, Dataset, Ints]:
+        """The rows to train on, those held out, and where each was. No group is on both sides."""
         train, held_out = self.positions(rows)
         for part, name in ((train, "left to train on"), (held_out, "held out")):
             if not rows.targets.weights[part].any():
                 raise ValueError(f"sample_weight is zero in every row that is {name}")
-        return rows.take(train), rows.take(held_out)
+        return rows.take(train), rows.take(held_out), np.append(train, held_out)
 
     def follows_time(self, rows: Dataset) -> bool:
         return rows.time is not None or self.rows_are_in_order

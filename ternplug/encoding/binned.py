@@ -44,10 +44,17 @@ class BinnedRows(Struct):
 
     def take(self, rows: Ints) -> Self:
         """The rows at these positions."""
-        shape = self.n_rows, len(self.block)
-        stored = sparse.csr_array((self.entry_bins, self.entry_features, self.row_starts), shape)
         narrow, wide = self.narrow.take(rows, axis=1), self.wide.take(rows, axis=1)
-        return type(self)(self.block, self.location, narrow, wide, *_entries(stored[rows]))
+        return type(self)(self.block, self.location, narrow, wide, *_entries(self._stored()[rows]))
+
+    def select(self, features: Ints) -> Self:
+        """The features at these ascending positions. The dense blocks are shared."""
+        dense = self.block[features], self.location[features], self.narrow, self.wide
+        return type(self)(*dense, *_entries(self._stored()[:, features]))
+
+    def _stored(self) -> sparse.csr_array:
+        shape = self.n_rows, len(self.block)
+        return sparse.csr_array((self.entry_bins, self.entry_features, self.row_starts), shape)
 
     @classmethod
     def of_bytes(cls, narrow: Bytes) -> Self:

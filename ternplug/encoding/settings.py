@@ -1,9 +1,9 @@
 """Which features the learner gets."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
-from ternplug.arrays import Floats, Mask
+from ternplug.arrays import Floats, Ints, Mask
 from ternplug.encoding.features import ColumnFeature
 from ternplug.encoding.levels import LevelFeature
 from ternplug.encoding.statistics import Statistic
@@ -40,8 +40,19 @@ class EncodingSettings:
     n_own_branches: int = 0  # categories per column, the rare ones aside, offered their own branch
     combinations_per_tree: float = 1.0  # the share of the pool on offer to one tree
     combination_penalty: float = 0.0  # if all its keys are common; see `Feature.penalty`
+    # For fits that share one encoding: each of these adds as many permutations again.
+    further_schemes: tuple[Scheme, ...] = ()
 
     @property
     def main_target(self) -> Floats | Mask | None:
         """What the first statistic that has a target averages."""
         return next((s.target for s in self.statistics if s.target is not None), None)
+
+    def take(self, rows: Ints) -> Self:
+        """For the training rows at these positions."""
+        taken = {s: s.take(rows) for s in (*self.statistics, *self.combination_statistics)}
+        return replace(
+            self,
+            statistics=tuple(taken[each] for each in self.statistics),
+            combination_statistics=tuple(taken[each] for each in self.combination_statistics),
+        )

@@ -46,7 +46,8 @@ def regroup(
     """The same weights, under groups that hold the former ones whole."""
     if settings.scheme == "time":
         return replace(sharing, groups=groups)
-    permutations = _permutations(settings, len(sharing.permutations), len(groups), groups, rng)
+    n_permutations = len(sharing.permutations) // (1 + len(settings.further_schemes))
+    permutations = _permutations(settings, n_permutations, len(groups), groups, rng)
     return replace(sharing, permutations=permutations, groups=groups)
 
 
@@ -57,8 +58,11 @@ def _permutations(
     groups: Indices | None,
     rng: np.random.Generator,
 ) -> list[Permutation]:
-    make = schemes.shuffled if settings.scheme == "ordered" else schemes.out_of_fold
-    return [make(n_rows, rng, groups) for _ in range(n_permutations)]
+    return [
+        (schemes.shuffled if scheme == "ordered" else schemes.out_of_fold)(n_rows, rng, groups)
+        for scheme in (settings.scheme, *settings.further_schemes)
+        for _ in range(n_permutations)
+    ]
 
 
 def _in_effective_rows(weights: Floats) -> Floats:

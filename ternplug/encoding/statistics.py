@@ -1,8 +1,8 @@
 """Target statistics and counts: the recipes that turn a category into an ordered bin."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Statistic(ABC):
 
     @abstractmethod
     def encode(self, rows: KeyedRows) -> Encoded: ...
+
+    def take(self, rows: Ints) -> "Statistic":
+        """For the training rows at these positions."""
+        return self if self.target is None else replace(cast(Any, self), target=self.target[rows])
 
 
 @dataclass(frozen=True, eq=False)

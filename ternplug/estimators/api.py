@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, Literal
 
-from ternplug.boosting.options import Options
+from ternplug.boosting.options import Mode, Options
 from ternplug.encoding.settings import Scheme
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.parameters import unfitted_copy
@@ -30,12 +30,13 @@ def wrap(
     *,
     arity: Arity = "auto",
     levels: Literal["round", "floor"] | int = "round",
-    mode: Literal["fast", "reference"] = "fast",
+    mode: Mode = "fast",
     split_score: Score | None = None,
     gamma: float | None = None,
     scheme: Scheme | None = None,
     missing_values: Any = None,
     holdout: float | None = None,
+    time_limit: float | None = None,
 ) -> Estimator:
     """A scikit-learn estimator that trains the host's config with three-way splits.
 
@@ -49,7 +50,8 @@ def wrap(
         For `arity=3`, "round" or "floor" of the host's depth × log₃ 2. An integer sets the depth
         at any arity.
     mode
-        "reference" keeps to the host's own method; "fast" adds ours for speed and accuracy.
+        "reference" keeps to the host's own method; "fast" adds ours for speed and accuracy; "best"
+        adds up a portfolio of fits, chosen on folds, in about the host's own time.
     split_score
         "L2", "Cosine", "NewtonL2" or "NewtonCosine". None follows the host, whose score the fast
         mode turns into its Newton form.
@@ -64,6 +66,8 @@ def wrap(
     holdout
         The share of the training rows to stop on when `fit` gets no eval set, as in a `Pipeline`:
         by class, by `groups`, or the latest by `time`.
+    time_limit
+        Seconds of wall time for `fit`, which then returns its best model so far and warns.
     """
     return _ESTIMATORS[host_of(host).task_of(host)](
         host,
@@ -75,6 +79,7 @@ def wrap(
         scheme=scheme,
         missing_values=missing_values,
         holdout=holdout,
+        time_limit=time_limit,
     )
 
 

@@ -47,8 +47,9 @@ class TernaryEstimator(Parameters):
                 self.__class__ = adapter.wrapper_class(self._task)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"holdout": None} | state)  # which the first release lacked
-        self.host = self.host  # and it had no class for each host
+        """The first release lacked two options, and had no class for each host."""
+        super().__setstate__({"holdout": None, "time_limit": None} | state)
+        self.host = self.host
 
     def fit(
         self,
@@ -187,6 +188,24 @@ class TernaryEstimator(Parameters):
         return pd.DataFrame(list(self._model.settings), columns=Setting._fields, dtype=object)
 
     @property
+    def members_(self) -> pd.DataFrame:
+        """After `mode="best"`: each candidate's shape, out-of-fold loss, weight and time."""
+        if self._model.portfolio is None:
+            raise AttributeError("members_ needs a fit with mode='best'")
+        return pd.DataFrame(list(self._model.portfolio.members))
+
+    @property
+    def oof_predictions_(self) -> Floats:
+        """After `mode="best"`: what each training row got from fits that never saw it.
+
+        They are shaped as `predict_proba` or, without that, as `predict`. A row that no fold held
+        out, such as the earliest under `time`, has NaN.
+        """
+        if (record := self._model.portfolio) is None or record.margins is None:
+            raise AttributeError("oof_predictions_ needs a fit with mode='best', and is not saved")
+        return self._soft_predictions(record.margins.copy())
+
+    @property
     def rewrite_report_(self) -> object:
         """What `ternplug.rewrite` did. It prints as a few lines."""
         if self._model.rewrite_report is None:
@@ -223,6 +242,9 @@ class TernaryEstimator(Parameters):
 
     def _predictions(self, margins: Floats) -> NDArray[Any]:
         raise NotImplementedError
+
+    def _soft_predictions(self, margins: Floats) -> Floats:
+        return self._predictions(margins)
 
     def _read(self, X: Any) -> tuple[Table, Floats | None]:
         """The rows to score, and the `(rows, outputs)` baseline if their container holds one."""

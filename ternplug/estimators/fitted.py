@@ -12,7 +12,7 @@ from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History, Record
-from ternplug.plan import Setting, TrainingPlan
+from ternplug.plan import PortfolioRecord, Setting, TrainingPlan
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +23,12 @@ class Fitted:
     settings: tuple[Setting, ...] = ()
     max_threads: int | None = None
     rewrite_report: object = None
+    portfolio: PortfolioRecord | None = None
 
     @classmethod
     def by(cls, plan: TrainingPlan, ensemble: Ensemble) -> Self:
-        monitor = plan.monitor
-        return cls(ensemble, monitor.best_stage, monitor.history, plan.settings, plan.n_threads)
+        record = plan.monitor.best_stage, plan.monitor.history, plan.settings, plan.n_threads
+        return cls(ensemble, *record, portfolio=plan.portfolio)
 
     @property
     def record(self) -> Record:

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ternplug.boosting.options import Options
+from ternplug.boosting.options import Mode, Options
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
 from ternplug.host import DEFAULT_HOST, Host, host_of, load_host
@@ -32,12 +32,13 @@ class Parameters(BaseEstimator):
         *,
         arity: Arity = "auto",
         levels: Literal["round", "floor"] | int = "round",
-        mode: Literal["fast", "reference"] = "fast",
+        mode: Mode = "fast",
         split_score: Score | None = None,
         gamma: float | None = None,
         scheme: Scheme | None = None,
         missing_values: Any = None,
         holdout: float | None = None,
+        time_limit: float | None = None,
     ) -> None:
         self.host = host
         self.arity = arity
@@ -48,6 +49,7 @@ class Parameters(BaseEstimator):
         self.scheme = scheme
         self.missing_values = missing_values
         self.holdout = holdout
+        self.time_limit = time_limit
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options and, if `deep`, every parameter of the host as `host__name`."""

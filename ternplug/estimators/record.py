@@ -8,7 +8,7 @@ import numpy as np
 
 from ternplug.estimators.fitted import Fitted
 from ternplug.model.ensemble import Ensemble
-from ternplug.plan import Setting
+from ternplug.plan import PortfolioRecord, Setting
 
 
 def write_record(
@@ -22,6 +22,7 @@ def write_record(
             "history": fitted.history,
             "settings": fitted.settings,
             "max_threads": fitted.max_threads,
+            "members": fitted.portfolio and fitted.portfolio.members,
         }
     )
 
@@ -37,6 +38,7 @@ def read_record(
         record.get("history", {}),
         tuple(Setting(*setting) for setting in record.get("settings", ())),
         record.get("max_threads"),
+        portfolio=PortfolioRecord(tuple(record["members"])) if record.get("members") else None,
     )
     return record.get("options", {}), record.get("host_parameters", {}), fitted
 

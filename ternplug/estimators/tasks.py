@@ -49,6 +49,8 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
     def _probabilities(self, margins: Floats) -> Floats:
         return class_probabilities(self.ensemble_.link, margins)
 
+    _soft_predictions = _probabilities
+
 
 class TernaryRegressor(RegressorMixin, TernaryEstimator):
     """Boosted trees with three-way splits, trained as a host's regressor is configured.

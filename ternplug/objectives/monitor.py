@@ -60,6 +60,19 @@ class Monitor:
         has_rule = self.patience is not None or self.detector is not None or self.keeps_best
         return has_rule and bool(self.evals)
 
+    @property
+    def is_silent(self) -> bool:
+        return not self.print_period
+
+    @property
+    def has_audience(self) -> bool:
+        """Whether an eval set or a callback wants to see each stage."""
+        return bool(self.evals or self.callbacks)
+
+    def report_only(self) -> None:
+        """From now on the eval sets neither stop the fit nor cost it any stage."""
+        self.patience, self.detector, self.keeps_best = None, None, False
+
     def before_training(self, learning_rate: float) -> None:
         """For a host's log."""
 

@@ -104,5 +104,5 @@ def _hold_out(problem: Problem) -> Problem:
     rarest = np.unique(rows.targets.values, return_counts=True)[1].min()
     stratifies = problem.classes is not None and rarest * _HELD_OUT_SHARE >= 1
     holdout = Holdout(call.holdout, stratifies=stratifies, rows_are_in_order=call.is_in_time_order)
-    train, held_out = holdout.split(rows)
+    train, held_out, _ = holdout.split(rows)
     return replace(problem, call=call, train=train, evals=(held_out,))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -72,6 +73,9 @@ class LeafMethod(ABC):
     def values(self, problem: LeafProblem) -> Floats:
         """`(leaves, outputs of the tree)`, before the learning rate. An empty leaf gets 0."""
 
+    def with_l2_scaled(self, factor: float) -> Self:
+        return self
+
 
 @dataclass(frozen=True)
 class NewtonLeaves(LeafMethod):
@@ -98,6 +102,9 @@ class NewtonLeaves(LeafMethod):
             if steps_left:
                 step = self._step(problem.moved_to(margin))
         return values
+
+    def with_l2_scaled(self, factor: float) -> Self:
+        return replace(self, penalty=self.penalty.scaled(factor))
 
     def _loss(self, problem: LeafProblem, margin: Floats) -> float:
         if not self.backtracks:
@@ -143,6 +150,9 @@ class EasedLeaves(LeafMethod):
         n_steps = 1 / np.clip((unexplained / _EASED_BELOW) ** 3, 1 / self.max_steps, 1)
         return NewtonLeaves(replace(self.penalty, l2=self.penalty.l2 / n_steps)).values(problem)
 
+    def with_l2_scaled(self, factor: float) -> Self:
+        return replace(self, penalty=self.penalty.scaled(factor))
+
 
 @dataclass(frozen=True)
 class ScaledLeaves(LeafMethod):
@@ -153,6 +163,9 @@ class ScaledLeaves(LeafMethod):
 
     def values(self, problem: LeafProblem) -> Floats:
         return self.step.values(problem) * self.units[problem.outputs]
+
+    def with_l2_scaled(self, factor: float) -> Self:
+        return replace(self, step=self.step.with_l2_scaled(factor))
 
 
 def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Workers) -> None:

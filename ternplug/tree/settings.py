@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
@@ -23,6 +23,9 @@ class Penalty:
     min_output_hessian: float = (
         0.0  # with less, a leaf gives that output nothing, and gains nothing
     )
+
+    def scaled(self, factor: float) -> "Penalty":
+        return replace(self, l2=factor * self.l2)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,10 @@ ROWS = dataset({"row": np.arange(100.0)}, np.arange(100) < 20)
 
 
 def positions(holdout, **given):
-    return [part.table.numbers(0).astype(int) for part in holdout.split(replace(ROWS, **given))]
+    *parts, places = holdout.split(replace(ROWS, **given))
+    found = [part.table.numbers(0).astype(int) for part in parts]
+    assert np.concatenate(found).tolist() == places.tolist()
+    return found
 
 
 def test_classes_keep_their_shares():

@@ -1,0 +1,45 @@
+"""A loss on some of the training rows, even if it is a user's hook."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ternplug.arrays import Floats, Ints
+from ternplug.data.table import Targets
+from ternplug.objectives.base import Derivatives, Objective
+from ternplug.workers import Workers
+
+_N_POINTS = 6  # of the quadrature
+
+
+def on_rows(
+    objective: Objective, targets: Targets, rows: Ints, bias: Floats
+) -> tuple[Objective, Targets]:
+    """The objective for the rows at these positions, and their targets."""
+    own = objective if objective.is_pure else _HookOnRows(objective, targets, rows, bias[:, None])
+    return own, targets.take(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _HookOnRows(Objective):
+    """A hook may hold data for every row, so it is called for all, with the others at the bias."""
+
+    hook: Objective
+    all_targets: Targets
+    rows: Ints
+    bias: Floats  # (outputs, 1)
+
+    def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
+        whole = self.bias.repeat(len(self.all_targets.weights), axis=1).astype(np.float64)
+        whole[:, self.rows] = margin
+        self.hook.derive(whole, self.all_targets, derivatives := Derivatives.like(whole), workers)
+        for part, of_all in zip(out, derivatives, strict=True):
+            part[:] = of_all[:, self.rows]
+
+    def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        """Less that at the bias. A hook gives none, so this integrates its gradient from there."""
+        step, out, total = margin - self.bias, Derivatives.like(margin), 0.0
+        for point, weight in zip(*np.polynomial.legendre.leggauss(_N_POINTS), strict=True):
+            self.derive(self.bias + (point + 1) / 2 * step, targets, out, workers)
+            total += weight / 2 * float(np.einsum("ij,ij", out.gradient, step))
+        return total / targets.total_weight

@@ -1,0 +1,50 @@
+"""Showing a finished model to the config's metrics, log and callbacks, stage by stage."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.boosting.margins import start_margin
+from ternplug.data.table import Dataset
+from ternplug.deadline import Deadline
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.predictor import Predictor
+from ternplug.plan import TrainingPlan
+from ternplug.workers import Workers
+
+
+def report_stages(
+    plan: TrainingPlan, own: Ensemble, row_sets: Sequence[Dataset], deadline: Deadline
+) -> int:
+    """The stages of `own`, the new trees, that are kept: all, unless a callback stops the fit.
+
+    `row_sets` are the training rows and the eval sets. If nothing but the training rows is watched,
+    or once the deadline has passed, only the last stage is measured.
+    """
+    monitor, n_stages = plan.monitor, own.n_stages
+    if not monitor.evals:
+        monitor.print_period = 0
+    predictor = Predictor(replace(own, bias=np.zeros_like(own.bias)))
+
+    def margins(rows: Dataset, is_staged: bool) -> Iterator[Floats]:
+        start = start_margin(plan, rows)
+        if rows is row_sets[0] and not monitor.train.metrics:
+            yield from repeat(start)
+        elif is_staged:
+            yield from (start + m.T for m in predictor.staged_margins(rows.table, plan.n_threads))
+        else:
+            yield start + predictor.margins(rows.table, plan.n_threads).T
+
+    with Workers(plan.n_threads) as workers:
+        staged = [margins(rows, is_staged=True) for rows in row_sets]
+        for stage in range(n_stages - 1 if monitor.has_audience else 0):
+            if not deadline.allows():
+                break
+            if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):
+                return stage + 1
+        last = [next(margins(rows, is_staged=False)) for rows in row_sets]
+        monitor.after_stage(n_stages - 1, n_stages, last, workers)
+    return n_stages

@@ -1,0 +1,97 @@
+"""A portfolio from end to end: race the candidates, fit the survivors, and add them up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ternplug.boosting.loop import ensemble_of
+from ternplug.boosting.pilot import MAX_RATE
+from ternplug.data.holdout import Holdout
+from ternplug.data.table import Dataset
+from ternplug.deadline import Deadline
+from ternplug.errors import warn
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.merging import weighted_sum
+from ternplug.plan import PortfolioRecord, Setting, TrainingPlan
+from ternplug.portfolio.candidates import make_candidates
+from ternplug.portfolio.folds import make_folds
+from ternplug.portfolio.members import Member, fit_members, plan_members
+from ternplug.portfolio.race import FINAL_COST, Race
+from ternplug.portfolio.reporting import report_stages
+from ternplug.portfolio.sharing import SharedBins
+from ternplug.portfolio.trials import Schedule
+from ternplug.progress import progress_bar
+
+_LONG_FIT = 1.0  # seconds, after which a progress bar appears
+# Of the time that is left after the race. The rest is for adding up the trees, and reporting.
+_SHARE_TO_FIT, _SHARE_TO_FIT_WATCHED = 0.92, 0.7
+
+
+def fit_portfolio(
+    plan: TrainingPlan,
+    row_sets: Sequence[Dataset],
+    classes: NDArray[Any] | None,
+    holdout: Holdout,
+    deadline: Deadline,
+) -> tuple[Ensemble, TrainingPlan]:
+    """`plan` is the fast mode's, and `row_sets` are the training rows and then the eval sets."""
+    train, monitor = row_sets[0], plan.monitor
+    if monitor.stops_early:
+        reason = "members stop on their own folds, so eval sets are only reported"
+        plan = plan.noting(Setting("early stopping", "by folds", "chosen", reason))
+    monitor.report_only()
+    with progress_bar("encoding", not monitor.is_silent, _LONG_FIT) as bar:
+        folds, started = make_folds(train, holdout), perf_counter()
+        candidates = make_candidates(plan, train.table)
+        bins = SharedBins(plan, candidates, train)
+        encoding_seconds, max_total = perf_counter() - started, _max_total(plan)
+        race = Race(plan, train, candidates, folds, Schedule.of(plan, max_total), bar)
+        race.run(encoding_seconds, deadline)
+        out_of_fold = race.out_of_fold_margin()
+
+        counts = race.blender.weighed(race.survivors, race.folds_run)
+        to_fit = deadline.part(_SHARE_TO_FIT_WATCHED if monitor.has_audience else _SHARE_TO_FIT)
+        members = plan_members(plan, counts, race.schedule, max_total, to_fit)
+        race.advance(doing := "fitting the members on all rows")
+        members = fit_members(plan, members, bins, to_fit, lambda: race.advance(doing, FINAL_COST))
+
+    stages = weighted_sum([(each.stages, each.weight) for each in members])
+    used = replace(plan, n_stages=len(stages), learning_rate=members[0].learning_rate)
+    own = ensemble_of(replace(used, start=None), bins.data, tuple(chain(*stages)), classes)
+    n_kept = report_stages(plan, own, row_sets, deadline)
+    if monitor.learning_rate is not None:
+        warn("a callback set the learning rate, without effect: it sees only the finished members")
+    ensemble = ensemble_of(used, bins.data, tuple(chain(*stages[:n_kept])), classes)
+    reason = f"of {len(candidates)} candidates, by their loss on {len(race.folds_run)} folds"
+    plan = plan.noting(Setting("members", len(members), "chosen", reason))
+    record = PortfolioRecord(tuple(_describe(race, members)), out_of_fold.T)
+    return ensemble, replace(plan, portfolio=record)
+
+
+def _max_total(plan: TrainingPlan) -> float:
+    """The most that rate × stages may be, given what the user set."""
+    if "stages" not in plan.chosen:
+        return np.inf
+    is_set = "learning rate" in plan.chosen
+    return plan.n_stages * max(plan.learning_rate, 0.0 if is_set else MAX_RATE)
+
+
+def _describe(race: Race, members: list[Member]) -> Iterator[dict[str, Any]]:
+    """A dropped candidate has a loss on fewer rows, so it is given beside the survivors' there."""
+    member_of, blender = {each.entrant: each for each in members}, race.blender
+    for entrant in race.entrants:
+        member, folds = member_of.get(entrant), range(len(entrant.trials))
+        yield entrant.candidate.about | {
+            "folds": len(folds),
+            "oof_loss": blender.loss({entrant: 1}, folds) if folds else np.nan,
+            "portfolio_loss": blender.loss(dict.fromkeys(member_of, 1), folds) if folds else np.nan,
+            "weight": member.weight if member else 0.0,
+            "learning_rate": member.learning_rate if member else np.nan,
+            "stages": len(member.stages) if member else 0,
+            "seconds": sum(t.seconds for t in entrant.trials) + (member.seconds if member else 0.0),
+        }
