@@ -134,6 +134,7 @@ class ModelExchange(Protocol):
 
     model_suffixes: tuple[str, ...]  # of its model files, the usual one first
     export_tolerance: float  # how far an export's margins may be from ours, relative above 1
+    offset_replaces_bias: bool  # or else a row's offset (baseline) is added to it
 
     def export(self, ensemble: Ensemble, record: Record | None = None) -> Any:
         """A fitted estimator of the host's with the same margins, which knows its training."""

@@ -23,6 +23,7 @@ class CatBoostHost:
     key_function = "city32"
     model_suffixes: tuple[str, ...] = (".cbm", ".json")
     export_tolerance = 1e-6
+    offset_replaces_bias = False
 
     new_estimator = staticmethod(config.new_estimator)
     task_of = staticmethod(config.task_of)

@@ -21,6 +21,7 @@ class XGBoostHost:
     key_function = estimators.KEY_FUNCTION
     model_suffixes: tuple[str, ...] = loading.MODEL_SUFFIXES
     export_tolerance = 1e-5  # XGBoost adds leaves in float32
+    offset_replaces_bias = True
 
     new_estimator = staticmethod(estimators.new_estimator)
     task_of = staticmethod(estimators.task_of)

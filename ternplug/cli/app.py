@@ -161,12 +161,13 @@ def rewrite(
         list[str] | None, Option(help="DATA's target, or several.", metavar="A,B")
     ] = None,
     groups: Annotated[str | None, Option(help="DATA's groups or queries.", metavar="COL")] = None,
+    offset: Offset = None,
     file: FileOptions,
 ) -> None:
     """Make a host's model ternary: fused, or refined with data."""
     from ternplug.cli.models import run_rewrite
 
-    run_rewrite(host_model, data, target, groups, file, output)
+    run_rewrite(host_model, data, target, groups, offset, file, output)
 
 
 @app.command()

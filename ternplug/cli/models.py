@@ -73,24 +73,26 @@ def run_rewrite(
     data: Path | None,
     target: list[str] | None,
     groups: str | None,
+    offset: str | None,
     file: FileOptions,
     output: Path,
 ) -> None:
     check_outputs([output], [host_model, data])
-    if (data is None) != (target is None) or (groups and data is None):
+    if (data is None) != (target is None) or ((groups or offset) and data is None):
         raise ValueError("give both DATA and --target to refine the model, or neither")
     native = load_host_model(host_model)
-    X = y = units = None
+    X = y = units = offsets = None
     if data is not None:
         sheet, ensemble = read_sheet(data, file), host_of(native).import_model(native)
         targets = sheet.listed(target, "--target")
         y, task = reading.read_target(sheet, targets, ensemble.task)
         units = reading.read_plain(sheet, groups, "--groups") if groups else None
-        X = _read_features(sheet, ensemble.schema, [*targets, groups] if groups else targets)
+        offsets = reading.read_plain(sheet, offset, "--offset") if offset else None
+        X = _read_features(sheet, ensemble.schema, [*targets, *filter(None, (groups, offset))])
         ignored = [column.name for column in ensemble.schema.columns if column.is_ignored]
         print(*sheet.notes, reading.describe(X, y, task, ignored), sep="\n", end="\n\n", flush=True)
     with progress_bar("rewriting"):
-        rewritten = rewrite(native, X, y, groups=units)
+        rewritten = rewrite(native, X, y, groups=units, offset=offsets)
     save_estimator(rewritten, output)
     print(rewritten.rewrite_report_)
 

@@ -12,6 +12,7 @@ from ternplug.data.columns import some_of
 from ternplug.data.frames import read_table
 from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
+from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes, uncrossed
 from ternplug.model.predictor import Predictor
@@ -25,6 +26,8 @@ def predictions_of(
     if (baseline := read_baseline(offsets, len(margins))) is not None:
         check_baseline(baseline, ensemble.n_outputs)
         margins += baseline.T
+        if ensemble.bias.any() and load_host(ensemble.host).offset_replaces_bias:
+            margins -= ensemble.bias
     if ensemble.classes is None:
         values = apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins))
         if ensemble.link != "multilabel":

@@ -11,12 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints
-from ternplug.data.columns import some_of
 from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.data.targets import read_time
 from ternplug.errors import warn
 from ternplug.fitting import read_problem
 from ternplug.host import FitCall, Host, RawRows
+from ternplug.roles import check_roles, values_of, with_offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +105,15 @@ def read_sample(
 ) -> Sample:
     """`roles` are the time, the groups and the offset, each an array or the name of a column."""
     names = tuple(value for value in roles.values() if isinstance(value, str))
-    time, groups, offset = (_values(data.X, roles[role]) for role in ("time", "groups", "offset"))
+    time, groups, offset = (values_of(data.X, roles[role]) for role in ("time", "groups", "offset"))
     call = _read_call(host, estimator, data, test, names, roles, offset)
+    check_roles(call, "the test set")
     if call.holdout:
         warn("compare holds out its own rows to stop on, in place of the config's share")
     problem = read_problem(host, replace(call, holdout=0.0), missing_values, groups=groups)
     parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
     targets = _joined([part.targets for part in parts])
     baselines = [part.baseline.T for part in parts if part.baseline is not None]
-    if 0 < len(baselines) < len(parts):
-        raise ValueError("give an offset for both X and the test set, or for neither")
     if call.task == "classification" and (targets.values % 1).any():
         raise ValueError("compare needs a class for each row, but the target holds probabilities")
     # Folds by time keep each query whole by themselves.
@@ -156,20 +155,16 @@ def _read_call(
         if test is None
         else [(_blanked(test[0], names), test[1]) if is_pair else test],
     )
-    train, evals = call.train, call.evals
+    train, evals = with_offset(call.train, offset), call.evals
     if isinstance(name := roles["groups"], str) and name not in train.X:
         train = replace(train, queries=data.X[name])  # the host took the blanked column for them
-    if offset is not None:
-        if train.baseline is not None:
-            raise ValueError("X holds offsets already (a baseline or a base margin)")
-        train = replace(train, baseline=offset)
     for role, field in (("offset", "baseline"), ("groups", "queries")):
         if (
             is_pair
             and isinstance(roles[role], str)
             and (role == "offset" or call.task == "ranking")
         ):
-            evals = (replace(evals[0], **{field: _column(test[0], roles[role])}),)
+            evals = (replace(evals[0], **{field: values_of(test[0], roles[role])}),)
     return replace(call, train=train, evals=evals)
 
 
@@ -182,18 +177,6 @@ def _joined(parts: Sequence[Targets]) -> Targets:
     return Targets(
         np.concatenate(values), np.concatenate(weights), np.concatenate(apart) if known else None
     )
-
-
-def _values(X: Any, given: Any) -> Any:
-    return _column(X, given) if isinstance(given, str) else given
-
-
-def _column(X: Any, name: str) -> pd.Series:
-    if not isinstance(X, pd.DataFrame):
-        raise ValueError(f"X is not a pandas frame, so pass the values of {name!r}, not its name")
-    if name not in X:
-        raise ValueError(f"X has no column {name!r}; it has {some_of(X.columns.tolist())}")
-    return X[name]
 
 
 def _blanked(X: Any, names: Sequence[str]) -> Any:

@@ -5,18 +5,29 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from ternplug.data.table import Schema
+from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator, from_ensemble
 from ternplug.fitting import read_problem
-from ternplug.host import host_of
+from ternplug.host import FitCall, RawRows, host_of
 from ternplug.rewriting.files import load_host_model
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.report import RewriteReport
 from ternplug.rewriting.size import Size
+from ternplug.roles import check_roles, values_of, with_offset
 
 
 def rewrite(
-    fitted_host: Any, X: Any = None, y: Any = None, *, eval_set: Any = None, groups: Any = None
+    fitted_host: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    eval_set: Any = None,
+    groups: Any = None,
+    offset: Any = None,
 ) -> Estimator:
     """A trained CatBoost or XGBoost model as a fitted ternplug estimator.
 
@@ -38,9 +49,14 @@ def rewrite(
     groups
         Each row's group, which stays whole when rows are held out. For a ranker it is the query,
         unless `X` is the host's own container and holds that.
+    offset
+        Each row's offset (baseline, base margin). A model that was trained on one needs it.
+
+    `groups` and `offset` are arrays, or names of columns. An `eval_set` has its offsets and its
+    queries in those columns, or in the host's own container.
     """
-    if X is None and not (y is None and eval_set is None and groups is None):
-        raise ValueError("y, eval_set and groups are for refining, which needs X as well")
+    if X is None and any(given is not None for given in (y, eval_set, groups, offset)):
+        raise ValueError("y, eval_set, groups and offset are for refining, which needs X as well")
     if isinstance(fitted_host, str | PathLike):
         fitted_host = load_host_model(Path(fitted_host))
     host = host_of(fitted_host)
@@ -51,7 +67,31 @@ def rewrite(
     if X is None:
         return from_ensemble(fused, config, report=report)
 
-    call = replace(host.read_fit_call(config, X, y, eval_set=eval_set, start=fused), holdout=0.0)
-    refined, trials = refine_and_try(fused, host, read_problem(host, call, groups=groups))
+    call = host.read_fit_call(config, X, y, eval_set=eval_set, start=fused)
+    call = _with_roles(call, fused.schema, groups, offset)
+    check_roles(call, "eval_set")
+    problem = read_problem(host, replace(call, holdout=0.0), groups=values_of(X, groups))
+    for rows in (problem.train, *problem.evals):
+        check_baseline(rows.baseline, fused.n_outputs)
+    refined, trials = refine_and_try(fused, host, problem)
     report = replace(report, refined=Size.of(refined), trials=trials)
     return from_ensemble(refined if report.is_refined else fused, config, report=report)
+
+
+def _with_roles(call: FitCall, schema: Schema, groups: Any, offset: Any) -> FitCall:
+    """A named column is no feature, unless the model has it as one."""
+    features = {column.name for column in schema.columns if schema.is_named}
+    names = {name for name in (groups, offset) if isinstance(name, str)} - features
+
+    def holds(rows: RawRows, name: Any) -> bool:
+        return isinstance(name, str) and isinstance(rows.X, pd.DataFrame) and name in rows.X
+
+    def read(rows: RawRows) -> RawRows:
+        if rows is call.train or holds(rows, offset):
+            rows = with_offset(rows, values_of(rows.X, offset))
+        if call.task == "ranking" and rows.queries is None and holds(rows, groups):
+            rows = replace(rows, queries=rows.X[groups])
+        present = [name for name in names if holds(rows, name)]
+        return replace(rows, X=rows.X.drop(columns=present)) if present else rows
+
+    return replace(call, train=read(call.train), evals=tuple(map(read, call.evals)))

@@ -8,7 +8,7 @@ import pytest
 
 import ternplug
 from tests.cli.lines import QUICK, predictions
-from tests.estimators.cases import on_both_hosts
+from tests.estimators.cases import config, on_both_hosts
 from tests.losses import rows_for
 
 FIT = "fit rows.csv --config config.json -o model.tern"
@@ -45,8 +45,8 @@ def test_several_targets(run, host, target):
 def test_an_export_says_that_its_quantiles_may_cross(run, host):
     write(host, "number", "MultiQuantile:alpha=0.1,0.9", "reg:quantileerror")
     if host == "xgboost":
-        config = json.loads(Path("config.json").read_text()) | {"quantile_alpha": [0.1, 0.9]}
-        Path("config.json").write_text(json.dumps(config))
+        given = json.loads(Path("config.json").read_text()) | {"quantile_alpha": [0.1, 0.9]}
+        Path("config.json").write_text(json.dumps(given))
     run(f"{FIT} --host {host} --target a")
     assert "may cross" in run("export model.tern -o native.json").out
 
@@ -87,3 +87,16 @@ def test_an_offset(run, host):
     )
     assert headline() == "deviance"
     assert "'shop'" in run(f"{FIT} --host {host} --target a --offset shop", 2).err
+
+
+def test_a_hosts_model_is_rewritten_and_scored_on_its_offset(run, host):
+    offset = np.linspace(2, 3, 480)
+    X, y, *_ = rows_for("number", categorical=False)
+    X.assign(a=y + offset, exposure=offset).to_csv("rows.csv", index=False)
+    name = "baseline" if host == "catboost" else "base_margin"
+    native = config(host, "regression", 3).fit(X, y + offset, **{name: offset})
+    native.save_model(path := "model.cbm" if host == "catboost" else "model.ubj")
+    for data in ("", "rows.csv --target a --offset exposure"):
+        run(f"rewrite {path} {data} -o model.tern")
+        written = predictions(run("predict model.tern rows.csv --offset exposure"))
+        assert abs(np.mean(written["prediction"] - y - offset)) < 0.2

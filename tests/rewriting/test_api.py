@@ -321,3 +321,35 @@ def test_mistakes_are_named():
         ternplug.rewrite(native, X, ["maybe"] * 100)
     with pytest.raises(ValueError, match="4 rows are too few"):
         ternplug.rewrite(native, X[:4], [True, False] * 2)
+
+
+def claims(seed):
+    X, y = band(seed)
+    offset = np.random.default_rng(seed + 9).uniform(1, 3, len(X))
+    return X, np.random.default_rng(seed).poisson(np.exp(offset + y / 4)), offset
+
+
+@pytest.mark.parametrize("host", ["oblivious", "xgboost"])
+def test_a_model_is_refined_on_its_offset(host):
+    (X, y, offset), (X_new, y_new, offset_new) = claims(0), claims(1)
+    loss, name = ("count:poisson", "base_margin") if host == "xgboost" else ("Poisson", "baseline")
+    native = host_model(host, objective=loss, learning_rate=0.2).fit(X, y, **{name: offset})
+
+    def error(model):
+        if host == "xgboost":
+            return root_mean_squared_error(y_new, model.predict(X_new, base_margin=offset_new))
+        return rmse(model, Pool(X_new, baseline=offset_new), y_new)
+
+    named, judged = X.assign(off=offset), (X_new.assign(off=offset_new), y_new)
+    for model in (
+        ternplug.rewrite(native, X, y, offset=offset),
+        ternplug.rewrite(native, named, y, offset="off", eval_set=judged),
+    ):
+        assert error(model) < 0.95 * error(native)
+        assert model.feature_names_in_.tolist() == list(X)
+    with pytest.raises(ValueError, match="offset for both X and eval_set"):
+        ternplug.rewrite(native, X, y, offset=offset, eval_set=(X_new, y_new))
+    with pytest.raises(ValueError, match="no column 'off'"):
+        ternplug.rewrite(native, X, y, offset="off")
+    with pytest.raises(ValueError, match="needs X"):
+        ternplug.rewrite(native, offset=offset)

@@ -1,0 +1,38 @@
+"""The offsets and groups that `compare` and `rewrite` take beside a host's fit call."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ternplug.data.columns import some_of
+from ternplug.host import FitCall, RawRows
+
+
+def values_of(X: Any, given: Any) -> Any:
+    """An array as it is, or the column of X that a text names."""
+    if not isinstance(given, str):
+        return given
+    if not isinstance(X, pd.DataFrame):
+        raise ValueError(f"X is not a pandas frame, so pass the values of {given!r}, not its name")
+    if given not in X:
+        raise ValueError(f"X has no column {given!r}; it has {some_of(X.columns.tolist())}")
+    return X[given]
+
+
+def with_offset(rows: RawRows, offset: Any) -> RawRows:
+    if offset is not None and rows.baseline is not None:
+        raise ValueError("X holds offsets already (a baseline or a base margin)")
+    return rows if offset is None else replace(rows, baseline=offset)
+
+
+def check_roles(call: FitCall, others: str) -> None:
+    """`others` is the user's term for the call's eval sets."""
+    if len({rows.baseline is None for rows in (call.train, *call.evals)}) > 1:
+        raise ValueError(
+            f"give an offset for both X and {others}, or for neither: {_ways('offset', others)}"
+        )
+
+
+def _ways(role: str, others: str) -> str:
+    return f"{role}= may name a column of both, or {others} may be the host's own container"
