@@ -7,6 +7,10 @@ import pandas as pd
 
 from ternplug.data.columns import some_of
 from ternplug.host import FitCall, RawRows
+from ternplug.plan import Setting
+
+# In the settings of a model that was trained on an offset, which scoring then needs too.
+ON_OFFSET = Setting("offset", True, "honoured", "give it when scoring too")
 
 
 def values_of(X: Any, given: Any) -> Any:

@@ -11,6 +11,8 @@ from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.predictions import predictions_of, with_kept_columns
 from ternplug.cli.sheets import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Sheet, read_sheet
 from ternplug.data.table import Schema
+from ternplug.errors import warn
+from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.record import read_record
 from ternplug.exporting import export_to_file
 from ternplug.files import atomic_write
@@ -21,6 +23,7 @@ from ternplug.model.wording import printable
 from ternplug.progress import progress_bar
 from ternplug.rewriting.api import rewrite
 from ternplug.rewriting.files import load_host_model
+from ternplug.roles import ON_OFFSET
 
 _OTHER_TABLES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, ".tsv")
 
@@ -36,7 +39,10 @@ def run_predict(
     check_outputs([output], [model, data])
     if output is not None and output.suffix.lower() in _OTHER_TABLES:
         raise ValueError(f"predictions are written as CSV, so {output} should end in .csv")
-    ensemble, _ = load_model(model)
+    fitted = _load(model)
+    ensemble = fitted.ensemble
+    if offset is None and any(setting.name == ON_OFFSET.name for setting in fitted.settings):
+        warn("the model was trained on an offset, which these predictions lack; use --offset")
     sheet = read_sheet(data, file)
     kept = sheet.listed(keep, "--keep")
     offsets = None if offset is None else reading.read_plain(sheet, offset, "--offset")
@@ -55,11 +61,8 @@ def run_predict(
 
 def run_export(model: Path, output: Path) -> None:
     check_outputs([output], [model])
-    ensemble, extras = load_model(model)
-    try:
-        *_, fitted = read_record(extras, ensemble)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"cannot load the settings in {model}: {error}") from None
+    fitted = _load(model)
+    ensemble = fitted.ensemble
     with progress_bar("exporting and checking"):
         export_to_file(ensemble, output, fitted.record)
     but = ", but does not sort each row's quantiles, so they may cross" * bool(ensemble.quantiles)
@@ -100,6 +103,14 @@ def run_rewrite(
 def run_show(model: Path, tree: int) -> None:
     ensemble, _ = load_model(model)
     print(summary_text(ensemble), tree_text(ensemble, tree), sep="\n\n")
+
+
+def _load(model: Path) -> Fitted:
+    ensemble, extras = load_model(model)
+    try:
+        return read_record(extras, ensemble)[-1]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cannot load the settings in {model}: {error}") from None
 
 
 def _read_features(sheet: Sheet, schema: Schema, others: list[str]) -> pd.DataFrame:

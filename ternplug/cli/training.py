@@ -21,6 +21,7 @@ from ternplug.host import Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
 from ternplug.progress import progress_bar
+from ternplug.roles import ON_OFFSET
 from ternplug.tree.settings import Arity
 
 # Under names that both hosts know.
@@ -126,6 +127,7 @@ def run_fit(
             groups=roles.get("groups"),
             on_stage=None if has_folds else on_stage,
         )
+    plan = plan.noting(ON_OFFSET) if training.offset else plan
     save_estimator(from_ensemble(ensemble, estimator, options=options, plan=plan), output)
     n_trained = len(plan.targets.values)
     if n_held := len(rows.y) - n_trained:

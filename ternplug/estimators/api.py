@@ -13,7 +13,7 @@ from ternplug.estimators.tasks import TernaryClassifier, TernaryRanker, TernaryR
 from ternplug.host import host_of
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.model.file import load_model
-from ternplug.plan import TrainingPlan
+from ternplug.plan import Setting, TrainingPlan
 from ternplug.tree.settings import Arity, Score
 
 Estimator = TernaryClassifier | TernaryRegressor | TernaryRanker
@@ -101,13 +101,14 @@ def from_ensemble(
     options: Options | None = None,
     plan: TrainingPlan | None = None,
     report: object = None,
+    notes: tuple[Setting, ...] = (),
 ) -> Estimator:
     """A fitted estimator around trees, given what is known of their training.
 
     `host` is an estimator of the host's, fitted or not. Only its parameters are kept.
     """
     fitted = Fitted(ensemble) if plan is None else Fitted.by(plan, ensemble)
-    fitted = replace(fitted, rewrite_report=report)
+    fitted = replace(fitted, rewrite_report=report, settings=fitted.settings + notes)
     if host is None:
         host = fitted.adapter.new_estimator(ensemble.task, {})
     return _holding(fitted, unfitted_copy(host), asdict(options or Options()))

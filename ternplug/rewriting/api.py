@@ -17,7 +17,7 @@ from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.report import RewriteReport
 from ternplug.rewriting.size import Size
-from ternplug.roles import check_roles, values_of, with_offset
+from ternplug.roles import ON_OFFSET, check_roles, values_of, with_offset
 
 
 def rewrite(
@@ -75,7 +75,10 @@ def rewrite(
         check_baseline(rows.baseline, fused.n_outputs)
     refined, trials = refine_and_try(fused, host, problem)
     report = replace(report, refined=Size.of(refined), trials=trials)
-    return from_ensemble(refined if report.is_refined else fused, config, report=report)
+    notes = () if problem.train.baseline is None else (ON_OFFSET,)
+    return from_ensemble(
+        refined if report.is_refined else fused, config, report=report, notes=notes
+    )
 
 
 def _with_roles(call: FitCall, schema: Schema, groups: Any, offset: Any) -> FitCall:

@@ -78,6 +78,8 @@ def test_an_offset(run, host):
     offset = np.linspace(-1, 1, 480)
     rows = write(host, "grades", "Poisson", "count:poisson", exposure=offset)
     run(f"{FIT} --host {host} --target a --offset exposure")
+    assert "trained on an offset" in run("predict model.tern rows.csv").err
+    assert not run("predict model.tern rows.csv --offset exposure").err
     rates = ternplug.load("model.tern").predict(rows.X)
     written = predictions(run("predict model.tern rows.csv --offset exposure"))
     np.testing.assert_allclose(written["prediction"], rates * np.exp(offset))
@@ -100,3 +102,4 @@ def test_a_hosts_model_is_rewritten_and_scored_on_its_offset(run, host):
         run(f"rewrite {path} {data} -o model.tern")
         written = predictions(run("predict model.tern rows.csv --offset exposure"))
         assert abs(np.mean(written["prediction"] - y - offset)) < 0.2
+        assert ("--offset" in run("predict model.tern rows.csv").err) == bool(data)
