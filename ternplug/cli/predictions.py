@@ -14,7 +14,7 @@ from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
 from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.links import apply_link, class_probabilities, likeliest_classes, uncrossed
+from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
 from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
 
@@ -29,7 +29,7 @@ def predictions_of(
         if ensemble.bias.any() and load_host(ensemble.host).offset_replaces_bias:
             margins -= ensemble.bias
     if ensemble.classes is None:
-        values = apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins))
+        values = predicted_values(ensemble, margins)
         if ensemble.link != "multilabel":
             return _numbered("prediction", values)
         chosen = _numbered("prediction", (margins > 0).astype(int))

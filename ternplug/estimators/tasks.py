@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
 from ternplug.estimators.base import TernaryEstimator, squeezed
-from ternplug.model.links import apply_link, class_probabilities, likeliest_classes, uncrossed
+from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
 
 
 class TernaryClassifier(ClassifierMixin, TernaryEstimator):
@@ -67,8 +67,7 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
         return float(r2_score(self._target(X, y), predictions, sample_weight=sample_weight))
 
     def _predictions(self, margins: Floats) -> Floats:
-        ensemble = self.ensemble_
-        return squeezed(apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins)))
+        return squeezed(predicted_values(self.ensemble_, margins))
 
 
 class TernaryRanker(TernaryEstimator):

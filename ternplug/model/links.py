@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from ternplug.arrays import Floats, Ints
-from ternplug.model.ensemble import Link
+from ternplug.model.ensemble import Ensemble, Link
 
 
 def apply_link(link: Link, margins: Floats) -> Floats:
@@ -29,6 +29,11 @@ def uncrossed(quantiles: Sequence[float], margins: Floats) -> Floats:
     if not quantiles:
         return margins
     return np.sort(margins, axis=1)[:, np.argsort(np.argsort(quantiles, kind="stable"))]
+
+
+def predicted_values(ensemble: Ensemble, margins: Floats) -> Floats:
+    """What a model without classes predicts from its margins."""
+    return apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins))
 
 
 def class_probabilities(link: Link, margins: Floats) -> Floats:

@@ -49,7 +49,9 @@ def refine(
                 add_leaves(margin[tree.outputs], leaf_of_row, values - tree.values, workers)
                 tree = replace(tree, values=values)
             trees.append(tree)
-    return replace(ensemble, schema=reading.table.schema, trees=tuple(trees))
+    return replace(
+        ensemble, schema=reading.table.schema, trees=tuple(trees), quantiles=plan.quantiles
+    )
 
 
 def _trust(problem: LeafProblem, noise: float, l2: float) -> float:

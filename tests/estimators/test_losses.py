@@ -115,6 +115,18 @@ def test_quantiles_never_cross_where_the_trees_would(name):
     assert all(np.diff(stage[:, order]).min() >= 0 for stage in model.staged_predict(X[:200]))
 
 
+@quantiles
+def test_refined_quantiles_are_sorted_and_fused_ones_are_the_hosts(name):
+    case = CASES[name]
+    train, new = (rows_for("number", n, seed, False) for n, seed in ((30, 0), (3000, 1)))
+    native = case.config(learning_rate=0.5).fit(train.X, train.y)
+    assert_allclose(ternplug.rewrite(native).predict(new.X), native.predict(new.X), atol=1e-5)
+    model = ternplug.rewrite(native, new.X, new.y)
+    order, margins = np.argsort(model.ensemble_.quantiles), model.predict_margin(new.X)
+    assert np.diff(margins[:, order]).min() < 0
+    assert_array_equal(model.predict(new.X)[:, order], np.sort(margins))
+
+
 @pytest.mark.parametrize("scale", [1e-4, 1.0, 1e6])
 def test_a_spread_is_found_apart_from_the_mean_at_any_scale(scale):
     rng = np.random.default_rng(0)
