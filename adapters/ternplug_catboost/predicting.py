@@ -116,7 +116,12 @@ class Predicting(TernaryEstimator):
                 return squeezed(margins)
             case "Exponent":
                 return squeezed(np.exp(margins))
-            case "RMSEWithUncertainty" if margins.shape[1] == 2:
+            case "RMSEWithUncertainty" if margins.shape[1] != 2:
+                raise ValueError(
+                    "prediction_type='RMSEWithUncertainty' is for the two outputs of the loss of "
+                    f"that name, but this model has {margins.shape[1]}"
+                )
+            case "RMSEWithUncertainty":
                 return apply_link("normal", margins)
             case "Probability":
                 return class_probabilities(self.ensemble_.link, margins)

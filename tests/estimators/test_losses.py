@@ -267,3 +267,11 @@ def test_a_ranker_is_searched_by_query():
     found = model.grid_search({"depth": [1, 3]}, case.container(rows), verbose=False)
     assert model.get_param("depth") == found["params"]["depth"]
     assert model.score(case.container(rows)) > 0.9
+
+
+def test_a_model_of_one_output_has_no_uncertainty_to_predict():
+    case, rows = CASES["Cox"], rows_for("signed times")
+    model = fit(case, rows)
+    for table in (rows.X, case.container(rows)):
+        with pytest.raises(ValueError, match=r"is for the two outputs .* this model has 1"):
+            model.predict(table, prediction_type="RMSEWithUncertainty")
