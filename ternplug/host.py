@@ -141,6 +141,9 @@ class ModelExchange(Protocol):
 
     def import_model(self, native: Any) -> Ensemble: ...
 
+    def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
+        """Each output's, sorted or not, if the model's loss is of several quantiles."""
+
     def save_native(self, native: Any, path: Path) -> None:
         """Write the format that the suffix names."""
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ternplug.host import Host
+from ternplug.model.ensemble import Ensemble
 from ternplug_catboost import (
     calls,
     config,
@@ -10,6 +11,7 @@ from ternplug_catboost import (
     criteria,
     exporting,
     importing,
+    losses,
     native,
     parameters,
     planning,
@@ -46,6 +48,9 @@ class CatBoostHost:
     fit_native = staticmethod(native.fit_native)
     native_facts = staticmethod(native.native_facts)
     native_staged_margins = staticmethod(native.native_staged_margins)
+
+    def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
+        return losses.quantiles_of(ensemble.host_settings.get("loss_function", ""))
 
     def parameters_of(self, estimator: Any) -> dict[str, Any]:
         given = estimator.get_params(deep=False)

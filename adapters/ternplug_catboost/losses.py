@@ -44,7 +44,7 @@ class Loss:
     @property
     def quantiles(self) -> tuple[float, ...]:
         """Of each output, if there are several."""
-        return parse_values(self.description)["alpha"] if self.name == "MultiQuantile" else ()
+        return quantiles_of(self.description)
 
     @property
     def needs(self) -> frozenset[Choice]:
@@ -162,6 +162,11 @@ def parse_values(description: str) -> dict[str, Any]:
 
     given = parse_description(description)[1].items()
     return {key: parsed(text) for key, text in given if key not in ("hints", "use_weights")}
+
+
+def quantiles_of(description: str) -> tuple[float, ...]:
+    is_of_quantiles = parse_description(description)[0] == "MultiQuantile"
+    return parse_values(description)["alpha"] if is_of_quantiles else ()
 
 
 def link_of(description: Any) -> Link | None:

@@ -11,6 +11,7 @@ from ternplug_xgboost import (
     importing,
     loading,
     native,
+    records,
     wrappers,
 )
 from ternplug_xgboost import export as exporting
@@ -37,6 +38,7 @@ class XGBoostHost:
 
     export = staticmethod(exporting.export)
     import_model = staticmethod(importing.import_model)
+    quantiles_of = staticmethod(records.quantiles_of)
     load_native = staticmethod(loading.load_native)
     save_native = staticmethod(loading.save_native)
     native_input = staticmethod(codebook.native_input)

@@ -13,6 +13,7 @@ from ternplug_xgboost.codebook import feature_names
 from ternplug_xgboost.documents import Document
 from ternplug_xgboost.estimators import metric_names
 from ternplug_xgboost.internals import is_rising
+from ternplug_xgboost.losses import alphas_of
 from ternplug_xgboost.parameters import booster_parameters
 
 BEST_ATTRIBUTES = ("best_iteration", "best_score")
@@ -54,6 +55,11 @@ def host_settings(
 
 def objective_of(ensemble: Ensemble) -> str:
     return ensemble.host_settings["objective"]["name"]
+
+
+def quantiles_of(ensemble: Ensemble) -> tuple[float, ...]:
+    given = ensemble.host_settings["objective"].get("quantile_loss_param")
+    return alphas_of(given) if given and ensemble.n_outputs > 1 else ()
 
 
 def column_names_of(ensemble: Ensemble) -> Mapping[str, str]:

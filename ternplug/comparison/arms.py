@@ -23,7 +23,7 @@ from ternplug.data.frames import read_table
 from ternplug.data.table import Column, Dataset, Table
 from ternplug.host import FitCall, Host, NativeFacts, load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.links import apply_link, class_probabilities, uncrossed
+from ternplug.model.links import apply_link, class_probabilities, middle_output, uncrossed
 from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity
@@ -219,8 +219,7 @@ class Bench:
             # One against all, the probabilities need not sum to 1, and log loss needs them to.
             probabilities = class_probabilities(plan.link, margins)
             return Scored(probabilities / probabilities.sum(axis=1, keepdims=True), margins)
-        # Of several outputs for one target, the mean or the middle quantile stands for it.
-        middle = int(np.argmin(np.abs(np.array(plan.quantiles or [0.5]) - 0.5)))
+        middle = middle_output(plan.quantiles)
         central = slice(None) if rows.targets.values.ndim > 1 else slice(middle, middle + 1)
         return Scored(apply_link(plan.link, margins)[:, central], margins)
 

@@ -10,8 +10,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
+from ternplug.data.targets import count_columns, read_target_columns, read_weights
 from ternplug.estimators.base import TernaryEstimator, squeezed
-from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
+from ternplug.model.links import (
+    class_probabilities,
+    likeliest_classes,
+    middle_output,
+    predicted_values,
+)
 
 
 class TernaryClassifier(ClassifierMixin, TernaryEstimator):
@@ -62,9 +68,29 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
     _follows_host = True
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R². The host's own container may hold `y`."""
-        predictions = self.predict(X)[:, 0] if self.ensemble_.link == "normal" else self.predict(X)
-        return float(r2_score(self._target(X, y), predictions, sample_weight=sample_weight))
+        """R²: of the mean or the middle quantile, or averaged over several targets.
+
+        Each of several targets counts the rows that have it. The host's own container may hold `y`.
+        """
+        y, predictions = self._target(X, y), self.predict(X)
+        quantiles = self._model.adapter.quantiles_of(self.ensemble_)
+        if quantiles or self.ensemble_.link == "normal":
+            predictions = predictions[:, middle_output(quantiles)]
+        if predictions.ndim == 1 and count_columns(y) == 2:
+            raise ValueError(
+                "score is R², which needs one value per row, but y has two, as the bounds of a "
+                "time do; pass scoring=f, where f(model, X, y) gives a figure such as concordance"
+            )
+        if predictions.ndim == 1 or np.shape(y) != predictions.shape:
+            return float(r2_score(y, predictions, sample_weight=sample_weight))
+        targets = read_target_columns(y, len(predictions), "several with gaps")
+        weights = read_weights(sample_weight, len(predictions))
+        scores = [
+            r2_score(target[has], predicted[has], sample_weight=weights[has])
+            for target, predicted in zip(targets.T, predictions.T, strict=True)
+            if (has := ~np.isnan(target) & (weights > 0)).sum() > 1
+        ]
+        return float(np.mean(scores or np.nan))
 
     def _predictions(self, margins: Floats) -> Floats:
         return squeezed(predicted_values(self.ensemble_, margins))

@@ -31,6 +31,11 @@ def uncrossed(quantiles: Sequence[float], margins: Floats) -> Floats:
     return np.sort(margins, axis=1)[:, np.argsort(np.argsort(quantiles, kind="stable"))]
 
 
+def middle_output(quantiles: Sequence[float]) -> int:
+    """Of several outputs for one target, the mean or the middle quantile stands for it."""
+    return int(np.argmin(np.abs(np.array(quantiles or [0.5]) - 0.5)))
+
+
 def predicted_values(ensemble: Ensemble, margins: Floats) -> Floats:
     """What a model without classes predicts from its margins."""
     return apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins))

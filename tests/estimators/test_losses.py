@@ -8,6 +8,8 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostRanker, CatBoostRegressor, Pool
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV
 
 import ternplug
 from ternplug import UnsupportedConfigError, wrap
@@ -275,3 +277,32 @@ def test_a_model_of_one_output_has_no_uncertainty_to_predict():
     for table in (rows.X, case.container(rows)):
         with pytest.raises(ValueError, match=r"is for the two outputs .* this model has 1"):
             model.predict(table, prediction_type="RMSEWithUncertainty")
+
+
+@quantiles
+@pytest.mark.parametrize("mode", ["fast", "reference"])
+def test_quantiles_are_scored_by_the_middle_one(name, mode):
+    case, rows = CASES[name], rows_for("number")
+    ours = fit(case, rows, mode=mode)
+    for model in (ours, ternplug.rewrite(ours.to_host())):
+        middle = model.predict(rows.X)[:, 2 if case.is_catboost else 1]
+        assert model.score(rows.X, rows.y) == r2_score(rows.y, middle)
+
+
+def test_missing_targets_are_left_out_of_the_score():
+    case, (X, y, weights, _) = CASES["MultiRMSEWithMissingValues"], rows_for("gaps")
+    search = GridSearchCV(wrap(case.config()), {"max_depth": [2]}, cv=2, error_score="raise")
+    model = search.fit(X, y).best_estimator_
+    each = [
+        r2_score(y[has, at], model.predict(X)[has, at], sample_weight=weights[has])
+        for at, has in enumerate(~np.isnan(y.T))
+    ]
+    assert model.score(X, pd.DataFrame(y), weights) == pytest.approx(np.mean(each))
+    assert model.score(X, y * [1, 1, np.nan], weights) == pytest.approx(np.mean(each[:2]))
+
+
+@pytest.mark.parametrize("name", ["SurvivalAft", "aft"])
+def test_bounds_need_a_scoring_of_their_own(name):
+    rows = rows_for(CASES[name].target)
+    with pytest.raises(ValueError, match="pass scoring="):
+        fit(CASES[name], rows).score(rows.X, rows.y)
