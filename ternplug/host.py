@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Ints
-from ternplug.data.table import Dataset, Table
+from ternplug.data.table import Categories, Dataset, Table
 from ternplug.data.targets import TargetKind
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.objectives.criteria import Criteria
@@ -69,6 +69,14 @@ class Problem:
     needs_parity: bool = True
     # After a holdout: the place among the user's rows of each training row, then each held-out one.
     positions: Ints | None = None
+    # The trees exist and only need to keep their constraints, so any category may have one.
+    is_refining: bool = False
+
+    def can_constrain(self, column: int) -> bool:
+        values = self.train.table.columns[column]
+        if self.is_refining or not isinstance(values, Categories):
+            return True
+        return values.is_ordered and not self.needs_parity
 
 
 class NativeFacts(NamedTuple):

@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 from catboost import Pool
 
-from ternplug.data.table import Categories, Dataset, Schema, Targets
+from ternplug.data.columns import some_of
+from ternplug.data.table import Dataset, Schema, Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_catboost.config import Config, new_estimator
@@ -72,8 +73,7 @@ class Resolved:
 
 def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
     warn_of_unchecked_version()
-    _check_constraints(config.get("monotone_constraints", []), problem.train.table.schema)
-    numeric = _numeric_columns(problem, "monotone_constraints" in config)
+    numeric = _numeric_columns(problem, config)
     dummy = _dummy_pool(problem, loss, numeric)
     given = _parameters_to_resolve(config, loss) | QUIET
     if problem.evals and _is_constant(problem.evals[-1].targets):
@@ -112,14 +112,16 @@ def _is_constant(targets: Targets) -> bool:
     return targets.pairs is None and bool((targets.values == targets.values[0]).all())
 
 
-def _numeric_columns(problem: Problem, is_constrained: bool) -> list[int]:
-    """With the ordered categories, where those may take a constraint."""
-    takes_order = is_constrained and not problem.needs_parity
-    return [
-        position
-        for position, values in enumerate(problem.train.table.columns)
-        if not isinstance(values, Categories) or (takes_order and values.is_ordered)
-    ]
+def _numeric_columns(problem: Problem, config: Config) -> list[int]:
+    """With the constrained categories, since CatBoost constrains only numbers."""
+    columns = problem.train.table.schema.columns
+    constrained = constrained_categories(config, problem.train.table.schema)
+    if names := [columns[at].name for at in constrained if not problem.can_constrain(at)]:
+        raise UnsupportedConfigError(
+            f"monotone_constraints cannot hold on {some_of(names)}: categories have no order, "
+            "unless their dtype has one and the mode is not 'reference'"
+        )
+    return [at for at, c in enumerate(columns) if at in constrained or not c.is_categorical]
 
 
 def cv_defaults(config: Config) -> dict[str, Any]:
@@ -137,23 +139,27 @@ def cv_defaults(config: Config) -> dict[str, Any]:
     return defaults
 
 
-def _check_constraints(given: Any, schema: Schema) -> None:
+def constrained_categories(config: Config, schema: Schema) -> list[int]:
     """CatBoost does not check positions: it drops one past the end, or gives a wrong cause."""
+    given = config.get("monotone_constraints", [])
     if isinstance(given, str):  # "(1,0,-1)" or "0:1,2:-1"
         items = "".join(given.split()).strip("()").split(",")
         given = dict(item.rpartition(":")[::2] for item in items) if ":" in given else items
     if isinstance(given, list):
         given = dict(enumerate(given))
     if not isinstance(given, Mapping):
-        return  # CatBoost refuses it
+        return []  # CatBoost refuses it
     names = [column.name for column in schema.columns]
-    for column, sign in given.items():
+    constrained = set()
+    for column in (column for column, sign in given.items() if sign not in (0, "0", "")):
         is_position = str(column).isdecimal() and column not in names
-        if is_position and int(column) >= len(names) and sign not in (0, "0", ""):
+        if is_position and int(column) >= len(names):
             raise UnsupportedConfigError(
                 f"monotone_constraints refers to column {column}, which is not among the "
                 f"{len(names)} of X"
             )
+        constrained.add(names[int(column)] if is_position else column)
+    return [at for at, c in enumerate(schema.columns) if c.is_categorical and c.name in constrained]
 
 
 def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:

@@ -8,9 +8,12 @@ from catboost import CatBoost, Pool
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
+from ternplug.data.columns import some_of
 from ternplug.data.table import Dataset, Table
+from ternplug.errors import UnsupportedConfigError
 from ternplug.host import NativeFacts
 from ternplug_catboost.config import Config, new_estimator, task_of
+from ternplug_catboost.defaults import constrained_categories
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.exporting import native_input
 from ternplug_catboost.losses import default_loss
@@ -42,7 +45,12 @@ def fit_native(
     classes: NDArray[Any] | None,
     on_stage: Callable[[], object],
 ) -> CatBoost:
-    config = Config(estimator.get_params(deep=False))
+    config, schema = Config(estimator.get_params(deep=False)), train.table.schema
+    if names := [schema.columns[at].name for at in constrained_categories(config, schema)]:
+        raise UnsupportedConfigError(
+            f"the host's arm cannot take monotone_constraints on {some_of(names)}, since CatBoost "
+            "constrains only numbers; give such a column as its .cat.codes, or drop its constraint"
+        )
     parameters = {name: value for name, value in config.values.items() if name not in _LEFT_OUT}
     parameters |= {
         "logging_level": "Silent",

@@ -179,7 +179,7 @@ def _tree_settings(
         features_per_tree=number("colsample_bytree"),
         features_per_level=number("colsample_bylevel"),
         features_per_node=number("colsample_bynode"),
-        monotone=constraints.ordered_signs(signs, problem.train.table, not problem.needs_parity),
+        monotone=constraints.ordered_signs(signs, problem),
         interactions=constraints.interaction_groups(
             given.get("interaction_constraints"), schema, names
         ),

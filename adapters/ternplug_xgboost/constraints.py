@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-from ternplug.data.table import Categories, Schema, Table, Values
+from ternplug.data.table import Schema
 from ternplug.errors import warn
+from ternplug.host import Problem
 
 Names = Mapping[str, str]  # XGBoost's own for some columns, by ours
 
@@ -33,14 +34,11 @@ def monotone_signs(given: Any, schema: Schema, names: Names) -> dict[int, int]:
     return {column: sign for column, sign in signs.items() if sign}
 
 
-def ordered_signs(signs: Mapping[int, int], table: Table, keeps_levels: bool) -> dict[int, int]:
+def ordered_signs(signs: Mapping[int, int], problem: Problem) -> dict[int, int]:
     """Those that can mean something. XGBoost takes the others too, so they are no error."""
-
-    def has_order(values: Values) -> bool:
-        return not isinstance(values, Categories) or (keeps_levels and values.is_ordered)
-
-    kept = {column: sign for column, sign in signs.items() if has_order(table.columns[column])}
-    if unordered := [table.schema.columns[column].name for column in signs if column not in kept]:
+    columns = problem.train.table.schema.columns
+    kept = {column: sign for column, sign in signs.items() if problem.can_constrain(column)}
+    if unordered := [columns[column].name for column in signs if column not in kept]:
         warn(
             f"monotone_constraints is without effect on {', '.join(map(repr, unordered))}: "
             "categories have no order, unless their dtype has one and the mode is not 'reference'"

@@ -7,9 +7,10 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options, apply_options
+from ternplug.data.columns import some_of
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
-from ternplug.errors import UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Host, Problem
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import TrainingPlan
@@ -40,6 +41,13 @@ def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
     problem = problem if has_eval_set else _hold_out(problem)
     plan = _plan(host, problem)
     train, held_out = problem.train, problem.evals[-1]
+    columns = train.table.schema.columns
+    if fixed := {column for column in plan.tree.monotone if columns[column].is_categorical}:
+        warn(
+            f"the trees that split on {some_of([columns[at].name for at in sorted(fixed)])} are "
+            "not refined, so that monotone_constraints still holds: a model does not record the "
+            "order of a category"
+        )
 
     ordered, blind = Reading(train.table), Reading(held_out.table)
     are_known = []
@@ -69,7 +77,7 @@ def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
         return Trial(name, metric.name, measure(old), measure(new), metric.higher_is_better, noise)
 
     def attempt(reading: Reading) -> Attempt:
-        model = refine(ensemble, plan, reading, _offset(train, plan))
+        model = refine(ensemble, plan, reading, _offset(train, plan), fixed)
         return Attempt(model, tuple(trial(model, name) for name in judges))
 
     # An unknown key shows that some rows are new. If all are, the frozen statistics serve best.
@@ -81,7 +89,8 @@ def _plan(host: Host, problem: Problem) -> TrainingPlan:
     # Hosts limit the configs that may continue a model. They need to hear of ours only beside a
     # baseline, which may take the place of its bias.
     start = None if problem.train.baseline is None else problem.start
-    plan = apply_options(host.plan(replace(problem, start=start)), Options(mode="reference"))
+    problem = replace(problem, start=start, is_refining=True)
+    plan = apply_options(host.plan(problem), Options(mode="reference"))
     if not plan.monitor.evals[-1].metrics:
         raise UnsupportedConfigError("refining needs a metric to judge by; set eval_metric")
     return plan

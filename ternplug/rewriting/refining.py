@@ -4,7 +4,7 @@ Derivatives are taken at the whole model's margin, so a tree gains only what no 
 already learned, and a leaf that the rows miss keeps its value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 import numpy as np
@@ -27,9 +27,16 @@ from ternplug.workers import Workers
 
 
 def refine(
-    ensemble: Ensemble, plan: TrainingPlan, reading: Reading, offset: Floats | float
+    ensemble: Ensemble,
+    plan: TrainingPlan,
+    reading: Reading,
+    offset: Floats | float,
+    fixed: Set[int],
 ) -> Ensemble:
-    """`reading` and the margin's `offset` are of the rows that the plan was made for."""
+    """`reading` and the margin's `offset` are of the rows that the plan was made for.
+
+    A tree that splits on one of the `fixed` columns stays as it is.
+    """
     margin = reading.margin(ensemble, offset)
     derivatives = Derivatives.like(margin)
     scales, params = Scales(reading, plan.encoding.features), TreeParams.of(plan.tree, 1)
@@ -37,6 +44,9 @@ def refine(
     trees = []
     with Workers(plan.n_threads) as workers:
         for old in ensemble.trees:
+            if any(fixed & set(split.columns) for split in old.splits):
+                trees.append(old)
+                continue
             plan.objective.derive(margin, plan.targets, derivatives, workers)
             own = Derivatives(*(part[old.outputs] for part in derivatives))
             tree, leaf_of_row = widener.widen(old, own)

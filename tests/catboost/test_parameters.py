@@ -112,7 +112,7 @@ def test_a_refused_parameter_is_named_with_the_way_out(name):
         ({"metric_period": 0}, "metric_period"),
         ({"logging_level": "Loud"}, "logging_level"),
         ({"nan_mode": "Forbidden"}, "'debt' has missing values"),
-        ({"monotone_constraints": {"shop": 1}}, "Monotone constraints .* only on float"),
+        ({"monotone_constraints": {"shop": 1}}, "cannot hold on 'shop': categories have no order"),
         ({"monotone_constraints": {"height": 1}}, "height"),
         ({"ignored_features": ["height"]}, "height"),
     ],

@@ -94,3 +94,35 @@ def test_reference_mode_reads_an_ordered_category_as_the_hosts_do():
         ternplug.wrap(config("xgboost", "regression", **constraint), mode="reference").fit(X, y)
     with pytest.raises(ternplug.UnsupportedConfigError, match="onotone"):
         ternplug.wrap(config("catboost", "regression", **constraint), mode="reference").fit(X, y)
+
+
+@pytest.mark.parametrize(("host", "shape"), SHAPES)
+@pytest.mark.parametrize("dtype", [GRADES, str])
+def test_refining_keeps_a_constraint_on_a_category(host, shape, dtype):
+    rng = np.random.default_rng(0)
+    codes, towns = rng.integers(7, size=1500), rng.integers(20, size=1500)
+    X = pd.DataFrame({"town": pd.Categorical(towns, ordered=True), "grade": grades(codes)})
+    X["shop"], X["age"] = rng.choice(list("pqrstu"), 1500), rng.normal(size=1500)
+    y = codes / 2 + 3 * X.age + (X.shop == "p") + towns / 10
+    constrained = config(host, "regression", 12, monotone_constraints={"grade": 1}, **shape)
+    native = ternplug.wrap(constrained).fit(X, y).to_host()
+    with pytest.warns(ternplug.TernplugWarning, match="split on 'grade' are not refined"):
+        model = ternplug.rewrite(native, X.astype({"grade": dtype}), y + 3 * (codes == 1) + X.age)
+    assert model.rewrite_report_.is_refined
+    scores = [model.predict(X.assign(grade=grade)) for grade in GRADES.categories]
+    assert np.diff(scores, axis=0).min() >= -1e-6
+
+
+def test_compare_says_that_catboost_cannot_constrain_a_category():
+    X, y = pd.DataFrame({"grade": grades(np.arange(140) % 7)}), np.arange(140) % 7
+    constrained = config("catboost", "regression", monotone_constraints={"grade": 1})
+    with pytest.raises(ternplug.UnsupportedConfigError, match=r"host's arm .*'grade'.*cat\.codes"):
+        ternplug.compare(constrained, X, y, cv=2)
+
+
+@pytest.mark.parametrize("signs", [{"grade": 0, "age": 1}, [0, 1], "1:1"])
+def test_a_category_without_a_sign_is_free(signs):
+    X = pd.DataFrame({"grade": grades(np.arange(70) % 7), "age": np.arange(70)})
+    y = X.age - 20 * (np.arange(70) % 7 == 3)
+    model = ternplug.wrap(config("catboost", "regression", 30, monotone_constraints=signs))
+    assert model.fit(X, y).score(X, y) > 0.95
