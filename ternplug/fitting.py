@@ -29,6 +29,7 @@ from ternplug.data.targets import (
     read_target_columns,
     read_time,
     read_weights,
+    weights_by_row,
 )
 from ternplug.deadline import Deadline
 from ternplug.errors import UnsupportedConfigError, warn
@@ -259,7 +260,8 @@ def _read_dataset(
     if (queries := read_queries(rows.queries, table.n_rows)) is None and call.task == "ranking":
         raise ValueError("a ranker needs each row's query: give the host's group_id, qid or group")
     pairs = read_pairs(rows.pairs, rows.pair_weights, queries)
-    targets = Targets(values, read_weights(rows.weight, table.n_rows), queries, pairs)
+    weight = weights_by_row(rows.weight, queries) if call.task == "ranking" else rows.weight
+    targets = Targets(values, read_weights(weight, table.n_rows), queries, pairs)
     return Dataset(table, targets, read_baseline(rows.baseline, table.n_rows))
 
 

@@ -20,23 +20,13 @@ def split_off_ids(X: Any) -> tuple[Any, Any]:
 
 
 def with_queries(rows: RawRows, ids: Any, sizes: Any) -> RawRows:
-    """And with a weight for each row, where XGBoost takes one for each query."""
     X, column = split_off_ids(rows.X)
     given = [
         each for each in (column, ids, None if sizes is None else ids_of(sizes)) if each is not None
     ]
     if len(given) > 1:
         raise ValueError("give only one of qid, group and a column of X named 'qid'")
-    if not given:
-        return rows
-    queries = read_queries(given[0], len(given[0]))
-    assert queries is not None
-    weight, n_queries = rows.weight, queries.max(initial=0) + 1
-    if np.shape(weight) == (n_queries,):
-        weight = np.asarray(weight)[queries]
-    elif np.ndim(weight) == 1 and len(weight) != len(queries):
-        raise ValueError(f"sample_weight has {len(weight):,} values for {n_queries:,} queries")
-    return replace(rows, X=X, queries=queries, weight=weight)
+    return replace(rows, X=X, queries=read_queries(given[0], len(given[0]))) if given else rows
 
 
 def ids_of(sizes: Any) -> np.ndarray:

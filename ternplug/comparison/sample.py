@@ -107,7 +107,7 @@ def read_sample(
     names = tuple(value for value in roles.values() if isinstance(value, str))
     time, groups, offset = (values_of(data.X, roles[role]) for role in ("time", "groups", "offset"))
     call = _read_call(host, estimator, data, test, names, roles, offset)
-    check_roles(call, "the test set")
+    check_roles(call, groups, "the test set")
     if call.holdout:
         warn("compare holds out its own rows to stop on, in place of the config's share")
     problem = read_problem(host, replace(call, holdout=0.0), missing_values, groups=groups)

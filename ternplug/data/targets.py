@@ -152,6 +152,15 @@ def read_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Fl
     return weights
 
 
+def weights_by_row(weight: Any, queries: Indices | None) -> Any:
+    """A ranker's may be one for each query."""
+    if queries is None or np.ndim(weight) != 1 or len(weight) == len(queries):
+        return weight
+    if len(weight) != (n_queries := queries.max(initial=0) + 1):
+        raise ValueError(f"sample_weight has {len(weight):,} values for {n_queries:,} queries")
+    return np.asarray(weight)[queries]
+
+
 def read_baseline(baseline: Any, n_rows: int) -> Floats | None:
     """From `(rows,)` or `(rows, outputs)`, which may be laid end to end, to `(outputs, rows)`."""
     if baseline is None:

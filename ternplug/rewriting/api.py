@@ -69,7 +69,7 @@ def rewrite(
 
     call = host.read_fit_call(config, X, y, eval_set=eval_set, start=fused)
     call = _with_roles(call, fused.schema, groups, offset)
-    check_roles(call, "eval_set")
+    check_roles(call, groups, "eval_set")
     problem = read_problem(host, replace(call, holdout=0.0), groups=values_of(X, groups))
     for rows in (problem.train, *problem.evals):
         check_baseline(rows.baseline, fused.n_outputs)

@@ -306,3 +306,28 @@ def test_bounds_need_a_scoring_of_their_own(name):
     rows = rows_for(CASES[name].target)
     with pytest.raises(ValueError, match="pass scoring="):
         fit(CASES[name], rows).score(rows.X, rows.y)
+
+
+@rankers
+def test_groups_take_a_weight_for_each_query(name):
+    X, y, weights, queries = rows_for("grades")
+    each = weights[np.unique(queries, return_index=True)[1]]
+    by_row, by_query = (
+        wrap(CASES[name].config()).fit(X, y, groups=queries, sample_weight=given).predict(X)
+        for given in (weights, each)
+    )
+    assert_array_equal(by_row, by_query)
+
+
+@pytest.mark.parametrize("name", ["QueryRMSE", "ndcg"])
+@pytest.mark.parametrize(("function", "others"), [("rewrite", "eval_set"), ("compare", "test")])
+def test_a_lack_of_queries_is_told_in_the_callers_terms(name, function, others):
+    case, rows = CASES[name], rows_for("grades", categorical=False)
+    native, run = fit(case, rows).to_host(), getattr(ternplug, function)
+    with pytest.raises(ValueError, match="query: give groups="):
+        run(native, rows.X, rows.y)
+    with pytest.raises(ValueError, match="too: groups= may name a column of both"):
+        run(native, rows.X, rows.y, groups=rows.queries, **{others: (rows.X, rows.y)})
+    named = rows.X.assign(search=rows.queries)
+    run(native, named, rows.y, groups="search", **{others: (named, rows.y)})
+    run(native, rows.X, rows.y, groups=rows.queries, **{others: case.container(rows, False)})
