@@ -33,7 +33,7 @@ def test_mistakes_are_named(host, arguments, message):
 
 @pytest.mark.parametrize(("host", "name"), [("catboost", "baseline"), ("xgboost", "base_margin")])
 def test_a_baseline_needs_a_value_for_each_output(host, name):
-    with pytest.raises(ValueError, match=r"baseline has 3 values per row, but .* has 1"):
+    with pytest.raises(ValueError, match=r"offset .* has 3 value.* per row, but .* has 1"):
         wrap(config(host)).fit(X, CLASSES, **{name: np.ones((400, 3))})
 
 

@@ -16,6 +16,7 @@ from ternplug.data.sources import as_series, open_table
 from ternplug.data.table import Pairs, Targets
 
 _LARGEST_TARGET = float(np.finfo(np.float32).max)  # both hosts hold targets in float32
+_OFFSET = "the offset (baseline, base_margin)"
 
 # What `y` may hold. Several "labels" are 0 or 1, and several "shares" anything between.
 TargetKind = Literal["single", "several", "several with gaps", "labels", "shares", "bounds"]
@@ -169,16 +170,17 @@ def read_baseline(baseline: Any, n_rows: int) -> Floats | None:
     if values.ndim == 1 and len(values) > n_rows > 0 and len(values) % n_rows == 0:
         values = values.reshape(n_rows, -1)
     if values.ndim not in (1, 2) or len(values) != n_rows:
-        raise ValueError(f"the baseline has shape {values.shape}, but X has {n_rows:,} rows")
+        raise ValueError(f"{_OFFSET} has shape {values.shape}, but X has {n_rows:,} rows")
     values = np.atleast_2d(values.T).copy()
-    _refuse(~np.isfinite(values.sum(axis=0)), "the baseline is NaN or infinite")
+    _refuse(~np.isfinite(values.sum(axis=0)), f"{_OFFSET} is NaN or infinite")
     return values
 
 
 def check_baseline(baseline: Floats | None, n_outputs: int) -> None:
     if baseline is not None and len(baseline) != n_outputs:
         raise ValueError(
-            f"the baseline has {len(baseline)} values per row, but the margin has {n_outputs}"
+            f"{_OFFSET} has {len(baseline)} value(s) per row, but the "
+            f"model has {n_outputs} output(s) and needs an offset for each"
         )
 
 

@@ -183,7 +183,7 @@ def test_a_pools_baseline_counts_as_it_does_for_catboost():
     model = wrap(config("catboost", "regression")).fit(pool)
     np.testing.assert_allclose(model.predict(pool), model.to_host().predict(pool), atol=1e-6)
     np.testing.assert_allclose(model.shap_values(pool).sum(axis=1), model.predict(pool))
-    with pytest.raises(ValueError, match="baseline has 3 values per row"):
+    with pytest.raises(ValueError, match=r"offset .* has 3 value.* per row"):
         model.predict(Pool(numeric, baseline=np.ones((len(X), 3))))
 
 

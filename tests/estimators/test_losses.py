@@ -331,3 +331,11 @@ def test_a_lack_of_queries_is_told_in_the_callers_terms(name, function, others):
     named = rows.X.assign(search=rows.queries)
     run(native, named, rows.y, groups="search", **{others: (named, rows.y)})
     run(native, rows.X, rows.y, groups=rows.queries, **{others: case.container(rows, False)})
+
+
+@pytest.mark.parametrize("name", ["MultiRMSE", "quantiles"])
+@pytest.mark.parametrize("function", [ternplug.rewrite, ternplug.compare])
+def test_each_output_needs_its_own_offset(name, function):
+    rows = rows_for(CASES[name].target, categorical=False)
+    with pytest.raises(ValueError, match=r"the offset .* 3 output.* needs an offset for each"):
+        function(fit(CASES[name], rows).to_host(), rows.X, rows.y, offset=rows.weights)
