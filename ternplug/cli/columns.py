@@ -174,12 +174,16 @@ class Cells:
         return explained, finding, remedy.format(name=shlex.quote(self.name))
 
     def _complaint(self) -> str:
-        (codes, labels), (_, is_word) = self._text(), self._numbers_and_words()
+        (codes, labels), (is_number, is_word) = self._text(), self._numbers_and_words()
         word = shlex.quote(labels[int(is_word.argmax())].as_py()[:40])
+        # Where several words are all that there is, they are the values, and none means missing.
+        are_labels = not is_number.any() and is_word.sum() > 1
         odd, finding, remedy = self._near_miss(is_word) or (
             is_word,
             "holds words where numbers are expected",
-            f"if they mean missing, use --na {word}",
+            "write them as numbers, such as 1 and 0 for yes and no"
+            if are_labels
+            else f"if they mean missing, use --na {word}",
         )
         examples, row = labels.filter(odd).to_pylist(), self.row_of(np.append(odd, False)[codes])
         return (

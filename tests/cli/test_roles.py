@@ -103,3 +103,12 @@ def test_a_hosts_model_is_rewritten_and_scored_on_its_offset(run, host):
         written = predictions(run("predict model.tern rows.csv --offset exposure"))
         assert abs(np.mean(written["prediction"] - y - offset)) < 0.2
         assert ("--offset" in run("predict model.tern rows.csv").err) == bool(data)
+
+
+def test_labels_in_words_are_not_taken_for_missing_values(run, host):
+    labels = rows_for("labels").y
+    write(host, "labels", paid=np.where(labels[:, 0], "yes", "no"), late=labels[:, 1] > 0)
+    error = run(f"{FIT} --host {host} --target paid,late", 2).err
+    assert "1 and 0 for yes and no" in error
+    assert "--na" not in error
+    assert run(f"{FIT} --host {host} --target a,late").out.count("target: classification") == 2
