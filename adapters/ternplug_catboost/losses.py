@@ -206,6 +206,8 @@ def built_in_loss(
         objective = (kind.for_parity if needs_parity and kind.for_parity else kind.objective)(
             **values
         )
+    except UnsupportedConfigError:
+        raise
     except (TypeError, ValueError, KeyError) as error:
         raise UnsupportedConfigError(
             f"loss_function {description!r} lacks a parameter, or has one that is not supported"

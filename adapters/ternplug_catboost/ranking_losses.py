@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.pairs import PairLogistic
 from ternplug.objectives.queries import QuerySoftmax
 from ternplug.objectives.ranking_metrics import ALL, ChanceOfFinding, MeanAveragePrecision, Ndcg
@@ -41,6 +42,11 @@ def yeti_rank(
     dcg_type: str = "Base",
     dcg_denominator: str = "LogPosition",
 ) -> YetiRank:
+    for name, value, known in (("mode", mode, _CHANGES), ("noise", noise, _NOISES)):
+        if value not in known:
+            raise UnsupportedConfigError(
+                f"YetiRank's {name}={value} is not supported; choose from {', '.join(known)}"
+            )
     is_classic = mode == "Classic"  # which reads none of the last four
     return YetiRank(
         _CHANGES[mode],

@@ -339,3 +339,9 @@ def test_each_output_needs_its_own_offset(name, function):
     rows = rows_for(CASES[name].target, categorical=False)
     with pytest.raises(ValueError, match=r"the offset .* 3 output.* needs an offset for each"):
         function(fit(CASES[name], rows).to_host(), rows.X, rows.y, offset=rows.weights)
+
+
+@pytest.mark.parametrize("choice", ["mode=ERR", "mode=MRR", "noise=Pink"])
+def test_yeti_rank_names_what_it_lacks(choice):
+    with pytest.raises(UnsupportedConfigError, match=f"{choice} is not supported; choose from"):
+        wrap(CatBoostRanker(loss_function=f"YetiRank:{choice}")).fit(X, GRADES, QUERIES)
