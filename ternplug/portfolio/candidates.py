@@ -12,6 +12,7 @@ from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind, Num
 from ternplug.encoding.settings import EncodingSettings, Scheme
 from ternplug.encoding.statistics import choose_borders
 from ternplug.plan import Choice, TrainingPlan
+from ternplug.tree.sampling import BernoulliSampler
 from ternplug.tree.settings import TreeSettings
 
 COARSE_BORDERS, FINE_BORDERS = 24, 768  # the fine ones are beside the host's
@@ -28,6 +29,7 @@ class _Recipe(NamedTuple):
     l2: float = 1.0  # a factor
     columns_per_tree: float = 1.0  # a share
     columns_per_level: float = 1.0
+    rows_per_tree: float = 1.0  # if below 1, a plain random share takes the place of the sample
     borders: Borders = "host's"
     categories: Categories = "as in fast"
 
@@ -44,6 +46,7 @@ _RECIPES = (
     _Recipe("binary", l2=0.3, borders="coarse", categories="one-hot"),
     _Recipe("mixed", -1, l2=5.0, columns_per_level=0.3, categories="ordered"),
     _Recipe("auto", l2=0.15, borders="fine"),
+    _Recipe("auto", -1, rows_per_tree=0.35),
 )
 # The choices of the user's that rule out a treatment of categories.
 _RULED_OUT_BY: dict[Categories, set[Choice]] = {
@@ -79,6 +82,9 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
             plan,
             tree=replace(tree, penalty=tree.penalty.scaled(recipe.l2)),
             leaves=plan.leaves.with_l2_scaled(recipe.l2),
+            sampler=BernoulliSampler(share)
+            if (share := recipe.rows_per_tree) < 1
+            else plan.sampler,
             encoding=encoding,
             seed=plan.seed * len(_RECIPES) + number,
         )
@@ -91,6 +97,7 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
             "depth": tree.depth,
             "l2_factor": recipe.l2,
             "column_share": tree.features_per_tree * tree.features_per_level,
+            "rows": "random" if recipe.rows_per_tree < 1 else "as in fast",
             "borders": "host's" if features == base.features else recipe.borders,
             "categories": "as in fast" if has_same_categories else recipe.categories,
         }
@@ -112,6 +119,7 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
         1.0 if "l2" in chosen else recipe.l2,
         1.0 if "column sample" in chosen else recipe.columns_per_tree,
         1.0 if "column sample" in chosen else recipe.columns_per_level,
+        1.0 if "sample" in chosen else recipe.rows_per_tree,
         "host's" if "borders" in chosen else recipe.borders,
         "as in fast" if chosen & _RULED_OUT_BY[recipe.categories] else recipe.categories,
     )

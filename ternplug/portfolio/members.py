@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from time import perf_counter
 
-import numpy as np
-
 from ternplug.boosting.loop import Booster
 from ternplug.boosting.pilot import HURRIED_RATE
 from ternplug.deadline import Deadline
@@ -23,9 +21,9 @@ from ternplug.portfolio.trials import Entrant, Schedule
 from ternplug.workers import Workers
 
 # More rows, a lower rate and a mean of models all bear a higher total. The longer the folds went
-# on learning, the less there is to lose by overshooting.
-STRETCH = 1.15, 2.0
+# on learning, the less there is to lose by overshooting, and least without a link: see the pilot.
 TOTAL_PER_STRETCH = 10.0
+LEAST_STRETCH, MOST_STRETCH, MOST_WITHOUT_LINK = 1.15, 1.5, 2.0
 FINE_RATE = 0.05
 FEWEST_STAGES, STAGES_OF_ALL = 60, 2500  # the second is shared by weight, to bound the model's size
 _SLOWER_THAN_TRIAL = 1.3  # a stage on all rows
@@ -100,8 +98,9 @@ def _total(plan: TrainingPlan, entrant: Entrant, schedule: Schedule) -> float:
         return plan.n_stages * plan.learning_rate
     found = schedule.total_at(entrant.best_check)
     if entrant.best_check == len(schedule.checks) - 1:  # it was still learning
-        return STRETCH[1] * found
-    return found * float(np.clip(found / TOTAL_PER_STRETCH, *STRETCH))
+        return MOST_WITHOUT_LINK * found
+    most = MOST_WITHOUT_LINK if plan.link == "identity" else MOST_STRETCH
+    return found * min(max(found / TOTAL_PER_STRETCH, LEAST_STRETCH), most)
 
 
 def _seconds_per_stage(entrant: Entrant) -> float:
