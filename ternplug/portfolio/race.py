@@ -73,12 +73,17 @@ class Race:
         self._bar.show(doing + self._best, self._work_done, self._work)
 
     def out_of_fold_margin(self) -> Floats:
-        """`(outputs, rows)`, NaN where no fold held a row out. Other folds set a fold's weights."""
+        """`(outputs, rows)`, NaN where no fold held a row out.
+
+        A fold has no say in its own blend. If it helped to choose the survivors, all who ran it
+        count alike, and otherwise the other folds set the weights.
+        """
         margin = np.full((len(self._plan.bias), self._train.table.n_rows), np.nan)
         for number in self.folds_run:
-            counts = self.blender.weighed(
-                self.survivors, [k for k in self.folds_run if k != number]
-            )
+            counts = {each: 1 for each in self.entrants if len(each.trials) > number}
+            if len(counts) == len(self.survivors):
+                others = [fold for fold in self.folds_run if fold != number]
+                counts = self.blender.weighed(self.survivors, others)
             margin[:, self._folds[number].held_out] = self.blender.margin(counts, number)
         return margin
 

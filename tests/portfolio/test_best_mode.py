@@ -98,8 +98,10 @@ def test_noise_shows_no_gain_out_of_fold(host, trap):
     if trap == "groups":
         X["a"] += rng.normal(0, 0.01, 1200)
     model = best(classifier(host)).fit(X, y, groups=unit if trap == "groups" else None)
-    assert log_loss(y, model.oof_predictions_) > 0.995 * log_loss(y, np.full(1200, y.mean()))
-    assert roc_auc_score(y, model.oof_predictions_[:, 1]) < 0.55
+    n_units, constant = len(set(unit)), log_loss(y, np.full(1200, y.mean()))
+    # Chance gives so much. A leak would halve the loss.
+    assert log_loss(y, model.oof_predictions_) > (1 - 4 / n_units) * constant
+    assert roc_auc_score(y, model.oof_predictions_[:, 1]) < 0.5 + 1.5 / n_units**0.5
 
 
 def test_no_row_is_predicted_from_later_ones():
