@@ -85,7 +85,7 @@ def _quantiles(alpha: tuple[float, ...], delta: float = 1e-6) -> Objective:
 
 
 def _failure_time(dist: str = "Normal", scale: float = 1.0) -> FailureTime:
-    return FailureTime(dist.lower(), scale)
+    return uncommon.SurvivalAft(dist.lower(), scale)
 
 
 def _rough_failure_time(**given: Any) -> Objective:

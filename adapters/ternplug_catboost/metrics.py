@@ -18,24 +18,13 @@ from ternplug_catboost.internals import is_maximizable_metric
 from ternplug_catboost.losses import built_in_loss, parse_description, parse_values
 from ternplug_catboost.quirks import unweighted
 from ternplug_catboost.ranking_losses import METRICS as RANKING_METRICS
+from ternplug_catboost.uncommon_losses import distance_to_bounds
 
 _Evaluate = Callable[[Floats, Targets, Workers], float]
 
 
 def _log_partial_likelihood(margin: Floats, targets: Targets, workers: Workers) -> float:
     return -len(targets.values) * Cox(pools_ties=False).loss(margin, unweighted(targets), workers)
-
-
-def _distance_to_bounds(margin: Floats, targets: Targets, _: Workers) -> float:
-    """CatBoost reads an open lower end, like an upper one, as infinitely late."""
-    (lower, upper), time = (
-        np.where(targets.values == -1, np.inf, targets.values).T,
-        np.exp(margin[0]),
-    )
-    distances = np.minimum(np.abs(time - lower), np.abs(time - upper))
-    return float(
-        np.average(distances * ((time <= lower) | (time >= upper)), weights=targets.weights)
-    )
 
 
 def _pair_accuracy(margin: Floats, targets: Targets, _: Workers) -> float:
@@ -57,7 +46,7 @@ _KERNELS: Mapping[str, _Evaluate] = {
     "AUC": metrics.area_under_curve,
     "Accuracy": metrics.accuracy,
     "Cox": _log_partial_likelihood,
-    "SurvivalAft": _distance_to_bounds,
+    "SurvivalAft": distance_to_bounds,
     "PairAccuracy": _pair_accuracy,
     "RMSPE": _relative_root_mean_square,
 }

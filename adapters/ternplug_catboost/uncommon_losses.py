@@ -9,6 +9,7 @@ from scipy.special import expit
 from ternplug.arrays import Floats, Indices
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
+from ternplug.objectives.failure_time import FailureTime
 from ternplug.objectives.pointwise import squared_error
 from ternplug.tree.leaves import LeafMethod, LeafProblem, NewtonLeaves
 from ternplug.tree.settings import Penalty
@@ -145,3 +146,22 @@ class LogCoshLeaves(LeafMethod):
             gradient = np.bincount(leaves, weights * np.tanh(roots[leaves] - residuals), n_leaves)
             roots -= step * np.sign(gradient)
         return roots
+
+
+class SurvivalAft(FailureTime):
+    """CatBoost trains the likelihood, but judges by a distance that is lowest much sooner."""
+
+    def held_out_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        return distance_to_bounds(margin, targets, workers)
+
+
+def distance_to_bounds(margin: Floats, targets: Targets, _: Workers) -> float:
+    """CatBoost reads an open lower end, like an upper one, as infinitely late."""
+    (lower, upper), time = (
+        np.where(targets.values == -1, np.inf, targets.values).T,
+        np.exp(margin[0]),
+    )
+    distances = np.minimum(np.abs(time - lower), np.abs(time - upper))
+    return float(
+        np.average(distances * ((time <= lower) | (time >= upper)), weights=targets.weights)
+    )

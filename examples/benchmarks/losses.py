@@ -186,11 +186,14 @@ def report(records: pd.DataFrame) -> None:
         names == "RMSEWithUncertainty", np.log1p((ours - host) / abs(host) * np.where(rises, -1, 1))
     )
     speed = means["seconds"][False] / means["seconds"][True]
-    cells = worse.map(percent) + speed.map(" ({:.1f}×)".format)
-    table = cells.unstack("way").reindex(LOSSES, level=0).fillna("")
-    table.index = table.index.map(", ".join)
-    print("How much worse than the host in percent, and how many times faster\n")
-    print(markdown(table))
+    cells = pd.DataFrame({"worse": worse, "speed": speed}).groupby(["loss", "way"]).apply(_cell)
+    print("How much worse than the host in percent, table by table, and how many times faster\n")
+    print(markdown(cells.unstack("way").reindex(LOSSES).dropna(how="all").fillna("")))
+
+
+def _cell(tables: pd.DataFrame) -> str:
+    speed = np.exp(np.log(tables["speed"]).mean())
+    return f"{', '.join(tables['worse'].map(percent))} ({speed:.1f}×)"
 
 
 def main() -> None:

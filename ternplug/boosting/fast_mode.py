@@ -78,7 +78,7 @@ def _search_l2(plan: TrainingPlan) -> _Outcome:
 
 def _noise(plan: TrainingPlan) -> _Outcome:
     """Noise slows a fit down, so one that is too short to overfit, or is constrained, gets less."""
-    if plan.tree.score != "NewtonL2":
+    if plan.tree.score != "NewtonL2" or plan.quantiles:  # which are slow enough to converge
         return None
     strength = plan.tree.random_strength if "noise" in plan.chosen else 1.0
     most = MAX_OBLIVIOUS_NOISE if plan.tree.growth == "oblivious" else MAX_NOISE

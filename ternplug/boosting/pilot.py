@@ -149,7 +149,7 @@ def _pilot(
     while booster.total_rate < min(limit, 2 * best + PATIENCE):
         monitor.learning_rate = float(np.clip(booster.total_rate / 100, *PILOT_RATES))
         booster.add_stage()
-        if (loss := plan.objective.loss(booster.margins[1], held_out, workers)) < least:
+        if (loss := plan.objective.held_out_loss(booster.margins[1], held_out, workers)) < least:
             least, best = loss, booster.total_rate
         if not has_time(pace := (perf_counter() - started) / booster.n_stages):
             limit = booster.total_rate

@@ -53,8 +53,12 @@ class Objective(ABC):
         """Write the derivatives at `margin` into `out`."""
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        """The weighted mean loss. Only backtracking needs it, and users' hooks have none."""
+        """The weighted mean loss. Users' hooks have none."""
         raise NotImplementedError(f"{type(self).__name__} gives derivatives but no loss")
+
+    def held_out_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        """What a pilot or a portfolio judges a fit by."""
+        return self.loss(margin, targets, workers)
 
     def masses(self, targets: Targets) -> Floats:
         """What each row weighs in a score or a step that does without hessians."""

@@ -85,7 +85,9 @@ def held_out_loss(plan: TrainingPlan, fold: Fold) -> Loss:
     objective, targets = on_rows(plan.objective, plan.targets, fold.held_out, plan.bias)
 
     def loss(margin: Floats | Numbers) -> float:
-        value = objective.loss(np.ascontiguousarray(margin, np.float64), targets, Workers())
+        value = objective.held_out_loss(
+            np.ascontiguousarray(margin, np.float64), targets, Workers()
+        )
         return value if math.isfinite(value) else math.inf
 
     return loss
