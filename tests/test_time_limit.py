@@ -13,7 +13,7 @@ from xgboost import XGBRegressor
 
 from ternplug import TernplugWarning, progress, wrap
 from ternplug.boosting.loop import Booster
-from ternplug.portfolio import training
+from ternplug.portfolio import race, training
 from tests.catboost.training import QUIET
 from tests.losses import rows_for
 
@@ -52,6 +52,19 @@ def test_a_limit_is_kept_with_a_warning_and_a_useful_model(clock, host, mode, li
     assert 0.3 * limit < clock.now <= 1.1 * limit
     assert model.score(NEW.X, NEW.y) > 0.6  # noise leaves 0.76 to explain
     model.to_host()
+
+
+@pytest.mark.parametrize("host", CONFIGS)
+def test_a_trial_that_is_cut_short_does_not_stop_its_member_early(clock, monkeypatch, host):
+    class SlowBins(race.SharedBins):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            clock.now += 40  # all of a fold's share
+
+    monkeypatch.setattr(race, "SharedBins", SlowBins)
+    with pytest.warns(TernplugWarning, match="time_limit"):
+        model = wrap(CONFIGS[host], mode="best", time_limit=100).fit(X, y)
+    assert model.score(NEW.X, NEW.y) > 0.6
 
 
 @pytest.mark.parametrize("mode", ["reference", "fast", "best"])

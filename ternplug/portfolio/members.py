@@ -97,6 +97,9 @@ def _total(plan: TrainingPlan, entrant: Entrant, schedule: Schedule) -> float:
     if not entrant.trials:
         return plan.n_stages * plan.learning_rate
     found = schedule.total_at(entrant.best_check)
+    last = entrant.trials[-1]
+    if not last.is_whole and entrant.best_check == len(last.curve) - 1:  # the deadline stopped it
+        return max(MOST_WITHOUT_LINK * found, plan.n_stages * plan.learning_rate)
     if entrant.best_check == len(schedule.checks) - 1:  # it was still learning
         return MOST_WITHOUT_LINK * found
     most = MOST_WITHOUT_LINK if plan.link == "identity" else MOST_STRETCH
