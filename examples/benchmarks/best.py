@@ -6,10 +6,12 @@ Folders and results are as in `accuracy.py`. It needs the `benchmark` extra, and
 """
 
 import argparse
-import time
+import resource
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from timeit import repeat
@@ -45,7 +47,7 @@ def fit_and_deploy(fit, data: protocol.Dataset, fold: protocol.Fold) -> dict:
         figures["bytes"] = path.stat().st_size
     pool = Pool(data.X.iloc[fold.test], cat_features=data.categorical)
     score = partial(native.predict, pool, prediction_type="RawFormulaVal")
-    figures["score seconds"] = min(repeat(score, number=1, repeat=5, timer=time.perf_counter))
+    figures["score seconds"] = min(repeat(score, number=1, repeat=5))
     if hasattr(models[0], "oof_predictions_"):
         y = data.y[np.union1d(fold.train, fold.stop)]
         figures["oof loss"] = protocol.loss_of(models[0].oof_predictions_, y, data)
@@ -82,6 +84,21 @@ def run_fold(
     for learner, measure in measures.items():
         if learner in wanted:
             results.ensure(key | {"learner": learner}, partial(measure, data, fold))
+
+
+def peak_megabytes(data: protocol.Dataset, mode: str) -> float:
+    fit_default(data, next(protocol.folds(data, 0)), mode=mode)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def report_memory(folders: list[Path], names: list[str]) -> None:
+    """Each fit in a new process, on the whole table."""
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
+        peaks = {
+            data.name: {m: pool.submit(peak_megabytes, data, m).result() for m in ("fast", "best")}
+            for data in protocol.tables(folders, names)
+        }
+    print("\nPeak megabytes\n", markdown(pd.DataFrame(peaks).T.astype(int)), sep="\n")
 
 
 def ratios(records: pd.DataFrame, figure: str, learners: list[str], other: str) -> pd.DataFrame:
@@ -139,6 +156,7 @@ def main() -> None:
     parser = protocol_parser(__doc__, "best.jsonl", (), seeds=1)
     parser.add_argument("--learners", nargs="*", choices=learners, default=learners)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--memory", nargs="+", metavar="TABLE", help="measure it on these")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ternplug.TernplugWarning)  # of missing and unseen values
     results = Results(arguments.results)
@@ -146,6 +164,8 @@ def main() -> None:
     report(results.frame())
     if arguments.plot:
         plot(results.frame(), arguments.plot)
+    if arguments.memory:
+        report_memory(arguments.folders, arguments.memory)
 
 
 if __name__ == "__main__":

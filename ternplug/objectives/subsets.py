@@ -7,6 +7,7 @@ import numpy as np
 from ternplug.arrays import Floats, Ints
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
+from ternplug.objectives.ranking_metrics import Ndcg
 from ternplug.workers import Workers
 
 _N_POINTS = 6  # of the quadrature
@@ -35,6 +36,11 @@ class _HookOnRows(Objective):
         self.hook.derive(whole, self.all_targets, derivatives := Derivatives.like(whole), workers)
         for part, of_all in zip(out, derivatives, strict=True):
             part[:] = of_all[:, self.rows]
+
+    def held_out_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        if self.hook.is_ranking:  # such gradients are those of no loss
+            return 1.0 - Ndcg()(margin, targets, workers)
+        return self.loss(margin, targets, workers)
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         """Less that at the bias. A hook gives none, so this integrates its gradient from there."""

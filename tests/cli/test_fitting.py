@@ -70,3 +70,10 @@ def test_our_file_under_a_hosts_suffix_points_to_export(run):
         (message,) = result.err.splitlines()
         assert f"ternplug export {name} -o " in message
         assert ternplug.load(name).n_trees_ == 6
+
+
+def test_the_best_mode_trains_on_all_rows_and_a_time_limit_is_told(run):
+    configure(early_stopping_rounds=2)
+    assert "Trained on" not in run(f"{FIT} --mode best").out
+    assert ternplug.load("model.tern").members_["folds"].max() == 5
+    assert "time_limit=1e-06 cut the fit short" in run(f"{FIT} --time-limit 1e-6").err

@@ -182,6 +182,12 @@ def test_every_loss(name):
     model.to_host()  # which checks itself
 
 
+def test_a_ranking_loss_that_only_the_host_computes_is_judged_by_ndcg():
+    X, y, _, queries = rows_for("grades", 120)
+    config = CASES["ndcg"].config(n_estimators=2, lambdarank_pair_method="mean")
+    assert best(config).fit(X, y, qid=queries).members_["oof_loss"].between(0, 0.5).all()
+
+
 def test_a_hook_that_holds_data_for_each_row_trains_as_the_loss_does():
     X, y, *_ = rows_for("number", categorical=False)
     common = {**SHORT, "base_score": 0.0}

@@ -43,10 +43,20 @@ def test_folds_respect_classes_groups_and_time(seed, has_groups, has_time):
         assert not set(groups[trained] if has_groups else trained) & set(
             groups[held] if has_groups else held
         )
-        if has_time and not has_groups:
+        if has_time:
             assert time[trained].max() < time[held].min()
     if not (has_groups or has_time):
         assert np.ptp([labels[fold.held_out].sum() for fold in folds]) <= 1
+
+
+def test_a_panel_is_held_out_by_group_and_by_time():
+    rows = dataset({"x": np.arange(210.0)}, np.arange(210.0))
+    rows = replace(rows, groups=np.arange(210, dtype=np.uint32) % 7, time=np.arange(210) // 7)
+    folds = make_folds(rows, Holdout(0.2))
+    assert sorted(np.concatenate([fold.held_out for fold in folds])) == list(range(140, 210))
+    for trained, held_out in folds:
+        assert trained.max() < held_out.min()
+        assert not set(trained % 7) & set(held_out % 7)
 
 
 def race_of(errors):
