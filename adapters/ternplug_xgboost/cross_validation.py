@@ -54,6 +54,7 @@ def cv(
     split_score: Score | None = None,
     gamma: float | None = None,
     missing_values: Sequence[str | float] | None = None,
+    time_limit: float | None = None,
 ) -> pd.DataFrame | Results:
     """Cross-validate as `xgboost.cv` does: each metric's mean and deviation, round by round.
 
@@ -61,10 +62,10 @@ def cv(
     The folds advance together, and early stopping goes by their mean.
     """
     options, callbacks = Options(arity, levels, mode, split_score, gamma), list(callbacks or ())
-    if options.mode == "best":
+    if options.mode == "best" or time_limit is not None:
         raise UnsupportedConfigError(
-            "cv advances its folds round by round, and mode='best' has no set number of rounds; "
-            "use scikit-learn's cross_val_score, or the fit's own oof_predictions_"
+            "cv takes all folds through the same rounds, so it has no mode='best' and no "
+            "time_limit; use scikit-learn's cross_val_score on ternplug.wrap"
         )
     check_loop(num_boost_round, early_stopping_rounds, callbacks)
     if verbose_eval:

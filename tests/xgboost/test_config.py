@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -44,9 +45,8 @@ def test_text_needs_no_category_dtype_and_gets_statistics():
 
 def test_censored_times_get_statistics_of_the_gradient():
     X, y = mixed()
-    plan = apply_options(
-        HOST.plan(problem_of(regressor(objective="survival:cox"), X, y)), Options()
-    )
+    problem = replace(problem_of(regressor(objective="survival:cox"), X, y), needs_parity=False)
+    plan = apply_options(HOST.plan(problem), Options())
     assert plan.encoding.statistic_columns == (4, 5)
     assert [each.name for each in plan.encoding.statistics[:-1]] == ["mean negative gradient"]
 
