@@ -17,6 +17,7 @@ from ternplug.tree.settings import TreeSettings
 
 COARSE_BORDERS, FINE_BORDERS = 24, 768  # the fine ones are beside the host's
 MAX_ONE_HOT = 250  # categories
+_MAX_SUMS_TO_GROW = 100_000  # in a node's histograms
 
 Borders = Literal["host's", "coarse", "fine"]
 Categories = Literal["as in fast", "one-hot", "no combinations", "ordered"]
@@ -113,6 +114,9 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
         levels += 2
     elif plan.tree.arity == 3:
         levels = round(levels / 2)
+    borders = recipe.borders
+    if _is_wide(plan):
+        levels, borders = min(levels, 0), "host's" if borders == "fine" else borders
     return _Recipe(
         recipe.shape,
         0 if "depth" in chosen else levels,
@@ -120,9 +124,15 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
         1.0 if "column sample" in chosen else recipe.columns_per_tree,
         1.0 if "column sample" in chosen else recipe.columns_per_level,
         1.0 if "sample" in chosen else recipe.rows_per_tree,
-        "host's" if "borders" in chosen else recipe.borders,
+        "host's" if "borders" in chosen else borders,
         "as in fast" if chosen & _RULED_OUT_BY[recipe.categories] else recipe.categories,
     )
+
+
+def _is_wide(plan: TrainingPlan) -> bool:
+    """Two more levels, or fine borders, would make histograms that are large four times larger."""
+    n_bins = sum(feature.info.n_bins for feature in plan.encoding.features)
+    return n_bins * (1 if plan.tree_per_output else len(plan.bias)) > _MAX_SUMS_TO_GROW
 
 
 def _shaped(tree: TreeSettings, recipe: _Recipe) -> TreeSettings:

@@ -11,8 +11,8 @@ from ternplug.data.table import Dataset
 from ternplug.encoding.copies import find_originals
 
 N_FOLDS = 5
-# Of a class's rows. Fewer copies are taken to be the data's own, which new rows will have too.
-_MAX_COPIES = 0.25
+# Of a class's distinct rows. If fewer have copies, however many, new rows will have them too.
+_MAX_COPIED = 0.25
 _LATE = 1 / 3  # of the rows
 
 _Sides = tuple[Mask, Mask]  # the rows that are trained on, and those held out
@@ -27,18 +27,15 @@ class Fold(NamedTuple):
 
 def make_folds(rows: Dataset, holdout: Holdout) -> list[Fold]:
     """Groups stay whole. With times, each fold trains on the past, and the latest comes first."""
-    n_rows, weights = rows.table.n_rows, rows.targets.weights
-    labels = rows.targets.values if holdout.stratifies else np.zeros(n_rows)
-    timed, rng = holdout.follows_time(rows), np.random.default_rng(holdout.seed % 2**64)
-    sides = _along_time(rows) if timed else []
-    if not timed or (rows.groups is not None and _share_held_out(sides) < _LATE):
-        units = pd.factorize(_copies(rows, labels) if rows.groups is None else rows.groups)[0]
-        fold = _dealt(units, labels, weights > 0, rng)
-        # Groups that last, as in a panel, are held out in turn, and only for their late rows.
-        is_late = _earlier_rows(rows) >= int((1 - _LATE) * n_rows) if timed else np.True_
-        is_early = ~is_late if timed else np.True_
-        sides = [(is_early & (fold != k), is_late & (fold == k)) for k in range(N_FOLDS)]
-    usable = [pair for pair in sides if all(weights[side].any() for side in pair)]
+    if not holdout.follows_time(rows):
+        sides = _dealt_sides(rows, holdout)
+    else:
+        sides = _along_time(rows)
+        if rows.groups is not None and sum(held_out.mean() for _, held_out in sides) < _LATE:
+            # Groups that last, as in a panel, are held out in turn, and only for their late rows.
+            is_late = _earlier_rows(rows) >= int((1 - _LATE) * rows.table.n_rows)
+            sides = [(rest & ~is_late, own & is_late) for rest, own in _dealt_sides(rows, holdout)]
+    usable = [pair for pair in sides if all(rows.targets.weights[side].any() for side in pair)]
     if not usable:
         unit = "time" if rows.time is not None else "row" if rows.groups is None else "group"
         raise ValueError(
@@ -52,17 +49,21 @@ def _copies(rows: Dataset, labels: np.ndarray) -> Ints:
     own = np.arange(rows.table.n_rows)
     if (originals := find_originals(rows)) is None:
         return own
-    shares = pd.Series(originals != own).groupby(labels).mean()
-    return originals if shares.max() > _MAX_COPIES else own
+    distinct, counts = np.unique(originals, return_counts=True)
+    shares = pd.Series(counts > 1).groupby(labels[distinct]).mean()
+    return originals if shares.max() > _MAX_COPIED else own
 
 
-def _dealt(units: Ints, labels: np.ndarray, has_weight: Mask, rng: np.random.Generator) -> Ints:
-    """Each row's fold. Units are dealt in turn, so that folds get alike of each class and size."""
-    sizes = np.bincount(units, has_weight)
+def _dealt_sides(rows: Dataset, holdout: Holdout) -> list[_Sides]:
+    """Rows or groups are dealt in turn, so that folds get alike of each class and size."""
+    labels = rows.targets.values if holdout.stratifies else np.zeros(rows.table.n_rows)
+    units = pd.factorize(_copies(rows, labels) if rows.groups is None else rows.groups)[0]
+    sizes = np.bincount(units, rows.targets.weights > 0)
     rarity = pd.Series(labels).groupby(labels).transform("size")
     rarest_label = labels[rarity.groupby(units).idxmin()]
-    order = np.lexsort((rng.random(len(sizes)), -sizes, rarest_label, sizes == 0))
-    return (np.argsort(order) % N_FOLDS)[units]
+    draws = np.random.default_rng(holdout.seed % 2**64).random(len(sizes))
+    fold = (np.argsort(np.lexsort((draws, -sizes, rarest_label, sizes == 0))) % N_FOLDS)[units]
+    return [(fold != k, fold == k) for k in range(N_FOLDS)]
 
 
 def _along_time(rows: Dataset) -> list[_Sides]:
@@ -78,7 +79,3 @@ def _earlier_rows(rows: Dataset) -> Ints:
     """How many come before each row in time."""
     time = np.arange(rows.table.n_rows) if rows.time is None else rows.time
     return np.searchsorted(np.sort(time), time)
-
-
-def _share_held_out(sides: list[_Sides]) -> float:
-    return float(sum(held_out.mean() for _, held_out in sides))

@@ -54,9 +54,8 @@ class Race:
             started = perf_counter()
             if not self._run_fold(fold, share):
                 break
-            trial_seconds = max(perf_counter() - started - encoding_seconds, 0.0) / len(
-                self.survivors
-            )
+            seconds = max(perf_counter() - started - encoding_seconds, 0.0)
+            trial_seconds = seconds / len(self.survivors)
             n_left = len(self._folds) - 1 - number
             n_kept = min(SURVIVORS[min(number, len(SURVIVORS) - 1)], len(self.survivors))
             each = trial_seconds * (n_left + FINAL_COST) + encoding_seconds * n_left / n_kept

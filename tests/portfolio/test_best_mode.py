@@ -204,6 +204,13 @@ def test_a_model_is_continued():
     assert model.score(X, y) > first.score(X, y)
 
 
+def test_a_wide_table_gets_no_larger_histograms():
+    X = np.random.default_rng(0).normal(size=(400, 410))
+    members = best(CatBoostRegressor(**QUIET, iterations=1)).fit(X, X[:, 0]).members_
+    assert members["depth"].max() == 6
+    assert set(members["borders"]) == {"host's", "coarse"}
+
+
 def test_sparse_rows_give_the_model_of_dense_ones():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 6)).astype(np.float32) * (rng.random((500, 6)) < 0.2)

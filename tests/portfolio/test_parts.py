@@ -49,6 +49,12 @@ def test_folds_respect_classes_groups_and_time(seed, has_groups, has_time):
         assert np.ptp([labels[fold.held_out].sum() for fold in folds]) <= 1
 
 
+def test_one_row_that_recurs_is_in_every_fold():
+    x = np.append(np.zeros(100), np.arange(1.0, 201))
+    folds = make_folds(dataset({"x": x}, x), Holdout(0.2))
+    assert min((fold.held_out < 100).sum() for fold in folds) > 5
+
+
 def test_a_panel_is_held_out_by_group_and_by_time():
     rows = dataset({"x": np.arange(210.0)}, np.arange(210.0))
     rows = replace(rows, groups=np.arange(210, dtype=np.uint32) % 7, time=np.arange(210) // 7)
