@@ -1,6 +1,6 @@
 """Fitting the chosen members on all rows, each as far as its folds say.
 
-One fit on all rows is as accurate as the mean of five on the folds, at a fifth of the size.
+One fit on all rows is about as accurate as the mean of five on the folds, at a fifth of the size.
 """
 
 import math
