@@ -61,7 +61,7 @@ class Loss:
         if self.link == "normal":
             return mean_and_log_deviation(targets)
         columns = map(targets.of_output, range(self.n_outputs))
-        sums = np.array([(c.values @ c.weights, c.total_weight or 1.0) for c in columns])
+        sums = np.array([((c.values * c.weights).sum(), c.total_weight or 1.0) for c in columns])
         means = np.divide(*sums.T).astype(np.float32).astype(np.float64)
         return np.log(means / (1.0 - means)) if self.link == "logistic" else means
 

@@ -29,7 +29,7 @@ def _log_partial_likelihood(margin: Floats, targets: Targets, workers: Workers) 
 
 def _pair_accuracy(margin: Floats, targets: Targets, _: Workers) -> float:
     winners, losers, weights = PairLogistic().pairs(targets)
-    return float(weights @ (margin[0, winners] > margin[0, losers]) / (weights.sum() or 1.0))
+    return float(weights[margin[0, winners] > margin[0, losers]].sum() / (weights.sum() or 1.0))
 
 
 def _relative_root_mean_square(margin: Floats, targets: Targets, _: Workers) -> float:
