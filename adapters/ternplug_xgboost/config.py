@@ -245,6 +245,10 @@ def _parity_obstacles(
         yield "monotone_constraints"
     if isinstance(leaves, QuantileLeaves) and not _HAS_OLD_RULES:
         yield f"objective={resolved.name!r}"
+    if resolved.of_objective.get("lambdarank_pair_method") == "mean" and not _HAS_OLD_RULES:
+        yield "lambdarank_pair_method='mean'"
+    if tree.penalty.min_output_hessian > 1 and not _HAS_OLD_RULES:
+        yield f"min_child_weight={tree.penalty.min_output_hessian:g} under multi_output_tree"
     table = problem.train.table
     for column, values in zip(table.schema.columns, table.columns, strict=True):
         if isinstance(values, Categories) and borders.n_codes(values) > borders.MAX_SET_CATEGORIES:

@@ -23,6 +23,7 @@ from ternplug_xgboost.documents import (
     model_of,
     tree_document,
 )
+from ternplug_xgboost.internals import HOST_VERSION
 
 MAX_ROWS = 1 << 24  # rows are told apart by their number, in float32
 
@@ -50,15 +51,18 @@ class HostObjective(Objective):
         tree, places = _leaf_per_row(n_rows)
         self._model = encode(learner_document(objective, [0.5], 1, [tree]))
         self._matrix = xgboost.DMatrix(places[:, None], nthread=1, **facts)
-        self._parameters = _REFRESH | {"seed": seed}
+        self._seed = seed
         self.is_ranking = objective["name"].startswith("rank:")
-        self._rounds = count()  # ranking draws its pairs by the round's number
+        self._rounds = count()
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         self._matrix.set_base_margin(margin[0])
+        number = next(self._rounds)
+        # Ranking draws its pairs by the round's number in 3.2, and later from the seeded stream.
+        seeded = {"seed": self._seed + (number if HOST_VERSION >= (3, 3) else 0)}
         with xgboost.config_context(verbosity=0):  # it warns of any updater that is named
-            booster = xgboost.Booster(self._parameters, model_file=self._model)
-            booster.update(self._matrix, next(self._rounds))
+            booster = xgboost.Booster(_REFRESH | seeded, model_file=self._model)
+            booster.update(self._matrix, number)
             (tree,) = model_of(learner_of(booster))["trees"]
         leaves = slice(margin.shape[1] - 1, None)
         out.hessian[0] = tree["sum_hessian"][leaves]
