@@ -104,7 +104,7 @@ class Race:
             data = bins.view(entrant.candidate)
             trial = run_trial(entrant, fold, data, loss, self.schedule, workers, deadline)
             if is_first:
-                least.append(trial.loss)
+                least.append(loss(trial.margin))
                 self._best = f", best loss so far {min(least):.5g}"
             self.advance(doing, 1)
             return trial

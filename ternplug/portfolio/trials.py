@@ -63,7 +63,6 @@ class Trial(NamedTuple):
     curve: list[float]  # the held-out rows' loss at each check
     weight: float  # of the curve, among those of other folds
     margin: Numbers  # of the held-out rows, where the folds before had their lowest loss
-    loss: float  # of that margin
     seconds: float
     seconds_per_stage: float
     is_whole: bool  # the deadline did not cut it short
@@ -131,7 +130,7 @@ def run_trial(
         if not is_whole or (has_passed and booster.total_rate >= _LEAST_TOTAL):
             break
     seconds = perf_counter() - started
-    return Trial(curve, weight, margin, loss(margin), seconds, seconds / booster.n_stages, is_whole)
+    return Trial(curve, weight, margin, seconds, seconds / booster.n_stages, is_whole)
 
 
 def _lowest(curves: list[tuple[list[float], float]]) -> int:

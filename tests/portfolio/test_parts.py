@@ -68,7 +68,7 @@ def test_a_panel_is_held_out_by_group_and_by_time():
 def race_of(errors):
     """Entrants whose margins, `(entrants, folds, rows)`, should be 0."""
     blender = Blender([lambda m: float(np.mean(m**2))] * errors.shape[1], [1.0] * errors.shape[1])
-    trials = [[Trial([], 1, fold[None], 0, 0, 0, True) for fold in own] for own in errors]
+    trials = [[Trial([], 1, fold[None], 0, 0, True) for fold in own] for own in errors]
     return blender, [Entrant(None, own) for own in trials]
 
 
