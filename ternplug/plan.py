@@ -44,6 +44,7 @@ Choice = Literal[
     "depth",
     "column sample",
     "borders",
+    "decay",
 ]
 
 
@@ -79,6 +80,7 @@ class TrainingPlan:
     monitor: Monitor
     host: str
     sampler: RowSampler | None = None
+    decay: float = 0.0  # each stage first shrinks the earlier ones, by this times its learning rate
     tree_per_output: bool = False  # or else one tree per stage, with vector leaves
     quantiles: tuple[float, ...] = ()  # of each output, if the loss is of several quantiles
     sorts_quantiles: bool = False

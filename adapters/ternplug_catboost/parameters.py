@@ -154,6 +154,7 @@ RULES = (
         "approximated",
         "plain boosting, without noise on gradients or shrinking of earlier trees",
         exact=(0,),
+        choice="decay",
     ),
     Rule("sampling_frequency", "approximated", "rows are drawn once per tree", exact=("PerTree",)),
     Rule(

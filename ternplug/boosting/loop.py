@@ -96,6 +96,7 @@ class Booster:
         self._router = UnseenRouter(self._grower.features, n_outputs)
         self.total_rate = 0.0  # of the stages so far
         self._n_splits = 0
+        self._shrunk_by: list[float] = []  # the factor that each stage put on those before it
         self.grown: list[tuple[Structure, Leaves, slice]] = []
 
     @property
@@ -129,6 +130,9 @@ class Booster:
     def add_stage(self) -> None:
         """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
         plan, workers, threads = self._plan, self._workers, self._threads
+        self._shrunk_by.append(factor := math.exp(-plan.decay * plan.next_rate))
+        for rows in (*self._permutations, *self._evals) if plan.decay else ():
+            rows.shrink(factor)
         threads.map(lambda rows: rows.derive(plan, workers), self._permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
         chooser = int(self._rng.random() * (len(self._permutations) - 1))
@@ -171,18 +175,20 @@ class Booster:
         def split_of(feature: int, branch_of_bin: bytes) -> Split:
             return self._features[feature].split(np.frombuffer(branch_of_bin, np.uint8))
 
-        def tree_of(structure: Structure, leaves: Leaves, outputs: slice) -> Tree:
+        def tree_of(structure: Structure, leaves: Leaves, outputs: slice, scale: float) -> Tree:
             splits, branches = structure.splits, structure.branches.tobytes()
             places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
             return structure.as_tree(
                 tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
-                np.ascontiguousarray(leaves.values),
+                np.ascontiguousarray(scale * leaves.values),
                 leaves.covers,
                 splits["gain"].copy(),
                 outputs.start,
             )
 
-        return tuple(tree_of(*each) for each in self.grown[: n_stages * len(self._outputs)])
+        scales = np.cumprod([1.0, *self._shrunk_by[1:n_stages][::-1]])[::-1][:n_stages]
+        pairs = zip(self.grown, scales.repeat(len(self._outputs)).tolist(), strict=False)
+        return tuple(tree_of(*each, scale) for each, scale in pairs)
 
 
 def ensemble_of(

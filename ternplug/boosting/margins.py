@@ -24,6 +24,15 @@ class PredictionCache:
     def __init__(self, bins: BinnedRows, margin: Floats) -> None:
         self.bins, self.margin = bins, margin
         self._leaf_of_row = np.empty(bins.n_rows, np.uint32)
+        self._start: Floats | None = None
+
+    def shrink(self, factor: float) -> None:
+        """Scale what the trees have added to the margin since the first call."""
+        if self._start is None:
+            self._start = self.margin.copy()
+        self.margin -= self._start
+        self.margin *= factor
+        self.margin += self._start
 
     def route(self, structure: Structure, workers: Workers) -> Indices:
         """Each row's leaf. The array is written again for the next tree."""
@@ -69,7 +78,7 @@ def fit_leaves(
 ) -> Leaves:
     """Fit a structure's leaves on one permutation, and move that permutation's margin."""
     rows = plan.objective, plan.targets, cache.margin, cache.derivatives
-    problem = LeafProblem(*rows, outputs, leaf_of_row, structure.n_leaves, workers)
+    problem = LeafProblem(*rows, outputs, leaf_of_row, structure, workers)
     values = plan.next_rate * plan.leaves.values(problem)
     if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
         raise DerivativesError

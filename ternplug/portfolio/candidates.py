@@ -12,11 +12,15 @@ from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind, Num
 from ternplug.encoding.settings import EncodingSettings, Scheme
 from ternplug.encoding.statistics import choose_borders
 from ternplug.plan import Choice, TrainingPlan
+from ternplug.tree.leaves import EasedLeaves, LeafMethod, NewtonLeaves
+from ternplug.tree.path_leaves import PathLeaves
 from ternplug.tree.sampling import BernoulliSampler
 from ternplug.tree.settings import TreeSettings
 
 COARSE_BORDERS, FINE_BORDERS = 24, 768  # the fine ones are beside the host's
 MAX_ONE_HOT = 250  # categories
+PATH_L2 = 4.0  # over the leaves' own, since each node of a path adds a step
+DECAY = 0.01
 _MAX_SUMS_TO_GROW = 100_000  # in a node's histograms
 
 Borders = Literal["host's", "coarse", "fine"]
@@ -28,6 +32,8 @@ class _Recipe(NamedTuple):
     shape: Literal["auto", "binary", "mixed"]
     more_levels: int = 0
     l2: float = 1.0  # a factor
+    is_along_path: bool = False  # leaves are pulled towards their parents: see `PathLeaves`
+    decay: float = 0.0
     columns_per_tree: float = 1.0  # a share
     columns_per_level: float = 1.0
     rows_per_tree: float = 1.0  # if below 1, a plain random share takes the place of the sample
@@ -38,15 +44,17 @@ class _Recipe(NamedTuple):
 # In the order in which they are tried, which matters under a time limit.
 _RECIPES = (
     _Recipe("auto"),
+    _Recipe("binary", 2, is_along_path=True, decay=DECAY),
     _Recipe("mixed", -1, l2=0.3, categories="one-hot"),
-    _Recipe("binary", 2, l2=0.3, columns_per_level=0.5, borders="coarse"),
-    _Recipe("auto", l2=0.4, columns_per_tree=0.6, categories="ordered"),
+    _Recipe("auto", l2=0.4, decay=DECAY, columns_per_tree=0.6, categories="ordered"),
     _Recipe("binary", -3, l2=0.3, borders="fine"),
+    _Recipe("binary", 2, l2=0.15, columns_per_level=0.25),
+    _Recipe("auto", l2=0.5, is_along_path=True, decay=DECAY, borders="fine"),
+    _Recipe("binary", 3, l2=2.0, is_along_path=True, columns_per_level=0.6),
     _Recipe("mixed", -2, l2=0.2, categories="no combinations"),
     _Recipe("binary", 2),
     _Recipe("binary", l2=0.3, borders="coarse", categories="one-hot"),
     _Recipe("mixed", -1, l2=5.0, columns_per_level=0.3, categories="ordered"),
-    _Recipe("auto", l2=0.15, borders="fine"),
     _Recipe("auto", -1, rows_per_tree=0.35),
 )
 # The choices of the user's that rule out a treatment of categories.
@@ -79,10 +87,12 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
         tree, base = _shaped(plan.tree, recipe), plan.encoding
         features = tuple(with_borders(each, recipe.borders) for each in base.features)
         encoding = _with_categories(replace(base, features=features), recipe.categories, one_hot)
+        leaves = (recipe.is_along_path and _along_path(plan.leaves)) or plan.leaves
         own = replace(
             plan,
             tree=replace(tree, penalty=tree.penalty.scaled(recipe.l2)),
-            leaves=plan.leaves.with_l2_scaled(recipe.l2),
+            leaves=leaves.with_l2_scaled(recipe.l2),
+            decay=recipe.decay,
             sampler=BernoulliSampler(share)
             if (share := recipe.rows_per_tree) < 1
             else plan.sampler,
@@ -97,6 +107,8 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
             "shape": _name_of_shape(tree),
             "depth": tree.depth,
             "l2_factor": recipe.l2,
+            "leaves": "along the path" if isinstance(leaves, PathLeaves) else "as in fast",
+            "decay": recipe.decay,
             "column_share": tree.features_per_tree * tree.features_per_level,
             "rows": "random" if recipe.rows_per_tree < 1 else "as in fast",
             "borders": "host's" if features == base.features else recipe.borders,
@@ -121,6 +133,8 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
         recipe.shape,
         0 if "depth" in chosen else levels,
         1.0 if "l2" in chosen else recipe.l2,
+        recipe.is_along_path and not chosen & {"l2", "leaf steps"},
+        0.0 if "decay" in chosen else recipe.decay,
         1.0 if "column sample" in chosen else recipe.columns_per_tree,
         1.0 if "column sample" in chosen else recipe.columns_per_level,
         1.0 if "sample" in chosen else recipe.rows_per_tree,
@@ -129,8 +143,16 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
     )
 
 
+def _along_path(leaves: LeafMethod) -> PathLeaves | None:
+    """In place of Newton steps whose only penalty is `l2`. A least hessian binds the search."""
+    if not (isinstance(leaves, NewtonLeaves | EasedLeaves) and leaves.penalty.is_ridge):
+        return None
+    is_newton = isinstance(leaves, EasedLeaves) or leaves.uses_hessian
+    return PathLeaves(PATH_L2 * leaves.penalty.l2) if is_newton and leaves.penalty.l2 else None
+
+
 def _is_wide(plan: TrainingPlan) -> bool:
-    """Two more levels, or fine borders, would make histograms that are large four times larger."""
+    """More levels, or fine borders, would make histograms that are large several times larger."""
     n_bins = sum(feature.info.n_bins for feature in plan.encoding.features)
     return n_bins * (1 if plan.tree_per_output else len(plan.bias)) > _MAX_SUMS_TO_GROW
 

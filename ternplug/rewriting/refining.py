@@ -51,7 +51,7 @@ def refine(
             own = Derivatives(*(part[old.outputs] for part in derivatives))
             tree, leaf_of_row = widener.widen(old, own)
             rows = plan.objective, plan.targets, margin, derivatives
-            problem = LeafProblem(*rows, tree.outputs, leaf_of_row, tree.n_leaves, workers)
+            problem = LeafProblem(*rows, tree.outputs, leaf_of_row, Structure.of(tree), workers)
             # A tree that gained a branch has stood out from noise already.
             trust = _trust(problem, noise_of(own), plan.tree.penalty.l2) if tree is old else 1.0
             if trust:
@@ -78,7 +78,7 @@ def _stepped(tree: Tree, problem: LeafProblem, plan: TrainingPlan, rate: float) 
         raise DerivativesError
     orders = [_rising_branches(split, plan.tree.monotone) for split in tree.splits]
     masses = problem.sums[1] + plan.tree.penalty.l2
-    return constrain_outputs(values, masses, orders, Structure.of(tree).make_monotone)
+    return constrain_outputs(values, masses, orders, problem.structure.make_monotone)
 
 
 def _rising_branches(split: Split, monotone: Mapping[int, int]) -> list[int]:

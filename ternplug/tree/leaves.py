@@ -12,6 +12,7 @@ from ternplug.data.table import Targets
 from ternplug.kernels import lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.tree.settings import Penalty
+from ternplug.tree.structure import Structure
 from ternplug.workers import Workers
 
 _EASED_BELOW = 0.6  # the share of the variance that is still unexplained
@@ -27,8 +28,12 @@ class LeafProblem:
     derivatives: Derivatives  # at that margin
     outputs: slice
     leaf_of_row: Indices
-    n_leaves: int
+    structure: Structure
     workers: Workers
+
+    @property
+    def n_leaves(self) -> int:
+        return self.structure.n_leaves
 
     @cached_property
     def sums(self) -> Floats:
@@ -64,7 +69,7 @@ class LeafProblem:
     def moved_to(self, margin: Floats) -> "LeafProblem":
         derivatives = Derivatives.like(margin)
         self.objective.derive(margin, self.targets, derivatives, self.workers)
-        rest = self.outputs, self.leaf_of_row, self.n_leaves, self.workers
+        rest = self.outputs, self.leaf_of_row, self.structure, self.workers
         return LeafProblem(self.objective, self.targets, margin, derivatives, *rest)
 
 

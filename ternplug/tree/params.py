@@ -78,7 +78,7 @@ class TreeParams(Struct):
             gamma=float(settings.gamma),
             is_newton=settings.is_newton,
             is_cosine=settings.score.endswith("Cosine"),
-            is_ridge=not (is_clipped or penalty.l1),
+            is_ridge=penalty.is_ridge,
             l2=float(penalty.l2),
             l1=float(penalty.l1),
             scored_l1=0.0 if is_clipped and not settings.l1_in_clipped_score else float(penalty.l1),

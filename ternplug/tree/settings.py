@@ -24,6 +24,11 @@ class Penalty:
         0.0  # with less, a leaf gives that output nothing, and gains nothing
     )
 
+    @property
+    def is_ridge(self) -> bool:
+        """Whether `l2` alone shapes the value of a leaf."""
+        return math.isinf(self.max_step) and not self.l1
+
     def scaled(self, factor: float) -> "Penalty":
         return replace(self, l2=factor * self.l2)
 

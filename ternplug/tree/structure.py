@@ -121,7 +121,7 @@ def _route_by_node(
 
 @lru_cache(maxsize=256)
 def _full_tree(radices: tuple[int, ...]) -> tuple[NDArray[np.int32], Ints]:
-    widths = np.cumprod([1, *radices[:-1]])
+    widths = np.cumprod([1, *radices])[:-1]
     first_nodes = np.append(0, widths.cumsum())
     children = np.zeros((first_nodes[-1], 3), np.int32)
     for radix, width, end in zip(radices, widths, first_nodes[1:], strict=True):

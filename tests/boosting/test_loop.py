@@ -67,6 +67,18 @@ def test_the_model_scores_an_eval_set_as_training_did(seed, arity, mode, growth,
     np.testing.assert_allclose(margins, booster.margins[1].T, atol=1e-12)
 
 
+@pytest.mark.parametrize("n_stages", [1, 4])
+def test_decay_shrinks_earlier_trees_and_not_the_start(n_stages):
+    data = dataset({"x": [0.0, 0.0, 1.0, 1.0]}, [3, 3, 9, 9])
+    plan = plan_for(data, l2=0.0, bias=np.ones(1), learning_rate=0.5, decay=0.4, n_stages=n_stages)
+    added = np.zeros(4)
+    for _ in range(n_stages):
+        added *= np.exp(-0.4 * 0.5)
+        added += 0.5 * (data.targets.values - 1 - added)
+    margins = Predictor(boost(plan, data)).margins(data.table, 1)
+    np.testing.assert_allclose(margins[:, 0], 1 + added)
+
+
 @pytest.mark.parametrize("growth", ["oblivious", "lossguide"])
 @pytest.mark.parametrize("mode", ["fast", "reference"])
 def test_a_seed_gives_the_same_bits_at_any_thread_count(mode, growth):

@@ -131,6 +131,7 @@ def test_what_the_user_set_binds_every_member(host):
     members = model.members_
     same = members[["shape", "depth", "l2_factor", "column_share", "borders"]].drop_duplicates()
     assert same.to_numpy().tolist() == [["binary", 2, 1, pytest.approx(0.9), "host's"]]
+    assert set(members["leaves"]) == {"as in fast"}
     assert members["stages"].max() <= 25
     assert set(members["learning_rate"].dropna()) == {0.25}
     assert (model.ternary_share_, max(tree.depth for tree in model.ensemble_.trees)) == (0, 2)
@@ -138,6 +139,12 @@ def test_what_the_user_set_binds_every_member(host):
     assert sum(isinstance(c, Exceeds) and c.column == 0 for c in conditions) <= 64
     margins = [model.predict_margin(X.assign(age=age)) for age in np.linspace(-3, 3, 25)]
     assert np.diff(margins, axis=0).min() >= -1e-12
+
+
+def test_earlier_trees_shrink_unless_the_config_says_not():
+    X, y, *_ = rows_for("clicks")
+    configs = (classifier("catboost", **SHORT, **own) for own in ({}, {"model_shrink_rate": 0}))
+    assert [best(each).fit(X, y).members_["decay"].any() for each in configs] == [True, False]
 
 
 @both_hosts

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,7 +18,7 @@ def test_each_leaf_is_numpys_quantile(seed, n_rows, alpha, interpolates):
     rng = np.random.default_rng(seed)
     y, margin = rng.integers(-20, 20, n_rows) / 4, rng.integers(3, size=(1, n_rows)) / 2
     weights, leaves = rng.uniform(0.1, 2, n_rows), rng.integers(5, size=n_rows).astype(np.uint32)
-    rest = Derivatives.like(margin), slice(0, 1), leaves, 6, Workers()
+    rest = Derivatives.like(margin), slice(0, 1), leaves, SimpleNamespace(n_leaves=6), Workers()
     problem = LeafProblem(pinball(alpha), Targets(y, weights), margin, *rest)
 
     def expected(rows):
