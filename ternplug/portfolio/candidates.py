@@ -48,9 +48,8 @@ _RECIPES = (
     _Recipe("mixed", -1, l2=0.3, categories="one-hot"),
     _Recipe("auto", l2=0.4, decay=DECAY, columns_per_tree=0.6, categories="ordered"),
     _Recipe("binary", -3, l2=0.3, borders="fine"),
-    _Recipe("binary", 2, l2=0.15, columns_per_level=0.25),
+    _Recipe("binary", 1, l2=0.15, columns_per_level=0.25),
     _Recipe("auto", l2=0.5, is_along_path=True, decay=DECAY, borders="fine"),
-    _Recipe("binary", 3, l2=2.0, is_along_path=True, columns_per_level=0.6),
     _Recipe("mixed", -2, l2=0.2, categories="no combinations"),
     _Recipe("binary", 2),
     _Recipe("binary", l2=0.3, borders="coarse", categories="one-hot"),
@@ -152,7 +151,7 @@ def _along_path(leaves: LeafMethod) -> PathLeaves | None:
 
 
 def _is_wide(plan: TrainingPlan) -> bool:
-    """More levels, or fine borders, would make histograms that are large several times larger."""
+    """Two more levels, or fine borders, would make histograms that are large four times larger."""
     n_bins = sum(feature.info.n_bins for feature in plan.encoding.features)
     return n_bins * (1 if plan.tree_per_output else len(plan.bias)) > _MAX_SUMS_TO_GROW
 

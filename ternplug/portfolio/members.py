@@ -25,7 +25,7 @@ from ternplug.workers import Workers
 TOTAL_PER_STRETCH = 10.0
 LEAST_STRETCH, MOST_STRETCH, MOST_WITHOUT_LINK = 1.15, 1.5, 2.0
 FINE_RATE = 0.05
-FEWEST_STAGES, STAGES_OF_ALL = 60, 2500  # the second is shared by weight, to bound the model's size
+FEWEST_STAGES, STAGES_OF_ALL = 60, 4000  # the second is shared by weight, to bound the model's size
 _SLOWER_THAN_TRIAL = 1.3  # a stage on all rows
 _ENOUGH_DONE = 0.7  # of its stages, or a member that the deadline cut short is left out
 

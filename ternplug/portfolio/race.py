@@ -17,7 +17,7 @@ from ternplug.portfolio.trials import Entrant, Schedule, Trial, held_out_loss, r
 from ternplug.progress import Bar
 from ternplug.workers import Workers
 
-SURVIVORS = 9, 7  # after the first fold, and from the second on
+SURVIVORS = 8, 6  # after the first fold, and from the second on
 FINAL_COST = 2.5  # a member's fit on all rows, in trials
 _SHARE_OF_TIME = 0.35  # of what is left, the most that one fold may take
 
