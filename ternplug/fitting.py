@@ -2,46 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices
+from ternplug.boosting.data import BinnedData
 from ternplug.boosting.limits import check_limits
-from ternplug.boosting.loop import BinnedData, Booster
+from ternplug.boosting.loop import Booster
 from ternplug.boosting.options import Options, apply_options
 from ternplug.boosting.pilot import HELD_OUT, run_pilot
-from ternplug.data.columns import read_markers, some_of
-from ternplug.data.frames import read_further_table, read_table, read_training_table
-from ternplug.data.holdout import Holdout
-from ternplug.data.labels import label_of
-from ternplug.data.table import Dataset, Table, Targets
 from ternplug.data.targets import (
-    Target,
     check_baseline,
-    read_baseline,
-    read_groups,
-    read_pairs,
-    read_queries,
-    read_target_columns,
-    read_time,
-    read_weights,
-    weights_by_row,
 )
 from ternplug.deadline import Deadline
-from ternplug.errors import UnsupportedConfigError, warn
-from ternplug.host import FitCall, Host, Problem, RawRows, host_of
+from ternplug.errors import warn
+from ternplug.host import FitCall, Host, Problem
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.file import is_model_file, load_model
 from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.training import fit_portfolio
+from ternplug.reading import holdout_of, read_problem
 from ternplug.workers import Workers
 
 _LIGHT_WEIGHT = 0.02
+
+OnStage = Callable[[int, int], bool]
 
 
 def fit(
@@ -52,7 +37,7 @@ def fit(
     *,
     time: Any = None,
     groups: Any = None,
-    on_stage: Callable[[int, int], bool] | None = None,
+    on_stage: OnStage | None = None,
 ) -> tuple[Ensemble, TrainingPlan]:
     """Train a model. The plan comes back too, for its settings and its monitor's history.
 
@@ -68,35 +53,58 @@ def fit(
     problem = replace(problem, needs_parity=options.mode == "reference")
     if problem.needs_parity and groups is None:  # the hosts' statistics read within a query
         problem = replace(problem, train=replace(problem.train, groups=None))
-    plan = apply_options(host.plan(problem), options)
+    plan = plan_fit(host, problem, options, on_stage)
+    if options.mode == "best" and plan.n_stages:
+        row_sets, holdout = (
+            (problem.train, *problem.evals),
+            holdout_of(call, problem.classes, HELD_OUT),
+        )
+        ensemble, plan = fit_portfolio(plan, row_sets, problem.classes, holdout, deadline)
+        plan = _with_held_out_rows(plan, problem, ensemble)
+    else:
+        with Workers(plan.n_threads) as workers:
+            data = BinnedData.of(plan, problem.train, problem.evals, workers)
+            ensemble, plan = boost(plan, problem, data, workers, deadline)
+    warn_of_outcome(plan, ensemble, options, deadline)
+    return ensemble, plan
+
+
+def plan_fit(
+    host: Host, problem: Problem, options: Options, on_stage: OnStage | None
+) -> TrainingPlan:
+    plan = apply_options(replace(host.plan(problem), n_other_rows=problem.n_other_rows), options)
     _check_outputs(problem, len(plan.bias))
-    check_limits(plan, problem.train.table.n_rows)
+    check_limits(plan, problem.n_rows)
     if on_stage is not None:
         plan.monitor.print_period = 0
         plan.monitor.callbacks = (
             *plan.monitor.callbacks,
             lambda stage, _history: on_stage(stage + 1, plan.n_stages),
         )
-    holdout = _holdout(call, problem.classes, HELD_OUT)
-    if options.mode == "best" and plan.n_stages:
-        row_sets = problem.train, *problem.evals
-        ensemble, plan = fit_portfolio(plan, row_sets, problem.classes, holdout, deadline)
-        plan = _with_held_out_rows(plan, problem, ensemble)
-    else:
-        with Workers(plan.n_threads) as workers:
-            data = BinnedData.of(plan, problem.train, problem.evals, workers)
-            if options.mode == "fast":
-                plan = run_pilot(plan, data, holdout, workers, deadline)
-            booster = Booster(plan, data, workers)
-            booster.run(deadline)
-        ensemble = booster.ensemble(problem.classes)
+    return plan
+
+
+def boost(
+    plan: TrainingPlan, problem: Problem, data: BinnedData, workers: Workers, deadline: Deadline
+) -> tuple[Ensemble, TrainingPlan]:
+    """A single model, and the plan as a pilot has left it."""
+    if not problem.needs_parity:
+        holdout = holdout_of(problem.call, problem.classes, HELD_OUT)
+        plan = run_pilot(plan, data, holdout, workers, deadline)
+    booster = Booster(plan, data, workers)
+    booster.run(deadline)
+    return booster.ensemble(problem.classes), plan
+
+
+def warn_of_outcome(
+    plan: TrainingPlan, ensemble: Ensemble, options: Options, deadline: Deadline
+) -> None:
     if deadline.has_cut:
         warn(
             f"time_limit={options.time_limit:g} cut the fit short: this is the best model so far, "
             "and another run may give another"
         )
     _warn_of_light_weights(plan, ensemble)
-    return ensemble, plan
 
 
 def _with_held_out_rows(plan: TrainingPlan, problem: Problem, ensemble: Ensemble) -> TrainingPlan:
@@ -108,55 +116,6 @@ def _with_held_out_rows(plan: TrainingPlan, problem: Problem, ensemble: Ensemble
     own += 0.0 if held_out.baseline is None else held_out.baseline.T
     margins = np.concatenate([plan.portfolio.margins, own])[np.argsort(problem.positions)]
     return replace(plan, portfolio=plan.portfolio._replace(margins=margins))
-
-
-def read_problem(
-    host: Host, call: FitCall, missing_values: Any = None, *, time: Any = None, groups: Any = None
-) -> Problem:
-    """Read and check the training rows, the eval sets and the model to continue."""
-    markers = read_markers(missing_values) + call.missing_values
-    start = None if call.start is None else read_start(host, call.start)
-    table = _read_features(host, call, start, markers)
-    target = Target(call.train.y, table.n_rows) if call.target_kind == "single" else None
-    classes = None if target is None else _find_classes(call, target, start)
-    given = call.train
-    if call.task == "ranking" and given.queries is None:
-        given = replace(given, queries=groups)
-    train = _read_dataset(call, given, table, classes, target)
-    time, groups = call.time if time is None else time, read_groups(groups, table.n_rows)
-    train = replace(train, time=read_time(time, table.n_rows), groups=_units(groups, train.targets))
-    if target is not None and classes is not None:
-        target.require_two_classes(train.targets.values, train.targets.weights)
-
-    evals, positions = [], None
-    for number, rows in enumerate(call.evals):
-        try:
-            evals.append(_read_eval_set(call, rows, train, classes))
-        except ValueError as error:
-            raise ValueError(f"in eval_set {number}: {error}") from error
-    if call.holdout:
-        if evals:
-            raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
-        train, held_out, positions = _holdout(call, classes, call.holdout).split(train)
-        evals.append(held_out)
-        counted = train.targets.values[train.targets.weights > 0]
-        if classes is not None and counted.min() == counted.max():
-            raise ValueError("the rows that are not held out have only one class")
-    return Problem(call, train, tuple(evals), classes, start, positions=positions)
-
-
-def _units(groups: Indices | None, targets: Targets) -> Indices | None:
-    """What stays whole in statistics and holdouts: the groups, or else the queries."""
-    if groups is None or targets.queries is None:
-        return targets.queries if groups is None else groups
-    if len(parted := np.flatnonzero((np.diff(targets.queries) == 0) & (np.diff(groups) != 0))):
-        raise ValueError(f"groups parts the rows of a query, first at position {parted[0] + 1}")
-    return groups
-
-
-def _holdout(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:
-    stratifies = classes is not None and not call.soft_labels
-    return Holdout(share, call.seed, stratifies, call.is_in_time_order)
 
 
 def _warn_of_light_weights(plan: TrainingPlan, ensemble: Ensemble) -> None:
@@ -178,94 +137,3 @@ def _check_outputs(problem: Problem, n_outputs: int) -> None:
             f"the model to continue has {problem.start.n_outputs} outputs, "
             f"but this config and target have {n_outputs}"
         )
-
-
-def read_start(host: Host, start: Any) -> Ensemble:
-    """The model to continue, from any of the forms that `FitCall.start` may have."""
-    if isinstance(start, str | PathLike):
-        start = load_model(start)[0] if is_model_file(start) else host.load_native(Path(start))
-    elif hasattr(type(start), "ensemble_"):
-        start = start.ensemble_
-    ensemble = start if isinstance(start, Ensemble) else _import_start(start)
-    if ensemble.host != host.name:
-        raise ValueError(
-            f"a model from {ensemble.host} cannot be continued with a {host.name} config"
-        )
-    return ensemble
-
-
-def _import_start(native: Any) -> Ensemble:
-    try:
-        host = host_of(native)
-    except TypeError:
-        raise TypeError(
-            "the model to continue must be the host's or ours, or the path of one, "
-            f"not a {type(native).__name__}"
-        ) from None
-    return host.import_model(native)
-
-
-def _read_features(host: Host, call: FitCall, start: Ensemble | None, missing_values: Any) -> Table:
-    X, listed = call.train.X, {"categorical": call.train.categorical, "ignored": call.ignored}
-    if start is not None:
-        return read_further_table(X, start.schema, **listed, missing_values=missing_values)
-    return read_training_table(
-        X, **listed, key_function=host.key_function, missing_values=missing_values
-    )
-
-
-def _find_classes(call: FitCall, target: Target, start: Ensemble | None) -> NDArray[Any] | None:
-    if call.task != "classification":
-        return None
-    if start is not None and start.classes is not None:
-        known = start.classes.tolist()
-        if call.classes is not None and [*map(label_of, call.classes)] != [*map(label_of, known)]:
-            raise ValueError(
-                f"the model to continue has the classes {some_of(known)}, "
-                f"but the config gives {some_of(call.classes)}"
-            )
-        return start.classes
-    if call.classes is not None:
-        return np.array(call.classes)
-    return np.arange(2) if _is_soft(call, target) else target.classes()
-
-
-def _is_soft(call: FitCall, target: Target) -> bool:
-    return call.soft_labels and target.has_fractions()
-
-
-def _read_eval_set(
-    call: FitCall, rows: RawRows, train: Dataset, classes: NDArray[Any] | None
-) -> Dataset:
-    table = read_table(rows.X, train.table.schema)
-    if table.n_rows == 0:
-        raise ValueError("X has no rows")
-    read = _read_dataset(call, rows, table, classes)
-    if (found := read.targets.n_columns) != (wanted := train.targets.n_columns):
-        raise ValueError(f"the target y has {found} column(s), and that in training {wanted}")
-    return read
-
-
-def _read_dataset(
-    call: FitCall,
-    rows: RawRows,
-    table: Table,
-    classes: NDArray[Any] | None,
-    target: Target | None = None,
-) -> Dataset:
-    if call.target_kind == "single":
-        values = _read_target(call, target or Target(rows.y, table.n_rows), classes)
-    else:
-        values = read_target_columns(rows.y, table.n_rows, call.target_kind)
-    if (queries := read_queries(rows.queries, table.n_rows)) is None and call.task == "ranking":
-        raise ValueError("a ranker needs each row's query: give the host's group_id, qid or group")
-    pairs = read_pairs(rows.pairs, rows.pair_weights, queries)
-    weight = weights_by_row(rows.weight, queries) if call.task == "ranking" else rows.weight
-    targets = Targets(values, read_weights(weight, table.n_rows), queries, pairs)
-    return Dataset(table, targets, read_baseline(rows.baseline, table.n_rows))
-
-
-def _read_target(call: FitCall, target: Target, classes: NDArray[Any] | None) -> Floats:
-    if classes is None:
-        return target.numbers()
-    return target.probabilities() if _is_soft(call, target) else target.class_numbers(classes)

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Ints
@@ -71,6 +72,22 @@ class Problem:
     positions: Ints | None = None
     # The trees exist and only need to keep their constraints, so any category may have one.
     is_refining: bool = False
+    # If `train` is a sample: the rows beyond it, and the weight of each class in all of them.
+    n_other_rows: int = 0
+    whole_class_weights: Floats | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """To train on."""
+        return self.train.table.n_rows + self.n_other_rows
+
+    def weigh_classes(self) -> Floats:
+        """The total weight of each, in all the training rows."""
+        if self.whole_class_weights is not None:
+            return self.whole_class_weights
+        targets, n_classes = self.train.targets, 0 if self.classes is None else len(self.classes)
+        totals = np.bincount(targets.values.astype(np.intp), targets.weights, n_classes)
+        return totals.astype(np.float64)
 
     def can_constrain(self, column: int) -> bool:
         values = self.train.table.columns[column]

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
 import numba
@@ -59,6 +60,11 @@ def _entry_point(function: _Function, **options: Any) -> _Function:
     # entries go by this name, so none is used with the subroutines of another release.
     function.__qualname__ += f"_{_CHECKSUM}"
     compiled: Any = numba.njit(nogil=True, **_ALWAYS, **options)(function)
+    # By name, as plain functions go. numba would send the code, to be compiled again on arrival.
+    compiled.__reduce_ex__ = lambda _: (
+        resolve_name,
+        (f"{function.__module__}:{function.__name__}",),
+    )
     if IS_COMPILED:
         with suppress(RuntimeError):  # no writable cache folder: compile in each process
             compiled._cache = _ForgivingCache(function)

@@ -9,18 +9,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
-
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import Ensemble, Link
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.objectives.monitor import Monitor
+from ternplug.objectives.monitor import Monitor, as_read
 from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
-from ternplug.workers import Workers
 
 Treatment = Literal["honoured", "approximated", "without effect", "refused", "chosen"]
 
@@ -79,6 +76,8 @@ class TrainingPlan:
     leaves: LeafMethod
     monitor: Monitor
     host: str
+    n_other_rows: int = 0  # if `targets` are those of a sample
+    prepare: Callable[[Targets], Targets] = as_read  # makes `targets` of any rows' own
     sampler: RowSampler | None = None
     decay: float = 0.0  # each stage first shrinks the earlier ones, by this times its learning rate
     tree_per_output: bool = False  # or else one tree per stage, with vector leaves
@@ -97,20 +96,29 @@ class TrainingPlan:
     describe: Callable[[float, int], Mapping[str, Any]] = lambda _rate, _n_stages: {}
 
     @property
+    def n_rows(self) -> int:
+        """To train on."""
+        return len(self.targets.weights) + self.n_other_rows
+
+    @property
+    def outputs_per_tree(self) -> int:
+        return 1 if self.tree_per_output else len(self.bias)
+
+    @property
     def next_rate(self) -> float:
         """The learning rate of the next stage, which the monitor may have changed."""
         scheduled = self.monitor.learning_rate
         return self.learning_rate if scheduled is None else scheduled
 
+    @property
+    def whole_bias(self) -> Floats:
+        """With that of the model to continue."""
+        return self.bias if self.start is None else self.bias + self.start.bias
+
     def start_derivatives(self, bias: Floats | None = None) -> Derivatives:
         """Unweighted, where the model is a bias alone: by default, its own."""
-        if bias is None:
-            bias = self.bias if self.start is None else self.bias + self.start.bias
-        unweighted = replace(self.targets, weights=np.ones(len(self.targets.weights)))
-        margin = np.repeat(np.asarray(bias, np.float64)[:, None], len(unweighted.weights), axis=1)
-        derivatives = Derivatives.like(margin)
-        self.objective.derive(margin, unweighted, derivatives, Workers())
-        return derivatives
+        bias = self.whole_bias if bias is None else bias
+        return self.objective.unweighted_derivatives(bias, self.targets)
 
     def noting(self, setting: Setting) -> Self:
         """With one more row in `settings`, which replaces any earlier choice of that name."""

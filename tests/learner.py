@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ternplug.boosting.data import BinnedData
 from ternplug.boosting.limits import check_limits
-from ternplug.boosting.loop import BinnedData, Booster
+from ternplug.boosting.loop import Booster
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
 from ternplug.encoding.binned import SPARSE

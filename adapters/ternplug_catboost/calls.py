@@ -18,9 +18,9 @@ from ternplug.data.table import Schema
 from ternplug.data.targets import TargetKind, count_columns, read_weights
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
-from ternplug.fitting import read_start
 from ternplug.host import FitCall, RawRows, load_host
 from ternplug.model.ensemble import Ensemble, Task
+from ternplug.reading import read_start
 from ternplug_catboost.config import Config, task_of
 from ternplug_catboost.containers import (
     Thresholds,

@@ -17,7 +17,7 @@ import pandas as pd
 from catboost import Pool
 
 from ternplug.data.columns import some_of
-from ternplug.data.table import Dataset, Schema, Targets
+from ternplug.data.table import Schema, Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_catboost.config import Config, new_estimator
@@ -87,7 +87,7 @@ def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
         model.fit(dummy, eval_set=dummy if problem.evals else None, callbacks=[_StopAtOnce()])
         parameters = model.get_all_params()
         if not loss.is_hook and not any(name in config for name in _FIXES_LEARNING_RATE):
-            parameters["learning_rate"] = _learning_rate(parameters, problem.train)
+            parameters["learning_rate"] = _learning_rate(parameters, problem)
     options = json.loads(model.get_metadata()["params"])
     own = options["data_processing_options"]["per_float_feature_quantization"]
     signs = parameters.get("monotone_constraints", {})  # numeric columns count among themselves
@@ -206,10 +206,12 @@ def _dummy_pool(problem: Problem, loss: Loss, numeric: Sequence[int]) -> Pool:
     )
 
 
-def _learning_rate(parameters: Mapping[str, Any], train: Dataset) -> float:
+def _learning_rate(parameters: Mapping[str, Any], problem: Problem) -> float:
     names = ("loss_function", "iterations", "boost_from_average")
     options = {name: parameters[name] for name in names} | {"max_ctr_complexity": 1}
-    rows = DataMetaInfo(train.table.n_rows, len(train.table.columns), 0, TargetStats(0, 1), False)
+    rows = DataMetaInfo(
+        problem.n_rows, len(problem.train.table.columns), 0, TargetStats(0, 1), False
+    )
     # This function takes an eval set to mean `use_best_model`.
     resolved = compute_training_options(
         options, rows, rows if parameters["use_best_model"] else None

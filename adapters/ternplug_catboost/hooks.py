@@ -111,6 +111,8 @@ class _RangeHook(Objective):
 
 
 class _RowHook(Objective):
+    has_full_hessian = True
+
     def __init__(self, hook: Any) -> None:
         self._derive = hook.calc_ders_multi
 

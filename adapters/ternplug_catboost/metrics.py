@@ -55,6 +55,13 @@ _EQUAL_TO_THEIR_LOSS = (
     *("RMSEWithUncertainty", "MultiLogloss", "MultiCrossEntropy", "QuerySoftMax", "PairLogit"),
 )
 _ROOTS_OF_THEIR_LOSS = ("MultiRMSE", "MultiRMSEWithMissingValues", "QueryRMSE")
+# To which power each is a weighted mean over the rows.
+_POWERS = {
+    **dict.fromkeys(("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Accuracy"), 1),
+    **dict.fromkeys(("MAE", "Quantile", "MAPE", "Huber", "Poisson", "Tweedie", "Lq"), 1),
+    **dict.fromkeys(("MultiLogloss", "MultiCrossEntropy", "SurvivalAft", "Expectile"), 1),
+    **dict.fromkeys(("RMSE", "RMSPE", "MultiRMSE"), 2),
+}
 
 
 def host_metrics(
@@ -111,10 +118,11 @@ def _metric(name: str, description: str, n_outputs: int, is_weighted: bool) -> M
         evaluate = RANKING_METRICS[kind](**parse_values(bare))
     else:
         evaluate = _asking_the_host(bare, class_index)
+    power = _POWERS.get(kind, 0)
     if uses_weights.lower() == "false":
-        evaluate = _without_weights(evaluate)
+        evaluate, power = _without_weights(evaluate), 0
     # CatBoost cannot be asked about the kinds of AUC that need several classes.
-    return Metric(name, evaluate, kind == "AUC" or is_maximizable_metric(description))
+    return Metric(name, evaluate, kind == "AUC" or is_maximizable_metric(description), power=power)
 
 
 def _root_of(half_square: Objective) -> _Evaluate:

@@ -22,7 +22,12 @@ _Callback = Callable[[int, History], bool]
 
 
 def monitor(
-    config: Config, resolved: Resolved, loss: Loss, train: Targets, evals: Sequence[Targets]
+    config: Config,
+    resolved: Resolved,
+    loss: Loss,
+    train: Targets,
+    evals: Sequence[Targets],
+    prepare: Callable[[Targets], Targets],
 ) -> Monitor:
     names = [f"validation_{i}" if len(evals) > 1 else "validation" for i in range(len(evals))]
     is_weighted = bool((train.weights != 1).any())
@@ -39,7 +44,7 @@ def monitor(
     log = config.get("log_cout")
     return LoggingMonitor(
         Watched("learn", train, _metrics("learn", config, resolved, loss, is_weighted)),
-        [Watched(name, targets, metrics) for name, targets in zip(names, evals, strict=True)],
+        [Watched(name, own, metrics, prepare) for name, own in zip(names, evals, strict=True)],
         patience=resolved["od_wait"] if resolved.get("od_type") == "Iter" else None,
         keeps_best=resolved["use_best_model"],
         min_stages=resolved["best_model_min_trees"],

@@ -43,9 +43,8 @@ def plan(problem: Problem) -> TrainingPlan:
     loss = loss_of(problem)
     resolved = resolve(config, problem, loss)
     class_weights = _class_weights(config, resolved, problem)
-    targets, *eval_targets = (
-        _host_targets(rows.targets, class_weights) for rows in (problem.train, *problem.evals)
-    )
+    prepare = partial(_host_targets, class_weights=class_weights)
+    targets, *eval_targets = (prepare(rows.targets) for rows in (problem.train, *problem.evals))
     for each in (targets, *eval_targets):
         _check_targets(loss, each, is_trained=each is targets)
     _check_baselines(problem)
@@ -54,7 +53,7 @@ def plan(problem: Problem) -> TrainingPlan:
     recipe = Recipe(targets, max(loss.n_outputs, 2) if has_labels else None, seed)
     encoding = encoding_settings(table, _numeric_features(problem, resolved), recipe, resolved)
     penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
-    watching = monitor(config, resolved, loss, targets, eval_targets)
+    watching = monitor(config, resolved, loss, targets, eval_targets, prepare)
     metrics = [metric for rows in (watching.train, *watching.evals) for metric in rows.metrics]
     config.warn_of_approximations()
     return TrainingPlan(
@@ -69,6 +68,7 @@ def plan(problem: Problem) -> TrainingPlan:
         leaves=_leaf_method(resolved, penalty, loss, problem.needs_parity),
         monitor=watching,
         host="catboost",
+        prepare=prepare,
         sampler=_sampler(resolved),
         quantiles=loss.quantiles,
         start=problem.start,
@@ -114,10 +114,10 @@ def loss_of(problem: Problem) -> Loss:
 
 
 def _class_weights(config: Config, resolved: Resolved, problem: Problem) -> Floats | None:
-    kind, targets = config.get("auto_class_weights", "None"), problem.train.targets
+    kind = config.get("auto_class_weights", "None")
     if kind == "None" or problem.classes is None:
         return np.array(resolved["class_weights"]) if resolved.get("class_weights") else None
-    totals = np.bincount(targets.values.astype(np.intp), targets.weights, len(problem.classes))
+    totals = problem.weigh_classes()
     if problem.needs_parity:
         totals = np.floor(totals.astype(np.float32))  # CatBoost passes them as integers
     ratios = np.divide(totals.max(), totals, out=np.ones_like(totals), where=totals > 0)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.estimators.base import TernaryEstimator, squeezed
+from ternplug.estimators.partitioned import by_partition
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
 
@@ -26,6 +27,7 @@ _TYPES = (
 
 
 class Predicting(TernaryEstimator):
+    @by_partition
     def predict(
         self,
         X: Any = None,
@@ -37,12 +39,13 @@ class Predicting(TernaryEstimator):
         task_type: str = "CPU",
         *,
         data: Any = None,
+        lazy: bool = False,
     ) -> Any:
         """Each row's class or value, or the `prediction_type` given, as in CatBoost.
 
         `X`, or `data`, is a table, a `Pool`, or one row as a list. The trees are those from
         `ntree_start` up to `ntree_end`, where 0 is the end.
-        `verbose` and `task_type` change nothing.
+        `verbose` and `task_type` change nothing. For a Dask table, `lazy` gives a Dask collection.
         """
         rows, is_one_row = _as_table(X if data is None else data)
         margins = self._margins_of(rows, ntree_start, ntree_end, thread_count)
@@ -73,7 +76,8 @@ class Predicting(TernaryEstimator):
             if stage % eval_period == 0 or stage == last
         )
 
-    def predict_margin(self, X: Any) -> Floats:
+    @by_partition
+    def predict_margin(self, X: Any, *, lazy: bool = False) -> Floats:
         """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
         return Predicting.predict(self, X, "RawFormulaVal")
 
@@ -142,6 +146,7 @@ class Predicting(TernaryEstimator):
 
 
 class PredictingProbabilities(Predicting):
+    @by_partition
     def predict_proba(
         self,
         X: Any,
@@ -150,6 +155,8 @@ class PredictingProbabilities(Predicting):
         thread_count: int = -1,
         verbose: Any = None,
         task_type: str = "CPU",
+        *,
+        lazy: bool = False,
     ) -> Floats:
         """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
         return self.predict(X, "Probability", ntree_start, ntree_end, thread_count)

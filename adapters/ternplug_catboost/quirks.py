@@ -7,7 +7,8 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.tree.leaves import LeafMethod, LeafProblem
+from ternplug.tree.leaf_problem import LeafProblem
+from ternplug.tree.leaves import LeafMethod
 from ternplug.workers import Workers
 
 

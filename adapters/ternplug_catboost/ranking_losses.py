@@ -11,7 +11,8 @@ from ternplug.objectives.pairs import PairLogistic
 from ternplug.objectives.queries import QuerySoftmax
 from ternplug.objectives.ranking_metrics import ALL, ChanceOfFinding, MeanAveragePrecision, Ndcg
 from ternplug.objectives.swaps import Change, Noise, YetiRank
-from ternplug.tree.leaves import LeafMethod, LeafProblem
+from ternplug.tree.leaf_problem import LeafProblem
+from ternplug.tree.leaves import LeafMethod
 
 _CHANGES = {
     "Classic": Change.GAP,

@@ -1,17 +1,19 @@
 """Categorical columns by CatBoost's recipe: one-hot, or target statistics and counts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Floats, Keys
+from ternplug.arrays import Floats, Keys, Numbers
 from ternplug.data.table import Categories, Table, Targets
 from ternplug.encoding.features import CategoryFeature, NumericFeature
 from ternplug.encoding.levels import level_features
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.encoding.statistics import RelativeCount, Statistic, TargetRate
+from ternplug.encoding.statistics import RelativeCount, Statistic, TargetOf, TargetRate
+from ternplug.tree.gradients import MAX_ROWS
 from ternplug_catboost.borders import host_borders, sample_rows
 from ternplug_catboost.defaults import Resolved
 
@@ -22,12 +24,8 @@ class Recipe:
     """CatBoost's statistics read a target as classes: the labels, or else the bins of a number."""
 
     def __init__(self, targets: Targets, n_classes: int | None, seed: int) -> None:
-        self._columns, self._n_classes, self._seed = (
-            np.atleast_2d(targets.values.T),
-            n_classes,
-            seed,
-        )
-        self._targets: dict[tuple[Any, ...], list[tuple[Floats, str]]] = {}
+        self._targets, self._n_classes, self._seed = targets, n_classes, seed
+        self._rated: dict[tuple[Any, ...], list[tuple[Floats, str, TargetOf]]] = {}
 
     def statistics(self, descriptions: Sequence[Mapping[str, Any]]) -> tuple[Statistic, ...]:
         return tuple(statistic for each in descriptions for statistic in self._statistics(each))
@@ -40,36 +38,42 @@ class Recipe:
             return
         binning = description["target_binarization"]
         key = description["ctr_type"], binning["border_count"], binning["border_type"]
-        if key not in self._targets:
-            self._targets[key] = [
-                (target, f"{name} (target {number})" if len(self._columns) > 1 else name)
-                for number, column in enumerate(self._columns)
-                for target, name in self._rated_targets(column, *key)
+        if key not in self._rated:
+            n_columns = self._targets.n_columns
+            self._rated[key] = [
+                (of(self._targets), f"{name} (target {number})" if n_columns > 1 else name, of)
+                for number in range(n_columns)
+                for of, name in self._rated_targets(number, *key)
             ]
-        for target, name in self._targets[key]:
-            yield from (TargetRate(p, weight, n_borders, target, name) for p, weight in priors)
+        for rated in self._rated[key]:
+            yield from (TargetRate(prior, weight, n_borders, *rated) for prior, weight in priors)
 
     def _rated_targets(
-        self, target: Floats, kind: str, count: int, border_type: str
-    ) -> list[tuple[Floats, str]]:
+        self, number: int, kind: str, count: int, border_type: str
+    ) -> list[tuple[Callable[[Targets], Floats], str]]:
         """Each number per row whose mean a statistic of this kind takes, and its name."""
         if self._n_classes is None:
+            target = np.atleast_2d(self._targets.values.T)[number]
             sample = target[sample_rows(len(target), self._seed)].astype(np.float32)
             borders = host_borders(sample, count, border_type)
             names = [f"rate of target > {border:g}" for border in borders]
         else:
             borders = np.arange(self._n_classes - 1, dtype=np.float32)
             names = [f"rate of class > {border:g}" for border in borders]
-        classes = np.searchsorted(borders, target) * ~np.isnan(target)
+        classes = np.arange(len(borders) + 1)
         if kind == "BinarizedTargetMeanValue":
-            return [(classes.astype(np.float64) / max(len(borders), 1), "mean target class")]
-        if kind == "Buckets":
-            return [
-                (np.where(classes == k, 1.0, 0.0), f"rate of class {k}")
-                for k in range(len(borders) + 1)
-            ]
-        names = ["target rate"] if self._n_classes == 2 else names
-        return [(np.where(classes > k, 1.0, 0.0), name) for k, name in enumerate(names)]
+            rated = [(classes / max(len(borders), 1), "mean target class")]
+        elif kind == "Buckets":
+            rated = [(np.where(classes == k, 1.0, 0.0), f"rate of class {k}") for k in classes]
+        else:
+            names = ["target rate"] if self._n_classes == 2 else names
+            rated = [(np.where(classes > k, 1.0, 0.0), name) for k, name in enumerate(names)]
+        return [(partial(_by_class, number, borders, values), name) for values, name in rated]
+
+
+def _by_class(number: int, borders: Numbers, value_of_class: Floats, targets: Targets) -> Floats:
+    target = np.atleast_2d(targets.values.T)[number]
+    return value_of_class[np.searchsorted(borders, target) * ~np.isnan(target)]
 
 
 def encoding_settings(
@@ -108,7 +112,7 @@ def encoding_settings(
         scheme="time" if resolved["has_time"] else "ordered",
         n_permutations=1 if resolved["has_time"] else _N_PERMUTATIONS,
         size_penalty=resolved["model_size_reg"],
-        max_statistic_keys=limit if limit < table.n_rows else None,
+        max_statistic_keys=limit if limit < MAX_ROWS else None,
     )
 
 
@@ -122,6 +126,6 @@ def _in_host_order(column: Categories, keys: Keys) -> Keys:
     first_row = np.full(len(keys), len(rank_of_row))
     np.minimum.at(first_row, rank_of_row, np.arange(len(rank_of_row)))
     order = first_row.argsort()
-    most_frequent = int(np.bincount(rank_of_row)[order].argmax())
+    most_frequent = int(np.bincount(rank_of_row, minlength=len(keys))[order].argmax())
     order[[0, most_frequent]] = order[[most_frequent, 0]]
     return keys[order[::-1] if len(keys) == 2 else order]

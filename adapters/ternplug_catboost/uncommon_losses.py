@@ -11,7 +11,8 @@ from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.failure_time import FailureTime
 from ternplug.objectives.pointwise import squared_error
-from ternplug.tree.leaves import LeafMethod, LeafProblem, NewtonLeaves
+from ternplug.tree.leaf_problem import LeafProblem
+from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.settings import Penalty
 from ternplug.workers import Workers
 
@@ -23,7 +24,7 @@ class Formula(Objective):
     """A loss of one margin `m` and its target `y`. One with no usable curvature gives 1 for it."""
 
     terms: Callable[[Floats, Floats], _Terms]
-    is_pure = True
+    is_pure = is_by_row = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         _, gradient, hessian = self.terms(margin[0], targets.values)

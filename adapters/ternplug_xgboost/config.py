@@ -57,7 +57,7 @@ def plan(problem: Problem) -> TrainingPlan:
     )
     tree = _tree_settings(problem, resolved, given, names)
     tree = _for_vector_leaves(tree) if shares_trees else tree
-    objective, targets, leaves = choose_loss(
+    objective, prepare, leaves = choose_loss(
         train, config, resolved, tree.penalty, problem.needs_parity
     )
     quantiles = losses.leaf_quantiles(resolved.name, resolved.of_objective)
@@ -80,7 +80,8 @@ def plan(problem: Problem) -> TrainingPlan:
 
     return TrainingPlan(
         objective=objective,
-        targets=targets,
+        targets=prepare(train.rows.targets),
+        prepare=prepare,
         link=losses.model_link(resolved.name, problem.call.task, problem.classes is not None),
         bias=bias - start_bias,
         n_stages=0 if monitor.has_ended else n_rounds,

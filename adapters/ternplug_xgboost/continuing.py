@@ -7,7 +7,7 @@ from typing import Any
 
 import xgboost
 
-from ternplug import fitting
+from ternplug import reading
 from ternplug.errors import warn
 from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
@@ -37,7 +37,7 @@ def read_start(xgb_model: Any) -> Ensemble | None:
         xgb_model = load_native(xgb_model)
     is_native = isinstance(xgb_model, xgboost.XGBModel | xgboost.Booster)
     start = booster_of(xgb_model) if is_native else xgb_model
-    ensemble = fitting.read_start(load_host(HOST_NAME), start)
+    ensemble = reading.read_start(load_host(HOST_NAME), start)
     for name, value in Configuration.of(start).of_ensemble.items() if is_native else ():
         if value != _PLAIN_BOOSTING[name]:
             warn(f"xgb_model has {name}={value}, but the new rounds are plain boosting")

@@ -16,7 +16,7 @@ from ternplug_xgboost.calls import Config
 from ternplug_xgboost.containers import dummy_matrix, row_facts
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.internals import is_rising, scores_in
-from ternplug_xgboost.metrics import new_judge
+from ternplug_xgboost.judging import new_judge
 from ternplug_xgboost.resolving import Resolved, passed_parameters, resolve
 from ternplug_xgboost.row_sets import row_sets
 

@@ -135,7 +135,7 @@ class WeighingPositives(Objective):
 
     objective: Objective
     scale_pos_weight: float
-    is_pure = True
+    is_pure = is_by_row = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         self.objective.derive(margin, targets.derived(self._weighed), out, workers)

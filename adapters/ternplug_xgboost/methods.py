@@ -19,6 +19,7 @@ from ternplug.data.sparse import with_names
 from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.partitioned import by_partition
 from ternplug.exporting import warn_of_other_labels
 from ternplug.files import atomic_write
 from ternplug.model.file import is_model_file
@@ -54,6 +55,7 @@ class HostMethods(HostParameters):
         )
     )
 
+    @by_partition
     def predict(
         self,
         X: Any,
@@ -62,11 +64,13 @@ class HostMethods(HostParameters):
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
+        lazy: bool = False,
     ) -> NDArray[Any]:
         """Each row's class or value, or with `output_margin` its raw score.
 
         Without `validate_features`, columns go by position whatever their names. `base_margin`
         takes the place of the intercept. `iteration_range=(a, b)` uses the rounds `a` to `b - 1`.
+        For a Dask table, `lazy` gives a Dask collection.
         """
         margins = self._scores(X, validate_features, base_margin, iteration_range)
         return squeezed(margins) if output_margin else self._predictions(margins)

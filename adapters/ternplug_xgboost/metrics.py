@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import xgboost
@@ -25,6 +26,7 @@ from ternplug_xgboost.containers import dummy_matrix
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import spellings
 from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
+from ternplug_xgboost.judging import new_judge, portable_metric
 from ternplug_xgboost.records import BEST_ATTRIBUTES, attributes_of, best_of
 from ternplug_xgboost.row_sets import RowSet
 
@@ -40,18 +42,19 @@ class _EvalSet:
     def move_to(self, margin: Floats) -> None:
         self.matrix.set_base_margin((margin - self.offset).T)
 
-    def last_metric(self, model: xgboost.Booster) -> list[Metric]:
-        """The last of XGBoost's own metrics, if it has any, for judging a model outside a fit."""
+    def measure(self, model: xgboost.Booster) -> list[tuple[str, float]]:
+        """Each of XGBoost's own metrics."""
+        with plain_errors():
+            return scores_in(model.eval_set([(self.matrix, "")]))
 
-        def measure() -> list[tuple[str, float]]:
-            with plain_errors():
-                return scores_in(model.eval_set([(self.matrix, "")]))
+    def last_metric(self, model: xgboost.Booster) -> list[Metric]:
+        """The last of those, if there are any, for judging a model outside a fit."""
 
         def evaluate(margin: Floats, _targets: Targets, _workers: Workers) -> float:
             self.move_to(margin)
-            return measure()[-1][1]
+            return self.measure(model)[-1][1]
 
-        return [Metric(name, evaluate, is_rising(name)) for name, _ in measure()[-1:]]
+        return [Metric(name, evaluate, is_rising(name)) for name, _ in self.measure(model)[-1:]]
 
 
 class CallbackMonitor(Monitor):
@@ -93,6 +96,8 @@ class CallbackMonitor(Monitor):
         pairs = zip(self._evals, (each.matrix for each in evals), strict=True)
         source = {id(own): own if given is None else given for (own, _), given in pairs}
         metric = config["metric"]
+        self._parameters, self._has_bounds = parameters, problem.call.target_kind == "bounds"
+        self._custom_names = [] if metric is None else ["the custom eval_metric"]
         self._container = CallbackContainer(
             _callbacks(config, self._print),
             metric=metric and (lambda predictions, own: metric(predictions, source[id(own)])),
@@ -131,6 +136,16 @@ class CallbackMonitor(Monitor):
                 "learning_rate, or use mode='fast'"
             )
         self._container.callbacks = [c for c in callbacks if not isinstance(c, EarlyStopping)]
+
+    def measure_elsewhere(self, number: int, measure: Callable[[Metric], float]) -> list[str]:
+        if number == 0:
+            return []
+        rows = self._sets[number - 1]
+        recipe = self._parameters, rows.offset, self._has_bounds
+        metrics = [portable_metric(name, *recipe) for name, _ in rows.measure(self._model)]
+        for metric in (each for each in metrics if each.power):
+            self._model.elsewhere[f"{rows.name}-{metric.name}"] = partial(measure, metric)
+        return [each.name for each in metrics if not each.power] + self._custom_names
 
     def after_stage(
         self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
@@ -177,14 +192,6 @@ class CallbackMonitor(Monitor):
             print(line, end="", flush=True)
 
 
-def new_judge(parameters: Mapping[str, Any], n_outputs: int) -> xgboost.Booster:
-    """A booster without trees, which measures the base margins of a dummy matrix."""
-    n_targets = 1 if int(parameters.get("num_class", 0)) > 1 else n_outputs
-    judge = xgboost.Booster({**parameters, "num_feature": 1, "num_target": n_targets})
-    judge.set_param("validate_parameters", False)  # it has been done once
-    return judge
-
-
 def _callbacks(config: Config, print_line: Callable[[str], None]) -> list[TrainingCallback]:
     """The user's, then those that XGBoost makes of its arguments."""
     callbacks = list(config["callbacks"])
@@ -208,11 +215,16 @@ class _ModelInTraining(xgboost.Booster):
         self.n_rounds = n_rounds
         self.learning_rate: float | None = None
         self.last_scores = ""
+        self.elsewhere: dict[str, Callable[[], float]] = {}  # by the name of a score
         self._judge = judge
         super().__init__()
 
     def eval_set(self, *arguments: Any) -> str:
-        self.last_scores = self._judge.eval_set(*arguments)
+        fields = self._judge.eval_set(*arguments).split("\t")
+        for position, name in enumerate([field.rpartition(":")[0] for field in fields]):
+            if name in self.elsewhere:
+                fields[position] = f"{name}:{self.elsewhere[name]()!r}"
+        self.last_scores = "\t".join(fields)
         return self.last_scores
 
     def num_boosted_rounds(self) -> int:

@@ -1,8 +1,12 @@
 """The objective and the leaves for a config: a user's hook, a kernel of ours, or XGBoost's own."""
 
+from collections.abc import Callable
+from functools import partial
+
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Objective
+from ternplug.objectives.monitor import as_read
 from ternplug.objectives.several import PerOutput, per_output
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.quantile_leaves import QuantileLeaves
@@ -18,24 +22,25 @@ from ternplug_xgboost.row_sets import RowSet
 
 def choose_loss(
     train: RowSet, config: Config, resolved: Resolved, penalty: Penalty, needs_parity: bool
-) -> tuple[Objective, Targets, LeafMethod]:
-    targets, facts, given = train.rows.targets, train.facts, resolved.of_objective
+) -> tuple[Objective, Callable[[Targets], Targets], LeafMethod]:
+    """With what makes the objective's targets of the rows' own."""
+    facts, given = train.facts, resolved.of_objective
     leaves: LeafMethod = NewtonLeaves(penalty)
     if config["objective"] is not None:
         matrix = dummy_matrix(facts) if train.matrix is None else train.matrix
-        return UserObjective(config["objective"], matrix), targets, leaves
+        return UserObjective(config["objective"], matrix), as_read, leaves
     if (objective := losses.own_objective(resolved.name, given, needs_parity)) is None:
-        return _asking_the_host(train, resolved), targets, leaves
+        return _asking_the_host(train, resolved), as_read, leaves
     if alphas := losses.leaf_quantiles(resolved.name, given):
         alpha = alphas if len(alphas) > 1 else alphas[0]
         leaves = QuantileLeaves(alpha, interpolates="weight" not in facts)
 
     scale_pos_weight = float(given.get("scale_pos_weight", 1))
     if facts["label"].ndim == 1:
-        return objective, losses.weigh_positives(targets, scale_pos_weight), leaves
+        return objective, partial(losses.weigh_positives, scale_pos_weight=scale_pos_weight), leaves
     if scale_pos_weight != 1:
         objective = losses.WeighingPositives(objective, scale_pos_weight)
-    return PerOutput((objective,) * targets.n_columns), targets, leaves
+    return PerOutput((objective,) * train.rows.targets.n_columns), as_read, leaves
 
 
 def _asking_the_host(train: RowSet, resolved: Resolved) -> Objective:

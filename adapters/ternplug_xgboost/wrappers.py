@@ -9,13 +9,14 @@ import ternplug
 from ternplug.arrays import Floats
 from ternplug.data.table import Table, Targets
 from ternplug.data.targets import Target, read_queries
+from ternplug.estimators.partitioned import by_partition
 from ternplug.model.ensemble import Task
 from ternplug_xgboost.calls import custom_metric
 from ternplug_xgboost.containers import dummy_matrix, row_facts
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.internals import scores_in
+from ternplug_xgboost.judging import new_judge
 from ternplug_xgboost.methods import HostMethods, IterationRange
-from ternplug_xgboost.metrics import new_judge
 from ternplug_xgboost.parameters import booster_parameters
 from ternplug_xgboost.queries import split_off_ids
 from ternplug_xgboost.records import objective_of, training_parameters
@@ -26,12 +27,15 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
 
     _follows_host = True
 
+    @by_partition
     def predict_proba(
         self,
         X: Any,
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
+        *,
+        lazy: bool = False,
     ) -> Floats:
         """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
         return self._probabilities(self._scores(X, validate_features, base_margin, iteration_range))

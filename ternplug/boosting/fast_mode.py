@@ -183,7 +183,7 @@ def _levels(plan: TrainingPlan) -> _Outcome:
 
 
 def _sample(plan: TrainingPlan) -> _Outcome:
-    if (n_rows := len(plan.targets.weights)) < MIN_ROWS_TO_SAMPLE:
+    if (n_rows := plan.n_rows) < MIN_ROWS_TO_SAMPLE:
         return None
     share = max(MIN_SAMPLE, (1000 / n_rows) ** 0.25)
     return replace(plan, sampler=GradientSampler(share)), round(share, 3)

@@ -46,7 +46,7 @@ def estimate_bytes(plan: TrainingPlan, n_rows: int) -> float:
     n_open = min(n_leaves / branches, tree.max_leaves or n_rows, n_rows / 8)
     n_bins = sum(feature.info.n_bins for feature in encoding.features)
     n_bins += _BINS_PER_STATISTIC * len(encoding.statistics) * len(encoding.statistic_columns)
-    n_packs = count_packs(tree, 1 if plan.tree_per_output else n_outputs)
+    n_packs = count_packs(tree, plan.outputs_per_tree)
     n_stored = n_leaves if tree.growth == "oblivious" else min(n_leaves, n_open * branches)
     # With an eval set to stop on, a huge number of trees only means "until it stops".
     n_stages = min(plan.n_stages, _LIKELY_STAGES) if plan.monitor.evals else plan.n_stages

@@ -1,36 +1,25 @@
 """The stage loop: derivatives, trees, leaves, margins, metrics."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import count
 from time import perf_counter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Ints
-from ternplug.boosting.margins import (
-    Leaves,
-    PredictionCache,
-    TrainingCache,
-    fit_leaves,
-    start_margin,
-)
-from ternplug.data.table import Dataset
+from ternplug.arrays import Floats
+from ternplug.boosting.data import BinnedData, generators
+from ternplug.boosting.margins import TrainingMargins
 from ternplug.data.unseen import with_expectations
 from ternplug.deadline import Deadline
-from ternplug.encoding.binned import BinnedRows
-from ternplug.encoding.encoder import Encoding, encode
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
-from ternplug.objectives.base import Derivatives, DerivativesError
+from ternplug.objectives.base import DerivativesError
 from ternplug.plan import TrainingPlan
-from ternplug.tree.grower import Grower
-from ternplug.tree.leaves import add_leaves
+from ternplug.tree.monotone import constrain_outputs, orders_of
 from ternplug.tree.structure import Structure
 from ternplug.tree.unseen import UnseenRouter
 from ternplug.workers import Workers
@@ -39,60 +28,24 @@ _MIN_ROWS_FOR_THREADS = 20_000
 _SECONDS_TO_KEEP_A_SPLIT = 5e-6  # about what `Booster.trees` takes
 
 
-def _generators(plan: TrainingPlan) -> list[np.random.Generator]:
-    """One for the encoding, and one for the trees."""
-    return np.random.default_rng(plan.seed % 2**64).spawn(2)
-
-
-class BinnedData(NamedTuple):
-    """Rows as bins. Nothing changes it, so any number of fits may share it."""
-
-    train: Dataset
-    encoding: Encoding
-    evals: list[tuple[Dataset, BinnedRows]]
-
-    @classmethod
-    def of(
-        cls, plan: TrainingPlan, train: Dataset, evals: Sequence[Dataset], workers: Workers
-    ) -> Self:
-        encoding = encode(plan.encoding, train, _generators(plan)[0], workers)
-        return cls(train, encoding, [(rows, encoding.bin(rows.table, workers)) for rows in evals])
-
-    def split(self, trained: Ints, held_out: Ints) -> Self:
-        """Some of the training rows, with others of them as the only eval set."""
-        views = self.encoding.permutations
-        bins = views[0].take(trained)  # the permutations differ only in `location`
-        taken = [replace(bins, location=view.location) for view in views]
-        watched = self.train.take(held_out), views[-1].take(held_out)
-        encoding = replace(self.encoding, permutations=taken, groups=None)
-        return type(self)(self.train.take(trained), encoding, [watched])
+class Leaves(NamedTuple):
+    values: Floats  # (leaves, outputs of the tree), with the learning rate applied
+    covers: Floats  # (leaves,)
+    mean_size: float  # of the values
 
 
 class Booster:
     """The state of a fit in progress: its margins and its trees."""
 
     def __init__(self, plan: TrainingPlan, data: BinnedData, workers: Workers) -> None:
-        self._plan, self._data, self._workers, encoding = plan, data, workers, data.encoding
-        self._features, self._rng = encoding.features, _generators(plan)[1]
+        self._plan, self._data, self._workers = plan, data, workers
+        self._features, self._rng = data.encoding.features, generators(plan)[1]
         # Permutations go side by side, unless their threads would mostly wait for Python's lock.
-        is_large = data.train.table.n_rows >= _MIN_ROWS_FOR_THREADS
+        is_large = data.n_rows >= _MIN_ROWS_FOR_THREADS
         self._threads = workers if plan.objective.is_pure and is_large else Workers()
-
-        margin = start_margin(plan, data.train)
-        n_outputs, n_rows = margin.shape
-        derivatives = Derivatives(*np.empty((2, len(encoding.permutations) * n_outputs, n_rows)))
-        self._permutations = [
-            TrainingCache(bins, margin.copy(), derivatives.part(slice(first, first + n_outputs)))
-            for first, bins in zip(count(0, n_outputs), encoding.permutations)
-        ]
-        self._evals = [PredictionCache(bins, start_margin(plan, rows)) for rows, bins in data.evals]
-        width = 1 if plan.tree_per_output else n_outputs
+        self._grower, self._permutations, self._evals = data.begin(plan, self._rng, workers)
+        n_outputs, width = len(plan.bias), plan.outputs_per_tree
         self._outputs = [slice(output, output + width) for output in range(0, n_outputs, width)]
-        masses = plan.objective.masses(plan.targets)
-        self._grower = Grower(
-            *(self._features, encoding.permutations[0], derivatives, masses, width),
-            *(plan.tree, plan.sampler, plan.encoding, self._rng, workers),
-        )
         self._router = UnseenRouter(self._grower.features, n_outputs)
         self.total_rate = 0.0  # of the stages so far
         self._n_splits = 0
@@ -129,38 +82,44 @@ class Booster:
 
     def add_stage(self) -> None:
         """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
-        plan, workers, threads = self._plan, self._workers, self._threads
+        plan, threads = self._plan, self._threads
         self._shrunk_by.append(factor := math.exp(-plan.decay * plan.next_rate))
         for rows in (*self._permutations, *self._evals) if plan.decay else ():
             rows.shrink(factor)
-        threads.map(lambda rows: rows.derive(plan, workers), self._permutations)
+        threads.map(lambda rows: rows.derive(), self._permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
         chooser = int(self._rng.random() * (len(self._permutations) - 1))
-        noise = plan.tree.score_noise(len(plan.targets.weights), self.total_rate)
+        noise = plan.tree.score_noise(self._data.n_rows, self.total_rate)
         for outputs in self._outputs:
-            bins, first = self._permutations[chooser].bins, chooser * len(plan.bias) + outputs.start
+            first = chooser * len(plan.bias) + outputs.start
             leaf_size = self.grown[-1][1].mean_size if self.grown else math.nan
-            structure = self._grower.grow(bins, first, outputs, noise, leaf_size)
-            fit = partial(self._fit_leaves, structure, outputs, bins)
+            rows = self._permutations[chooser]
+            structure = rows.grow(self._grower, first, outputs, noise, leaf_size)
+            fit = partial(self._fit_leaves, structure, outputs)
             *_, leaves = threads.map(fit, self._permutations)
             self._router.route(structure, leaves.values, leaves.covers, outputs)
-            for rows in self._evals:
-                leaf_of_row = rows.route(structure, workers)
-                add_leaves(rows.margin[outputs], leaf_of_row, leaves.values, workers)
+            for watched in self._evals:
+                watched.route(structure)
+                watched.add(outputs, leaves.values)
             self.grown.append((structure, leaves, outputs))
             self._n_splits += len(structure.splits)
         self.total_rate += plan.next_rate
 
-    def _fit_leaves(
-        self, structure: Structure, outputs: slice, grown_on: BinnedRows, rows: TrainingCache
-    ) -> Leaves:
-        is_routed = rows.bins is grown_on
-        leaf_of_row = (
-            self._grower.leaf_of_row if is_routed else rows.route(structure, self._workers)
-        )
-        return fit_leaves(
-            structure, self._grower.features, outputs, self._plan, self._workers, rows, leaf_of_row
-        )
+    def _fit_leaves(self, structure: Structure, outputs: slice, rows: TrainingMargins) -> Leaves:
+        """Fit a structure's leaves on one permutation, and move that permutation's margin."""
+        plan = self._plan
+        rows.route(structure)
+        problem = rows.leaf_problem(outputs)
+        values = plan.next_rate * plan.leaves.values(problem)
+        if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
+            raise DerivativesError
+        if plan.tree.monotone:
+            masses = problem.sums[1] + plan.tree.penalty.l2
+            orders = orders_of(structure.splits, structure.branches, self._grower.features)
+            values = constrain_outputs(values, masses, orders, structure.make_monotone)
+        covers = problem.sums[1 if plan.cover == "hessian" else 2, :, 0].copy()
+        rows.add(outputs, values)
+        return Leaves(values, covers, mean_size)
 
     def ensemble(self, classes: NDArray[Any] | None) -> Ensemble:
         """The stages that the monitor keeps."""

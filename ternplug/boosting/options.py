@@ -82,7 +82,7 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
         chosen.add("permutations")
     plan = replace(
         plan,
-        tree=_shape_trees(plan.tree, options, len(plan.targets.weights)),
+        tree=_shape_trees(plan.tree, options, plan.n_rows),
         encoding=encoding,
         chosen=frozenset(chosen),
     )

@@ -13,12 +13,13 @@ from time import perf_counter
 import numpy as np
 
 from ternplug.arrays import Ints
-from ternplug.boosting.loop import BinnedData, Booster
+from ternplug.boosting.data import BinnedData
+from ternplug.boosting.loop import Booster
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
 from ternplug.deadline import Deadline
 from ternplug.encoding.copies import find_originals
-from ternplug.objectives.base import DerivativesError
+from ternplug.objectives.base import DerivativesError, Metric
 from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.plan import Setting, TrainingPlan
 from ternplug.workers import Workers
@@ -110,7 +111,10 @@ def _rows_repeat(data: BinnedData) -> bool:
     if data.train.groups is not None:
         return False
     groups = find_originals(data.train) if data.encoding.groups is None else data.encoding.groups
-    return groups is not None and len(np.unique(groups)) < (1 - MAX_REPEATED) * len(groups)
+    if groups is None:
+        return False
+    # A sample holds a row's copy only as often as it holds any row.
+    return 1 - len(np.unique(groups)) / len(groups) > MAX_REPEATED * len(groups) / data.n_rows
 
 
 def _splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
@@ -143,13 +147,15 @@ def _pilot(
     stretch = STRETCH_WITHOUT_LINK if plan.link == "identity" else STRETCH
     limit = min(most / stretch, MAX_PILOT_TOTAL)
     trained, held_out = map(plan.targets.take, rows)
-    monitor = Monitor(Watched("pilot", trained, ()))
+    metric = Metric("loss", plan.objective.held_out_loss, power=1)
+    monitor = Monitor(Watched("pilot", trained, ()), [Watched("held out", held_out, [metric])])
     booster = Booster(replace(plan, targets=trained, monitor=monitor), data.split(*rows), workers)
+    measure = monitor.evals[0].metrics[0].evaluate  # which the data may have moved to its rows
     least, best, started = math.inf, 0.0, perf_counter()
     while booster.total_rate < min(limit, 2 * best + PATIENCE):
         monitor.learning_rate = float(np.clip(booster.total_rate / 100, *PILOT_RATES))
         booster.add_stage()
-        if (loss := plan.objective.held_out_loss(booster.margins[1], held_out, workers)) < least:
+        if (loss := measure(booster.margins[1], held_out, workers)) < least:
             least, best = loss, booster.total_rate
         if not has_time(pace := (perf_counter() - started) / booster.n_stages):
             limit = booster.total_rate

@@ -1,10 +1,13 @@
 """Which target statistics the fast mode computes, given the loss."""
 
+from functools import partial
+
 import numpy as np
 
 from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Targets
 from ternplug.encoding.statistics import Count, SmoothedMean, Statistic, standardise
+from ternplug.objectives.base import Objective
 from ternplug.plan import TrainingPlan
 
 N_BORDERS = 15  # of a statistic
@@ -52,24 +55,40 @@ def _of_outputs(plan: TrainingPlan) -> list[SmoothedMean]:
         )
         name = "mean target" if is_linear else "mean negative gradient"
         name += f" of output {output}" if n_outputs > 1 else ""
+        target_of = (
+            partial(_value, output)
+            if is_linear
+            else partial(_descent, objective, plan.whole_bias, output)
+        )
+        own = output if are_many else None
         means.append(
-            SmoothedMean(
-                values if is_linear else descent, N_BORDERS, name, output if are_many else None
-            )
+            SmoothedMean(values if is_linear else descent, N_BORDERS, name, own, target_of)
         )
     if targets.values.ndim > 1 or not objective.has_plain_targets:
         return means
-    ranks = _ranks(targets.values, targets.weights)
-    if n_outputs == 1 and _correlation(ranks, means[0].target, targets.weights) > _ALIKE:
+    distinct, codes = np.unique(targets.values, return_inverse=True)
+    masses = np.bincount(codes, targets.weights)
+    ranks = (masses.cumsum() - masses / 2) / masses.sum()  # the weight below, and half of its own
+    if n_outputs == 1 and _correlation(ranks[codes], means[0].target, targets.weights) > _ALIKE:
         return means
-    return [*means, SmoothedMean(ranks, N_BORDERS, "mean rank")]
+    rank_of = partial(_interpolated, distinct, ranks)
+    return [*means, SmoothedMean(ranks[codes], N_BORDERS, "mean rank", None, rank_of)]
 
 
-def _ranks(values: Floats, weights: Floats) -> Floats:
-    """The share of the weight below each value, with half of its own."""
-    codes = np.unique(values, return_inverse=True)[1]
-    masses = np.bincount(codes, weights)
-    return ((masses.cumsum() - masses / 2) / masses.sum())[codes]
+def _value(output: int, targets: Targets) -> Floats:
+    return targets.of_output(output).values
+
+
+def _descent(objective: Objective, bias: Floats, output: int, targets: Targets) -> Floats:
+    return -objective.unweighted_derivatives(bias, targets).gradient[output]
+
+
+def _interpolated(known: Floats, results: Floats, targets: Targets) -> Floats:
+    return np.interp(targets.values, known, results)
+
+
+def _is_among(is_listed: Mask, targets: Targets) -> Mask:
+    return is_listed[targets.values.astype(np.int64)]
 
 
 def _correlation(first: Floats, second: Floats | Mask, weights: Floats) -> float:
@@ -84,16 +103,19 @@ def _of_classes(plan: TrainingPlan) -> list[SmoothedMean]:
     masses = np.bincount(labels, plan.targets.weights)
     present = np.argsort(-masses, kind="stable")[: np.count_nonzero(masses)].tolist()
     are_many = len(present) > MAX_SHARED_RATES
-    rates = [
-        SmoothedMean(labels == k, N_BORDERS, f"rate of class {k}", k if are_many else None)
-        for k in present
-    ]
+
+    def rate(is_listed: Mask, name: str, output: int | None = None) -> SmoothedMean:
+        return SmoothedMean(
+            is_listed[labels], N_BORDERS, name, output, partial(_is_among, is_listed)
+        )
+
+    classes = np.arange(len(plan.bias))
+    rates = [rate(classes == k, f"rate of class {k}", k if are_many else None) for k in present]
     if not are_many:
         return rates
     rng = np.random.default_rng(plan.seed % 2**64)
-    halves = [rng.permutation(len(plan.bias)) % 2 == 0 for _ in range(MAX_SHARED_RATES)]
     shared = [
-        SmoothedMean(half[labels], N_BORDERS, f"rate of half {number} of the classes")
-        for number, half in enumerate(halves, start=1)
+        rate(rng.permutation(len(classes)) % 2 == 0, f"rate of half {number} of the classes")
+        for number in range(1, MAX_SHARED_RATES + 1)
     ]
     return shared + rates

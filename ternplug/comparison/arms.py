@@ -26,6 +26,7 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, middle_output, uncrossed
 from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
+from ternplug.reading import read_problem
 from ternplug.tree.settings import Arity
 
 ARITIES: Mapping[str, Arity] = {"binary": 2, "ternary": 3, "auto": "auto"}
@@ -104,7 +105,7 @@ class Bench:
         self._time = sample.time_at(fold.train)
         self._groups = None if sample.groups is None else sample.groups[fold.train]
         self._test = sample.rows(fold.test)
-        self.problem = fitting.read_problem(self.host, self._call(study.estimator))
+        self.problem = read_problem(self.host, self._call(study.estimator))
         offsets = None if self._test.baseline is None else self._test.baseline.T
         self.test = Dataset(self._read_test(), sample.targets_at(fold.test), offsets)
         self.measures = Measures.of(self.problem, self.host.criteria(self.problem))
@@ -157,7 +158,7 @@ class Bench:
         """`plan` is one of ours for the config, which knows its link and its limit of stages."""
         prepare = with_missing_indicators if indicators else lambda table: table
         clock = _Clock(tell)
-        problem = fitting.read_problem(self.host, self.problem.call, time=self._time)
+        problem = read_problem(self.host, self.problem.call, time=self._time)
         train, stop = (replace(d, table=prepare(d.table)) for d in (problem.train, *problem.evals))
         native = self.host.fit_native(
             estimator, train, stop, classes=problem.classes, on_stage=clock

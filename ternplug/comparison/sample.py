@@ -14,8 +14,8 @@ from ternplug.arrays import Floats, Indices, Ints
 from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.data.targets import read_time
 from ternplug.errors import warn
-from ternplug.fitting import read_problem
 from ternplug.host import FitCall, Host, RawRows
+from ternplug.reading import read_problem
 from ternplug.roles import check_roles, values_of, with_offset
 
 

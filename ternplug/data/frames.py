@@ -70,7 +70,9 @@ def read_further_table(
     )
     schema = replace(schema, columns=known, missing_values=markers)
     columns = tuple(
-        _after(column.labels, new, schema.key_function) if isinstance(new, Categories) else new
+        with_labels_first(column.labels, new, schema.key_function)
+        if isinstance(new, Categories)
+        else new
         for column, new in zip(known, _read_columns(source, schema, positions), strict=True)
     )
     described = tuple(
@@ -225,7 +227,7 @@ def _transposed(source: Source, markers: Markers) -> Numbers:
     return block
 
 
-def _after(known: tuple[str, ...], values: Categories, key_function: str) -> Categories:
+def with_labels_first(known: tuple[str, ...], values: Categories, key_function: str) -> Categories:
     """The same rows, coded so that the known labels come first."""
     labels = tuple(dict.fromkeys(known + values.labels))
     code_of = {label: code for code, label in enumerate(labels)}

@@ -27,6 +27,7 @@ class Categories:
     labels: tuple[str | None, ...]
     keys: Keys
     order: Ints | None = None  # of an ordered category: the codes of its levels, from the lowest
+    whole_counts: Ints | None = None  # by code, in the table of which these rows are a sample
 
     @property
     def is_ordered(self) -> bool:
@@ -41,7 +42,9 @@ class Categories:
         return int(self.keys[-1])
 
     def counts(self) -> NDArray[np.intp]:
-        """Rows per code."""
+        """Rows per code, in the whole table."""
+        if self.whole_counts is not None:
+            return self.whole_counts
         return np.bincount(self.codes, minlength=len(self.keys))
 
 
@@ -145,9 +148,9 @@ class Pairs(NamedTuple):
             self.winners[first:last], self.losers[first:last], self.weights[first:last]
         )
 
-    def take(self, rows: NDArray[np.integer], n_rows: int) -> Self:
+    def take(self, rows: NDArray[np.integer] | slice, n_rows: int) -> Self:
         place = np.full(n_rows, -1)
-        place[rows] = np.arange(len(rows))
+        place[rows] = np.arange(len(place[rows]))
         winners, losers = place[self.winners], place[self.losers]
         is_kept = (winners >= 0) & (losers >= 0)
         return self.sorting(winners[is_kept], losers[is_kept], self.weights[is_kept])
@@ -198,7 +201,7 @@ class Targets:
         known = vars(self).setdefault("_derived", {})
         return known[function] if function in known else known.setdefault(function, function(self))
 
-    def take(self, rows: NDArray[np.integer]) -> Self:
+    def take(self, rows: NDArray[np.integer] | slice) -> Self:
         """The rows at these positions, which must keep those of a query adjacent."""
         return type(self)(
             self.values[rows],

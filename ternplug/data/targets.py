@@ -143,14 +143,25 @@ def check_rankable(targets: Targets) -> None:
 
 
 def read_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Floats:
+    weights = read_any_weights(weight, n_rows, subject)
+    if weight is not None:
+        require_weight(weights, subject)
+    return weights
+
+
+def read_any_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Floats:
+    """Even if all are zero, as they may be in a part of a table."""
     if weight is None:
         return np.ones(n_rows)
     per_row = np.full(n_rows, weight) if np.isscalar(weight) else weight
     weights = _finite_numbers(RawColumn(_per_row(per_row, n_rows, subject), subject), subject)
     _refuse(weights < 0, f"{subject} is negative")
+    return weights
+
+
+def require_weight(weights: Floats, subject: str = "sample_weight") -> None:
     if not weights.any():
         raise ValueError(f"{subject} is zero in every row")
-    return weights
 
 
 def weights_by_row(weight: Any, queries: Indices | None) -> Any:

@@ -36,11 +36,11 @@ def _lone_share(values: Categories, groups: Indices | None) -> float:
     """The share of rows whose category no other row, or no other group, has (Good and Turing)."""
     counts = values.counts()
     is_lone = counts == 1
-    if groups is not None:
+    if groups is not None and values.whole_counts is None:
         some_group = np.zeros(len(counts), groups.dtype)
         some_group[values.codes] = groups
         is_lone = np.bincount(values.codes, groups != some_group[values.codes], len(counts)) == 0
-    return float(counts[:-1][is_lone[:-1]].sum() / len(values.codes))
+    return float(counts[:-1][is_lone[:-1]].sum() / counts.sum())
 
 
 def describe_surprises(table: Table) -> list[str]:

@@ -1,8 +1,9 @@
 """Fitting the features on the training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,6 @@ from ternplug.encoding.features import (
     bin_type,
 )
 from ternplug.encoding.guards import Guards, plan_guards
-from ternplug.encoding.keyed_rows import KeyedRows
 from ternplug.encoding.newcomers import are_enough
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, mix_keys
@@ -42,78 +42,110 @@ class Encoding:
         return BinnedRows.gather(bins, table.n_rows, 1)[0]
 
 
-class _Fitted(NamedTuple):
+class Fitted(NamedTuple):
     feature: Feature
     bins: list[Any]  # of the training rows: one array per permutation, or one for all
+
+
+class Design(NamedTuple):
+    """All that is decided before any statistic is computed."""
+
+    columns: list[Fitted]
+    guards: Guards | None = None  # if there are statistics
+    # Each projection, with its columns' shares in the credit if it has several.
+    projections: Sequence[tuple[Projection, tuple[float, ...]]] = ()
+
+    @property
+    def n_views(self) -> int:
+        return 1 if self.guards is None else len(self.guards.sharing.permutations)
 
 
 def encode(
     settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
 ) -> Encoding:
-    table = train.table
-    fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
-    n_views, groups = 1, train.groups
-    if settings.statistic_columns and settings.statistics:
-        plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
-        dense = [bins for bins in plain if not isinstance(bins, SparseBins)]
-        guards = plan_guards(settings, train, dense, rng)
-        n_views = len(guards.sharing.permutations)
-        groups = next(iter(guards.own_sharing.values()), guards.sharing).groups
-        fitted = [_with_newcomers(each, guards.newcomers) for each in fitted]
-        singles = [(column,) for column in settings.statistic_columns]
-        combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
-        credit = share_credit(combinations, table, settings.main_target, guards.sharing)
-        for features in workers.map(
-            lambda c: _fit_projection(Projection(c), settings, table, guards, credit.get(c, ())),
-            [*singles, *combinations],
-        ):
-            fitted += features
-    views = BinnedRows.gather([each.bins for each in fitted], table.n_rows, n_views)
+    design = choose_design(settings, train, rng, workers)
+    newcomers = {} if design.guards is None else design.guards.newcomers
+    fitted = [with_newcomers(each, newcomers) for each in design.columns]
+    fitted += fit_statistics(design, settings, train.table, workers)
+    views = BinnedRows.gather([each.bins for each in fitted], train.table.n_rows, design.n_views)
+    groups = train.groups if design.guards is None else design.guards.finest_groups
     return Encoding(tuple(each.feature for each in fitted), views, groups)
 
 
-def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> _Fitted:
+def choose_design(
+    settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
+) -> Design:
+    table = train.table
+    fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
+    if not (settings.statistic_columns and settings.statistics):
+        return Design(fitted)
+    plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
+    dense = [bins for bins in plain if not isinstance(bins, SparseBins)]
+    guards = plan_guards(settings, train, dense, rng)
+    combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
+    credit = share_credit(combinations, table, settings.main_target, guards.sharing)
+    projected = *((column,) for column in settings.statistic_columns), *combinations
+    return Design(fitted, guards, [(Projection(each), credit.get(each, ())) for each in projected])
+
+
+def fit_statistics(
+    design: Design, settings: EncodingSettings, table: Table, workers: Workers
+) -> list[Fitted]:
+    if (guards := design.guards) is None:
+        return []
+    fitted = workers.map(lambda p: fit_projection(*p, settings, table, guards), design.projections)
+    return list(chain(*fitted))
+
+
+def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> Fitted:
     if settings.is_guarded and isinstance(feature, CategoryFeature):
         feature = feature.for_keys_in(table)
-    return _Fitted(feature, [feature.stored_bins(table)])
+    return Fitted(feature, [feature.stored_bins(table)])
 
 
 def _has_statistics(feature: Feature, settings: EncodingSettings) -> bool:
     return feature.columns[0] in settings.statistic_columns
 
 
-def _with_newcomers(fitted: _Fitted, newcomers: Mapping[int, Mask]) -> _Fitted:
+def with_newcomers(fitted: Fitted, newcomers: Mapping[int, Mask]) -> Fitted:
     """A column's own feature, with the rows that read as new in the bin of unseen keys."""
     feature, (bins,) = fitted
     if not (isinstance(feature, CategoryFeature) and feature.column in newcomers):
         return fitted
     bins[newcomers[feature.column]] = len(feature.keys)
-    return _Fitted(replace(feature, has_unseen_bin=False), [bins])
+    return Fitted(without_unseen_bin(feature, newcomers), [bins])
 
 
-def _fit_projection(
+def without_unseen_bin(feature: Feature, newcomer_columns: Container[int]) -> Feature:
+    """Where some training rows read as new, trees learn the branch of unseen keys from them."""
+    is_learned = isinstance(feature, CategoryFeature) and feature.column in newcomer_columns
+    return replace(cast(Any, feature), has_unseen_bin=False) if is_learned else feature
+
+
+def fit_projection(
     projection: Projection,
+    credit: tuple[float, ...],
     settings: EncodingSettings,
     table: Table,
     guards: Guards,
-    credit: tuple[float, ...],
-) -> list[_Fitted]:
+) -> list[Fitted]:
     codes, keys = pd.factorize(projection.keys(table), sort=True)
     if len(keys) < 2:  # its statistic would tell only of a row's place in the permutation
         return []
     sharing, is_unseen = guards.for_columns(projection.categorical)
-    rows = KeyedRows(codes.astype(np.uint32), sharing)
+    rows = sharing.keyed(codes.astype(np.uint32))
     counts = rows.counts
     kept = np.sort(np.argsort(-counts, kind="stable")[: settings.max_statistic_keys])
     if not sharing.hides_future:  # which keys are left out of the lookups rests on all rows
         is_unseen |= np.bincount(kept, minlength=len(keys))[codes] == 0
     rows, keys = rows.with_unseen(is_unseen), keys[kept]
-    is_learned = are_enough((rows.other_counts == 0) & (sharing.weights > 0))
+    is_alone = rows.typical((rows.other_counts == 0) & (sharing.weights > 0))
+    is_learned = are_enough(is_alone.sum(), len(is_alone))
 
     is_single = len(projection.categorical) == 1
     common_share = counts[counts >= _COMMON_FROM].sum() / counts.sum()
     penalty = 0.0 if is_single else settings.combination_penalty * common_share
-    fitted: list[_Fitted] = []
+    fitted: list[Fitted] = []
     for statistic in settings.statistics if is_single else settings.combination_statistics:
         encoded = statistic.encode(rows)
         key_bins = encoded.keys[kept].astype(np.uint16)
@@ -133,7 +165,7 @@ def _fit_projection(
             kind = bin_type(feature.info.n_bins)
             encoded.rows[:] = [(offsets + bins).astype(kind) for bins in encoded.rows]
         if len(encoded.edges):
-            fitted.append(_Fitted(feature, encoded.rows))
+            fitted.append(Fitted(feature, encoded.rows))
     return fitted
 
 
@@ -143,9 +175,9 @@ def _own_branches(
     """Who may take a branch of their own: missing values, then the commonest categories."""
     (column,) = projection.categorical
     categories = table.categories(column)
-    rows = categories.counts()
+    rows = categories.counts().copy()
     is_common = (rows >= RARE_BELOW) & np.isin(mix_keys([categories.keys]), keys)
-    rows[categories.missing_code] *= table.n_rows
+    rows[categories.missing_code] *= rows.sum()
     ranked = np.flatnonzero(is_common)[np.argsort(-rows[is_common], kind="stable")]
     chosen = dict.fromkeys(categories.keys[ranked[:n_categories]].tolist())
     return tuple((IsIn(column, (key,)), True) for key in chosen)

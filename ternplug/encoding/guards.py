@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Bins, Floats, Mask
-from ternplug.data.table import Dataset
+from ternplug.arrays import Bins, Floats, Indices, Ints, Mask
+from ternplug.data.table import Categories, Dataset
 from ternplug.encoding.keyed_rows import KeyedRows, Sharing
 from ternplug.encoding.newcomers import are_enough, chance_by_arrival, chance_by_size
 from ternplug.encoding.schemes import by_time
@@ -29,6 +29,13 @@ class Guards:
     # The column, such as a customer's id, that groups the rows though the user did not say so.
     # Its categories may return, so its own statistics do read within them.
     own_sharing: Mapping[int, Sharing] = field(default_factory=dict)
+    # By column and then by code, the chance with which those newcomers were drawn.
+    chances: Mapping[int, Floats] = field(default_factory=dict)
+
+    @property
+    def finest_groups(self) -> Indices | None:
+        """The given ones, or else the rows' copies."""
+        return next(iter(self.own_sharing.values()), self.sharing).groups
 
     def for_columns(self, columns: Sequence[int]) -> tuple[Sharing, Mask]:
         """How rows share their labels in a projection, and which of them read as new."""
@@ -58,22 +65,35 @@ def plan_guards(
     for bins in plain[:: len(plain) // _MAX_PLAIN_COLUMNS + 1]:
         coarse = bins // np.uint16(int(bins.max()) // _EFFECT_BINS + 1)
         effects += _effect(_keyed(coarse, sharing), centred)
-    order, newcomers = by_time(len(centred), train.time).order, {}
+    order, grouping = by_time(len(centred), train.time).order, []
+    newcomers, chances = dict[int, Mask](), dict[int, Floats]()
     for column, rows in columns.items():
+        codes, counts = _codes_and_counts(train.table.categories(column), rows)
         others = standardise(effects - _effect(rows, centred), sharing.weights)[0]
         stands_in = rows.share_between(others)
-        chance = np.full(len(centred), chance_by_arrival(rows.codes, order, stands_in))
+        chance = np.full(len(counts), chance_by_arrival(rows.codes, order, stands_in))
         if settings.scheme == "out_of_fold":  # in an order, each category's first row is new
-            chance = np.maximum(chance, chance_by_size(rows, explained[column], stands_in))
-        if chance.max() > 0 and are_enough(is_new := _draws(sharing, rng) < chance):
-            newcomers[column] = is_new
+            chance = np.maximum(chance, chance_by_size(counts, explained[column], stands_in))
+        if chance.max() > 0:
+            chances[column], is_new = chance, _draws(sharing, rng) < chance[codes]
+            newcomers |= {column: is_new} if are_enough(is_new.sum(), len(is_new)) else {}
+        if explained[column] > _GROUP_EXPLAINS and _are_small_groups(counts[codes]):
+            grouping.append(column)
 
-    grouping = [c for c, rows in columns.items() if _groups_rows(rows, explained[c])]
     if train.groups is not None or not grouping:
-        return Guards(sharing, newcomers)
+        return Guards(sharing, newcomers, chances=chances)
     column = max(grouping, key=explained.__getitem__)
     grouped = regroup(sharing, columns[column].codes, settings, rng)
-    return Guards(grouped, newcomers, {column: sharing})
+    return Guards(grouped, newcomers, {column: sharing}, chances)
+
+
+def _codes_and_counts(categories: Categories, rows: KeyedRows) -> tuple[Indices, Ints]:
+    """The independent rows with each code. A sample's would make every category look small."""
+    if categories.whole_counts is not None:
+        return categories.codes, categories.whole_counts
+    counts = np.zeros(len(categories.keys), np.int64)
+    counts[categories.codes] = rows.counts[rows.codes]
+    return categories.codes, counts
 
 
 def _keyed(values: np.ndarray, sharing: Sharing) -> KeyedRows:
@@ -93,8 +113,5 @@ def _draws(sharing: Sharing, rng: np.random.Generator) -> Floats:
     return rng.random(int(sharing.groups.max()) + 1)[sharing.groups]
 
 
-def _groups_rows(rows: KeyedRows, explained: float) -> bool:
-    if explained <= _GROUP_EXPLAINS:
-        return False
-    sizes = rows.counts[rows.codes]
+def _are_small_groups(sizes: Ints) -> bool:
     return bool((sizes <= _GROUP_ROWS).mean() > _IN_SMALL_GROUPS and np.median(sizes) > 1)

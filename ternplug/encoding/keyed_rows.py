@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers
 from ternplug.caching import cached_property
 from ternplug.encoding.schemes import Permutation
 from ternplug.kernels import lean_kernel
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
 
 _MIN_SMOOTHING, _MAX_SMOOTHING = 0.25, 100.0  # rows
 
@@ -24,6 +27,9 @@ class Sharing:
     weights: Floats  # in effective rows; 0 for a copy
     groups: Indices | None = None  # rows of one group, or copies of one row, never read each other
     hides_future: bool = False  # from counts too; the one permutation is then the order of time
+
+    def keyed(self, codes: Indices) -> "KeyedRows":
+        return KeyedRows(codes, self)
 
 
 @dataclass(eq=False)
@@ -42,6 +48,10 @@ class KeyedRows:
         rows = copy(self)  # with what is cached
         rows.is_unseen = is_unseen
         return rows
+
+    def typical(self, values: _Array) -> _Array:
+        """One value for each row, as a table's rows would show them."""
+        return values
 
     def totals(self, target: Floats) -> tuple[Floats, Floats]:
         """Each key's weighted sum of `target`, and its weight."""
@@ -73,12 +83,7 @@ class KeyedRows:
 
         The variance between keys is what independent rows of one key have in common.
         """
-        weights = self.sharing.weights
-        codes, sums, sizes = self.codes, weights * centred, weights
-        if self.sharing.groups is not None:
-            codes = self._key_of_cell
-            sums, sizes = sum_by(self._cells, sums), sum_by(self._cells, sizes)
-        within, between = _variances(codes, sums, sizes, np.zeros((self.n_keys, 4)))
+        within, between = self._variances(centred)
         if between <= 0:
             return _MAX_SMOOTHING
         return float(np.clip(within / between, _MIN_SMOOTHING, _MAX_SMOOTHING))
@@ -86,6 +91,14 @@ class KeyedRows:
     def share_between(self, centred: Floats) -> float:
         """The share of the variance that lies between keys."""
         return 1 / (1 + self.smoothing(centred))
+
+    def _variances(self, centred: Floats) -> tuple[float, float]:
+        weights = self.sharing.weights
+        codes, sums, sizes = self.codes, weights * centred, weights
+        if self.sharing.groups is not None:
+            codes = self._key_of_cell
+            sums, sizes = sum_by(self._cells, sums), sum_by(self._cells, sizes)
+        return _variances(codes, sums, sizes, np.zeros((self.n_keys, 4)))
 
     @cached_property
     def _cells(self) -> Indices:

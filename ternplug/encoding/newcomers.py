@@ -6,8 +6,7 @@ category and neglect the other columns, which are all that a new customer or a n
 
 import numpy as np
 
-from ternplug.arrays import Floats, Indices, Mask
-from ternplug.encoding.keyed_rows import KeyedRows
+from ternplug.arrays import Floats, Indices, Ints
 
 _ROWS_PER_CATEGORY = 2.0  # where a category explains everything and stands in for every column
 _MIN_ARRIVALS, _MAX_ARRIVALS = 0.1, 0.3  # of the rows
@@ -16,21 +15,21 @@ _LATE = 1 / 3  # of the rows
 _ENOUGH_ROWS, _ENOUGH_SHARE = 30, 0.05
 
 
-def are_enough(is_new: Mask) -> bool:
-    """Whether trees can learn from these rows what an unseen key means."""
-    return bool(np.count_nonzero(is_new) >= min(_ENOUGH_ROWS, _ENOUGH_SHARE * len(is_new)))
+def are_enough(n_new: float, n_rows: int) -> bool:
+    """Whether trees can learn from so many of the rows what an unseen key means."""
+    return bool(n_new >= min(_ENOUGH_ROWS, _ENOUGH_SHARE * n_rows))
 
 
-def chance_by_size(rows: KeyedRows, explained: float, stands_in: float) -> Floats:
-    """For each row, its chance to be read as new, because every category was new once.
+def chance_by_size(counts: Ints, explained: float, stands_in: float) -> Floats:
+    """By a category's `counts`, its rows' chance to be read as new, since each was new once.
 
     A category takes work from the other columns as far as it `explained` the target and
     `stands_in` for them. Categories with one row are new anyway, and count towards the need.
     """
     wanted = _ROWS_PER_CATEGORY * explained * stands_in
-    n_single = int(np.count_nonzero(rows.counts == 1))
-    wanted -= max(0.0, 1 - wanted) * n_single / max(rows.n_keys - n_single, 1)
-    return wanted / rows.counts.clip(min=1)[rows.codes]
+    n_single = int(np.count_nonzero(counts == 1))
+    wanted -= max(0.0, 1 - wanted) * n_single / max(int(np.count_nonzero(counts)) - n_single, 1)
+    return wanted / counts.clip(min=1)
 
 
 def chance_by_arrival(codes: Indices, order: Indices, stands_in: float) -> float:

@@ -1,5 +1,6 @@
 """Deciding, once for a fit, which training rows may read which, and what each counts for."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Gene
             weights = np.zeros(n_rows)
             np.maximum.at(weights, originals, train.targets.weights)
             groups = originals.astype(np.uint32) if groups is None else groups
-        weights = _in_effective_rows(weights)
+        weights = to_effective_rows(weights)(weights)
         if settings.scheme == "out_of_fold":
             # A row reads most of the others, so only few rows leave noise to average away. Trees
             # fit that noise sooner where all the rows of a group repeat it.
@@ -65,11 +66,13 @@ def _permutations(
     ]
 
 
-def _in_effective_rows(weights: Floats) -> Floats:
-    """Scaled to sum to the number of equal rows that would give a mean as precise.
+def to_effective_rows(weights: Floats) -> Callable[[Floats], Floats]:
+    """What scales these weights to sum to the number of equal rows that give a mean as precise.
 
     The few heaviest are cut first, or the keys without one would count for next to nothing.
     """
     n_cut = min(_MAX_CUT, int(np.count_nonzero(weights)) // _ROWS_PER_CUT)
-    weights = (weights / np.partition(weights, -1 - n_cut)[-1 - n_cut]).clip(max=1)
-    return weights * (weights.sum() / np.square(weights).sum())
+    most = np.partition(weights, -1 - n_cut)[-1 - n_cut]
+    shares = (weights / most).clip(max=1)
+    factor = shares.sum() / np.square(shares).sum()
+    return lambda any_weights: (any_weights / most).clip(max=1) * factor

@@ -1,12 +1,15 @@
 """Target statistics and counts: the recipes that turn a category into an ordered bin."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
 from ternplug.arrays import Bins, Floats, Ints, Mask, Numbers
+from ternplug.data.table import Targets
 from ternplug.encoding.features import bin_numbers, bin_type
 from ternplug.encoding.keyed_rows import KeyedRows
 
@@ -29,8 +32,12 @@ class Encoded(NamedTuple):
     unseen: int
 
 
+TargetOf = Callable[[Targets], Floats | Mask]
+
+
 class Statistic(ABC):
     target: Floats | Mask | None  # what is averaged, for each training row
+    target_of: TargetOf | None = None  # the same for other rows, if it needs only their own targets
     output: int | None = None  # if only the trees that work on this output need it
 
     @abstractmethod
@@ -76,6 +83,7 @@ class TargetRate(_EvenRatio):
 
     target: Floats
     name: str = "target rate"
+    target_of: TargetOf | None = None
 
     def encode(self, rows: KeyedRows) -> Encoded:
         of_rows = [self._bins(*seen) for seen in rows.histories(self.target)]
@@ -108,6 +116,7 @@ class SmoothedMean(Statistic):
     n_borders: int
     name: str = "mean target"
     output: int | None = None
+    target_of: TargetOf | None = None
 
     def encode(self, rows: KeyedRows) -> Encoded:
         centred, prior, scale = standardise(self.target, rows.sharing.weights)
@@ -118,7 +127,8 @@ class SmoothedMean(Statistic):
         n_borders = round(self.n_borders * max(1, 2 / np.sqrt(smoothing)))
         variance = np.average(np.square(centred), weights=rows.sharing.weights)
         error = _typical_error(variance * smoothing / (1 + smoothing), sizes, smoothing)
-        borders = _thin(choose_borders(means[0], n_borders, _EVENNESS), _MIN_GAP * error)
+        borders = choose_borders(rows.typical(means[0]), n_borders, _EVENNESS)
+        borders = _thin(borders, _MIN_GAP * error)
         keys = bin_numbers(np.append(sums / (sizes + smoothing), 0).astype(np.float32), borders, 0)
         edges = borders.astype(np.float64) * scale + prior
         of_rows = [bin_numbers(each, borders, 0) for each in means]
@@ -139,10 +149,11 @@ class Count(Statistic):
 
     def encode(self, rows: KeyedRows) -> Encoded:
         others, counts = rows.other_counts, rows.counts
-        borders = choose_borders(others, self.n_borders, evenness=0.0)
+        borders = choose_borders(rows.typical(others), self.n_borders, evenness=0.0)
         if len(borders) and others.min() == 0:  # trees must be able to tell that nothing is known
             borders[0] = 0.5
-        is_name = np.bincount(counts)[counts] < _MIN_KEYS_WITH_A_COUNT
+        kinds = pd.factorize(counts)[0]
+        is_name = np.bincount(kinds)[kinds] < _MIN_KEYS_WITH_A_COUNT
         of_keys = counts - (is_name & (not rows.sharing.hides_future))
         of_rows, keys = (bin_numbers(n.astype(np.float32), borders, 0) for n in (others, of_keys))
         return Encoded("count", np.floor(borders, dtype=np.float64), [of_rows], keys, 0)

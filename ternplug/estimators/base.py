@@ -1,6 +1,6 @@
 """What the classifier, the regressor and the ranker share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ternplug import fitting
 from ternplug.arrays import Floats
+from ternplug.cluster import entry
 from ternplug.data.frames import read_table
 from ternplug.data.table import Table
 from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.parameters import Parameters, adapter_or_none
+from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
 from ternplug.exporting import verified_export, warn_of_other_labels
-from ternplug.host import host_of
+from ternplug.host import FitCall, host_of
 from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import save_model
@@ -69,6 +70,8 @@ class TernaryEstimator(Parameters):
         need no listing. `time` gives each row's time, so that a row's target statistics come from
         earlier rows only. `groups` gives each row's group, such as its customer, if the model is
         for new groups: a row's statistics then come from other groups only.
+
+        Dask frames and arrays are trained on where they are, on the current client's workers.
         """
         options, host = self._options(), self._or_default(self.host)
         adapter = host_of(host)
@@ -80,20 +83,31 @@ class TernaryEstimator(Parameters):
             "eval_set": eval_set,
         }
         given = {name: value for name, value in common.items() if value is not None}
-        call = adapter.read_fit_call(host, X, y, *host_positional, **given, **host_arguments)
-        if (holdout := self._holdout()) and not (call.evals or call.holdout):
-            call = replace(call, holdout=holdout)
-        ensemble, plan = fitting.fit(
-            adapter, call, options, self.missing_values, time=time, groups=groups
-        )
+        arguments = {"X": X, "y": y, "time": time, "groups": groups}
+        arguments |= {"positional": host_positional, "named": given | host_arguments}
+
+        def read_call(read: Mapping[str, Any]) -> FitCall:
+            rows = read["X"], read["y"]
+            call = adapter.read_fit_call(host, *rows, *read["positional"], **read["named"])
+            holdout = self._holdout()
+            return (
+                call
+                if call.evals or call.holdout or not holdout
+                else replace(call, holdout=holdout)
+            )
+
+        request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
+        ensemble, plan = entry.fit(request)
         self._fitted = Fitted.by(plan, ensemble)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's class or value."""
+    @by_partition
+    def predict(self, X: Any, *, lazy: bool = False) -> NDArray[Any]:
+        """Each row's class or value. For a Dask table, `lazy` gives a Dask collection."""
         return self._predictions(self._margins(X))
 
-    def predict_margin(self, X: Any) -> Floats:
+    @by_partition
+    def predict_margin(self, X: Any, *, lazy: bool = False) -> Floats:
         """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
         return squeezed(self._margins(X))
 

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from ternplug.arrays import Floats
 from ternplug.data.targets import count_columns, read_target_columns, read_weights
 from ternplug.estimators.base import TernaryEstimator, squeezed
+from ternplug.estimators.partitioned import by_partition
 from ternplug.model.links import (
     class_probabilities,
     likeliest_classes,
@@ -33,7 +34,8 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
         """The accuracy. The host's own container may hold `y`."""
         return super().score(X, self._target(X, y), sample_weight)
 
-    def predict_proba(self, X: Any) -> Floats:
+    @by_partition
+    def predict_proba(self, X: Any, *, lazy: bool = False) -> Floats:
         """`(rows, classes)`, in the order of `classes_`, or a column for each of several labels."""
         return self._probabilities(self._margins(X))
 

@@ -5,7 +5,7 @@ Margins and derivatives are `(outputs, rows)`, always in the order of the traini
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -44,6 +44,8 @@ class Objective(ABC):
     # Whether it reads only its arguments. Users' hooks may not, so they are called only when their
     # host would call them, from one thread at a time.
     is_pure = False
+    is_by_row = False  # a row's loss depends on no other row, so any rows can be taken alone
+    has_full_hessian = False  # see `leaf_hessians`
     has_noisy_hessian = False  # it depends on the target, and not only on the margin
     has_plain_targets = True  # their order means something, which censoring would spoil
     is_ranking = False  # only the differences between the margins of a query count
@@ -51,6 +53,14 @@ class Objective(ABC):
     @abstractmethod
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         """Write the derivatives at `margin` into `out`."""
+
+    def unweighted_derivatives(self, bias: Floats, targets: Targets) -> Derivatives:
+        """Where every row's margin is `bias (outputs,)`."""
+        unweighted = replace(targets, weights=np.ones(len(targets.weights)))
+        margin = np.repeat(np.asarray(bias, np.float64)[:, None], len(unweighted.weights), axis=1)
+        derivatives = Derivatives.like(margin)
+        self.derive(margin, unweighted, derivatives, Workers())
+        return derivatives
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         """The weighted mean loss. Users' hooks have none."""
@@ -70,9 +80,9 @@ class Objective(ABC):
 
     def leaf_hessians(
         self, margin: Floats, targets: Targets, leaf_of_row: Indices, n_leaves: int
-    ) -> Floats | None:
-        """Each leaf's full hessian, `(leaves, outputs, outputs)`, or None if it is diagonal."""
-        return None
+    ) -> Floats:
+        """Each leaf's full hessian, `(leaves, outputs, outputs)`, if it is not diagonal."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -83,3 +93,4 @@ class Metric:
     evaluate: Callable[[Floats, Targets, Workers], float]
     higher_is_better: bool = False
     ideal: float | None = None  # if neither more nor less is better
+    power: int = 0  # to which it is a weighted mean over the rows, if it is one

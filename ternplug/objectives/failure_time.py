@@ -31,7 +31,7 @@ class FailureTime(Objective):
     # The hosts subtract two chances near 1, which leaves noise where a time is far beyond a margin.
     has_exact_tail: bool = True
     logarithm: Callable[[Floats], Floats] = np.log
-    is_pure = True
+    is_pure = is_by_row = True
     has_plain_targets = False
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
@@ -20,6 +20,10 @@ class Record:
     best_iteration: int | None = None  # on the last eval set, from 0
 
 
+def as_read(targets: Targets) -> Targets:
+    return targets
+
+
 @dataclass(frozen=True, eq=False)
 class Watched:
     """A set of rows and what is measured on it."""
@@ -27,6 +31,7 @@ class Watched:
     name: str
     targets: Targets
     metrics: Sequence[Metric]
+    prepare: Callable[[Targets], Targets] = as_read  # makes `targets` of any rows' own
 
 
 @dataclass(eq=False)
@@ -72,6 +77,20 @@ class Monitor:
     def report_only(self) -> None:
         """From now on the eval sets neither stop the fit nor cost it any stage."""
         self.patience, self.detector, self.keeps_best = None, None, False
+
+    def measure_elsewhere(self, number: int, measure: Callable[[Metric], float]) -> list[str]:
+        """Leave to `measure` each metric with a `power`, on the training rows (0) or an eval set.
+
+        Return the names of the others, which still need the set's margin.
+        """
+
+        def moved(metric: Metric) -> Metric:
+            return replace(metric, evaluate=lambda *_: measure(metric)) if metric.power else metric
+
+        sets = [self.train, *self.evals]
+        sets[number] = replace(sets[number], metrics=list(map(moved, sets[number].metrics)))
+        self.train, *self.evals = sets
+        return [metric.name for metric in sets[number].metrics if not metric.power]
 
     def before_training(self, learning_rate: float) -> None:
         """For a host's log."""

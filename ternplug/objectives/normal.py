@@ -25,7 +25,7 @@ class Normal(Objective):
     that look certain do not then decide all the splits.
     """
 
-    is_pure = True
+    is_pure = is_by_row = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         def derive_block(rows: slice) -> None:
@@ -50,6 +50,7 @@ class BalancedNormal(Normal):
     """
 
     unit: float
+    is_by_row = False
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         parts = (part[output] for output in (0, 1) for part in (margin, *out))

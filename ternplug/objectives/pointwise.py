@@ -25,7 +25,7 @@ class Pointwise(Objective):
     loss_kernel: Callable[..., None]
     parameters: tuple[float, ...] = ()
     has_noisy_hessian: bool = False
-    is_pure = True
+    is_pure = is_by_row = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         def derive_block(rows: slice) -> None:

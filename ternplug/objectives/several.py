@@ -21,7 +21,7 @@ class PerOutput(Objective):
     losses: tuple[Objective, ...]
 
     def __post_init__(self) -> None:
-        for name in ("is_pure", "has_noisy_hessian"):
+        for name in ("is_pure", "is_by_row", "has_noisy_hessian"):
             object.__setattr__(self, name, getattr(self.losses[0], name))
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:

@@ -15,7 +15,10 @@ from ternplug.workers import Workers
 @dataclass(frozen=True)
 class Softmax(Objective):
     is_diagonal: bool = False  # twice the diagonal, which bounds the full hessian, takes its place
-    is_pure = True
+    is_pure = is_by_row = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "has_full_hessian", not self.is_diagonal)
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         y, w, scale = targets.values, targets.weights, 2.0 if self.is_diagonal else 1.0
@@ -28,9 +31,7 @@ class Softmax(Objective):
 
     def leaf_hessians(
         self, margin: Floats, targets: Targets, leaf_of_row: Indices, n_leaves: int
-    ) -> Floats | None:
-        if self.is_diagonal:
-            return None
+    ) -> Floats:
         hessians = np.zeros((n_leaves, len(margin), len(margin)))
         _sum_hessians(margin, targets.weights, leaf_of_row, hessians)
         return hessians

@@ -153,7 +153,7 @@ def _along_path(leaves: LeafMethod) -> PathLeaves | None:
 def _is_wide(plan: TrainingPlan) -> bool:
     """Two more levels, or fine borders, would make histograms that are large four times larger."""
     n_bins = sum(feature.info.n_bins for feature in plan.encoding.features)
-    return n_bins * (1 if plan.tree_per_output else len(plan.bias)) > _MAX_SUMS_TO_GROW
+    return n_bins * plan.outputs_per_tree > _MAX_SUMS_TO_GROW
 
 
 def _shaped(tree: TreeSettings, recipe: _Recipe) -> TreeSettings:

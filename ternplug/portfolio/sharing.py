@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ternplug.boosting.loop import BinnedData
+from ternplug.boosting.data import BinnedData
 from ternplug.data.table import Dataset
 from ternplug.deadline import Deadline
 from ternplug.plan import TrainingPlan

@@ -12,7 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.boosting.loop import BinnedData, Booster
+from ternplug.boosting.data import BinnedData
+from ternplug.boosting.loop import Booster
 from ternplug.boosting.pilot import MAX_PILOT_TOTAL
 from ternplug.deadline import Deadline
 from ternplug.objectives.base import DerivativesError

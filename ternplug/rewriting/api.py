@@ -10,8 +10,8 @@ import pandas as pd
 from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator, from_ensemble
-from ternplug.fitting import read_problem
 from ternplug.host import FitCall, RawRows, host_of
+from ternplug.reading import read_problem
 from ternplug.rewriting.files import load_host_model
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try

@@ -15,7 +15,7 @@ from ternplug.kernels import inlined, kernel
 from ternplug.objectives.base import Derivatives
 from ternplug.rewriting.scales import Scale
 from ternplug.tree.gain import leaf_terms
-from ternplug.tree.leaves import sum_by_leaf
+from ternplug.tree.leaf_problem import sum_by_leaf
 from ternplug.tree.params import TreeParams
 
 # The chance that noise alone passes for a third branch, among all the cuts of one scale.

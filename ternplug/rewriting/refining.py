@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.blocks import Blocks
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
@@ -19,7 +20,7 @@ from ternplug.rewriting.cuts import noise_of
 from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.scales import Scales
 from ternplug.rewriting.widening import Widener
-from ternplug.tree.leaves import LeafProblem, add_leaves
+from ternplug.tree.leaf_problem import LeafProblem, add_leaves
 from ternplug.tree.monotone import constrain_outputs
 from ternplug.tree.params import TreeParams
 from ternplug.tree.structure import Structure
@@ -51,7 +52,8 @@ def refine(
             own = Derivatives(*(part[old.outputs] for part in derivatives))
             tree, leaf_of_row = widener.widen(old, own)
             rows = plan.objective, plan.targets, margin, derivatives
-            problem = LeafProblem(*rows, tree.outputs, leaf_of_row, Structure.of(tree), workers)
+            leaves = tree.outputs, leaf_of_row, Structure.of(tree)
+            problem = LeafProblem(*rows, *leaves, Blocks.of(len(leaf_of_row)), workers)
             # A tree that gained a branch has stood out from noise already.
             trust = _trust(problem, noise_of(own), plan.tree.penalty.l2) if tree is old else 1.0
             if trust:

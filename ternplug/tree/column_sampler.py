@@ -3,7 +3,7 @@
 The features of one column, or of one combination of columns, are drawn together as a *source*.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -58,9 +58,16 @@ class ColumnSampler:
         )
 
     def draw_for_tree(
-        self, outputs: slice, gradients: Floats, rng: np.random.Generator, columns: Columns
+        self,
+        outputs: slice,
+        sum_squares: Callable[[], Floats],
+        rng: np.random.Generator,
+        columns: Columns,
     ) -> None:
-        """Fill `columns.in_tree`. Of many outputs, those with most left to learn get their own."""
+        """Fill `columns.in_tree`. Of many outputs, those with most left to learn get their own.
+
+        `sum_squares` gives that of each output's gradient.
+        """
         if self.is_fixed:
             return
         columns.drawn[:] = True
@@ -70,9 +77,8 @@ class ColumnSampler:
                 columns.drawn[left_out] = False
         columns.drawn.take(self.source_of_feature, out=columns.in_tree)
         if self._has_own_outputs:
-            left = np.einsum("ij,ij->i", gradients, gradients) / rng.exponential(
-                size=len(gradients)
-            )
+            squares = sum_squares()
+            left = squares / rng.exponential(size=len(squares))
             chosen = outputs.start + np.argsort(-left)[:_OUTPUTS_PER_TREE]
             columns.in_tree[:] &= (self._output == NONE) | np.isin(self._output, chosen)
 

@@ -18,9 +18,10 @@ from ternplug.tree.state import Record, Rows, Sample
 # Each half holds 31 bits. Sums are scaled to 30 at most, which leaves room for rounding up.
 _SUM_BITS = 30
 MAX_ROWS = 1 << _SUM_BITS
+LOW_HALF = 0x7FFFFFFF
 
 # Sums of two arrays `a` and `b`: as the sample weighs the rows, and then over all of them.
-_ABS_A, _ABS_B, _SQUARED_A, _N_SAMPLED, _ALL_ABS_B, _ALL_SQUARED_A = range(6)
+_ABS_A, _ABS_B, _SQUARED_A, N_SAMPLED, _ALL_ABS_B, _ALL_SQUARED_A = range(6)
 
 
 @subroutine
@@ -52,7 +53,7 @@ def _sum_pair(a: Floats, b: Floats, factors: Numbers, totals: Floats) -> None:
         all_abs_b += abs(b[row])
         all_squared_a += a[row] * a[row]
     totals[_ABS_A], totals[_ABS_B], totals[_SQUARED_A] = abs_a, abs_b, squared_a
-    totals[_N_SAMPLED], totals[_ALL_ABS_B], totals[_ALL_SQUARED_A] = count, all_abs_b, all_squared_a
+    totals[N_SAMPLED], totals[_ALL_ABS_B], totals[_ALL_SQUARED_A] = count, all_abs_b, all_squared_a
 
 
 @subroutine
@@ -61,10 +62,10 @@ def choose_units(rows: Rows, sample: Sample, tree: Record, params: TreeParams) -
 
     Return whether the derivatives are finite.
     """
-    totals, n_rows, n_outputs = sample.totals, len(rows.weights), params.n_outputs
+    totals, n_rows, n_outputs = sample.totals, rows.n_rows, params.n_outputs
     sample.starts[0] = 0
     for block in range(len(totals)):
-        sample.starts[block + 1] = sample.starts[block] + int(totals[block, 0, _N_SAMPLED])
+        sample.starts[block + 1] = sample.starts[block] + int(totals[block, 0, N_SAMPLED])
     noise = hessian = squares = check = 0.0
     for pair in range(len(sample.units) // 2):
         total = totals[0, pair]
@@ -72,7 +73,7 @@ def choose_units(rows: Rows, sample: Sample, tree: Record, params: TreeParams) -
             for field in range(len(total)):
                 total[field] += totals[block, pair, field]
         check += total[_ALL_ABS_B] + total[_ALL_SQUARED_A] + total[_SQUARED_A]
-        second = total[_ABS_B] if pair < n_outputs else total[_N_SAMPLED]
+        second = total[_ABS_B] if pair < n_outputs else total[N_SAMPLED]
         sample.units[2 * pair] = _unit(total[_ABS_A]) if params.is_quantised else 1.0
         sample.units[2 * pair + 1] = _unit(second) if params.is_quantised else 1.0
         if pair < n_outputs:
@@ -136,4 +137,4 @@ def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, blo
 def unpack(entry: float) -> tuple[float, float]:
     """The two statistics of a quantised sum, in their units."""
     packed = np.int64(entry)
-    return np.float64(np.int32(packed >> 32)), np.float64(np.int32(packed & 0x7FFFFFFF))
+    return np.float64(np.int32(packed >> 32)), np.float64(np.int32(packed & LOW_HALF))

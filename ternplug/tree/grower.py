@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
+from ternplug.blocks import Blocks, rows_per_task, total
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import Feature
 from ternplug.encoding.settings import EncodingSettings
@@ -15,13 +17,13 @@ from ternplug.team import MAX_TEAM, Team
 from ternplug.tree import state, steps, workspace
 from ternplug.tree.column_sampler import ColumnSampler
 from ternplug.tree.growth import MAX_BATCH
+from ternplug.tree.leaf_problem import sum_squares
 from ternplug.tree.params import SamplerParams, TreeParams, count_packs
-from ternplug.tree.sampling import PROBE_ROWS, RowSampler
+from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.structure import NodeStructure, ObliviousStructure, Structure
 from ternplug.workers import Workers
 
-_MIN_BLOCKS, _BLOCK_LIMITS = 4, (1024, 32768)  # rows; the largest block fits the second cache
 _FIRST_NODES, _FIRST_SLOTS = 1024, 64
 # Work is counted in rows times features. Searching a bin down a tree is as long as so many rows.
 _ROWS_PER_BIN = 30
@@ -57,8 +59,7 @@ class Grower:
 
         # Permutations differ only in `location`, so the workspace has one view that is rewritten.
         self._bins, view = bins, replace(bins, location=bins.location.copy())
-        per_block = int(np.clip(-(-len(weights) // _MIN_BLOCKS), *_BLOCK_LIMITS))
-        self._rows = state.Rows(view, per_block, *derivatives, weights, float(weights.mean()))
+        self._rows = self._new_rows(view, derivatives, weights)
 
         searched = (n_bins**2 // 4 if settings.exhaustive and settings.arity != 2 else n_bins).sum()
         work = n_outputs * (len(weights) * len(features) + _ROWS_PER_BIN * int(searched))
@@ -66,7 +67,7 @@ class Grower:
         self._pauses = work > _WORK_PER_CALL or params.max_depth > 10
         self._is_compiled = False
         n_packs = count_packs(settings, n_outputs)
-        self._sample = workspace.new_sample(self._rows, params, n_packs, self._n_threads)
+        self._sample = workspace.new_sample(self._rows, params, n_packs, self._n_builders)
         self._allocate(_FIRST_NODES, min(_FIRST_SLOTS, 2 ** min(params.max_depth, 30)))
 
     @property
@@ -90,9 +91,9 @@ class Grower:
         if bins is not self._bins:
             self._bins, self._rows.bins.location[:] = bins, bins.location
             self._tree["is_packed"] = False
-        gradients = self._rows.gradients[first_derivative:][: self._params.n_outputs]
         seed = int(self._rng.random() * 2**31)
-        self._columns.draw_for_tree(outputs, gradients, self._rng, self._space.columns)
+        squares = partial(self._sum_squares, first_derivative)
+        self._columns.draw_for_tree(outputs, squares, self._rng, self._space.columns)
         while True:
             tree = self._tree
             tree["seed"], tree["first_output"], tree["step"] = seed, first_derivative, steps.START
@@ -106,6 +107,18 @@ class Grower:
             n_nodes, n_slots = len(full.nodes.table), len(full.nodes.histograms)
             self._allocate(*(2 * n_nodes, n_slots) if lacks_nodes else (n_nodes, 2 * n_slots))
             self._space.columns.in_tree[:] = full.columns.in_tree
+
+    @property
+    def _n_builders(self) -> int:
+        return self._n_threads
+
+    def _new_rows(self, bins: BinnedRows, derivatives: Derivatives, weights: Floats) -> state.Rows:
+        place = 0, len(weights), rows_per_task(len(weights))
+        return state.Rows(bins, *place, *derivatives, weights, float(weights.mean()))
+
+    def _sum_squares(self, first_derivative: int) -> Floats:
+        gradients = self._rows.gradients[first_derivative:][: self._params.n_outputs]
+        return total(sum_squares(gradients, Blocks.of(self._rows.n_rows)))
 
     def _take_steps(self, after_step: Callable[[state.Workspace, int], None] | None) -> int:
         step, pauses = steps.START, self._pauses or after_step is not None
@@ -132,20 +145,13 @@ class Grower:
         sample = self._sample
         n_searches = 1 if self._params.is_oblivious else min(n_slots, 3 * MAX_BATCH)
         n_tasks = max(len(sample.totals), len(sample.groups), n_searches)
+        team = Team.of(self._n_threads, n_tasks, self._workers.is_recalled)
         search = workspace.new_search(self.features, self._noise, n_searches, n_nodes)
-        self._space = space = state.Workspace(
-            params=self._params,
-            sampler=self._sampler,
-            team=Team.of(self._n_threads, n_tasks, self._workers.is_recalled),
-            tree=np.zeros(1, state.TREE),
-            probe=np.empty(PROBE_ROWS),
-            rows=self._rows,
-            sample=sample,
-            nodes=workspace.new_nodes(sample, self.features, n_nodes, n_slots),
-            columns=self._columns.allocate(n_searches),
-            search=search,
-            grown=workspace.new_grown(search, len(sample.rows)),
+        settings = self._params, self._sampler, self._columns.allocate(n_searches)
+        self._space = space = workspace.new_workspace(
+            *settings, team, self._rows, sample, search, n_slots
         )
         self._scans = scans = [workspace.new_scan(space) for _ in range(self._n_threads)]
         self._tree, self._split_bytes = space.tree[0], space.grown.splits.view(np.uint8).data
+        self._tree["n_builders"] = self._n_builders
         self._help = lambda thread: steps.take_steps(space, scans[thread], thread, False)

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Ints
+from ternplug.arrays import Bytes, Floats, Ints
 from ternplug.kernels import kernel
+from ternplug.tree.state import NONE, Record, Records
 
 _SWEEPS = 200
 
@@ -80,3 +81,16 @@ def clip_subtrees(
             bounds[child], bounds[following], low = (low, bound), (bound, high), bound
     lows, highs = np.array([bounds[~leaf] for leaf in range(len(values))]).T
     return values.clip(lows, highs)
+
+
+def orders_of(splits: Records, branches: Bytes, features: Records) -> Orders:
+    """A grown split's branches ascend with the number. That of a free missing bin is left out."""
+
+    def order(split: Record) -> list[int]:
+        feature, ranked = features[split["feature"]], list(range(split["n_branches"]))
+        if feature["missing_bin"] != NONE:
+            of_bin = branches[split["start"] :][: feature["n_bins"]]
+            ranked = np.unique(np.delete(of_bin, feature["missing_bin"])).tolist()
+        return ranked[:: feature["monotone"]] if feature["monotone"] else []
+
+    return list(map(order, splits))

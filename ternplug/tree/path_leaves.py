@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.kernels import lean_kernel
-from ternplug.tree.leaves import LeafMethod, LeafProblem
+from ternplug.tree.leaf_problem import LeafSums
+from ternplug.tree.leaves import SummedLeaves
 
 
 @dataclass(frozen=True)
-class PathLeaves(LeafMethod):
+class PathLeaves(SummedLeaves):
     """Each node takes a Newton step from its parent's value `v`: `-(G + H v) / (H + l2)`.
 
     So a leaf of few rows keeps what the larger nodes above it found, and a deep tree wastes little.
@@ -20,7 +21,7 @@ class PathLeaves(LeafMethod):
 
     l2: float
 
-    def values(self, problem: LeafProblem) -> Floats:
+    def values(self, problem: LeafSums) -> Floats:
         children, _ = problem.structure.nodes()
         gradient, hessian, _ = problem.sums
         nodes = np.zeros((gradient.shape[1], 3, len(children) + len(gradient)))

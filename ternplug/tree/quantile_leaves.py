@@ -8,7 +8,8 @@ import numpy as np
 from ternplug.arrays import Floats, Indices, Ints
 from ternplug.data.table import Targets
 from ternplug.kernels import kernel
-from ternplug.tree.leaves import LeafMethod, LeafProblem
+from ternplug.tree.leaf_problem import LeafProblem
+from ternplug.tree.leaves import LeafMethod
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _SAMPLE_ROWS = 2000

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ternplug.arrays import Floats, Numbers
-from ternplug.kernels import subroutine
+from ternplug.arrays import Floats, Ints, Numbers
+from ternplug.kernels import inlined, lean_kernel, subroutine
 from ternplug.random_bits import hashed, uniform
 from ternplug.tree.params import SamplerParams
 from ternplug.tree.state import Record
@@ -60,6 +60,18 @@ class GradientSampler:
 RowSampler = BernoulliSampler | BayesianSampler | GradientSampler
 
 
+@lean_kernel
+def list_probed_rows(seed: int, n_rows: int, rows: Ints) -> None:
+    """Fill `rows (at most PROBE_ROWS,)` with those whose gradients `choose_threshold` reads."""
+    for index in range(len(rows)):
+        rows[index] = _probed_row(seed, index, n_rows)
+
+
+@inlined
+def _probed_row(seed: int, index: int, n_rows: int) -> int:
+    return index if n_rows <= PROBE_ROWS else hashed(seed + 1, index) * n_rows >> 32
+
+
 @subroutine
 def choose_threshold(
     sampler: SamplerParams, gradients: Floats, tree: Record, probe: Floats
@@ -73,7 +85,7 @@ def choose_threshold(
     n_rows = gradients.shape[1]
     sizes, mean_size = probe[: min(n_rows, PROBE_ROWS)], 0.0
     for index in range(len(sizes)):
-        row = index if n_rows <= PROBE_ROWS else hashed(tree.seed + 1, index) * n_rows >> 32
+        row = _probed_row(tree.seed, index, n_rows)
         sizes[index] = 0.0
         for output in range(len(gradients)):
             sizes[index] += gradients[output, row] ** 2
@@ -98,9 +110,10 @@ def choose_threshold(
 
 @subroutine
 def draw_rows(
-    sampler: SamplerParams, gradients: Floats, tree: Record, first_row: int, factors: Numbers
-) -> None:
-    """Fill `factors` for the rows from `first_row` on. A row that is left out gets 0."""
+    sampler: SamplerParams, gradients: Floats, tree: Record, start: int, first_row: int,
+    factors: Numbers,
+) -> None:  # fmt: skip
+    """Fill `factors` for the rows from `start`, the whole table's `first_row`. 0 leaves one out."""
     seed, zero, one = tree.seed, np.float32(0), np.float32(1)
     if sampler.kind == _BAYESIAN:
         for index in range(len(factors)):
@@ -111,7 +124,7 @@ def draw_rows(
         scale = 1 / tree.threshold**2
         floor = np.float32(tree.regulariser * scale)
         for output in range(len(gradients)):
-            own = gradients[output, first_row:]
+            own = gradients[output, start:]
             for index in range(len(factors)):
                 square = np.float32(own[index] * own[index] * scale)
                 factors[index] = square + (factors[index] if output else floor)

@@ -61,6 +61,8 @@ SPLIT = _record(
 )
 TREE = _record(
     "seed first_output step is_packed is_screened "
+    "n_builders "  # the threads that share the groups of features
+    "lacks_rows "  # other machines have them, and take the steps that read them
     "n_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots "
     "n_made n_leaves n_ternary",
     "random_strength last_leaf_size "  # given for each tree
@@ -74,9 +76,11 @@ TREE = _record(
 
 @dataclass(frozen=True, eq=False)
 class Rows(Struct):
-    """The training rows. Kernels only read them."""
+    """The training rows, or a run of them. Kernels only read them."""
 
     bins: BinnedRows
+    first_row: int  # its position in the whole table
+    n_rows: int  # of the whole table
     per_block: int  # a block is a task of the steps that go by rows
     gradients: Floats  # (outputs of all permutations, rows)
     hessians: Floats

@@ -7,7 +7,7 @@ Each step is a set of tasks that write to places of their own, so the result has
 whoever does which. Between two steps the leader alone decides what comes next.
 """
 
-from ternplug.kernels import lean_kernel, merged, subroutine
+from ternplug.kernels import inlined, lean_kernel, merged, subroutine
 from ternplug.random_bits import hashed
 from ternplug.team import DISMISSED, announce, await_job, claim, read_job, report
 from ternplug.tree.column_sampler import offer_features
@@ -46,13 +46,14 @@ def count_noise(features: Records) -> int:
 def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
     """As thread 0, grow the tree from `tree.step` to its end, or by one step if it `pauses`.
 
+    If the tree `lacks_rows`, it stops before each step that reads them, for the caller to fill in.
     Any other thread helps, tree after tree, until it is dismissed. Return the last step.
     """
     team, tree, job = space.team, space.tree[0], 0
     while True:
         if thread == 0:
             tree.step, n_tasks = _after_step(space, tree)
-            if tree.step >= DONE:
+            if tree.step >= DONE or (tree.lacks_rows and not _is_search(tree.step)):
                 return tree.step
             job = announce(team, tree.step, n_tasks)
         else:
@@ -65,11 +66,27 @@ def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
             # A thread starts at its own share, whose memory is still in its cache.
             task = (turn + thread * n_tasks // team.size) % n_tasks
             if claim(team, job, task):
-                _do_task(space, tree, scan, step, task)
+                if _is_search(step):
+                    _search(space, tree, scan, step, task)
+                elif step == ROUTE:
+                    _route(space, task)
+                else:
+                    _read_rows(space, tree, step, task)
                 n_done += 1
         report(team, job, n_done, thread == 0)
         if pauses:
             return step
+
+
+@lean_kernel
+def take_task(space: Workspace, step: int, task: int) -> None:
+    """One task of SAMPLE, GATHER, BUILD or PARTITION, for a tree that is searched elsewhere."""
+    _read_rows(space, space.tree[0], step, task)
+
+
+@inlined
+def _is_search(step: int) -> bool:
+    return SCREEN <= step <= SELECT
 
 
 @subroutine
@@ -80,8 +97,8 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
     if step == START:
         gradients = space.rows.gradients[tree.first_output : tree.first_output + params.n_outputs]
         choose_threshold(space.sampler, gradients, tree, space.probe)
-        in_tree, n_threads = space.columns.in_tree, space.team.size
-        group_features(space.rows.bins, search.features, in_tree, n_threads, sample, tree)
+        in_tree = space.columns.in_tree
+        group_features(space.rows.bins, search.features, in_tree, tree.n_builders, sample, tree)
         return SAMPLE, n_blocks
     if step == SAMPLE:
         return (GATHER if choose_units(space.rows, sample, tree, params) else NOT_FINITE), n_blocks
@@ -117,14 +134,14 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
 
 
 @subroutine
-def _do_task(space: Workspace, tree: Record, scan: Scan, step: int, task: int) -> None:
-    """A task is a block of rows, a group of features or, for SELECT, a search."""
+def _read_rows(space: Workspace, tree: Record, step: int, task: int) -> None:
+    """A task is a block of rows or, for BUILD, a group of features."""
     params, rows, sample, nodes = space.params, space.rows, space.sample, space.nodes
     search, first_row = space.search, task * rows.per_block
     if step == SAMPLE:
         gradients = rows.gradients[tree.first_output : tree.first_output + params.n_outputs]
         factors = sample.factors[first_row : first_row + rows.per_block]
-        draw_rows(space.sampler, gradients, tree, first_row, factors)
+        draw_rows(space.sampler, gradients, tree, first_row, rows.first_row + first_row, factors)
         sum_block(rows, sample, tree, params.n_outputs, task)
     elif step == GATHER:
         pack_block(rows, sample, tree, params, task)
@@ -136,32 +153,42 @@ def _do_task(space: Workspace, tree: Record, scan: Scan, step: int, task: int) -
             indices[position] = first + position
     elif step == BUILD:
         build_histograms(rows.bins, sample, nodes, search.features, tree, task)
-    elif step == SCREEN:
+    else:
+        partition_block(rows.bins, sample, nodes, search, tree, task)
+
+
+@subroutine
+def _search(space: Workspace, tree: Record, scan: Scan, step: int, task: int) -> None:
+    """A task is a group of features or, for SELECT, a search."""
+    params, sample, nodes, search = space.params, space.sample, space.nodes, space.search
+    if step == SCREEN:
         subtract_histograms(nodes, sample.groups[task], tree.n_open)
         if tree.is_screened:
             _scan_group(space, tree, scan, step, sample.groups[task])
     elif step == FIND:
         _scan_group(space, tree, scan, step, sample.groups[task])
-    elif step == SELECT:
+    else:
         first, is_offered = 2 * nodes.open[task], space.columns.is_offered[task]
         splits, branches = search.splits[first : first + 2], search.branches[first : first + 2]
         select_split(
             _searched(space, tree, task), search.features, search.candidates[task], is_offered,
             tree, params, scan, splits, branches,
         )  # fmt: skip
-    elif step == PARTITION:
-        partition_block(rows.bins, sample, nodes, search, tree, task)
+
+
+@subroutine
+def _route(space: Workspace, block: int) -> None:
+    rows, grown, spare = space.rows, space.grown, space.nodes.indices
+    first_row = block * rows.per_block
+    rest = slice(first_row, first_row + rows.per_block)
+    splits, branches = grown.splits[: grown.sizes[0]], grown.branches[: grown.sizes[1]]
+    if space.params.is_oblivious:
+        route_by_level(rows.bins, splits, branches, first_row, grown.leaf_of_row[rest])
     else:
-        grown, rest = space.grown, slice(first_row, first_row + rows.per_block)
-        splits, branches = grown.splits[: grown.sizes[0]], grown.branches[: grown.sizes[1]]
-        leaves, spare = grown.leaf_of_row[rest], nodes.indices
-        if params.is_oblivious:
-            route_by_level(rows.bins, splits, branches, first_row, leaves)
-        else:
-            route_by_node(
-                rows.bins, splits, branches, grown.children, first_row, leaves,
-                (spare[0, rest], spare[1, rest], spare[2, rest]), nodes.slices[task],
-            )  # fmt: skip
+        route_by_node(
+            rows.bins, splits, branches, grown.children, first_row, grown.leaf_of_row[rest],
+            (spare[0, rest], spare[1, rest], spare[2, rest]), space.nodes.slices[block],
+        )  # fmt: skip
 
 
 @subroutine

@@ -12,10 +12,12 @@ from ternplug.arrays import Ints
 from ternplug.encoding.features import Feature, FeatureInfo, StatisticFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
+from ternplug.team import Team
 from ternplug.tree import state
 from ternplug.tree.gain import N_TERMS
 from ternplug.tree.packing import count_groups
-from ternplug.tree.params import NO_LIMIT, TreeParams
+from ternplug.tree.params import NO_LIMIT, SamplerParams, TreeParams
+from ternplug.tree.sampling import PROBE_ROWS
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.state import ENTRIES_PER_LINE, Records
 
@@ -41,13 +43,38 @@ def tabulate_features(
     return table
 
 
+def new_workspace(
+    params: TreeParams,
+    sampler: SamplerParams,
+    columns: state.Columns,
+    team: Team,
+    rows: state.Rows,
+    sample: state.Sample,
+    search: state.Search,
+    n_slots: int,
+) -> state.Workspace:
+    return state.Workspace(
+        params=params,
+        sampler=sampler,
+        team=team,
+        tree=np.zeros(1, state.TREE),
+        probe=np.empty(PROBE_ROWS),
+        rows=rows,
+        sample=sample,
+        nodes=_new_nodes(sample, search.features, len(search.splits) // 2, n_slots),
+        columns=columns,
+        search=search,
+        grown=_new_grown(search, len(sample.rows)),
+    )
+
+
 def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: int) -> state.Sample:
     """Each array has room for all rows, but memory that is never written costs nothing."""
     n_rows, n_pairs = len(rows.weights), params.n_outputs + params.has_counts
     n_blocks, n_groups = -(-n_rows // rows.per_block), count_groups(rows.bins, n_threads)
     return state.Sample(
         factors=np.empty(n_rows, np.float32),
-        totals=np.empty((n_blocks, n_pairs, ENTRIES_PER_LINE)),
+        totals=np.zeros((n_blocks, n_pairs, ENTRIES_PER_LINE)),
         starts=np.empty(n_blocks + 1, np.int64),
         rows=np.empty(n_rows, np.uint32),
         packs=np.empty((n_packs, n_rows), np.int64 if params.is_quantised else np.float64),
@@ -58,7 +85,7 @@ def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: in
     )
 
 
-def new_nodes(sample: state.Sample, features: Records, n_nodes: int, n_slots: int) -> state.Nodes:
+def _new_nodes(sample: state.Sample, features: Records, n_nodes: int, n_slots: int) -> state.Nodes:
     """With room for so many nodes, and for the histograms of so many at once."""
     n_entries = _odd_lines(features["n_bins"].sum() + ENTRIES_PER_LINE * len(sample.groups))
     lists = ("open", "open_slots", "pending", "splitting", "made")
@@ -86,7 +113,7 @@ def new_search(
     )
 
 
-def new_grown(search: state.Search, n_rows: int) -> state.Grown:
+def _new_grown(search: state.Search, n_rows: int) -> state.Grown:
     n_nodes = len(search.splits) // 2
     return state.Grown(
         splits=np.zeros(n_nodes, state.SPLIT),

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.boosting.loop import BinnedData, Booster
+from ternplug.boosting.data import BinnedData
+from ternplug.boosting.loop import Booster
 from ternplug.boosting.options import Options, apply_options
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings

@@ -13,7 +13,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
 import ternplug_xgboost
-from ternplug.boosting.loop import BinnedData
+from ternplug.boosting.data import BinnedData
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
 from ternplug.workers import Workers

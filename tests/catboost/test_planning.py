@@ -7,7 +7,7 @@ from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
 from ternplug.boosting.options import Options, apply_options
-from ternplug.fitting import read_problem
+from ternplug.reading import read_problem
 from ternplug.tree.sampling import BayesianSampler, BernoulliSampler, GradientSampler
 from ternplug_catboost import HOST, borders
 from tests.catboost.training import (

@@ -10,9 +10,10 @@ import pytest
 from catboost import CatBoostClassifier
 from sklearn.metrics import log_loss
 
-from ternplug.boosting.loop import BinnedData, Booster
+from ternplug.boosting.data import BinnedData
+from ternplug.boosting.loop import Booster
 from ternplug.boosting.options import Options, apply_options
-from ternplug.fitting import read_problem
+from ternplug.reading import read_problem
 from ternplug.workers import Workers
 from ternplug_catboost import HOST
 from tests.catboost.training import QUIET, assert_same_margins, fit_both

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.quantile import pinball
-from ternplug.tree.leaves import LeafProblem
+from ternplug.tree.leaf_problem import LeafProblem
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.workers import Workers
 
@@ -18,7 +18,14 @@ def test_each_leaf_is_numpys_quantile(seed, n_rows, alpha, interpolates):
     rng = np.random.default_rng(seed)
     y, margin = rng.integers(-20, 20, n_rows) / 4, rng.integers(3, size=(1, n_rows)) / 2
     weights, leaves = rng.uniform(0.1, 2, n_rows), rng.integers(5, size=n_rows).astype(np.uint32)
-    rest = Derivatives.like(margin), slice(0, 1), leaves, SimpleNamespace(n_leaves=6), Workers()
+    rest = (
+        Derivatives.like(margin),
+        slice(0, 1),
+        leaves,
+        SimpleNamespace(n_leaves=6),
+        None,
+        Workers(),
+    )
     problem = LeafProblem(pinball(alpha), Targets(y, weights), margin, *rest)
 
     def expected(rows):

@@ -17,6 +17,7 @@ from ternplug import fitting
 from ternplug.boosting.options import Options, apply_options
 from ternplug.errors import TernplugWarning
 from ternplug.model.conditions import LookupExceeds
+from ternplug.reading import read_problem
 from ternplug.tree.sampling import GradientSampler
 from ternplug.workers import Workers
 from ternplug_xgboost import HOST
@@ -32,7 +33,7 @@ from tests.xgboost.samples import (
 
 
 def problem_of(host, X, y, **arguments):
-    return fitting.read_problem(HOST, HOST.read_fit_call(host, X, y, **arguments))
+    return read_problem(HOST, HOST.read_fit_call(host, X, y, **arguments))
 
 
 def test_text_needs_no_category_dtype_and_gets_statistics():

@@ -1,0 +1,103 @@
+"""One set of rows across the workers, as the client commands it."""
+
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from distributed import Future
+
+from ternplug.blocks import Blocks
+from ternplug.cluster.partitions import Partitions
+from ternplug.cluster.shard import BehindError, Shard
+from ternplug.cluster.tasks import LostRowsError
+from ternplug.objectives.base import Objective
+
+_PATIENCE = 2.0  # seconds, after which the scheduler is asked whether a silent worker is gone
+
+
+class Shards:
+    """Each worker gets a run of whole blocks, in proportion to its threads.
+
+    When one is lost, Dask makes its shard again elsewhere. That is then sent the commands that last
+    (the trees so far) and those of the current stage. The other shards notice nothing.
+    """
+
+    def __init__(self, rows: Partitions, objective: Objective) -> None:
+        cluster = rows.cluster
+        self.n_rows, self._client = rows.n_rows, cluster.client
+        while not (threads := self._client.nthreads()):
+            self._client.wait_for_workers(1)
+        blocks, shared = Blocks.of(rows.n_rows), cluster.constant(objective)
+        shares = np.cumsum([0, *threads.values()]) / sum(threads.values())
+        ends = (np.round(shares * len(blocks.slices)).astype(int) * blocks.size).clip(
+            max=rows.n_rows
+        )
+        self.most_threads = max(threads.values())
+        self.futures: list[Future] = []
+        for (address, n_threads), (start, stop) in zip(
+            threads.items(), pairwise(ends), strict=True
+        ):
+            if start < stop:
+                parts, cuts = rows.between(start, stop)
+                make = partial(Shard, rows.place(0, start, stop), rows.n_rows, n_threads, cuts)
+                where = {"workers": [address], "allow_other_workers": True}
+                self.futures.append(cluster.submit(make, shared, parts, actor=True, **where))
+        self._actors = cluster.gather(self.futures)
+        self._n_calls = 0
+        self._lasting: list[bytes] = []  # of the stages before this one
+        # Each command, and whether it lasts: those of this stage that were sent, and the others.
+        self._sent: list[tuple[bytes, bool]] = []
+        self._waiting: list[tuple[bytes, bool]] = []
+
+    def tell(
+        self, method: str, *arguments: Any, view: int | None = None, lasts: bool = False
+    ) -> None:
+        """Call a method of `Shard`, or of one of its views, along with the next question."""
+        self._waiting.append((cloudpickle.dumps(((method, view), arguments)), lasts))
+
+    def ask(self, method: str, *arguments: Any) -> list[Any]:
+        """Each shard's answer, in the order of the rows, after one round trip."""
+        self.tell(method, *arguments)
+        self._n_calls += 1
+        commands = [command for command, _ in self._waiting]
+        calls = [self._call(at, commands) for at in range(len(self._actors))]
+        answers = [self._answer(at, call, commands) for at, call in enumerate(calls)]
+        self._sent += self._waiting
+        self._waiting = []
+        return answers
+
+    def begin_stage(self) -> None:
+        """From here on, no command that was sent matters unless it lasts."""
+        self._lasting += [command for command, lasts in self._sent if lasts]
+        self._sent = []
+
+    def _call(self, at: int, commands: list[bytes], earlier: list[bytes] | None = None) -> Any:
+        """None if the actor is known to be lost."""
+        with suppress(RuntimeError):
+            return self._actors[at].run(self._n_calls, commands, earlier)
+        return None
+
+    def _answer(self, at: int, call: Any, commands: list[bytes]) -> Any:
+        while True:
+            with suppress(OSError, BehindError):
+                while call is not None:
+                    try:
+                        return call.result(_PATIENCE)
+                    except TimeoutError:
+                        call = call if self._is_in_place(at) else None
+            try:
+                self._actors[at] = self.futures[at].result()
+            except (CancelledError, LostRowsError):
+                raise
+            except Exception as error:
+                raise LostRowsError(f"{type(error).__name__}: {error}") from error
+            call = self._call(at, commands, self._lasting + [each for each, _ in self._sent])
+
+    def _is_in_place(self, at: int) -> bool:
+        """A call to a worker that is gone may never return."""
+        (holders,) = self._client.who_has([self.futures[at]]).values()
+        return self._actors[at]._address in holders

@@ -1,0 +1,107 @@
+"""One job's tasks on a Dask cluster, none of which outlives it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import Any, Self
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.utils import funcname
+from distributed import Client, Future
+
+_FAN_IN = 8
+# What we put in a graph is bounded. Scattered, it could not be had again after a worker's loss.
+_ANY_SIZE = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+
+
+class LostRowsError(RuntimeError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"a worker was lost, and its rows could not be computed again: {cause}")
+
+
+class Cluster:
+    """Dask keeps the recipe of a released task while others rest on it, and so can redo it."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._held: dict[int, Future] = {}  # by identity: the user's may share a key
+        self._actors: list[Future] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.keep_only([])
+        self.end_actors()
+        if isinstance(error, CancelledError):
+            raise LostRowsError(
+                "Dask has no recipe for them, as after client.scatter, or they were cancelled; "
+                "make the table from files, or from another source that can be read twice"
+            ) from error
+
+    def compute(self, collections: Sequence[Any]) -> list[list[Future]]:
+        """The partitions of each, with all their columns."""
+        listed = [list(map(_whole_rows, each.to_delayed())) for each in collections]
+        futures = self.client.compute([part for parts in listed for part in parts])
+        self._held |= {id(future): future for future in futures}
+        in_turn = iter(futures)
+        return [[next(in_turn) for _ in parts] for parts in listed]
+
+    def submit(self, function: Callable[..., Any], *inputs: Any, **options: Any) -> Future:
+        """`inputs` are futures or lists of them. Bind any other argument with `partial`."""
+        key = f"ternplug-{funcname(function).strip('_')}-{uuid4().hex}"
+        with dask.config.set(_ANY_SIZE):
+            future = self.client.submit(function, *inputs, key=key, **options)
+        if options.get("actor"):
+            self._actors.append(future)
+        else:
+            self._held[id(future)] = future
+        return future
+
+    def constant(self, value: Any) -> Future:
+        """It is sent once, however many tasks read it."""
+        return self.submit(partial(_constant, value))
+
+    def reduce(self, merge: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
+        """`merge` must give the same bits however its inputs are grouped, which are released."""
+        while True:
+            starts = range(0, len(futures), _FAN_IN)
+            merged = [self.submit(merge, futures[at : at + _FAN_IN]) for at in starts]
+            self.release(futures)
+            if len(futures := merged) == 1:
+                return futures[0]
+
+    def gather(self, futures: Iterable[Future]) -> list[Any]:
+        return self.client.gather(list(futures))
+
+    def release(self, futures: Iterable[Future]) -> None:
+        """Let the workers drop these results, once no task waits for them."""
+        for future in futures:
+            self._held.pop(id(future), future).release()
+
+    def keep_only(self, futures: Iterable[Future]) -> None:
+        """Release all other results. Actors go on."""
+        kept = set(map(id, futures))
+        self.release([future for number, future in self._held.items() if number not in kept])
+
+    def end_actors(self) -> None:
+        """They are cancelled, since each handle of an actor holds on to it too."""
+        ended, self._actors = self._actors, []
+        if ended and self.client.status == "running":
+            self.client.cancel(ended)
+
+
+def _whole_rows(chunks: Any) -> Any:
+    if not isinstance(chunks, np.ndarray):
+        return chunks
+    return chunks.item() if chunks.size == 1 else dask.delayed(_side_by_side)(list(chunks.flat))
+
+
+def _side_by_side(chunks: list[Any]) -> Any:
+    return np.hstack(chunks) if type(chunks[0]) is np.ndarray else chunks[0]
+
+
+def _constant(value: Any) -> Any:
+    return value

@@ -1,0 +1,174 @@
+"""From a fit call to a problem: its rows, read and checked, and the model to continue."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ternplug.arrays import Floats, Indices
+from ternplug.data.columns import read_markers, some_of
+from ternplug.data.frames import read_further_table, read_table, read_training_table
+from ternplug.data.holdout import Holdout
+from ternplug.data.labels import label_of
+from ternplug.data.table import Dataset, Table, Targets
+from ternplug.data.targets import (
+    Target,
+    read_any_weights,
+    read_baseline,
+    read_groups,
+    read_pairs,
+    read_queries,
+    read_target_columns,
+    read_time,
+    require_weight,
+    weights_by_row,
+)
+from ternplug.errors import UnsupportedConfigError
+from ternplug.host import FitCall, Host, Problem, RawRows, host_of
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.file import is_model_file, load_model
+
+
+def read_problem(
+    host: Host, call: FitCall, missing_values: Any = None, *, time: Any = None, groups: Any = None
+) -> Problem:
+    """Read and check the training rows, the eval sets and the model to continue."""
+    markers = read_markers(missing_values) + call.missing_values
+    start = None if call.start is None else read_start(host, call.start)
+    table = read_features(host, call, start, markers)
+    target = Target(call.train.y, table.n_rows) if call.target_kind == "single" else None
+    classes = None if target is None else find_classes(call, target, start)
+    given = call.train
+    if call.task == "ranking" and given.queries is None:
+        given = replace(given, queries=groups)
+    train = read_dataset(call, given, table, classes, target)
+    require_weight(train.targets.weights)
+    time, groups = call.time if time is None else time, read_groups(groups, table.n_rows)
+    train = replace(train, time=read_time(time, table.n_rows), groups=_units(groups, train.targets))
+    if target is not None and classes is not None:
+        target.require_two_classes(train.targets.values, train.targets.weights)
+
+    evals, positions = [], None
+    for number, rows in enumerate(call.evals):
+        try:
+            evals.append(_read_eval_set(call, rows, train, classes))
+        except ValueError as error:
+            raise ValueError(f"in eval_set {number}: {error}") from error
+    if call.holdout:
+        if evals:
+            raise UnsupportedConfigError("give either eval_fraction or eval_set, not both")
+        train, held_out, positions = holdout_of(call, classes, call.holdout).split(train)
+        evals.append(held_out)
+        counted = train.targets.values[train.targets.weights > 0]
+        if classes is not None and counted.min() == counted.max():
+            raise ValueError("the rows that are not held out have only one class")
+    return Problem(call, train, tuple(evals), classes, start, positions=positions)
+
+
+def _units(groups: Indices | None, targets: Targets) -> Indices | None:
+    """What stays whole in statistics and holdouts: the groups, or else the queries."""
+    if groups is None or targets.queries is None:
+        return targets.queries if groups is None else groups
+    if len(parted := np.flatnonzero((np.diff(targets.queries) == 0) & (np.diff(groups) != 0))):
+        raise ValueError(f"groups parts the rows of a query, first at position {parted[0] + 1}")
+    return groups
+
+
+def holdout_of(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:
+    stratifies = classes is not None and not call.soft_labels
+    return Holdout(share, call.seed, stratifies, call.is_in_time_order)
+
+
+def read_start(host: Host, start: Any) -> Ensemble:
+    """The model to continue, from any of the forms that `FitCall.start` may have."""
+    if isinstance(start, str | PathLike):
+        start = load_model(start)[0] if is_model_file(start) else host.load_native(Path(start))
+    elif hasattr(type(start), "ensemble_"):
+        start = start.ensemble_
+    ensemble = start if isinstance(start, Ensemble) else _import_start(start)
+    if ensemble.host != host.name:
+        raise ValueError(
+            f"a model from {ensemble.host} cannot be continued with a {host.name} config"
+        )
+    return ensemble
+
+
+def _import_start(native: Any) -> Ensemble:
+    try:
+        host = host_of(native)
+    except TypeError:
+        raise TypeError(
+            "the model to continue must be the host's or ours, or the path of one, "
+            f"not a {type(native).__name__}"
+        ) from None
+    return host.import_model(native)
+
+
+def read_features(host: Host, call: FitCall, start: Ensemble | None, missing_values: Any) -> Table:
+    X, listed = call.train.X, {"categorical": call.train.categorical, "ignored": call.ignored}
+    if start is not None:
+        return read_further_table(X, start.schema, **listed, missing_values=missing_values)
+    return read_training_table(
+        X, **listed, key_function=host.key_function, missing_values=missing_values
+    )
+
+
+def find_classes(call: FitCall, target: Target, start: Ensemble | None) -> NDArray[Any] | None:
+    if call.task != "classification":
+        return None
+    if start is not None and start.classes is not None:
+        known = start.classes.tolist()
+        if call.classes is not None and [*map(label_of, call.classes)] != [*map(label_of, known)]:
+            raise ValueError(
+                f"the model to continue has the classes {some_of(known)}, "
+                f"but the config gives {some_of(call.classes)}"
+            )
+        return start.classes
+    if call.classes is not None:
+        return np.array(call.classes)
+    return np.arange(2) if _is_soft(call, target) else target.classes()
+
+
+def _is_soft(call: FitCall, target: Target) -> bool:
+    return call.soft_labels and target.has_fractions()
+
+
+def _read_eval_set(
+    call: FitCall, rows: RawRows, train: Dataset, classes: NDArray[Any] | None
+) -> Dataset:
+    table = read_table(rows.X, train.table.schema)
+    if table.n_rows == 0:
+        raise ValueError("X has no rows")
+    read = read_dataset(call, rows, table, classes)
+    require_weight(read.targets.weights)
+    if (found := read.targets.n_columns) != (wanted := train.targets.n_columns):
+        raise ValueError(f"the target y has {found} column(s), and that in training {wanted}")
+    return read
+
+
+def read_dataset(
+    call: FitCall,
+    rows: RawRows,
+    table: Table,
+    classes: NDArray[Any] | None,
+    target: Target | None = None,
+) -> Dataset:
+    if call.target_kind == "single":
+        values = _read_target(call, target or Target(rows.y, table.n_rows), classes)
+    else:
+        values = read_target_columns(rows.y, table.n_rows, call.target_kind)
+    if (queries := read_queries(rows.queries, table.n_rows)) is None and call.task == "ranking":
+        raise ValueError("a ranker needs each row's query: give the host's group_id, qid or group")
+    pairs = read_pairs(rows.pairs, rows.pair_weights, queries)
+    weight = weights_by_row(rows.weight, queries) if call.task == "ranking" else rows.weight
+    targets = Targets(values, read_any_weights(weight, table.n_rows), queries, pairs)
+    return Dataset(table, targets, read_baseline(rows.baseline, table.n_rows))
+
+
+def _read_target(call: FitCall, target: Target, classes: NDArray[Any] | None) -> Floats:
+    if classes is None:
+        return target.numbers()
+    return target.probabilities() if _is_soft(call, target) else target.class_numbers(classes)

@@ -1,0 +1,24 @@
+import pytest
+from distributed import Client
+
+from ternplug.cluster import sources
+from tests.cluster.clusters import SMALL_SAMPLE, local_cluster
+
+
+@pytest.fixture(scope="package")
+def two_processes():
+    with local_cluster(2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(two_processes):
+    with Client(two_processes) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    """So that a table of the tests' size is larger than its sample."""
+    monkeypatch.setattr(sources, "SAMPLE_ROWS", SMALL_SAMPLE)
