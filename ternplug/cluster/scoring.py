@@ -39,7 +39,7 @@ def score_lazily(scorer: Scorer, X: Any, *others: Any) -> Any:
         return X.map_partitions(_indexed, _shared(scorer), *others, meta=like)
     import dask.array
 
-    like = scorer(np.empty((0, X.shape[1]), X.dtype))
+    like = scorer(*(np.empty((0, *each.shape[1:]), each.dtype) for each in (X, *others)))
     beside = (each for other in others for each in (other, "ik"[: other.ndim]))
     return dask.array.blockwise(
         *(_apply, "io"[: like.ndim], _shared(scorer), None, X, "ij", *beside),

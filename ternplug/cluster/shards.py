@@ -16,7 +16,7 @@ from ternplug.cluster.shard import BehindError, Shard
 from ternplug.cluster.tasks import LostRowsError
 from ternplug.objectives.base import Objective
 
-_PATIENCE = 2.0  # seconds, after which the scheduler is asked whether a silent worker is gone
+_PATIENCE = 0.5  # seconds between looks at whether a silent worker is gone
 
 
 class Shards:
@@ -46,7 +46,7 @@ class Shards:
                 make = partial(Shard, rows.place(0, start, stop), rows.n_rows, n_threads, cuts)
                 where = {"workers": [address], "allow_other_workers": True}
                 self.futures.append(cluster.submit(make, shared, parts, actor=True, **where))
-        self._actors = cluster.gather(self.futures)
+        self._actors = list(map(_actor_of, self.futures))
         self._n_calls = 0
         self._lasting: list[bytes] = []  # of the stages before this one
         # Each command, and whether it lasts: those of this stage that were sent, and the others.
@@ -87,17 +87,21 @@ class Shards:
                 while call is not None:
                     try:
                         return call.result(_PATIENCE)
-                    except TimeoutError:
-                        call = call if self._is_in_place(at) else None
+                    except TimeoutError:  # a call to a worker that is gone may never return
+                        call = call if self.futures[at].status == "finished" else None
             try:
-                self._actors[at] = self.futures[at].result()
+                self._actors[at] = _actor_of(self.futures[at])
             except (CancelledError, LostRowsError):
                 raise
             except Exception as error:
                 raise LostRowsError(f"{type(error).__name__}: {error}") from error
             call = self._call(at, commands, self._lasting + [each for each, _ in self._sent])
 
-    def _is_in_place(self, at: int) -> bool:
-        """A call to a worker that is gone may never return."""
-        (holders,) = self._client.who_has([self.futures[at]]).values()
-        return self._actors[at]._address in holders
+
+def _actor_of(future: Future) -> Any:
+    """As it now is. Dask counts a lost one as failed, and makes it again when it is asked to."""
+    try:
+        return future.result()
+    except RuntimeError:
+        future.retry()
+    return future.result()

@@ -62,6 +62,8 @@ def sample_positions(table: Source) -> Ints:
 def line_up(table: Source, others: Mapping[str, Any]) -> Partitions:
     """Partitions of `RawRows`. `others`, by their field there, are sources or values in memory."""
     parts, cluster = table.parts, table.parts.cluster
+    if parts.n_rows == 0:
+        raise ValueError("X has no rows")
     fixed = {role: value for role, value in others.items() if value is None or np.isscalar(value)}
     columns = {role: _as_partitions(others[role], parts, role) for role in others.keys() - fixed}
     futures = []

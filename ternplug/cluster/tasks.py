@@ -8,8 +8,10 @@ from uuid import uuid4
 
 import dask
 import numpy as np
+import psutil
 from dask.utils import funcname
 from distributed import Client, Future
+from distributed.comm import get_address_host
 
 _FAN_IN = 8
 # What we put in a graph is bounded. Scattered, it could not be had again after a worker's loss.
@@ -30,11 +32,16 @@ class Cluster:
         self._actors: list[Future] = []
 
     def __enter__(self) -> Self:
+        # Through the scheduler, each call of an actor is a new connection and a second hop.
+        self._was_direct = self.client.direct_to_workers
+        if self._was_direct is None and self._is_on_this_machine():
+            self.client.direct_to_workers = True
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.keep_only([])
         self.end_actors()
+        self.client.direct_to_workers = self._was_direct
         if isinstance(error, CancelledError):
             raise LostRowsError(
                 "Dask has no recipe for them, as after client.scatter, or they were cancelled; "
@@ -91,6 +98,11 @@ class Cluster:
         ended, self._actors = self._actors, []
         if ended and self.client.status == "running":
             self.client.cancel(ended)
+
+    def _is_on_this_machine(self) -> bool:
+        hosts = {get_address_host(address) for address in self.client.nthreads()}
+        own = {each.address for card in psutil.net_if_addrs().values() for each in card}
+        return bool(hosts) and hosts <= own
 
 
 def _whole_rows(chunks: Any) -> Any:

@@ -32,7 +32,8 @@ def test_a_frame_is_scored_on_the_workers(client, host, method):
     assert_array_equal(score(cut(X, 0, 1, 400)), score(X), strict=True)
     lazy = score(rows, lazy=True)
     assert lazy.divisions == rows.divisions
-    assert (found := lazy.compute()).index.equals(X.index)
+    found = lazy.compute()
+    assert found.index.equals(X.index)
     assert_array_equal(found, score(X))
 
 
