@@ -9,14 +9,15 @@ from typing import NamedTuple, Self
 
 from ternplug.arrays import Floats
 
-_MIN_BLOCKS, _LEAST, _MOST = 4, 1024, 32768  # the largest block fits the second cache
+_MIN_BLOCKS, _FEWEST_ROWS = 4, 1024
+MOST_ROWS = 32768  # in a block, which then fits the second cache
 _VECTOR = 64  # rows; a loop's last few, which it takes one by one, are then the table's last
 _ONE_SUM = 8192  # a table of up to so many rows is not worth several calls
 
 
 def rows_per_task(n_rows: int) -> int:
     """In the steps of growing a tree that go by rows."""
-    return min(max(-(-n_rows // (_MIN_BLOCKS * _VECTOR)) * _VECTOR, _LEAST), _MOST)
+    return min(max(-(-n_rows // (_MIN_BLOCKS * _VECTOR)) * _VECTOR, _FEWEST_ROWS), MOST_ROWS)
 
 
 class PartialSum(NamedTuple):

@@ -23,9 +23,12 @@ LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from 
 
 
 def numeric_features(
-    table: Table, resolved: Resolved, input_borders: str | Path | None
+    table: Table, n_rows: int, resolved: Resolved, input_borders: str | Path | None
 ) -> dict[int, NumericFeature]:
-    """By column. NaN takes up one of the borders, and is low in a column that has none."""
+    """By column. NaN takes up one of the borders, and is low in a column that has none.
+
+    The table may be a sample of `n_rows`.
+    """
     numeric = [p for p, column in enumerate(table.schema.columns) if not column.is_categorical]
     given = {} if input_borders is None else read_borders(input_borders)
     if strays := given.keys() - numeric:
@@ -37,7 +40,7 @@ def numeric_features(
         "nan_mode": resolved["nan_mode"],
     }
     own = {
-        p: _feature(table, p, rows, resolved.quantization.get(p, default))
+        p: _feature(table, p, rows, n_rows > MAX_ROWS, resolved.quantization.get(p, default))
         for p in numeric
         if p not in given and not table.schema.columns[p].is_ignored
     }
@@ -87,7 +90,9 @@ def _numbers_for_borders(
     return table.numbers(position), rows
 
 
-def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any]) -> NumericFeature:
+def _feature(
+    table: Table, position: int, rows: Any, is_large: bool, options: Mapping[str, Any]
+) -> NumericFeature:
     values, rows = _numbers_for_borders(table, position, rows, options)
     nan_mode = options["nan_mode"]
     has_nan = bool(np.isnan(values).any())
@@ -97,7 +102,7 @@ def _feature(table: Table, position: int, rows: Any, options: Mapping[str, Any])
             "'Forbidden'; choose 'Min' or 'Max'"
         )
     recipe = options["border_count"] - has_nan, options["border_type"]
-    choose = _thinned_borders if table.n_rows > MAX_ROWS else host_borders
+    choose = _thinned_borders if is_large else host_borders
     borders = choose(values[rows], *recipe)
     return _with_nan_border(position, borders, nan_mode if has_nan else None)
 

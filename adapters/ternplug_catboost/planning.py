@@ -171,7 +171,9 @@ def _numeric_features(problem: Problem, resolved: Resolved) -> dict[int, Numeric
     config, table = problem.call.config["parameters"], problem.train.table
     features = problem.call.config["borders"]  # those by which a Pool was read, if one was
     if features is None:
-        features = borders.numeric_features(table, resolved, config.get("input_borders"))
+        features = borders.numeric_features(
+            table, problem.n_rows, resolved, config.get("input_borders")
+        )
     elif not all(isinstance(value, str) for value in table.schema.missing_values):
         raise UnsupportedConfigError(
             "numbers in missing_values cannot be found in a Pool with categorical columns; give a "

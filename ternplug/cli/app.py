@@ -12,10 +12,17 @@ from ternplug.cli.options import FileOptions, Offset, TrainingOptions, with_opti
 # Plain help, since importing rich for it takes several times as long as all the rest.
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-_TABLE = "A CSV or TSV file (compressed or not), Parquet or xlsx."
+_TABLE = "A CSV or TSV file (compressed or not), xlsx, Parquet or a folder of that."
 Data = Annotated[Path, Argument(help=_TABLE, metavar="DATA")]
 Model = Annotated[Path, Argument(help="A ternplug model file.", metavar="MODEL")]
 NewModel = Annotated[Path, Option("--output", "-o", help="The model to write.", metavar="MODEL")]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        help="Leave Parquet files to a Dask cluster's workers. 'local' starts one on this machine.",
+        metavar="ADDRESS",
+    ),
+]
 
 
 class Arity(StrEnum):
@@ -103,12 +110,13 @@ def fit(
         float | None,
         Option(help="Seconds, after which the best model so far is kept.", metavar="S"),
     ] = None,
+    scheduler: Scheduler = None,
     file: FileOptions,
 ) -> None:
     """Train a model and save it."""
     from ternplug.cli.training import run_fit
 
-    run_fit(data, file, training, _BRANCHES[arity], holdout, time_limit, output)
+    run_fit(data, file, training, _BRANCHES[arity], holdout, time_limit, scheduler, output)
 
 
 @app.command()
@@ -125,12 +133,13 @@ def predict(
         Option(help="Columns to copy in front of the predictions, such as ids.", metavar="A,B"),
     ] = None,
     offset: Offset = None,
+    scheduler: Scheduler = None,
     file: FileOptions,
 ) -> None:
     """Write a model's predictions as CSV."""
     from ternplug.cli.models import run_predict
 
-    run_predict(model, data, file, keep, offset, output)
+    run_predict(model, data, file, keep, offset, scheduler, output)
 
 
 @app.command()

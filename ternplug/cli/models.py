@@ -1,6 +1,9 @@
 """The commands that start from a trained model: `predict`, `export`, `rewrite` and `show`."""
 
 import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,8 +11,9 @@ import pandas as pd
 from ternplug.cli import reading
 from ternplug.cli.options import FileOptions
 from ternplug.cli.output import check_outputs, save_estimator
+from ternplug.cli.parquet import PARQUET_SUFFIXES
 from ternplug.cli.predictions import predictions_of, with_kept_columns
-from ternplug.cli.sheets import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Sheet, read_sheet
+from ternplug.cli.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheet
 from ternplug.data.table import Schema
 from ternplug.errors import warn
 from ternplug.estimators.fitted import Fitted
@@ -18,6 +22,7 @@ from ternplug.exporting import export_to_file
 from ternplug.files import atomic_write
 from ternplug.host import host_of
 from ternplug.model.describe import summary_text, tree_text
+from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import load_model
 from ternplug.model.wording import printable
 from ternplug.progress import progress_bar
@@ -34,6 +39,7 @@ def run_predict(
     file: FileOptions,
     keep: list[str] | None,
     offset: str | None,
+    scheduler: str | None,
     output: Path | None,
 ) -> None:
     check_outputs([output], [model, data])
@@ -43,20 +49,34 @@ def run_predict(
     ensemble = fitted.ensemble
     if offset is None and any(setting.name == ON_OFFSET.name for setting in fitted.settings):
         warn("the model was trained on an offset, which these predictions lack; use --offset")
-    sheet = read_sheet(data, file)
+    predict = partial(_predict, ensemble, keep, offset, output is None and sys.stdout.isatty())
+    with ExitStack() as stack:
+        parts: Iterable[pd.DataFrame]
+        if scheduler is None:
+            sheet = read_sheet(data, file)
+            parts = [predict(sheet)]
+            print(*sheet.notes, sep="\n", end="\n" * bool(sheet.notes), file=sys.stderr)
+        else:
+            from ternplug.cli.scheduler import open_remotely
+
+            parts = stack.enter_context(open_remotely(scheduler, data, file)).in_turn(predict)
+        target = sys.stdout if output is None else stack.enter_context(atomic_write(output))
+        is_first = True
+        for part in parts:
+            part.to_csv(target, mode="a", header=is_first, index=False, lineterminator="\n")
+            is_first = False
+        if is_first:
+            raise ValueError(f"{data} has no rows")
+
+
+def _predict(
+    ensemble: Ensemble, keep: list[str] | None, offset: str | None, for_terminal: bool, sheet: Sheet
+) -> pd.DataFrame:
     kept = sheet.listed(keep, "--keep")
     offsets = None if offset is None else reading.read_plain(sheet, offset, "--offset")
     X = _read_features(sheet, ensemble.schema, [offset] if offset else [])
-    for note in sheet.notes:
-        print(note, file=sys.stderr)
-    for_terminal = output is None and sys.stdout.isatty()
     predictions = predictions_of(ensemble, X, offsets, for_terminal)
-    predictions = with_kept_columns(predictions, sheet, kept, for_terminal)
-    if output is None:
-        predictions.to_csv(sys.stdout, index=False, lineterminator="\n")
-        return
-    with atomic_write(output) as temporary:
-        predictions.to_csv(temporary, index=False, lineterminator="\n")
+    return with_kept_columns(predictions, sheet, kept, for_terminal)
 
 
 def run_export(model: Path, output: Path) -> None:

@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -13,10 +14,10 @@ import pandas as pd
 
 from ternplug.arrays import Mask
 from ternplug.cli.options import FileOptions
+from ternplug.cli.parquet import is_parquet, list_files, read_files
 from ternplug.data.columns import some_of
 from ternplug.errors import warn
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _SEPARATORS = "\t;,|"  # in a tie the earlier wins: names hold commas more often than tabs
 _LINES_PER_CHUNK = 50_000
@@ -55,11 +56,11 @@ class Sheet:
 
 def read_sheet(path: Path, options: FileOptions) -> Sheet:
     # The start of a text file is read more than once, which a pipe would not survive.
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise ValueError(f"cannot read {path}: {'not a' if path.exists() else 'no such'} file")
     _check_marks(options)
     cells, notes = _read(path, options), []
-    if not _is_parquet(path):
+    if not is_parquet(path):
         is_blank = _blank_rows(cells)
         if is_blank.any():
             notes.append(f"Empty rows skipped: {is_blank.sum():,}.")
@@ -78,17 +79,20 @@ def _check_marks(options: FileOptions) -> None:
         raise ValueError(f"--thousands and --decimal are both {options.decimal!r}")
 
 
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in PARQUET_SUFFIXES
-
-
 def _read(path: Path, options: FileOptions) -> pd.DataFrame:
-    try:
-        if _is_parquet(path):
-            return _read_parquet(path, options)
+    with reading_errors(path, options):
+        if is_parquet(path):
+            return read_files(list_files(path, options), path.is_dir())
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return _read_workbook(path, options)
         return _read_text(path, options)
+
+
+@contextmanager
+def reading_errors(path: Path, options: FileOptions) -> Iterator[None]:
+    """Whatever a reader raises, in words that name the file."""
+    try:
+        yield
     except UnicodeError:
         raise ValueError(
             f"{path} is not {options.encoding} text; give its --encoding, such as cp1252 or utf-16"
@@ -102,15 +106,6 @@ def _read(path: Path, options: FileOptions) -> pd.DataFrame:
         ) from None
     except Exception as error:  # each format and compression has its own for a damaged file
         raise ValueError(f"cannot read {path}: {error}") from error
-
-
-def _read_parquet(path: Path, options: FileOptions) -> pd.DataFrame:
-    if options.skip_rows or options.no_header:
-        raise ValueError("--skip-rows and --no-header are not for Parquet")
-    # Nullable types keep long ids exact where some are missing.
-    cells = pd.read_parquet(path, dtype_backend="numpy_nullable")
-    named_levels = [name for name in cells.index.names if name and name not in cells]
-    return (cells.reset_index(named_levels) if named_levels else cells).rename(columns=str)
 
 
 def _read_workbook(path: Path, options: FileOptions) -> pd.DataFrame:

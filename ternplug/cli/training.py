@@ -2,27 +2,33 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from ternplug import fitting
 from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
 from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.sheets import Sheet, read_sheet
+from ternplug.cluster import entry
 from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
+from ternplug.data.table import Column
 from ternplug.estimators import from_ensemble
-from ternplug.host import Host, load_host
+from ternplug.host import FitCall, Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
 from ternplug.progress import progress_bar
 from ternplug.roles import ON_OFFSET
 from ternplug.tree.settings import Arity
+
+if TYPE_CHECKING:
+    from ternplug.cli.scheduler import RemoteSheet
 
 # Under names that both hosts know.
 STANDARD_PARAMETERS = {"n_estimators": 2000, "learning_rate": 0.08, "early_stopping_rounds": 100}
@@ -94,47 +100,82 @@ def run_fit(
     arity: Arity,
     holdout: float | None,
     time_limit: float | None,
+    scheduler: str | None,
     output: Path,
 ) -> None:
     check_outputs([output], [data, training.config])
     options = Options(arity=arity, mode=training.mode.value, time_limit=time_limit)
     host, parameters = load_host(training.host), _read_parameters(training, STANDARD_PARAMETERS)
     has_folds = options.mode == "best"  # they decide when to stop, and have their own bar
-    sheet = read_sheet(data, file)
-    named = _roles(training)
-    roles = _read_roles(sheet, named)
-    rows = _read_training_rows(sheet, training, parameters, list(named.values()))
-    estimator = _new_estimator(host, rows.task, parameters)
-    print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
-
-    call = host.read_fit_call(estimator, rows.X, rows.y)
     stops = parameters.get("early_stopping_rounds") and not has_folds
-    if holdout is None and not call.holdout and stops:
-        holdout = STOP_SHARE
-    train = replace(call.train, baseline=roles.get("offset"))
-    call = replace(call, train=train, holdout=holdout or call.holdout)
-    with progress_bar("preparing", not has_folds) as bar:
+    with ExitStack() as stack:
+        remote = None
+        if scheduler is None:
+            sheet = read_sheet(data, file)
+            n_rows = len(sheet.cells)
+        else:
+            from ternplug.cli.scheduler import open_remotely
+
+            remote = stack.enter_context(open_remotely(scheduler, data, file))
+            sheet, n_rows = remote.sample()
+        named = _roles(training)
+        roles = _read_roles(sheet, named)
+        rows = _read_training_rows(sheet, training, parameters, list(named.values()))
+        estimator = _new_estimator(host, rows.task, parameters)
+        print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
+
+        def read_call(read: Mapping[str, Any]) -> FitCall:
+            call = host.read_fit_call(estimator, read["X"], read["y"])
+            share = holdout or call.holdout or (STOP_SHARE if holdout is None and stops else 0.0)
+            return replace(
+                call, train=replace(call.train, baseline=read.get("offset")), holdout=share
+            )
+
+        arguments = {"X": rows.X, "y": rows.y, **roles}
+        if remote is not None:
+            arguments = _on_workers(remote, rows, named, arguments)
+        bar = stack.enter_context(progress_bar("preparing", not has_folds))
 
         def on_stage(done: int, most: int) -> bool:
             bar.show(f"{done:,} of at most {most:,} trees", done, most)
             return False
 
-        ensemble, plan = fitting.fit(
-            host,
-            call,
-            options,
-            file.missing_words,
-            groups=roles.get("groups"),
-            on_stage=None if has_folds else on_stage,
-        )
+        job = host, rows.task, arguments, read_call, options, file.missing_words
+        ensemble, plan = entry.fit(entry.Request(*job, None if has_folds else on_stage))
     plan = plan.noting(ON_OFFSET) if training.offset else plan
     save_estimator(from_ensemble(ensemble, estimator, options=options, plan=plan), output)
-    n_trained = len(plan.targets.values)
-    if n_held := len(rows.y) - n_trained:
-        which = "latest" if call.is_in_time_order else "other"
+    if n_held := n_rows - plan.n_rows:
+        is_timed = host.read_fit_call(estimator, rows.X, rows.y).is_in_time_order
+        which = "latest" if is_timed else "other"
         role = "were only measured" if has_folds else "decided when to stop"
-        print(f"Trained on {n_trained:,} rows; the {which} {n_held:,} {role}.")
+        print(f"Trained on {plan.n_rows:,} rows; the {which} {n_held:,} {role}.")
     print(summary_text(ensemble))
+
+
+def _on_workers(
+    remote: "RemoteSheet", rows: TrainingRows, named: Mapping[str, str], sample: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Each of a fit's arguments as a Dask collection, whose files are read as the sample was."""
+    targets, columns = list(pd.DataFrame(rows.y)), reading.columns_of(rows.X, rows.ignored)
+    readers = {
+        "X": partial(_features_of, columns, [*targets, *named.values()]),
+        "y": partial(_target_of, targets, rows.task),
+        **{r: partial(reading.read_plain, name=name, option=f"--{r}") for r, name in named.items()},
+    }
+    return {name: remote.lazily(read, sample[name]) for name, read in readers.items()}
+
+
+def _features_of(columns: Sequence[Column], others: Sequence[str], sheet: Sheet) -> pd.DataFrame:
+    """With categories sorted, so that their order does not depend on the files."""
+    X = reading.read_features(sheet, columns, True, (), others)
+    for name, values in X.select_dtypes("category").items():
+        if not values.cat.ordered:
+            X[name] = values.cat.reorder_categories(values.cat.categories.sort_values())
+    return X
+
+
+def _target_of(names: Sequence[str], task: Task, sheet: Sheet) -> reading.Target:
+    return reading.read_target(sheet, names, task)[0]
 
 
 def _roles(training: TrainingOptions, time: str | None = None) -> dict[str, str]:

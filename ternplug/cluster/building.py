@@ -108,7 +108,10 @@ class Builder:
         nodes.open[: len(built)], tree["n_open"] = built, len(built)
         self._take(steps.BUILD, tree["n_groups"] if len(built) else 0)
         n_entries = self._sample.groups["n_entries"][: tree["n_groups"]].sum()
-        return nodes.histograms[: len(built), :, :n_entries].copy()
+        used = nodes.histograms[: len(built), :, :n_entries]
+        answer = self._outgoing[: used.size].reshape(used.shape)
+        answer[:] = used
+        return answer
 
     def _take(self, step: int, n_tasks: int) -> None:
         self._workers.map(lambda task: steps.take_task(self._space, step, task), range(n_tasks))
@@ -121,3 +124,4 @@ class Builder:
         self._space = workspace.new_workspace(
             *self._fit[:3], alone, self._rows, self._sample, search, 2 * layout.n_slots
         )
+        self._outgoing = np.empty(self._space.nodes.histograms.size, np.int64)  # spares page faults

@@ -1,7 +1,7 @@
 """The rows of a fit as bins on the workers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Self
@@ -29,6 +29,7 @@ class ClusterData(BinnedData):
     rows: Partitions
     eval_rows: Sequence[Partitions | None]  # None where the sample is the whole set
     seed: int
+    searchers: Workers  # the client's threads, which only the search may use while a fit runs
     is_last_use: bool = True  # so the partitions can go, once the shards have their rows
 
     @classmethod
@@ -49,7 +50,7 @@ class ClusterData(BinnedData):
             for own, watched in zip(eval_rows, plan.monitor.evals, strict=True)
         ]
         rows.cluster.keep_only(chain(*(each.futures for each in (binned, *large) if each)))
-        return cls(samples[0], encoding, evals, binned, large, plan.seed)
+        return cls(samples[0], encoding, evals, binned, large, plan.seed, workers)
 
     @property
     def n_rows(self) -> int:
@@ -60,7 +61,9 @@ class ClusterData(BinnedData):
         rows, watched = self.rows.split(held_out, share, self.seed)
         evals = [(self.train.take(held_out), self.encoding.permutations[-1])]
         train = self.train.take(trained)
-        return type(self)(train, self.encoding, evals, rows, [watched], self.seed, False)
+        return replace(
+            self, train=train, evals=evals, rows=rows, eval_rows=[watched], is_last_use=False
+        )
 
     def begin(self, plan: TrainingPlan, rng: np.random.Generator, workers: Workers) -> FitRows:
         cluster, views = self.rows.cluster, self.encoding.permutations
@@ -83,7 +86,7 @@ class ClusterData(BinnedData):
                 evals.append(ClusterMargins(own, plan.objective, -1, bins, unread))
         if self.is_last_use:
             cluster.keep_only([])
-        grower = ClusterGrower(plan, self.encoding.features, views, shards, rng)
+        grower = ClusterGrower(plan, self.encoding.features, views, shards, rng, self.searchers)
         return FitRows(grower, permutations, evals)
 
 

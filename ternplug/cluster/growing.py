@@ -1,6 +1,8 @@
 """Growing a tree whose rows are on the workers. The search is the one that runs in memory."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -34,14 +36,16 @@ class ClusterGrower(Grower):
         views: Sequence[BinnedRows],
         shards: Shards,
         rng: np.random.Generator,
+        workers: Workers,
     ) -> None:
         self._shards, self._mean_weight = shards, float(plan.targets.weights.mean())
+        self._weighs_all_rows = bool(plan.targets.weights.all())
         self._reads_probe = isinstance(plan.sampler, GradientSampler)
         self._probed = np.empty(min(shards.n_rows, PROBE_ROWS), np.int64)
         derivatives = Derivatives(*np.zeros((2, len(views) * len(plan.bias), len(self._probed))))
         super().__init__(
             *(features, views[0], derivatives, np.ones(len(self._probed)), plan.outputs_per_tree),
-            *(plan.tree, plan.sampler, plan.encoding, rng, Workers()),
+            *(plan.tree, plan.sampler, plan.encoding, rng, workers),
         )
         sizes = len(self._sample.packs), self._n_builders
         layout = FitLayout(self._params, self._sampler, self._space.columns, *sizes)
@@ -65,7 +69,7 @@ class ClusterGrower(Grower):
         if self._reads_probe:
             self._probe()
         built: dict[int, Ints] = {}
-        while (step := steps.take_steps(space, self._scans[0], 0, False)) < steps.DONE:
+        while (step := self._search()) < steps.DONE:
             if step == steps.SAMPLE:
                 blocks = np.concatenate(shards.ask("builder.sample", self._layout()))
                 space.sample.totals[0] = blocks.cumsum(axis=0)[-1]  # in order, as in memory
@@ -77,6 +81,14 @@ class ClusterGrower(Grower):
                 built = self._divide()
             elif step == steps.BUILD:
                 self._write_histograms(built)
+        return step
+
+    def _search(self) -> int:
+        """Up to the next step that reads rows. Helpers then stop: workers may need the cores."""
+        if self._is_compiled and self._tree["step"] == steps.BUILD:
+            self._workers.keep_busy(self._help, self._n_threads)
+        step = steps.take_steps(self._space, self._scans[0], 0, False)
+        self._is_compiled, self._workers.is_recalled[0] = True, True
         return step
 
     def _probe(self) -> None:
@@ -98,12 +110,17 @@ class ClusterGrower(Grower):
         parents = nodes.splitting[: tree["n_splitting"]]
         own = nodes.table[parents]
         masses = self._weigh_branches(own)
+        children = slice(own["first_child"][0], tree["n_nodes"])
+        is_last = self._params.is_oblivious and tree["n_made"] == self._params.max_depth
+        if is_last and self._weighs_all_rows:  # all that matters is which leaves are empty
+            sizes = masses[:, : search.splits["n_branches"][own["split"][0]]].ravel()
+            nodes.slices[0, children, 0], nodes.slices[0, children, 1] = 0, sizes
+            return {}
         self._heaviest = own["first_child"] + masses.argmax(axis=1)
         masses[np.arange(len(own)), masses.argmax(axis=1)] = 0
-        is_last = self._params.is_oblivious and tree["n_made"] == self._params.max_depth
         built = (own["first_child"][:, None] + np.arange(3))[(masses > 0) & (not is_last)]
 
-        numbers, children = np.unique(own["split"]), slice(own["first_child"][0], tree["n_nodes"])
+        numbers = np.unique(own["split"])
         splits = numbers, search.splits[numbers], search.branches[numbers]
         answers = self._shards.ask(
             "builder.divide", Division(parents, own, *splits, children, built)
@@ -141,4 +158,5 @@ class ClusterGrower(Grower):
 
 
 def _added(parts: Sequence[Ints]) -> Ints:
-    return sum(parts[1:], parts[0])
+    """Into the first, which is ours to change."""
+    return reduce(operator.iadd, parts)

@@ -1,7 +1,6 @@
 """A run of rows on one worker, for as long as a fit lasts. It is a Dask actor."""
 
 import pickle
-from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -44,8 +43,9 @@ class Shard:
         )
         self._n_calls, self._answer = 0, None
 
-    def run(self, number: int, commands: Sequence[bytes], earlier: Sequence[bytes] | None) -> Any:
+    def run(self, message: bytes) -> Any:
         """What the last command returns. A call that is repeated is not carried out again."""
+        number, commands, earlier = pickle.loads(message)  # Dask is slow to look through lists
         if self._n_calls == 0 and number > 1:
             if earlier is None:
                 raise BehindError

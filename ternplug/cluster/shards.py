@@ -1,5 +1,6 @@
 """One set of rows across the workers, as the client commands it."""
 
+import pickle
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
@@ -65,7 +66,10 @@ class Shards:
         self._n_calls += 1
         commands = [command for command, _ in self._waiting]
         calls = [self._call(at, commands) for at in range(len(self._actors))]
-        answers = [self._answer(at, call, commands) for at, call in enumerate(calls)]
+        try:
+            answers = self._client.sync(_all_of, calls, callback_timeout=_PATIENCE)
+        except (OSError, BehindError):  # a timeout too
+            answers = [self._answer(at, call, commands) for at, call in enumerate(calls)]
         self._sent += self._waiting
         self._waiting = []
         return answers
@@ -78,7 +82,7 @@ class Shards:
     def _call(self, at: int, commands: list[bytes], earlier: list[bytes] | None = None) -> Any:
         """None if the actor is known to be lost."""
         with suppress(RuntimeError):
-            return self._actors[at].run(self._n_calls, commands, earlier)
+            return self._actors[at].run(pickle.dumps((self._n_calls, commands, earlier)))
         return None
 
     def _answer(self, at: int, call: Any, commands: list[bytes]) -> Any:
@@ -96,6 +100,13 @@ class Shards:
             except Exception as error:
                 raise LostRowsError(f"{type(error).__name__}: {error}") from error
             call = self._call(at, commands, self._lasting + [each for each, _ in self._sent])
+
+
+async def _all_of(calls: list[Any]) -> list[Any]:
+    """In one visit to the client's event loop."""
+    if None in calls:
+        raise ConnectionError
+    return [await call for call in calls]
 
 
 def _actor_of(future: Future) -> Any:

@@ -63,12 +63,11 @@ def _extremes(has_classes: bool, place: Place, rows: Dataset) -> pd.DataFrame:
     ]
     found = []
     for number, values in enumerate([*columns, *np.atleast_2d(targets.values.T), targets.weights]):
-        is_missing = np.isnan(values)
-        if is_missing.any():
-            found.append((3 * number, 0.0, is_missing.argmax()))
-        if not is_missing.all():
-            least, most = np.nanargmin(values), np.nanargmax(values)
-            found += [(3 * number + 1, values[least], least), (3 * number + 2, -values[most], most)]
+        least, most = values.argmin(), values.argmax()
+        if np.isnan(values[least]):  # which both have found first
+            found.append((3 * number, 0.0, least))
+            least, most = (np.fmin(sign * values, np.inf).argmin() for sign in (1, -1))
+        found += [(3 * number + 1, values[least], least), (3 * number + 2, -values[most], most)]
     for score, is_among in enumerate((targets.weights > 0, targets.weights == 0)):
         firsts = pd.Series(targets.values if has_classes else 0.0, range(len(is_among)))
         found += [(-1 - k, score, at) for at, k in firsts[is_among].drop_duplicates().items()]

@@ -1,5 +1,6 @@
 """One job's tasks on a Dask cluster, none of which outlives it."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
@@ -58,7 +59,7 @@ class Cluster:
 
     def submit(self, function: Callable[..., Any], *inputs: Any, **options: Any) -> Future:
         """`inputs` are futures or lists of them. Bind any other argument with `partial`."""
-        key = f"ternplug-{funcname(function).strip('_')}-{uuid4().hex}"
+        key = f"ternplug-{re.sub(r'[^A-Za-z]+', '_', funcname(function)).strip('_')}-{uuid4().hex}"
         with dask.config.set(_ANY_SIZE):
             future = self.client.submit(function, *inputs, key=key, **options)
         if options.get("actor"):

@@ -41,7 +41,7 @@ def fit_on_cluster(client: Client, request: Request) -> tuple[Ensemble, Training
         with Workers(plan.n_threads) as workers:
             samples = problem.train, *problem.evals
             data = ClusterData.on_workers(plan, samples, rows, eval_rows, workers)
-        ensemble, plan = fitting.boost(plan, problem, data, Workers(), deadline)
+            ensemble, plan = fitting.boost(plan, problem, data, Workers(), deadline)
     fitting.warn_of_outcome(plan, ensemble, request.options, deadline)
     note = "they stayed on the Dask workers, each of which used all its threads"
     return ensemble, plan.noting(Setting("rows", plan.n_rows, "chosen", note))

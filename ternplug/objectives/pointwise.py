@@ -4,6 +4,7 @@ Each has two kernels over `(rows,)` arrays. One fills the weighted gradient `g` 
 the margin `m`, the target `y` and the weight `w`; the other fills the weighted loss.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +15,17 @@ from ternplug.data.table import Targets
 from ternplug.kernels import lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
-from ternplug.workers import Workers
+from ternplug.workers import ROWS_PER_BLOCK, Workers
+
+
+class _Scratch(threading.local):
+    """Fresh memory for each block would cost more than its losses do."""
+
+    def __init__(self) -> None:
+        self.losses = np.empty(ROWS_PER_BLOCK)
+
+
+_SCRATCH = _Scratch()
 
 
 @dataclass(frozen=True)
@@ -37,10 +48,11 @@ class Pointwise(Objective):
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         def sum_block(rows: slice) -> float:
-            losses = np.empty_like(margin[:, rows])
+            losses, total = _SCRATCH.losses[: len(targets.weights[rows])], 0.0
             for output in range(len(margin)):
-                self._run(self.loss_kernel, margin, targets, output, rows, losses[output])
-            return float(losses.sum())
+                self._run(self.loss_kernel, margin, targets, output, rows, losses)
+                total += float(losses.sum())
+            return total
 
         total = sum(workers.over_rows(sum_block, margin.shape[1]))
         return total / (targets.total_weight * len(margin))

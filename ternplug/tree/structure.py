@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints
+from ternplug.blocks import MOST_ROWS
 from ternplug.encoding.binned import BinnedRows
 from ternplug.kernels import lean_kernel
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
@@ -92,9 +93,11 @@ class NodeStructure(Structure):
 
     def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
         tree, leaves = (self.splits, self.branches, self.children), leaf_of_row[rows]
-        scratch = np.empty((3, len(leaves)), np.uint32)
+        scratch = np.empty((3, min(len(leaves), MOST_ROWS)), np.uint32)
         slices = np.empty((len(self.splits) + 1, 2), np.int64)
-        _route_by_node(bins, *tree, rows.start, leaves, scratch, slices)
+        for start in range(0, len(leaves), MOST_ROWS):
+            own = leaves[start : start + MOST_ROWS]
+            _route_by_node(bins, *tree, rows.start + start, own, scratch, slices)
 
     def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
         return clip_subtrees(values, masses, self.children, orders)
