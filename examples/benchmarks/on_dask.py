@@ -18,7 +18,9 @@ from unittest.mock import patch
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import psutil
 from distributed import Client, LocalCluster, wait
 from sklearn.metrics import log_loss
@@ -78,6 +80,23 @@ def speed(n_rows: int, repeats: int) -> None:
         )
 
 
+def categories() -> None:
+    """Statistics from the workers' tallies, against those of a fit in memory."""
+    (X, y), (new, new_y) = generated.categorical(1_000_000), generated.categorical(200_000, seed=1)
+    lazy = dask.persist(*(dd.from_pandas(each, npartitions=8) for each in (X, pd.Series(y))))
+    for host in ("catboost", "xgboost"):
+        seconds, losses = [], []
+        for rows in (lazy, (X, y)):
+            started = time.perf_counter()
+            model = make(f"ours-{host}", n_trees=N_TREES).fit(*rows)
+            seconds.append(time.perf_counter() - started)
+            losses.append(log_loss(new_y, model.predict_proba(new)))
+        print(
+            f"{host}, ten categorical columns: {seconds[0] / seconds[1]:.2f} times the time in "
+            f"memory, and {losses[0] / losses[1] - 1:+.2%} in loss"
+        )
+
+
 def traffic(n_rows: int) -> None:
     """What passes between the client and each worker, as pickled, without Dask's own headers."""
     (X, y), ask = on_workers(n_rows), Shards.ask
@@ -128,10 +147,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", default=["memory", "speed", "traffic"])
+    parser.add_argument("--only", nargs="+", default=["memory", "speed", "traffic", "categories"])
     given = parser.parse_args()
     parts = {
         "memory": memory,
+        "categories": categories,
         "speed": partial(speed, given.rows, given.repeats),
         "traffic": partial(traffic, given.rows),
     }
