@@ -77,15 +77,19 @@ def _read_call(request: Request, opened: Sequence[Source]) -> tuple[FitCall, Row
     if id(call.train.X) not in source_of:
         raise ObstacleError("X itself is no Dask collection")
 
-    def line_up(rows: RawRows) -> Partitions | None:
+    def line_up(number: int, rows: RawRows) -> Partitions | None:
         given = {role: source_of.get(id(value := getattr(rows, role)), value) for role in ROLES}
         if isinstance(table := given.pop("X"), Source):
-            return sources.line_up(table, given)
+            try:
+                return sources.line_up(table, given)
+            except ValueError as error:
+                within = f"in eval_set {number - 1}: " if number else ""
+                raise ValueError(f"{within}{error}") from None
         if any(isinstance(value, Source) for value in given.values()):
             raise ObstacleError("an eval set has its X in memory, and the rest of it in Dask")
         return None
 
-    return call, [line_up(rows) for rows in (call.train, *call.evals)]
+    return call, [line_up(*each) for each in enumerate((call.train, *call.evals))]
 
 
 def _schema_and_classes(request: Request, call: FitCall, sample: RawRows) -> tuple[Schema, Any]:

@@ -96,8 +96,9 @@ def joined(pieces: Sequence[Any]) -> Any:
             if _lost(first, whole)
             else whole
         )
-    for at in range(first.shape[1]):
-        if _lost(first.iloc[:, at], whole.iloc[:, at]):
+    pieces = [piece.reindex(columns=whole.columns) for piece in pieces]  # their order may differ
+    for at in range(whole.shape[1]):
+        if _lost(pieces[0].iloc[:, at], whole.iloc[:, at]):
             whole.isetitem(at, _united([piece.iloc[:, at] for piece in pieces]))
     return whole
 
@@ -148,14 +149,18 @@ def _distinct(pieces: list[Any]) -> Any:
 def _line_up(
     place: Place, fixed: dict[str, Any], cuts: dict[str, list[slice]], X: Any, *pieces: list[Any]
 ) -> RawRows:
-    given = {
-        role: joined(list(map(_rows_of, own, cuts[role])))
-        for role, own in zip(cuts, pieces, strict=True)
+    runs = {
+        role: list(map(_rows_of, own, cuts[role])) for role, own in zip(cuts, pieces, strict=True)
     }
+    given = {role: joined(own) for role, own in runs.items()}
     if any(len(values) != place.n_rows for values in (X, *given.values())):
         raise LostRowsError(f"partition {place.number} has come back with another length")
     for role, values in given.items():
-        if hasattr(X, "iloc") and hasattr(values, "iloc") and _is_reordered(X.index, values.index):
+        if not (hasattr(X, "iloc") and hasattr(values, "iloc")):
+            continue
+        # An index that starts again in each partition is in order, however the others are cut.
+        is_in_order = all(each.index.is_monotonic_increasing for each in (X, *runs[role]))
+        if not is_in_order and _is_reordered(X.index, values.index):
             raise ValueError(
                 f"X and {ROLES[role]} have the same index in different orders, and rows are "
                 "matched by position; take both from one frame, and persist it after any shuffle"

@@ -122,3 +122,16 @@ def test_a_level_takes_one_round_trip(client, monkeypatch, host):
         return len(asked) / model.n_trees_
 
     assert 0 < count(5) - count(2) <= 3
+
+
+def test_an_index_that_starts_again_in_each_partition_is_not_a_shuffle(client):
+    def numbered(rows, *starts):
+        return cut(rows, *starts).reset_index(drop=True)
+
+    model = wrap(PLAIN).fit(numbered(X, 100, 300, 500), numbered(Y, 200, 400))
+    assert_array_equal(model.predict(X), wrap(PLAIN).fit(X, Y).predict(X))
+
+
+def test_an_eval_set_that_does_not_line_up_is_named(client):
+    with pytest.raises(ValueError, match="in eval_set 0: the target y has 599 values"):
+        wrap(PLAIN).fit(cut(X), Y, eval_set=[(cut(X), cut(Y[1:]))])
