@@ -90,21 +90,35 @@ def _read(cells: Cells, column: Column, markers: Markers) -> Any:
     return to_float32(cells.numbers(), markers)
 
 
-def read_target(sheet: Sheet, names: Sequence[str], task: Task | None) -> tuple[Target, Task]:
-    """Several are numbers, or labels if all are 0 or 1. The loss says if they may have gaps."""
+def read_target(
+    sheet: Sheet, names: Sequence[str], task: Task | None, words: Sequence[str] = ()
+) -> tuple[Target, Task]:
+    """Several are numbers, or labels if all are 0 or 1. The loss says if they may have gaps.
+
+    `words` are the `text_classes` of other rows. These are then text too, whatever they spell.
+    """
     if len(set(names)) < len(names):
         raise ValueError(f"--target lists a column twice: {some_of(names)}")
     if len(names) == 1:
-        return _read_one_target(sheet, names[0], task)
+        return _read_one_target(sheet, names[0], task, words)
     frame = pd.DataFrame({name: _cells(sheet, name, "--target").numbers() for name in names})
     return frame, task or ("classification" if frame.isin([0, 1]).all(axis=None) else "regression")
 
 
-def _read_one_target(sheet: Sheet, name: str, task: Task | None) -> tuple[pd.Series, Task]:
+def text_classes(target: Target) -> list[str]:
+    """The classes, if they were read as text."""
+    is_text = isinstance(target, pd.Series) and target.dtype.kind == "O"
+    return target.unique().tolist() if is_text else []
+
+
+def _read_one_target(
+    sheet: Sheet, name: str, task: Task | None, words: Sequence[str]
+) -> tuple[pd.Series, Task]:
     cells = _cells(sheet, name, "--target")
     if task is None:
         task = "classification" if _has_classes(cells) else "regression"
-    values = pd.Series(_labels(cells) if task == "classification" else cells.numbers(), name=name)
+    read = _labels(cells, words) if task == "classification" else cells.numbers()
+    values = pd.Series(read, name=name)
     _refuse_missing(cells, values, "the target")
     if task == "classification" and values.nunique() > MAX_CLASSES:
         raise ValueError(
@@ -134,10 +148,11 @@ def _has_classes(cells: Cells) -> bool:
     return len(distinct) <= MAX_NUMBERED_CLASSES and _are_whole(distinct)
 
 
-def _labels(cells: Cells) -> Any:
+def _labels(cells: Cells, words: Sequence[str]) -> Any:
     """Whole numbers as integers, and anything else as it is written."""
-    labels = cells.categories()
-    if cells.is_all_numbers() and not labels.categories.str.match(r"0\d|[TtFf]").any():
+    labels = cells.categories(words)
+    is_text = words or labels.categories.str.match(r"0\d|[TtFf]").any()
+    if cells.is_all_numbers() and not is_text:
         numbers = cells.numbers()
         if np.isnan(numbers).any():
             return numbers

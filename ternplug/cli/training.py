@@ -157,9 +157,10 @@ def _on_workers(
 ) -> dict[str, Any]:
     """Each of a fit's arguments as a Dask collection, whose files are read as the sample was."""
     targets, columns = list(pd.DataFrame(rows.y)), reading.columns_of(rows.X, rows.ignored)
+    words = reading.text_classes(rows.y)
     readers = {
         "X": partial(_features_of, columns, [*targets, *named.values()]),
-        "y": partial(_target_of, targets, rows.task),
+        "y": partial(_target_of, targets, rows.task, words),
         **{r: partial(reading.read_plain, name=name, option=f"--{r}") for r, name in named.items()},
     }
     return {name: remote.lazily(read, sample[name]) for name, read in readers.items()}
@@ -174,8 +175,10 @@ def _features_of(columns: Sequence[Column], others: Sequence[str], sheet: Sheet)
     return X
 
 
-def _target_of(names: Sequence[str], task: Task, sheet: Sheet) -> reading.Target:
-    return reading.read_target(sheet, names, task)[0]
+def _target_of(
+    names: Sequence[str], task: Task, words: Sequence[str], sheet: Sheet
+) -> reading.Target:
+    return reading.read_target(sheet, names, task, words)[0]
 
 
 def _roles(training: TrainingOptions, time: str | None = None) -> dict[str, str]:

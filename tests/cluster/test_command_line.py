@@ -78,3 +78,21 @@ def test_mistakes_are_named(run, scheduler):
 def test_files_that_are_not_read_are_named(run):
     Path("sales/more.csv").write_text("a\n1\n")
     assert "not Parquet: 'more.csv'" in run(f"{FIT} -o model.tp").err
+
+
+def test_a_file_whose_classes_all_spell_numbers_keeps_them_as_text(run, scheduler):
+    Path("coded").mkdir()
+    X[:200].assign(code="1").to_parquet("coded/a.parquet")
+    X[200:400].assign(code="02").to_parquet("coded/b.parquet")
+    fit = "fit coded --target code --config short.json -o model.tp"
+    assert run(f"{fit} {scheduler}").out == run(fit).out
+
+
+def test_files_may_order_their_columns_differently(run, scheduler):
+    Path("mixed").mkdir()
+    rows = ROWS[["shop", "region", "amount"]]
+    rows[:200].astype({"shop": "category"}).to_parquet("mixed/a.parquet")
+    rows[["amount", "region", "shop"]][200:400].to_parquet("mixed/b.parquet")
+    fit = "fit mixed --target amount --config short.json -o model.tp"
+    rows[:400].to_parquet("one.parquet")
+    assert run(f"{fit} {scheduler}").out == run(fit.replace("mixed", "one.parquet")).out
