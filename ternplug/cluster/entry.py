@@ -7,7 +7,7 @@ from typing import Any
 
 from ternplug import fitting
 from ternplug.boosting.options import Options
-from ternplug.data.lazy import find_lazy, replace_lazy, warn_of_collecting
+from ternplug.data.lazy import computed, find_lazy, warn_of_collecting
 from ternplug.host import FitCall, Host
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.plan import TrainingPlan
@@ -32,9 +32,7 @@ class Request:
 
 def fit(request: Request) -> tuple[Ensemble, TrainingPlan]:
     arguments = request.arguments
-    if collections := find_lazy(arguments):
-        import dask
-
+    if find_lazy(arguments):
         cause = "there is no Dask client; start a distributed.Client to train on its workers"
         if (client := _current_client()) is not None:
             from ternplug.cluster.training import fit_on_cluster
@@ -44,8 +42,7 @@ def fit(request: Request) -> tuple[Ensemble, TrainingPlan]:
             except ObstacleError as obstacle:
                 cause = str(obstacle)
         warn_of_collecting(cause)
-        computed = iter(dask.compute(*collections))
-        arguments = replace_lazy(arguments, lambda _: next(computed))
+        arguments = computed(arguments)
     return fitting.fit(
         request.host,
         request.read_call(arguments),

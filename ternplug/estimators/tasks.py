@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
+from ternplug.data.lazy import computed
 from ternplug.data.targets import count_columns, read_target_columns, read_weights
 from ternplug.estimators.base import TernaryEstimator, squeezed
 from ternplug.estimators.partitioned import by_partition
@@ -32,7 +33,7 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. The host's own container may hold `y`."""
-        return super().score(X, self._target(X, y), sample_weight)
+        return super().score(X, *computed((self._target(X, y), sample_weight)))
 
     @by_partition
     def predict_proba(self, X: Any, *, lazy: bool = False) -> Floats:
@@ -74,7 +75,8 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
 
         Each of several targets counts the rows that have it. The host's own container may hold `y`.
         """
-        y, predictions = self._target(X, y), self.predict(X)
+        y, sample_weight = computed((self._target(X, y), sample_weight))
+        predictions = self.predict(X)
         quantiles = self._model.adapter.quantiles_of(self.ensemble_)
         if quantiles or self.ensemble_.link == "normal":
             predictions = predictions[:, middle_output(quantiles)]

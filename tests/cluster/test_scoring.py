@@ -91,3 +91,12 @@ def test_other_uses_are_named():
         model.predict(cut(X.drop(columns="income")), lazy=True)
     with pytest.warns(TernplugWarning, match="collected"):
         assert_array_equal(model.shap_values(cut(X[list(X)[::-1]], 5)), model.shap_values(X))
+
+
+def test_score_takes_targets_of_unknown_length():
+    model, rows = fitted("xgboost"), cut(X, 100)
+    classes = da.from_array(model.predict(X), 250)[da.ones(len(X), dtype=bool, chunks=250)]
+    assert model.score(rows, classes) == 1
+    targets = Y.to_frame().assign(twice=2 * Y)
+    model = wrap(regressor("xgboost", **SHORT)).fit(X, targets)
+    assert model.score(rows, cut(targets), cut(Y.abs())) == model.score(X, targets, Y.abs())
