@@ -80,8 +80,12 @@ def open_remotely(address: str, path: Path, options: FileOptions) -> Iterator[Re
         files = parquet.list_files(path, options)
     with ExitStack() as stack:
         if address == "local":
+            # Or it gives up a lost worker that is slow to restart, and may be left with none.
+            stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}))
             quiet = {"dashboard_address": None, "silence_logs": logging.CRITICAL}
-            address = stack.enter_context(LocalCluster(host="127.0.0.1", **quiet))
+            # Even without a dashboard the scheduler takes its port, and warns if that is in use.
+            any_port = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+            address = stack.enter_context(LocalCluster(host="127.0.0.1", **quiet, **any_port))
         stack.enter_context(dask.config.set({"dataframe.convert-string": False}))
         try:
             yield RemoteSheet(path, options, files, stack.enter_context(Client(address)))

@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client
 
@@ -7,7 +8,9 @@ from tests.cluster.clusters import SMALL_SAMPLE, local_cluster
 
 @pytest.fixture(scope="package")
 def two_processes():
-    with local_cluster(2) as cluster:
+    # Or the cluster gives up a killed worker that is slow to return, and the next test hangs.
+    patience = {"distributed.deploy.lost-worker-timeout": "1 hour"}
+    with dask.config.set(patience), local_cluster(2) as cluster:
         yield cluster
 
 
