@@ -16,6 +16,7 @@ from ternplug.cluster.sources import ROLES, Source
 from ternplug.data.columns import read_markers
 from ternplug.data.frames import read_table
 from ternplug.data.lazy import find_lazy, replace_lazy
+from ternplug.data.sources import open_table
 from ternplug.data.table import Dataset, Schema
 from ternplug.data.targets import Target
 from ternplug.errors import held_warnings
@@ -107,6 +108,8 @@ def _read_partition(
     number: int, place: Place, rows: RawRows, reader: tuple[FitCall, Schema, Any]
 ) -> Dataset:
     call, schema, classes = reader
+    if call.target_kind == "single" and np.shape(rows.y)[1:] == (1,):  # the sample has warned of it
+        rows = replace(rows, y=open_table(rows.y).column(0))
     try:
         return reading.read_dataset(call, rows, read_table(rows.X, schema), classes)
     except ValueError as error:
