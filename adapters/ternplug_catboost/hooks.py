@@ -180,5 +180,7 @@ class _OurRowHook(_OurHook):
         margin = np.array(margins, np.float64).reshape(-1, 1)
         targets = Targets(np.array([value], np.float64), np.array([weight], np.float64))
         gradient, diagonal = self._derive(margin, targets)
-        full = self._objective.leaf_hessians(margin, targets, np.zeros(1, np.uint32), 1)
-        return -gradient[:, 0], -(np.diagflat(diagonal) if full is None else full[0])
+        if not self._objective.has_full_hessian:
+            return -gradient[:, 0], -np.diagflat(diagonal)
+        (full,) = self._objective.leaf_hessians(margin, targets, np.zeros(1, np.uint32), 1)
+        return -gradient[:, 0], -full

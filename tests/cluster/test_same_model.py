@@ -23,7 +23,7 @@ MONOTONE = {"monotone_constraints": {"income": 1}}
 CONFIGS = {
     "catboost": (classifier("catboost", **SHORT), BOUGHT),
     "xgboost": (classifier("xgboost", **SHORT), BOUGHT),
-    "a pilot": (regressor("catboost", n_estimators=50, depth=2), AMOUNT),
+    "a pilot": (regressor("catboost", n_estimators=50, depth=1), AMOUNT),
     "classes": (classifier("catboost", **SHORT, auto_class_weights="Balanced"), RANK * 3 // 1.01),
     "many classes": (classifier("catboost", n_estimators=3), RANK * 11 // 1.01),
     "a tree for each class": (classifier("xgboost", n_estimators=3), RANK * 3 // 1.01),

@@ -2,7 +2,7 @@
 
 import pickle
 import pydoc
-from inspect import signature
+from inspect import Parameter, signature
 
 import numpy as np
 import pytest
@@ -71,7 +71,8 @@ def test_methods_take_the_hosts_arguments(pair):
             [(p.name, p.default, p.kind) for p in signature(getattr(m, name)).parameters.values()]
             for m in (model, host)
         )
-        assert ours == theirs
+        own = [("lazy", False, Parameter.KEYWORD_ONLY)] if name.startswith("predict") else []
+        assert ours == theirs + own
 
 
 def test_attributes_have_the_hosts_values(pair):
