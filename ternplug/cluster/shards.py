@@ -113,6 +113,6 @@ def _actor_of(future: Future) -> Any:
     """As it now is. Dask counts a lost one as failed, and makes it again when it is asked to."""
     try:
         return future.result()
-    except RuntimeError:
+    except (RuntimeError, ValueError):  # by Dask's version
         future.retry()
     return future.result()
