@@ -91,16 +91,15 @@ def _from_sample(
 ) -> Statistics:
     """If the sample is the whole table, its statistics are the very ones of a fit in memory."""
     fitted = fit_statistics(design, plan.encoding, sample.table, workers)
-    newcomers = {} if design.guards is None else design.guards.newcomers
     bins = [
         TrainingBins(
-            {column: is_new[place.in_sample] for column, is_new in newcomers.items()},
+            {column: is_new[place.in_sample] for column, is_new in design.newcomers.items()},
             [[view[place.in_sample] for view in each.bins] for each in fitted],
         )
         for place in rows.places()
     ]
     features = [each.feature for each in fitted]
-    return Statistics(features, list(newcomers), list(map(rows.cluster.constant, bins)))
+    return Statistics(features, list(design.newcomers), list(map(rows.cluster.constant, bins)))
 
 
 @dataclass(frozen=True, eq=False)

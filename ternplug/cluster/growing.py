@@ -3,12 +3,10 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import chain
 
 import numpy as np
 
 from ternplug.arrays import Floats, Ints
-from ternplug.blocks import total
 from ternplug.cluster.building import Division, FitLayout, TreeLayout
 from ternplug.cluster.shards import Shards
 from ternplug.encoding.binned import BinnedRows
@@ -61,7 +59,7 @@ class ClusterGrower(Grower):
 
     def _sum_squares(self, first_derivative: int) -> Floats:
         outputs = slice(first_derivative, first_derivative + self._params.n_outputs)
-        return total([*chain(*self._shards.ask("sum_squares", outputs))])
+        return self._shards.total("sum_squares", outputs)
 
     def _take_steps(self, after_step: Callable[[state.Workspace, int], None] | None) -> int:
         space, shards = self._space, self._shards

@@ -1,13 +1,11 @@
 """The margins of rows on the workers, as the stage loop sees them."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.blocks import total
 from ternplug.cluster.shards import Shards
 from ternplug.encoding.binned import BinnedRows
 from ternplug.objectives.base import Metric, Objective
@@ -18,7 +16,7 @@ from ternplug.tree.structure import Structure
 
 
 def measure(shards: Shards, metric: Metric) -> float:
-    return pooled(metric, total([*chain(*shards.ask("sum_metric", metric))]))
+    return pooled(metric, shards.total("sum_metric", metric))
 
 
 @dataclass(eq=False)
@@ -67,7 +65,7 @@ class _Leaves(LeafSums):
 
     def total(self, summand: Summand) -> Floats:
         question = self.rows.view, self.outputs, self.moved, summand
-        return total([*chain(*self.rows.shards.ask("sum_leaves", *question))])
+        return self.rows.shards.total("sum_leaves", *question)
 
     def moved_by(self, values: Floats) -> Self:
         return replace(self, moved=values if self.moved is None else self.moved + values)

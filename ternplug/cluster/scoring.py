@@ -1,5 +1,6 @@
 """Scoring each partition of a Dask table where it is."""
 
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 from uuid import uuid4
@@ -42,7 +43,7 @@ def score_lazily(scorer: Scorer, X: Any, *others: Any) -> Any:
     like = scorer(*(np.empty((0, *each.shape[1:]), each.dtype) for each in (X, *others)))
     beside = (each for other in others for each in (other, "ik"[: other.ndim]))
     return dask.array.blockwise(
-        *(_apply, "io"[: like.ndim], _shared(scorer), None, X, "ij", *beside),
+        *(operator.call, "io"[: like.ndim], _shared(scorer), None, X, "ij", *beside),
         new_axes=dict(zip("o", like.shape[1:], strict=False)),
         concatenate=True,
         meta=like,
@@ -71,10 +72,6 @@ def _by_rows(table: Any) -> Any:
 def _score(scorer: Scorer, *parts: Any) -> tuple[NDArray[Any], list[str]]:
     with held_warnings() as messages:
         return scorer(*parts), messages
-
-
-def _apply(scorer: Scorer, *parts: Any) -> NDArray[Any]:
-    return scorer(*parts)
 
 
 def _indexed(X: pd.DataFrame, scorer: Scorer, *others: Any) -> pd.Series | pd.DataFrame:

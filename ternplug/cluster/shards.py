@@ -4,14 +4,15 @@ import pickle
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from distributed import Future
 
-from ternplug.blocks import Blocks
+from ternplug.arrays import Floats
+from ternplug.blocks import Blocks, total
 from ternplug.cluster.partitions import Partitions
 from ternplug.cluster.shard import BehindError, Shard
 from ternplug.cluster.tasks import LostRowsError
@@ -73,6 +74,10 @@ class Shards:
         self._sent += self._waiting
         self._waiting = []
         return answers
+
+    def total(self, method: str, *arguments: Any) -> Floats:
+        """Of the partial sums with which each shard answers."""
+        return total([*chain(*self.ask(method, *arguments))])
 
     def begin_stage(self) -> None:
         """From here on, no command that was sent matters unless it lasts."""

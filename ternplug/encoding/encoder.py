@@ -59,13 +59,16 @@ class Design(NamedTuple):
     def n_views(self) -> int:
         return 1 if self.guards is None else len(self.guards.sharing.permutations)
 
+    @property
+    def newcomers(self) -> Mapping[int, Mask]:
+        return {} if self.guards is None else self.guards.newcomers
+
 
 def encode(
     settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
 ) -> Encoding:
     design = choose_design(settings, train, rng, workers)
-    newcomers = {} if design.guards is None else design.guards.newcomers
-    fitted = [with_newcomers(each, newcomers) for each in design.columns]
+    fitted = [with_newcomers(each, design.newcomers) for each in design.columns]
     fitted += fit_statistics(design, settings, train.table, workers)
     views = BinnedRows.gather([each.bins for each in fitted], train.table.n_rows, design.n_views)
     groups = train.groups if design.guards is None else design.guards.finest_groups

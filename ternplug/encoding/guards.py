@@ -68,7 +68,8 @@ def plan_guards(
     order, grouping = by_time(len(centred), train.time).order, []
     newcomers, chances = dict[int, Mask](), dict[int, Floats]()
     for column, rows in columns.items():
-        codes, counts = _codes_and_counts(train.table.categories(column), rows)
+        categories = train.table.categories(column)
+        codes, counts = categories.codes, _counts_by_code(categories, rows)
         others = standardise(effects - _effect(rows, centred), sharing.weights)[0]
         stands_in = rows.share_between(others)
         chance = np.full(len(counts), chance_by_arrival(rows.codes, order, stands_in))
@@ -87,13 +88,13 @@ def plan_guards(
     return Guards(grouped, newcomers, {column: sharing}, chances)
 
 
-def _codes_and_counts(categories: Categories, rows: KeyedRows) -> tuple[Indices, Ints]:
+def _counts_by_code(categories: Categories, rows: KeyedRows) -> Ints:
     """The independent rows with each code. A sample's would make every category look small."""
     if categories.whole_counts is not None:
-        return categories.codes, categories.whole_counts
+        return categories.whole_counts
     counts = np.zeros(len(categories.keys), np.int64)
     counts[categories.codes] = rows.counts[rows.codes]
-    return categories.codes, counts
+    return counts
 
 
 def _keyed(values: np.ndarray, sharing: Sharing) -> KeyedRows:

@@ -89,12 +89,9 @@ class TernaryEstimator(Parameters):
         def read_call(read: Mapping[str, Any]) -> FitCall:
             rows = read["X"], read["y"]
             call = adapter.read_fit_call(host, *rows, *read["positional"], **read["named"])
-            holdout = self._holdout()
-            return (
-                call
-                if call.evals or call.holdout or not holdout
-                else replace(call, holdout=holdout)
-            )
+            if (holdout := self._holdout()) and not (call.evals or call.holdout):
+                call = replace(call, holdout=holdout)
+            return call
 
         request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
         ensemble, plan = entry.fit(request)
