@@ -14,7 +14,6 @@ from ternplug.data.table import Schema
 from ternplug.errors import warn
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.trees import NodeTree
 from ternplug.objectives.monitor import Record
 from ternplug_xgboost import records
 from ternplug_xgboost.codebook import Codebook
@@ -111,8 +110,8 @@ def _learner(ensemble: Ensemble) -> Document:
 def _nest_splits(ensemble: Ensemble) -> tuple[dict[Split, Nest], dict[int, Codebook]]:
     for index, tree in enumerate(ensemble.trees):
         is_in_turn = tree.first_output == index % ensemble.n_outputs
-        if not isinstance(tree, NodeTree) or tree.values.shape[1] > 1 or not is_in_turn:
-            raise ValueError("XGBoost's export takes node-by-node trees, one per output in turn")
+        if tree.values.shape[1] > 1 or not is_in_turn:
+            raise ValueError("XGBoost's export takes one tree per output in turn")
     splits_of = defaultdict(set)
     for split in ensemble.splits():
         if len(split.columns) > 1:

@@ -17,6 +17,7 @@ _MIN_COVER = 1e-12  # SHAP divides by covers
 
 def nested_tree(tree: Tree, nests: Mapping[Split, Nest], shift: float, n_features: int) -> Document:
     """`shift` is added to every leaf."""
+    tree = tree.by_node()
     own_nests = [nests[split] for split in tree.splits]
     sources, cuts, left = _lay_out(tree, own_nests)
     is_leaf = sources < 0
@@ -43,12 +44,11 @@ def nested_tree(tree: Tree, nests: Mapping[Split, Nest], shift: float, n_feature
     )
 
 
-def _lay_out(tree: Tree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | None], list[int]]:
+def _lay_out(tree: NodeTree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | None], list[int]]:
     """For each node: its split or `~leaf`, its cut, and its left child.
 
     As in XGBoost, nodes are numbered in the order in which their parents were split.
     """
-    assert isinstance(tree, NodeTree)
     children = tree.children.tolist()
     sources: list[int] = []
     cuts: list[Cut | None] = []

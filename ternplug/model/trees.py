@@ -47,6 +47,10 @@ class Tree:
     def final_leaves(self, split: int, branch: int) -> Ints:
         """The leaves beyond a branch that could be cut again without copying a subtree."""
 
+    @abstractmethod
+    def by_node(self) -> "NodeTree":
+        """A tree that scores the same, with a split of its own at each node."""
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The first release pickled both kinds as this class."""
         vars(self).update(state)
@@ -77,6 +81,33 @@ class ObliviousTree(Tree):
     def final_leaves(self, split: int, branch: int) -> Ints:
         digits = np.arange(self.n_leaves) // self.nodes_at(split) % self.splits[split].n_branches
         return np.flatnonzero(digits == branch)
+
+    def by_node(self) -> "NodeTree":
+        """A node whose leaves are all alike is a leaf. Nodes share their level's gain by cover."""
+        splits: list[Split] = []
+        is_leaf, values, covers, level_gains = [], [], [], []
+        nodes = np.zeros(1, np.intp)  # of one level, each as the index of its first leaf
+        for level in range(self.depth + 1):
+            width = self.nodes_at(level)
+            below = self.values.reshape(-1, width, self.values.shape[1])[:, nodes]
+            is_leaf.append((below == below[0]).all(axis=(0, 2)))
+            values.append(below[0])
+            covers.append(self.covers.reshape(-1, width).sum(axis=0)[nodes])
+            if not len(parents := nodes[~is_leaf[-1]]):
+                break
+            weights = covers[-1][~is_leaf[-1]]
+            level_gains.append(self.gains[level] * weights / (weights.sum() or 1.0))
+            splits += [self.splits[level]] * len(parents)
+            nodes = (parents[:, None] + width * np.arange(self.splits[level].n_branches)).ravel()
+
+        # Breadth first, the nodes after the root are the splits' children in turn.
+        leaves, children = np.concatenate(is_leaf), np.zeros((len(splits), 3), np.int32)
+        numbers = np.where(leaves, ~(leaves.cumsum() - 1), (~leaves).cumsum() - 1)
+        n_branches = np.array([split.n_branches for split in splits])
+        children[np.arange(3) < n_branches[:, None]] = numbers[1:]
+        of_leaves = np.concatenate(values)[leaves], np.concatenate(covers)[leaves]
+        gains = np.concatenate([self.gains[:0], *level_gains])
+        return NodeTree(tuple(splits), *of_leaves, gains, self.first_output, children=children)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,3 +145,6 @@ class NodeTree(Tree):
     def final_leaves(self, split: int, branch: int) -> Ints:
         child = self.children[split, branch : branch + 1].astype(np.int64)
         return ~child[child < 0]
+
+    def by_node(self) -> "NodeTree":
+        return self

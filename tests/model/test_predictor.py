@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
@@ -12,6 +13,7 @@ from tests.model.ensembles import (
     Builder,
     ensemble_of,
     ensembles,
+    naive_leaves,
     naive_margins,
     new_table,
     random_ensemble,
@@ -42,6 +44,24 @@ def test_staged_margins_are_those_of_the_truncated_model(case):
     assert len(staged) == ensemble.n_stages
     for n_stages, margins in enumerate(staged, start=1):
         assert_array_equal(margins, naive_margins(ensemble.truncated(n_stages), table))
+
+
+@settings(max_examples=20)
+@given(ensembles(growth="oblivious"), st.booleans())
+def test_an_oblivious_tree_is_the_same_node_by_node(case, has_twin_leaves):
+    ensemble, _, table = case
+    for tree in ensemble.trees:
+        if has_twin_leaves:
+            tree.values[:] = tree.values > 1
+        nodes = tree.by_node()
+        found, expected = (each.values[naive_leaves(each, table)] for each in (nodes, tree))
+        assert_array_equal(found, expected)
+        assert nodes.outputs == tree.outputs
+        assert nodes.covers.sum() == pytest.approx(tree.covers.sum())
+        assert nodes.gains.sum() <= tree.gains.sum() + 1e-9
+        for split, children in zip(nodes.splits, nodes.children, strict=True):
+            if (own := children[: split.n_branches]).max() < 0:
+                assert np.ptp(nodes.values[~own], axis=0).any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
