@@ -39,6 +39,7 @@ Choice = Literal[
     "sets",
     "start",
     "depth",
+    "growth",
     "column sample",
     "borders",
     "decay",

@@ -70,7 +70,7 @@ RULES = (
         "`arity` and `levels` turn it into ternary levels",
         choice="depth",
     ),
-    Rule("grow_policy", "honoured", substitutes={"Region": "Depthwise"}),
+    Rule("grow_policy", "honoured", substitutes={"Region": "Depthwise"}, choice="growth"),
     Rule("max_leaves|num_leaves", "honoured", choice="depth"),
     Rule(
         "min_data_in_leaf|min_child_samples",

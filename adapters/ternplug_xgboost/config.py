@@ -213,6 +213,8 @@ def _choices(problem: Problem, config: Config, resolved: Resolved) -> Iterator[C
         yield "l2"
     if given.keys() & {"max_depth", "max_leaves"}:
         yield "depth"
+    if given.keys() & {"grow_policy", "min_child_weight"}:
+        yield "growth"
     if given.keys() & {*_SAMPLING[1:]}:
         yield "column sample"
     if "max_bin" in given or isinstance(config["matrices"][0], xgboost.QuantileDMatrix):

@@ -161,6 +161,8 @@ def main() -> None:
     warnings.simplefilter("ignore", ternplug.TernplugWarning)  # of missing and unseen values
     results = Results(arguments.results)
     run(arguments, results)
+    if not {"host", "fast", "best"} <= set(results.frame()["learner"]):
+        return  # a later run adds the others, and reports
     report(results.frame())
     if arguments.plot:
         plot(results.frame(), arguments.plot)

@@ -21,6 +21,7 @@ COARSE_BORDERS, FINE_BORDERS = 24, 768  # the fine ones are beside the host's
 MAX_ONE_HOT = 250  # categories
 PATH_L2 = 4.0  # over the leaves' own, since each node of a path adds a step
 DECAY = 0.01
+MAX_OBLIVIOUS_DEPTH = 8  # of a config whose own trees grow node by node
 _MAX_SUMS_TO_GROW = 100_000  # in a node's histograms
 
 Borders = Literal["host's", "coarse", "fine"]
@@ -39,6 +40,7 @@ class _Recipe(NamedTuple):
     rows_per_tree: float = 1.0  # if below 1, a plain random share takes the place of the sample
     borders: Borders = "host's"
     categories: Categories = "as in fast"
+    is_oblivious: bool = False  # even if the host's are not; deep ones would double the export
 
 
 # In the order in which they are tried, which matters under a time limit.
@@ -46,15 +48,17 @@ _RECIPES = (
     _Recipe("auto"),
     _Recipe("binary", 2, is_along_path=True, decay=DECAY),
     _Recipe("mixed", -1, l2=0.3, categories="one-hot"),
-    _Recipe("auto", l2=0.4, decay=DECAY, columns_per_tree=0.6, categories="ordered"),
-    _Recipe("binary", -3, l2=0.3, borders="fine"),
+    _Recipe(
+        "auto", l2=0.4, decay=DECAY, columns_per_tree=0.6, categories="ordered", is_oblivious=True
+    ),
+    _Recipe("binary", -3, l2=0.3, borders="fine", is_oblivious=True),
     _Recipe("binary", 1, l2=0.15, columns_per_level=0.25),
-    _Recipe("auto", l2=0.5, is_along_path=True, decay=DECAY, borders="fine"),
+    _Recipe("auto", l2=0.5, is_along_path=True, decay=DECAY, borders="fine", is_oblivious=True),
     _Recipe("mixed", -2, l2=0.2, categories="no combinations"),
     _Recipe("binary", 2),
     _Recipe("binary", l2=0.3, borders="coarse", categories="one-hot"),
     _Recipe("mixed", -1, l2=5.0, columns_per_level=0.3, categories="ordered"),
-    _Recipe("auto", -1, rows_per_tree=0.35),
+    _Recipe("auto", -1, rows_per_tree=0.35, is_oblivious=True),
 )
 # The choices of the user's that rule out a treatment of categories.
 _RULED_OUT_BY: dict[Categories, set[Choice]] = {
@@ -104,6 +108,7 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
         )
         about: dict[str, object] = {
             "shape": _name_of_shape(tree),
+            "growth": tree.growth,
             "depth": tree.depth,
             "l2_factor": recipe.l2,
             "leaves": "along the path" if isinstance(leaves, PathLeaves) else "as in fast",
@@ -139,7 +144,16 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
         1.0 if "sample" in chosen else recipe.rows_per_tree,
         "host's" if "borders" in chosen else borders,
         "as in fast" if chosen & _RULED_OUT_BY[recipe.categories] else recipe.categories,
+        recipe.is_oblivious and _may_become_oblivious(plan),
     )
+
+
+def _may_become_oblivious(plan: TrainingPlan) -> bool:
+    """Unless they are already, or something was asked of each node."""
+    tree = plan.tree
+    has_limits = tree.max_leaves or tree.gamma or tree.features_per_node < 1
+    is_free = not (has_limits or tree.monotone or tree.interactions or "growth" in plan.chosen)
+    return is_free and tree.growth != "oblivious" and 0 < (tree.depth or 0) <= MAX_OBLIVIOUS_DEPTH
 
 
 def _along_path(leaves: LeafMethod) -> PathLeaves | None:
@@ -163,6 +177,9 @@ def _shaped(tree: TreeSettings, recipe: _Recipe) -> TreeSettings:
         features_per_tree=tree.features_per_tree * recipe.columns_per_tree,
         features_per_level=tree.features_per_level * recipe.columns_per_level,
     )
+    if recipe.is_oblivious:
+        penalty = replace(tree.penalty, min_hessian=0.0)
+        tree = replace(tree, growth="oblivious", penalty=penalty)
     if tree.arity != "auto" or recipe.shape == "auto":
         return tree
     if recipe.shape == "binary":

@@ -68,8 +68,10 @@ def test_members_say_what_was_tried_and_earned(fitted):
     assert model.ensemble_.n_stages <= members["stages"].sum()
     whole = members["portfolio_loss"][members["folds"] == 5]
     assert whole.iloc[0] == pytest.approx(log_loss(y, model.oof_predictions_), rel=0.02)
+    others = set() if model.ensemble_.host == "catboost" else {"depthwise"}
+    assert set(members["growth"]) == {"oblivious", *others}
     is_oblivious = {isinstance(tree, ObliviousTree) for tree in model.ensemble_.trees}
-    assert is_oblivious == {model.ensemble_.host == "catboost"}
+    assert is_oblivious == set(members["growth"][members["weight"] > 0] == "oblivious")
 
 
 def test_out_of_fold_loss_is_that_of_new_rows_and_the_host_is_beaten(fitted):
@@ -139,6 +141,24 @@ def test_what_the_user_set_binds_every_member(host):
     assert sum(isinstance(c, Exceeds) and c.column == 0 for c in conditions) <= 64
     margins = [model.predict_margin(X.assign(age=age)) for age in np.linspace(-3, 3, 25)]
     assert np.diff(margins, axis=0).min() >= -1e-12
+
+
+@pytest.mark.parametrize(
+    ("host", "own"),
+    [
+        ("catboost", {"grow_policy": "Depthwise"}),
+        ("xgboost", {"grow_policy": "depthwise"}),
+        ("xgboost", {"min_child_weight": 1}),
+        ("xgboost", {"gamma": 0.5}),
+        ("xgboost", {"max_leaves": 12}),
+        ("xgboost", {"max_depth": 12}),
+        ("xgboost", {"colsample_bynode": 0.5}),
+        ("xgboost", {"interaction_constraints": [["age"]]}),
+    ],
+)
+def test_trees_grow_node_by_node_if_the_config_asks_anything_of_nodes(host, own):
+    model = best(classifier(host, n_estimators=3, **own)).fit(*rows_for("clicks", 200)[:2])
+    assert set(model.members_["growth"]) == {"depthwise"}
 
 
 def test_earlier_trees_shrink_unless_the_config_says_not():
