@@ -21,7 +21,7 @@ COARSE_BORDERS, FINE_BORDERS = 24, 768  # the fine ones are beside the host's
 MAX_ONE_HOT = 250  # categories
 PATH_L2 = 4.0  # over the leaves' own, since each node of a path adds a step
 DECAY = 0.01
-MAX_OBLIVIOUS_DEPTH = 8  # of a config whose own trees grow node by node
+MAX_OBLIVIOUS_LEVELS = 8  # binary ones, of a config whose own trees grow node by node
 _MAX_SUMS_TO_GROW = 100_000  # in a node's histograms
 
 Borders = Literal["host's", "coarse", "fine"]
@@ -152,13 +152,16 @@ def _may_become_oblivious(plan: TrainingPlan) -> bool:
     """Unless they are already, or something was asked of each node."""
     tree = plan.tree
     has_limits = tree.max_leaves or tree.gamma or tree.features_per_node < 1
+    n_levels = (tree.depth or 0) * (2 if tree.arity == 3 else 1)
     is_free = not (has_limits or tree.monotone or tree.interactions or "growth" in plan.chosen)
-    return is_free and tree.growth != "oblivious" and 0 < (tree.depth or 0) <= MAX_OBLIVIOUS_DEPTH
+    return is_free and tree.growth != "oblivious" and 0 < n_levels <= MAX_OBLIVIOUS_LEVELS
 
 
 def _along_path(leaves: LeafMethod) -> PathLeaves | None:
-    """In place of Newton steps whose only penalty is `l2`. A least hessian binds the search."""
-    if not (isinstance(leaves, NewtonLeaves | EasedLeaves) and leaves.penalty.is_ridge):
+    """In place of Newton steps whose only penalty is `l2`, and no limit that leaves alone keep."""
+    if not isinstance(leaves, NewtonLeaves | EasedLeaves):
+        return None
+    if not leaves.penalty.is_ridge or leaves.penalty.min_output_hessian:
         return None
     is_newton = isinstance(leaves, EasedLeaves) or leaves.uses_hessian
     return PathLeaves(PATH_L2 * leaves.penalty.l2) if is_newton and leaves.penalty.l2 else None
@@ -177,8 +180,9 @@ def _shaped(tree: TreeSettings, recipe: _Recipe) -> TreeSettings:
         features_per_tree=tree.features_per_tree * recipe.columns_per_tree,
         features_per_level=tree.features_per_level * recipe.columns_per_level,
     )
-    if recipe.is_oblivious:
-        penalty = replace(tree.penalty, min_hessian=0.0)
+    if recipe.is_oblivious:  # a light leaf cannot bar its whole level, so it only gains nothing
+        least = max(tree.penalty.min_hessian, tree.penalty.min_output_hessian)
+        penalty = replace(tree.penalty, min_hessian=0.0, min_output_hessian=least)
         tree = replace(tree, growth="oblivious", penalty=penalty)
     if tree.arity != "auto" or recipe.shape == "auto":
         return tree

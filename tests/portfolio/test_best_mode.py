@@ -18,7 +18,7 @@ from ternplug import UnsupportedConfigError, wrap
 from ternplug.model.conditions import Exceeds
 from ternplug.model.trees import ObliviousTree
 from tests.catboost.training import QUIET
-from tests.losses import CASES, rows_for
+from tests.losses import CASES, VECTOR, rows_for
 
 SHORT = {"n_estimators": 20}
 
@@ -159,6 +159,17 @@ def test_what_the_user_set_binds_every_member(host):
 def test_trees_grow_node_by_node_if_the_config_asks_anything_of_nodes(host, own):
     model = best(classifier(host, n_estimators=3, **own)).fit(*rows_for("clicks", 200)[:2])
     assert set(model.members_["growth"]) == {"depthwise"}
+
+
+def test_deep_ternary_trees_stay_node_by_node():
+    model = best(classifier("xgboost", n_estimators=1, max_depth=12), arity=3)
+    assert set(model.fit(*rows_for("clicks", 200)[:2]).members_["growth"]) == {"depthwise"}
+
+
+def test_a_least_hessian_that_no_vector_leaf_reaches_leaves_a_constant():
+    X, y, *_ = rows_for("several", 200, categorical=False)
+    config = XGBRegressor(**VECTOR, n_estimators=3, min_child_weight=1000, base_score=0.0)
+    assert_array_equal(best(config).fit(X, y + 5).predict(X), 0)
 
 
 def test_earlier_trees_shrink_unless_the_config_says_not():
