@@ -136,6 +136,14 @@ def test_xgboost_continues_an_export(y):
     assert configuration(longer.get_booster())[0] == configuration(model.get_booster())[0]
 
 
+def test_train_continues_an_export_on_a_matrix_with_its_categories():
+    model = ternplug.wrap(classifier(eta=0.1)).fit(X, Y)
+    booster = model.to_host().get_booster()
+    rows = xgboost.DMatrix(X, Y, enable_categorical=True, feature_types=booster.get_categories())
+    longer = xgboost.train({"nthread": 1}, rows, 2, xgb_model=booster)
+    assert_same(longer.predict(rows, iteration_range=(0, 5)), model.predict_proba(X)[:, 1])
+
+
 @pytest.mark.parametrize(
     ("form", "changes"),
     [
