@@ -17,6 +17,7 @@ import ternplug_xgboost
 from ternplug import UnsupportedConfigError, wrap
 from ternplug.model.conditions import Exceeds
 from ternplug.model.trees import ObliviousTree
+from ternplug.portfolio import training
 from tests.catboost.training import QUIET
 from tests.losses import CASES, VECTOR, rows_for
 
@@ -159,6 +160,14 @@ def test_what_the_user_set_binds_every_member(host):
 def test_trees_grow_node_by_node_if_the_config_asks_anything_of_nodes(host, own):
     model = best(classifier(host, n_estimators=3, **own)).fit(*rows_for("clicks", 200)[:2])
     assert set(model.members_["growth"]) == {"depthwise"}
+
+
+def test_every_candidate_searches_under_the_least_hessian_of_its_leaves(monkeypatch):
+    made, make = [], training.make_candidates
+    monkeypatch.setattr(training, "make_candidates", lambda *a: made.extend(make(*a)) or made)
+    best(classifier("xgboost", n_estimators=1)).fit(*rows_for("clicks", 200)[:2])
+    penalties = [each.plan.tree.penalty for each in made]
+    assert {max(each.min_hessian, each.min_output_hessian) for each in penalties} == {1}
 
 
 def test_deep_ternary_trees_stay_node_by_node():
