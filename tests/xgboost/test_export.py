@@ -16,7 +16,6 @@ from ternplug.data.frames import read_table
 from ternplug.exporting import export_to_file
 from ternplug.model.conditions import Exceeds, IsIn, Projection, Split
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.trees import ObliviousTree
 from ternplug_xgboost import HOST, borders
 from ternplug_xgboost.documents import learner_of, model_of
 from tests.model.ensembles import CATEGORICAL, Builder, naive_margins, new_table, random_table
@@ -43,11 +42,11 @@ class OneColumnBuilder(Builder):
         return replace(condition, threshold=0.1) if is_extreme else condition
 
 
-def random_model(seed, n_outputs=1, builder=OneColumnBuilder):
+def random_model(seed, n_outputs=1, builder=OneColumnBuilder, is_oblivious=False):
     rng = np.random.default_rng(seed)
     table = random_table(rng, key_function="city64")
     parts = builder(rng, table)
-    trees = tuple(parts.tree(False, 1, index % n_outputs) for index in range(3 * n_outputs))
+    trees = tuple(parts.tree(is_oblivious, 1, at % n_outputs) for at in range(3 * n_outputs))
     objective = {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}}
     settings = {"objective": objective, "parameters": {"n_jobs": 1}}
     bias = rng.normal(size=n_outputs)
@@ -65,9 +64,9 @@ def fitted():
     return X, ternplug.wrap(regressor(), arity=3).fit(X, y)
 
 
-@given(st.integers(0, 2**32), st.sampled_from([1, 3]))
-def test_any_split_of_one_column_exports_and_comes_back(seed, n_outputs):
-    ensemble, table = random_model(seed, n_outputs)
+@given(st.integers(0, 2**32), st.sampled_from([1, 3]), st.booleans())
+def test_any_split_of_one_column_exports_and_comes_back(seed, n_outputs, is_oblivious):
+    ensemble, table = random_model(seed, n_outputs, is_oblivious=is_oblivious)
     expected, native = naive_margins(ensemble, table), HOST.export(ensemble)
     assert_same(HOST.native_margins(native, table), expected)
     for row in range(3):
@@ -87,12 +86,9 @@ def test_what_xgboost_cannot_hold_is_refused():
         export_with(Split.ladder(Exceeds(0, 0.0), IsIn(1, ())))
     with pytest.raises(ValueError, match="two separate intervals"):
         export_with(Split((Exceeds(0, 0.0), Exceeds(0, 1.0)), (0, 1, 2, 0)))
-    with pytest.raises(ValueError, match="node-by-node"):
-        HOST.export(
-            replace(
-                ensemble, trees=(ObliviousTree(tree.splits, tree.values, tree.covers, tree.gains),)
-            )
-        )
+    several, _ = random_model(1, n_outputs=3)
+    with pytest.raises(ValueError, match="one tree per output in turn"):
+        HOST.export(replace(several, trees=several.trees[::-1]))
 
 
 def test_the_export_takes_raw_columns_in_batches_and_singly(fitted):
