@@ -162,7 +162,8 @@ def main() -> None:
     results = Results(arguments.results)
     run(arguments, results)
     if not {"host", "fast", "best"} <= set(results.frame()["learner"]):
-        return  # a later run adds the others, and reports
+        print("No report, plot or memory yet: the results need host, fast and best.")
+        return
     report(results.frame())
     if arguments.plot:
         plot(results.frame(), arguments.plot)
