@@ -30,11 +30,10 @@ def check_limits(plan: TrainingPlan, n_rows: int) -> None:
             f"{plan.n_stages:,} trees of {shape} {need}, where the limit is {MAX_BYTES >> 30} GiB; "
             "lower the depth, `levels` or the number of trees"
         )
-    n_exported = (tree.depth or 0) * (2 if tree.arity == 3 else 1)
-    if tree.growth == "oblivious" and n_exported > MAX_EXPORTED_LEVELS:
+    if tree.growth == "oblivious" and tree.exported_depth > MAX_EXPORTED_LEVELS:
         raise UnsupportedConfigError(
-            f"{shape} {need} and export as {n_exported} binary levels, where the limit is "
-            f"{MAX_EXPORTED_LEVELS}; lower the depth or `levels`"
+            f"{shape} {need} and export as {tree.exported_depth} binary levels, where the limit "
+            f"is {MAX_EXPORTED_LEVELS}; lower the depth or `levels`"
         )
 
 

@@ -152,9 +152,9 @@ def _may_become_oblivious(plan: TrainingPlan) -> bool:
     """Unless they are already, or something was asked of each node."""
     tree = plan.tree
     has_limits = tree.max_leaves or tree.gamma or tree.features_per_node < 1
-    n_levels = (tree.depth or 0) * (2 if tree.arity == 3 else 1)
+    is_shallow = 0 < tree.exported_depth <= MAX_OBLIVIOUS_LEVELS
     is_free = not (has_limits or tree.monotone or tree.interactions or "growth" in plan.chosen)
-    return is_free and tree.growth != "oblivious" and 0 < n_levels <= MAX_OBLIVIOUS_LEVELS
+    return is_free and is_shallow and tree.growth != "oblivious"
 
 
 def _along_path(leaves: LeafMethod) -> PathLeaves | None:

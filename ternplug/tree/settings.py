@@ -81,6 +81,11 @@ class TreeSettings:
         """Whether the score weighs a leaf by its hessian, and not by its weight."""
         return self.score.startswith("Newton")
 
+    @property
+    def exported_depth(self) -> int:
+        """The binary levels that a full tree needs at least, or 0 if its depth has no limit."""
+        return (self.depth or 0) * (2 if self.arity == 3 else 1)
+
     def score_noise(self, n_rows: int, total_rate: float) -> float:
         """CatBoost's `random_strength` fades once the learning rates add up to `log(n_rows)`."""
         rows_left = n_rows * math.exp(-total_rate)
