@@ -19,7 +19,7 @@ from ternplug.model.file_reading import read_ensemble
 from ternplug.model.file_writing import write_ensemble
 
 MAGIC = b"TERNPLUG"
-VERSION = 3
+VERSION = 4
 MAX_FILE_BYTES = 4 << 30
 MAX_DESCRIPTION_BYTES = 512 << 20
 

@@ -59,6 +59,7 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
         trees_per_stage=trees_per_stage,
         class_threshold=_share(model.get("class_threshold", 0.5)),  # not in version 1
         quantiles=quantiles,
+        has_offset=_typed(model.get("has_offset", False), bool),  # from version 4
     )
 
 

@@ -28,6 +28,7 @@ def write_ensemble(ensemble: Ensemble) -> tuple[_Record, bytes]:
         "trees_per_stage": ensemble.trees_per_stage,
         "class_threshold": ensemble.class_threshold,
         "quantiles": ensemble.quantiles,
+        "has_offset": ensemble.has_offset,
         "schema": _schema(ensemble.schema),
         "key_lists": writer.key_lists,
         "lookups": writer.lookups,
