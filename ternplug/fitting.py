@@ -72,8 +72,9 @@ def fit(
 def plan_fit(
     host: Host, problem: Problem, options: Options, on_stage: OnStage | None
 ) -> TrainingPlan:
-    plan = apply_options(replace(host.plan(problem), n_other_rows=problem.n_other_rows), options)
+    plan = replace(host.plan(problem), n_other_rows=problem.n_other_rows)
     _check_outputs(problem, len(plan.bias))
+    plan = apply_options(plan, options, problem.train.baseline)
     check_limits(plan, problem.n_rows)
     if on_stage is not None:
         plan.monitor.print_period = 0
@@ -93,6 +94,8 @@ def boost(
         plan = run_pilot(plan, data, holdout, workers, deadline)
     booster = Booster(plan, data, workers)
     booster.run(deadline)
+    if not problem.needs_parity:
+        booster.check_outcome()
     return booster.ensemble(problem.classes), plan
 
 
@@ -121,7 +124,8 @@ def _with_held_out_rows(plan: TrainingPlan, problem: Problem, ensemble: Ensemble
 def _warn_of_light_weights(plan: TrainingPlan, ensemble: Ensemble) -> None:
     """Limits on a leaf's hessian are absolute, so weights that sum to 1 can forbid every split."""
     mean = plan.targets.total_weight / len(plan.targets.weights)
-    if mean < _LIGHT_WEIGHT and (plan.tree.penalty.min_hessian or not any(ensemble.splits())):
+    is_barred = mean < _LIGHT_WEIGHT * plan.tree.penalty.min_hessian
+    if is_barred or (mean < _LIGHT_WEIGHT and not any(ensemble.splits())):
         warn(
             f"the mean sample_weight is {mean:.2g}, and limits such as the least weight of a leaf "
             "are meant for weights near 1; divide the weights by their mean"

@@ -18,6 +18,7 @@ from ternplug.objectives.cox import Cox
 from ternplug.objectives.failure_time import FailureTime
 from ternplug.objectives.normal import Normal, mean_and_log_deviation
 from ternplug.objectives.queries import QuerySquaredError
+from ternplug.objectives.robust import SecantHessian
 from ternplug.objectives.several import PerOutput
 from ternplug.objectives.softmax import Softmax
 from ternplug.plan import Choice
@@ -26,6 +27,8 @@ from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug_catboost import quirks
 from ternplug_catboost import ranking_losses as ranking
 from ternplug_catboost import uncommon_losses as uncommon
+
+_DELTA, _DELTA_PER_SPREAD = 1e-6, 1e-4  # the first is CatBoost's default for a quantile
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,8 @@ class Loss:
     @property
     def needs(self) -> frozenset[Choice]:
         """The parts of CatBoost's method that this loss cannot do without."""
-        if self.is_hook or self.name in ("LogCosh", "Focal"):
-            return frozenset({"score"})  # a hessian that may vanish is no weight for a score
-        # From a margin of 0, one unchecked Newton step overshoots large counts beyond recovery.
-        return frozenset({"leaf steps"} if self.name == "Poisson" else ())
+        may_vanish = self.is_hook or self.name in ("LogCosh", "Focal")
+        return frozenset({"score"} if may_vanish else ())  # Such a hessian cannot weigh a score.
 
     def best_constant(self, targets: Targets) -> Floats:
         """The start that `boost_from_average` asks for, rounded where CatBoost rounds it."""
@@ -76,11 +77,11 @@ class _Kind(NamedTuple):
     targets: TargetKind = "single"
 
 
-def _quantile_leaves(alpha: Any = 0.5, delta: float = 1e-6) -> QuantileLeaves:
+def _quantile_leaves(alpha: Any = 0.5, delta: float = _DELTA) -> QuantileLeaves:
     return QuantileLeaves(alpha, nudge=delta)
 
 
-def _quantiles(alpha: tuple[float, ...], delta: float = 1e-6) -> Objective:
+def _quantiles(alpha: tuple[float, ...], delta: float = _DELTA) -> Objective:
     return PerOutput(tuple(quantile.pinball(each, tolerance=delta) for each in alpha))
 
 
@@ -94,7 +95,7 @@ def _rough_failure_time(**given: Any) -> Objective:
 
 
 _QUANTILE = _Kind(
-    lambda alpha=0.5, delta=1e-6: quantile.pinball(alpha, tolerance=delta),
+    lambda alpha=0.5, delta=_DELTA: quantile.pinball(alpha, tolerance=delta),
     exact_leaves=_quantile_leaves,
 )
 _KINDS: Mapping[str, _Kind] = {
@@ -109,20 +110,24 @@ _KINDS: Mapping[str, _Kind] = {
     "MAE": _QUANTILE,
     "Quantile": _QUANTILE,
     "MAPE": _Kind(
-        quantile.relative_error, exact_leaves=lambda: QuantileLeaves(0.5, is_relative=True)
+        quantile.relative_error, exact_leaves=lambda: QuantileLeaves(0.5, relative_to="target")
     ),
     "RMSPE": _Kind(
         uncommon.RelativeSquaredError,
         exact_leaves=uncommon.mean_leaves,
         for_parity=uncommon.squared_ratio,
     ),
-    "Huber": _Kind(uncommon.steady_huber, for_parity=pointwise.huber),
+    "Huber": _Kind(lambda delta: SecantHessian(pointwise.huber(delta)), for_parity=pointwise.huber),
     "Poisson": _Kind(pointwise.poisson, "exp"),
     "Tweedie": _Kind(pointwise.tweedie, "exp"),
     "Expectile": _Kind(uncommon.expectile),
-    "Lq": _Kind(uncommon.power_error),
-    "LogCosh": _Kind(uncommon.log_cosh, exact_leaves=uncommon.LogCoshLeaves),
-    "LogLinQuantile": _Kind(uncommon.log_linear_quantile),
+    "Lq": _Kind(uncommon.steady_power_error, for_parity=uncommon.power_error),
+    "LogCosh": _Kind(
+        lambda: SecantHessian(uncommon.log_cosh()),
+        exact_leaves=uncommon.LogCoshLeaves,
+        for_parity=uncommon.log_cosh,
+    ),
+    "LogLinQuantile": _Kind(uncommon.SteadyLogLinQuantile, for_parity=uncommon.log_linear_quantile),
     "MultiQuantile": _Kind(_quantiles, exact_leaves=_quantile_leaves),
     "RMSEWithUncertainty": _Kind(Normal, "normal"),
     "MultiRMSE": _Kind(pointwise.squared_error, targets="several"),
@@ -192,9 +197,16 @@ def default_loss(task: Task, n_targets: int, n_classes: int = 2) -> str:
 
 
 def built_in_loss(
-    description: str, n_outputs: int = 1, needs_parity: bool = True, seed: int = 0
+    description: str,
+    n_outputs: int = 1,
+    needs_parity: bool = True,
+    seed: int = 0,
+    spread: float = 1.0,
 ) -> Loss:
-    """`n_outputs` is the number of classes or of targets, for a loss that has one for each."""
+    """`n_outputs` is the number of classes or of targets, for a loss that has one for each.
+
+    `spread` is the standard deviation of the targets.
+    """
     name = parse_description(description)[0]
     if name not in _KINDS:
         raise UnsupportedConfigError(
@@ -202,6 +214,9 @@ def built_in_loss(
             "an object with calc_ders_range or calc_ders_multi"
         )
     kind, values = _KINDS[name], parse_values(description)
+    if kind.exact_leaves is _quantile_leaves and not needs_parity:
+        # Errors below `delta` count as none, and by default that may be all of them.
+        values.setdefault("delta", min(_DELTA, _DELTA_PER_SPREAD * spread) or _DELTA)
     try:
         objective = (kind.for_parity if needs_parity and kind.for_parity else kind.objective)(
             **values

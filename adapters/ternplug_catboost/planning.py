@@ -25,7 +25,7 @@ from ternplug_catboost.described import host_settings
 from ternplug_catboost.hooks import hook_loss
 from ternplug_catboost.losses import Loss, built_in_loss, default_loss
 from ternplug_catboost.monitoring import monitor
-from ternplug_catboost.quirks import RelativeMeanLeaves, UnweightedLeaves
+from ternplug_catboost.quirks import RELATIVE_LEAVES, UnweightedLeaves
 from ternplug_catboost.ranking_losses import Centred
 from ternplug_catboost.statistics import Recipe, encoding_settings
 
@@ -35,6 +35,7 @@ _GROWTH: Mapping[str, Growth] = {
     "Lossguide": "lossguide",
 }
 _MIN_NODE_GAIN = 1e-9
+_HARMLESS_ROUNDING = 1e-4  # of the target's standard deviation
 _IMPOSSIBLE = -50.0  # a margin
 
 
@@ -43,7 +44,8 @@ def plan(problem: Problem) -> TrainingPlan:
     loss = loss_of(problem)
     resolved = resolve(config, problem, loss)
     class_weights = _class_weights(config, resolved, problem)
-    prepare = partial(_host_targets, class_weights=class_weights)
+    is_single = problem.needs_parity or _suits_float32(problem.train.targets)
+    prepare = partial(_host_targets, class_weights=class_weights, is_single=is_single)
     targets, *eval_targets = (prepare(rows.targets) for rows in (problem.train, *problem.evals))
     for each in (targets, *eval_targets):
         _check_targets(loss, each, is_trained=each is targets)
@@ -65,7 +67,7 @@ def plan(problem: Problem) -> TrainingPlan:
         learning_rate=_single(resolved["learning_rate"]),
         encoding=encoding,
         tree=_tree_settings(resolved, penalty, loss),
-        leaves=_leaf_method(resolved, penalty, loss, problem.needs_parity),
+        leaves=_leaf_method(config, resolved, penalty, loss, problem.needs_parity),
         monitor=watching,
         host="catboost",
         prepare=prepare,
@@ -74,9 +76,7 @@ def plan(problem: Problem) -> TrainingPlan:
         start=problem.start,
         seed=seed,
         n_threads=n_threads(config),
-        chosen=config.chosen
-        | loss.needs
-        | (set() if problem.train.baseline is None else {"start"}),
+        chosen=config.chosen | loss.needs,
         settings=config.settings,
         parity_obstacles=tuple(_parity_obstacles(config, resolved, loss, encoding, table.n_rows)),
         describe=partial(host_settings, problem, resolved, loss, class_weights, metrics),
@@ -102,7 +102,8 @@ def loss_of(problem: Problem) -> Loss:
         "loss_function", default_loss(call.task, n_targets, n_classes)
     )
     if isinstance(given, str):
-        loss = built_in_loss(given, n_classes or n_targets, problem.needs_parity, call.seed)
+        spread = float(np.nan_to_num(problem.train.targets.values, posinf=0.0).std())
+        loss = built_in_loss(given, n_classes or n_targets, problem.needs_parity, call.seed, spread)
     else:
         loss = hook_loss(given, n_classes)
     if n_classes > 2 and loss.n_outputs == 1:
@@ -124,11 +125,18 @@ def _class_weights(config: Config, resolved: Resolved, problem: Problem) -> Floa
     return np.sqrt(ratios) if kind == "SqrtBalanced" else ratios
 
 
-def _host_targets(targets: Targets, class_weights: Floats | None) -> Targets:
+def _suits_float32(targets: Targets) -> bool:
+    """CatBoost's rounding would erase targets that lie close together and far from 0."""
+    values = np.nan_to_num(targets.values, posinf=0.0)
+    errors = np.abs(values.astype(np.float32) - values)
+    return bool((errors.mean(axis=0) <= _HARMLESS_ROUNDING * values.std(axis=0)).all())
+
+
+def _host_targets(targets: Targets, class_weights: Floats | None, is_single: bool) -> Targets:
     weights = targets.weights.astype(np.float32)
     if class_weights is not None:
         weights *= class_weights.astype(np.float32)[targets.values.astype(np.intp)]
-    values = targets.values.astype(np.float32).astype(np.float64)
+    values = targets.values.astype(np.float32).astype(np.float64) if is_single else targets.values
     return replace(targets, values=values, weights=weights.astype(np.float64))
 
 
@@ -209,13 +217,17 @@ def _tree_settings(resolved: Resolved, penalty: Penalty, loss: Loss) -> TreeSett
 
 
 def _leaf_method(
-    resolved: Resolved, penalty: Penalty, loss: Loss, needs_parity: bool
+    config: Config, resolved: Resolved, penalty: Penalty, loss: Loss, needs_parity: bool
 ) -> LeafMethod:
     method = resolved["leaf_estimation_method"]
+    is_open = not (needs_parity or loss.is_hook or "leaf_estimation_method" in config)
+    if is_open and method == "Gradient" and loss.link == "identity":
+        # A gradient step has the same length whatever the size of the targets.
+        method = "Newton" if loss.exact_leaves is None else "Exact"
     if method == "Exact" and loss.exact_leaves is not None:
         if not needs_parity or loss.n_outputs > 1:
             return loss.exact_leaves
-        return UnweightedLeaves(RelativeMeanLeaves() if loss.name == "RMSPE" else loss.exact_leaves)
+        return UnweightedLeaves(RELATIVE_LEAVES.get(loss.name, loss.exact_leaves))
     steps = NewtonLeaves(
         penalty,
         n_steps=resolved["leaf_estimation_iterations"],

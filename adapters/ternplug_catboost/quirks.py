@@ -1,5 +1,6 @@
 """Where CatBoost departs from a loss as it is written. Only reference mode follows it there."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.tree.leaf_problem import LeafProblem
 from ternplug.tree.leaves import LeafMethod
+from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.workers import Workers
 
 
@@ -46,7 +48,7 @@ class UnweightedLoss(Objective):
 
 
 class RelativeMeanLeaves(LeafMethod):
-    """RMSPE's exact leaves weigh a row by its residual, where the metric goes by its target."""
+    """RMSPE's exact leaves."""
 
     def values(self, problem: LeafProblem) -> Floats:
         residuals = problem.targets.values - problem.margin[0]
@@ -56,6 +58,13 @@ class RelativeMeanLeaves(LeafMethod):
             for each in (weights * residuals, weights)
         )
         return np.divide(sums, masses, out=np.zeros(len(sums)), where=masses > 0)[:, None]
+
+
+# Both weigh a row by its residual, where the loss goes by its target.
+RELATIVE_LEAVES: Mapping[str, LeafMethod] = {
+    "RMSPE": RelativeMeanLeaves(),
+    "MAPE": QuantileLeaves(0.5, relative_to="residual"),
+}
 
 
 def rough_logarithm(values: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -10,7 +11,8 @@ from ternplug.arrays import Floats, Indices
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.failure_time import FailureTime
-from ternplug.objectives.pointwise import squared_error
+from ternplug.objectives.pointwise import MAX_LOG_STEP, squared_error
+from ternplug.objectives.robust import SecantHessian, least_error
 from ternplug.tree.leaf_problem import LeafProblem
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.settings import Penalty
@@ -51,6 +53,10 @@ def power_error(q: float) -> Formula:
     return Formula(terms)
 
 
+def steady_power_error(q: float) -> Objective:
+    return power_error(q) if q >= 2 else SecantHessian(power_error(q))
+
+
 def squared_ratio() -> Formula:
     """RMSPE's derivatives in CatBoost, which unlike its metric divide by a target below 1 too."""
     return Formula(lambda m, y: (0.5 * (m / y - 1.0) ** 2, (m - y) / y**2, 1.0 / y**2))
@@ -70,9 +76,6 @@ class RelativeSquaredError(Objective):
     def masses(self, targets: Targets) -> Floats:
         return targets.derived(_relative).weights
 
-    def start(self, targets: Targets) -> Floats:
-        return np.array([np.average(targets.values, weights=self.masses(targets))])
-
 
 def _relative(targets: Targets) -> Targets:
     weights = targets.weights / np.maximum(1.0, np.abs(targets.values)) ** 2
@@ -81,17 +84,6 @@ def _relative(targets: Targets) -> Targets:
 
 def mean_leaves() -> LeafMethod:
     return NewtonLeaves(Penalty(l2=0.0))
-
-
-def steady_huber(delta: float) -> Formula:
-    """Huber's loss with the hessian of a parabola above it, so that a step cannot overshoot."""
-
-    def terms(m: Floats, y: Floats) -> _Terms:
-        error = m - y
-        slope = error.clip(-delta, delta)
-        return slope * (error - 0.5 * slope), slope, delta / np.maximum(np.abs(error), delta)
-
-    return Formula(terms)
 
 
 def log_cosh() -> Formula:
@@ -109,6 +101,36 @@ def log_linear_quantile(alpha: float = 0.5) -> Formula:
         return slope * (prediction - y), slope * prediction, np.ones_like(m)
 
     return Formula(terms)
+
+
+@dataclass(frozen=True)
+class SteadyLogLinQuantile(Objective):
+    """The same loss with a secant hessian, as in `SecantHessian`, for errors in the logarithm."""
+
+    alpha: float = 0.5
+    least_error: float = 1.0
+    is_pure = is_by_row = True
+
+    def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
+        log_linear_quantile(self.alpha).derive(margin, targets, out, workers)
+        sizes = np.abs(_log_errors(margin, targets)).clip(self.least_error, MAX_LOG_STEP)
+        out.hessian[0] = np.abs(out.gradient[0]) / sizes
+
+    def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        return log_linear_quantile(self.alpha).loss(margin, targets, workers)
+
+    def start(self, targets: Targets) -> Floats | None:
+        """The quantile itself may be 0, whose logarithm no tree could leave."""
+        mean = np.average(targets.values.clip(min=0), weights=targets.weights)
+        return np.log([mean]) if mean else None
+
+    def for_errors_at(self, margin: Floats, targets: Targets) -> Self:
+        errors = _log_errors(margin, targets).clip(-MAX_LOG_STEP, MAX_LOG_STEP)
+        return replace(self, least_error=least_error(errors, targets.weights))
+
+
+def _log_errors(margin: Floats, targets: Targets) -> Floats:
+    return margin[0] - np.log(targets.values.clip(min=np.finfo(np.float64).tiny))
 
 
 def focal(focal_alpha: float, focal_gamma: float) -> Formula:

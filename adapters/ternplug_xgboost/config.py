@@ -34,6 +34,7 @@ from ternplug_xgboost.resolving import Resolved, passed_parameters, resolve
 from ternplug_xgboost.row_sets import row_sets
 
 _MIN_GAIN = 1e-6  # XGBoost's own
+_LIGHT_WEIGHT = 0.1
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
 # After 3.2, a clipped score pays for `alpha`, light categories sort by their own value, and
 # absolute and quantile error are smoothed.
@@ -164,19 +165,24 @@ def _tree_settings(
     number, schema = resolved.number, problem.train.table.schema
     depth, max_leaves = int(number("max_depth")) or None, int(number("max_leaves")) or None
     signs = constraints.monotone_signs(given.get("monotone_constraints"), schema, names)
+    unit = _unit_of_weight(problem)
+
+    def limit(name: str) -> float:
+        return number(name) * (1.0 if given.keys() & spellings(name) else unit)
+
     return TreeSettings(
         growth=cast(Growth, resolved.of_trees["grow_policy"]),
         depth=depth,
         max_leaves=max_leaves,
         penalty=Penalty(
-            l2=number("reg_lambda"),
+            l2=limit("reg_lambda"),
             l1=number("reg_alpha"),
             max_step=number("max_delta_step") or math.inf,
-            min_hessian=number("min_child_weight"),
+            min_hessian=limit("min_child_weight"),
         ),
         score="NewtonL2",
         gamma=number("min_split_loss") / 2,  # XGBoost compares it with a gain that lacks the half
-        min_gain=_MIN_GAIN,
+        min_gain=_MIN_GAIN * unit,
         features_per_tree=number("colsample_bytree"),
         features_per_level=number("colsample_bylevel"),
         features_per_node=number("colsample_bynode"),
@@ -187,6 +193,14 @@ def _tree_settings(
         l1_in_clipped_score=not _HAS_OLD_RULES,
         light_categories_sort_as_zero=_HAS_OLD_RULES,
     )
+
+
+def _unit_of_weight(problem: Problem) -> float:
+    """XGBoost's default limits are for weights near 1, and forbid every split if they sum to 1."""
+    targets = problem.train.targets
+    mean = float(targets.weights.mean())
+    is_light = mean < _LIGHT_WEIGHT and targets.queries is None
+    return mean if is_light and not problem.needs_parity else 1.0
 
 
 def _for_vector_leaves(tree: TreeSettings) -> TreeSettings:
@@ -223,7 +237,7 @@ def _choices(problem: Problem, config: Config, resolved: Resolved) -> Iterator[C
         yield "sets"
     if _keeps_host_sample(resolved, given):
         yield "sample"
-    if given.keys() & {"base_score", "boost_from_average"} or problem.train.baseline is not None:
+    if given.keys() & {"base_score", "boost_from_average"}:
         yield "start"
 
 

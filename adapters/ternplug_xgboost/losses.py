@@ -16,6 +16,7 @@ from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.cox import Cox
 from ternplug.objectives.failure_time import FailureTime
 from ternplug.objectives.ranking_metrics import Ndcg
+from ternplug.objectives.robust import SecantHessian, SquaredLogError
 from ternplug.objectives.several import per_output
 from ternplug.objectives.softmax import Softmax
 from ternplug.objectives.swaps import Change, LambdaRank
@@ -65,6 +66,10 @@ _UNSET, _DEFAULT_TOP = str(2**32 - 1), 32
 
 def own_objective(name: str, given: Parameters, needs_parity: bool) -> Objective | None:
     """For one target. None if the derivatives must come from XGBoost."""
+    if name == "reg:squaredlogerror":
+        return None if needs_parity else SquaredLogError()
+    if name == "reg:pseudohubererror" and not needs_parity:
+        return SecantHessian(OWN_LOSSES[name](given))
     if name in OWN_LOSSES:
         return OWN_LOSSES[name](given)
     if name == OF_BOUNDS:

@@ -126,6 +126,16 @@ class CallbackMonitor(Monitor):
         own = (each for each in self._container.callbacks if type(each) is not EvaluationMonitor)
         return super().has_audience or any(own)
 
+    def stopping_curves(self) -> dict[str, list[float]]:
+        """Unless it names them, a rule watches the last metric of the last eval set."""
+        curves: dict[str, Any] = {}
+        for rule in self._container.callbacks if self.history else ():
+            if isinstance(rule, EarlyStopping):
+                of_rows = self.history[rule.data or [*self.history][-1]]
+                name = rule.metric_name or [*of_rows][-1]
+                curves[name] = of_rows[name]
+        return curves
+
     def report_only(self) -> None:
         """Notebooks read `best_iteration` after early stopping, so the last round is given it."""
         self._notes_last_round = self.stops_early

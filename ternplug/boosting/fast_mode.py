@@ -1,6 +1,7 @@
 """All that `mode="fast"` changes in a plan, as one table. It leaves alone whatever the user chose.
 
 Before there is a plan, `Problem.needs_parity` frees an adapter from its host's known quirks.
+`ternplug.boosting.scale` has then suited the plan to the size of the targets.
 """
 
 from collections.abc import Callable, Iterator
@@ -58,19 +59,14 @@ def _search(plan: TrainingPlan) -> _Outcome:
     return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True)), "quick"
 
 
-def _suits_newton_score(plan: TrainingPlan) -> bool:
-    # Huber's hessian vanishes on outliers, and dividing by it rewards a split for gathering them.
-    return not (plan.objective.has_noisy_hessian and plan.link == "identity")
-
-
 def _score(plan: TrainingPlan) -> _Outcome:
-    if plan.tree.is_newton or not _suits_newton_score(plan):
+    if plan.tree.is_newton:
         return None
     return replace(plan, tree=replace(plan.tree, score="NewtonL2")), "NewtonL2"
 
 
 def _search_l2(plan: TrainingPlan) -> _Outcome:
-    if plan.tree.score != "Cosine" or "score" in plan.chosen or not _suits_newton_score(plan):
+    if plan.tree.score != "Cosine" or "score" in plan.chosen:
         return None
     penalty = replace(plan.tree.penalty, l2=SEARCH_L2 * plan.tree.penalty.l2)
     return replace(plan, tree=replace(plan.tree, penalty=penalty)), round(penalty.l2, 3)
@@ -124,7 +120,8 @@ def _l2(plan: TrainingPlan) -> _Outcome:
     if not l2 > least > 0:
         return None
     eased = EasedLeaves(replace(leaves.penalty, l2=l2), l2 / least, variance)
-    tree = replace(plan.tree, penalty=eased.penalty) if plan.tree.is_newton else plan.tree
+    penalty = replace(plan.tree.penalty, l2=l2) if plan.tree.is_newton else plan.tree.penalty
+    tree = replace(plan.tree, penalty=penalty)
     return replace(plan, tree=tree, leaves=eased), f"{l2:.3g} to {least:.3g}"
 
 
@@ -150,12 +147,6 @@ def _balance(plan: TrainingPlan) -> _Outcome:
     unit = float(np.exp(mean_and_log_deviation(plan.targets)[1]))
     leaves = ScaledLeaves(NewtonLeaves(plan.leaves.penalty), (unit, 1.0))
     return replace(plan, objective=BalancedNormal(unit), leaves=leaves), "balanced"
-
-
-def _start(plan: TrainingPlan) -> _Outcome:
-    if plan.start is not None or (bias := plan.objective.start(plan.targets)) is None:
-        return None
-    return replace(plan, bias=bias), [float(f"{value:.4g}") for value in bias]
 
 
 def _free_missing(plan: TrainingPlan) -> _Outcome:
@@ -243,7 +234,6 @@ def _size_penalty(plan: TrainingPlan) -> _Outcome:
 
 
 _CHANGES = (
-    _Change("start", "start", _start, "near the targets, which the host spends trees on reaching"),
     _Change("ordered columns", None, _levels, "these categories are cut in their order"),
     _Change("missing branch", None, _free_missing, "a missing value has no place in an order"),
     _Change("quantiles", None, _quantile_order, "so that predictions never cross"),

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
+from ternplug.boosting.convergence import check_stopping_metric, find_failure
 from ternplug.boosting.data import BinnedData, generators
-from ternplug.boosting.margins import TrainingMargins
+from ternplug.boosting.margins import TrainingMargins, margin_before
 from ternplug.data.unseen import with_expectations
 from ternplug.deadline import Deadline
 from ternplug.model.conditions import Split
@@ -121,6 +122,20 @@ class Booster:
         rows.add(outputs, values)
         return Leaves(values, covers, mean_size)
 
+    def check_outcome(self) -> None:
+        """Raise if the stages that the monitor keeps make a useless model."""
+        plan, train = self._plan, self._data.train
+        check_stopping_metric(plan.monitor)
+        failure = find_failure(plan, train, self._permutations[-1].margin, self.total_rate)
+        if failure and (n_kept := plan.monitor.stages_to_keep(self.n_stages)) < self.n_stages:
+            # The trouble may have begun after the best stage.
+            margin = margin_before(
+                np.zeros_like(plan.bias), self.ensemble(None), train, plan.n_threads
+            )
+            failure = find_failure(plan, train, margin, self.total_rate * n_kept / self.n_stages)
+        if failure:
+            raise ValueError(failure)
+
     def ensemble(self, classes: NDArray[Any] | None) -> Ensemble:
         """The stages that the monitor keeps."""
         trees = self.trees(self._plan.monitor.stages_to_keep(self.n_stages))
@@ -165,9 +180,11 @@ def ensemble_of(
         classes=classes,
         trees_per_stage=len(plan.bias) if plan.tree_per_output else 1,
         quantiles=plan.quantiles if plan.sorts_quantiles else (),
+        has_offset=data.train.baseline is not None,
     )
     if (start := plan.start) is None:
-        return own
+        # A host may let an offset replace the bias, so beside one the start goes into the trees.
+        return own.with_bias_in_trees() if own.has_offset else own
     if start.trees_per_stage != own.trees_per_stage:
         start, own = start.by_output(), own.by_output()
     return replace(own, trees=start.trees + own.trees, bias=start.bias + own.bias)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+from ternplug.arrays import Floats
 from ternplug.boosting.fast_mode import make_fast
+from ternplug.boosting.scale import suit_scale
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
@@ -59,8 +61,13 @@ def _check_among(name: str, value: Any, allowed: tuple[Any, ...], others: str = 
         raise ValueError(f"{name} must be one of {listed}{others}, not {value!r}")
 
 
-def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
-    """The plan to train, from one that describes the host's own method."""
+def apply_options(
+    plan: TrainingPlan, options: Options, offset: Floats | None = None
+) -> TrainingPlan:
+    """The plan to train, from one that describes the host's own method.
+
+    `offset` is that of the training rows.
+    """
     if options.mode == "reference" and options.arity == 2 and plan.parity_obstacles:
         warn(
             "predictions will agree with the host's only statistically, because of "
@@ -86,7 +93,7 @@ def apply_options(plan: TrainingPlan, options: Options) -> TrainingPlan:
         encoding=encoding,
         chosen=frozenset(chosen),
     )
-    return plan if options.mode == "reference" else make_fast(plan)
+    return plan if options.mode == "reference" else make_fast(suit_scale(plan, offset))
 
 
 def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:

@@ -12,6 +12,7 @@ from ternplug.kernels import lean_kernel
 _MAX_CHANCE = 0.02  # that independent rows would repeat a row which is taken for a copy
 # Labels of equal rows that disagree this often, against labels of any two rows, are independent.
 _MIN_DISAGREEMENT = 0.2
+_FEW_PER_REPEAT = 10  # so 100 rows are few if each comes ten times, and 1,000 if a hundred times
 
 
 def find_originals(rows: Dataset) -> Ints | None:
@@ -25,6 +26,8 @@ def find_originals(rows: Dataset) -> Ints | None:
     labels = _hashed(map(_dense, np.atleast_2d(rows.targets.values.T)), len(features))
     whole = _dense(features.astype(np.int64) * len(labels) + labels)
     first_rows, n_alike = np.unique(whole, return_index=True, return_counts=True)[1:]
+    if len(first_rows) <= _FEW_PER_REPEAT * np.median(n_alike):
+        return None  # A few rows that each repeat often are all that there is, and will come again.
 
     # How often independent rows would repeat each distinct row.
     if _labels_vary(features, labels, n_alike[whole]):

@@ -14,6 +14,7 @@ from ternplug.encoding.features import bin_numbers, bin_type
 from ternplug.encoding.keyed_rows import KeyedRows
 
 _MIN_KEYS_WITH_A_COUNT = 10
+_COMMON_FROM = 20  # rows
 _BORDER_ROWS = 20_000
 # Quantiles alone leave a rare class's few high rates, which matter most, in a single bin.
 _EVENNESS = 0.5
@@ -129,7 +130,8 @@ class SmoothedMean(Statistic):
         error = _typical_error(variance * smoothing / (1 + smoothing), sizes, smoothing)
         borders = choose_borders(rows.typical(means[0]), n_borders, _EVENNESS)
         borders = _thin(borders, _MIN_GAP * error)
-        keys = bin_numbers(np.append(sums / (sizes + smoothing), 0).astype(np.float32), borders, 0)
+        of_keys = _within_own_rows(sums / (sizes + smoothing), means[-1], rows)
+        keys = bin_numbers(np.append(of_keys, 0).astype(np.float32), borders, 0)
         edges = borders.astype(np.float64) * scale + prior
         of_rows = [bin_numbers(each, borders, 0) for each in means]
         return Encoded(self.name, edges, of_rows, keys[:-1], int(keys[-1]))
@@ -165,6 +167,18 @@ def standardise(target: Floats | Mask, weights: Floats) -> tuple[Floats, float, 
     centred = target - mean
     scale = float(np.average(np.abs(centred), weights=weights)) or 1.0
     return centred / scale, mean, scale
+
+
+def _within_own_rows(of_keys: Floats, of_rows: Numbers, rows: KeyedRows) -> Floats:
+    """Keep a common key's statistic within the range that its training rows had.
+
+    It is smoothed a little less than theirs. Where a key's rows all agree, that alone can carry it
+    over a border, into leaves that were fitted to other keys.
+    """
+    lowest, highest = np.full(len(of_keys), np.inf, "f4"), np.full(len(of_keys), -np.inf, "f4")
+    np.minimum.at(lowest, rows.codes, of_rows)
+    np.maximum.at(highest, rows.codes, of_rows)
+    return np.where(rows.counts >= _COMMON_FROM, of_keys.clip(lowest, highest), of_keys)
 
 
 def _typical_error(variance_within: float, sizes: Floats, smoothing: float) -> float:

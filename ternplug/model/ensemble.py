@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
@@ -70,6 +71,14 @@ class Ensemble:
             for at, values in enumerate(tree.values.T, tree.first_output)
         )
         return replace(self, trees=trees, trees_per_stage=self.n_outputs)
+
+    def with_bias_in_trees(self) -> Self:
+        """Return the same model with its bias in the first stage's leaves, if it has a stage."""
+        if not self.trees:
+            return self
+        first, later = self.trees[: self.trees_per_stage], self.trees[self.trees_per_stage :]
+        moved = (replace(tree, values=tree.values + self.bias[tree.outputs]) for tree in first)
+        return replace(self, trees=(*moved, *later), bias=np.zeros_like(self.bias))
 
     def truncated(self, n_stages: int, first_stage: int = 0) -> Self:
         """The stages from `first_stage` up to `n_stages`, with the bias."""

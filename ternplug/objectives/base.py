@@ -3,6 +3,7 @@
 Margins and derivatives are `(outputs, rows)`, always in the order of the training rows.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -49,6 +50,7 @@ class Objective(ABC):
     has_noisy_hessian = False  # it depends on the target, and not only on the margin
     has_plain_targets = True  # their order means something, which censoring would spoil
     is_ranking = False  # only the differences between the margins of a query count
+    max_step = math.inf  # the longest Newton step that can be trusted
 
     @abstractmethod
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
@@ -75,8 +77,16 @@ class Objective(ABC):
         return targets.weights
 
     def start(self, targets: Targets) -> Floats | None:
-        """A first margin, `(outputs,)`, for a loss that its hosts start far from the targets."""
+        """A first margin, `(outputs,)`, for a loss whose best constant is a poor start."""
         return None
+
+    def for_errors_at(self, margin: Floats, targets: Targets) -> Self:
+        """Return the same loss, with hessians that suit errors of the size that these have."""
+        return self
+
+    def excess_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        """Return how far the loss lies above that of a model which knows every target."""
+        return self.loss(margin, targets, workers)
 
     def leaf_hessians(
         self, margin: Floats, targets: Targets, leaf_of_row: Indices, n_leaves: int

@@ -74,6 +74,13 @@ class Monitor:
         """Whether an eval set or a callback wants to see each stage."""
         return bool(self.evals or self.callbacks)
 
+    def stopping_curves(self) -> dict[str, list[float]]:
+        """Return the values so far of each metric that decides how many stages there are."""
+        if not (self.stops_early and self.evals[-1].metrics):
+            return {}
+        rows, name = self.evals[-1].name, self.evals[-1].metrics[self.deciding_metric].name
+        return {name: self.history.get(rows, {}).get(name, [])}
+
     def report_only(self) -> None:
         """From now on the eval sets neither stop the fit nor cost it any stage."""
         self.patience, self.detector, self.keeps_best = None, None, False

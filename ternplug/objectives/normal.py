@@ -39,6 +39,11 @@ class Normal(Objective):
         sums = workers.over_rows(lambda r: _loss(y[r], w[r], margin[0, r], margin[1, r]), len(y))
         return _LOG_ROOT_OF_TWO_PI + sum(sums) / targets.total_weight
 
+    def excess_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        """The likelihood has no limit, so errors of a tenth of the deviation count as none."""
+        least = _LOG_ROOT_OF_TWO_PI + 0.5 + mean_and_log_deviation(targets)[1] - math.log(10)
+        return self.loss(margin, targets, workers) - float(least)
+
 
 @dataclass(frozen=True)
 class BalancedNormal(Normal):

@@ -17,6 +17,9 @@ from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
 from ternplug.workers import ROWS_PER_BLOCK, Workers
 
+MAX_LOG_STEP = 3.0  # a factor of 20
+_ALMOST_ZERO = 1e-100
+
 
 class _Scratch(threading.local):
     """Fresh memory for each block would cost more than its losses do."""
@@ -72,6 +75,27 @@ class Pointwise(Objective):
         function(margin[output, rows], y, targets.weights[rows], *results, *self.parameters)
 
 
+@dataclass(frozen=True)
+class OfLogMean(Pointwise):
+    """A Tweedie likelihood, whose margin is the logarithm of the mean."""
+
+    power: float = 1.0  # of the mean, in the variance
+    max_step = MAX_LOG_STEP
+
+    def excess_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        """Half the deviance. The loss itself is so large on large targets that it rounds it away."""
+        values, power = targets.values.clip(min=_ALMOST_ZERO), self.power
+        error = margin[0] - np.log(values)
+
+        def integral(slope: float) -> Floats:
+            return np.expm1(slope * error) / slope if slope else error
+
+        terms = values ** (2 - power) * (integral(2 - power) - integral(1 - power))
+        return float(np.average(terms, weights=targets.weights))
+
+    held_out_loss = excess_loss
+
+
 def squared_error() -> Pointwise:
     """`(m - y)² / 2`."""
     return Pointwise(_derive_squared_error, _squared_error)
@@ -84,27 +108,28 @@ def logistic() -> Pointwise:
 
 def poisson(hessian_shift: float = 0.0) -> Pointwise:
     """`e^m - y m`. A shift makes the hessian `e^(m + shift)`, which shortens the steps."""
-    return Pointwise(_derive_poisson, _poisson, (float(hessian_shift),))
+    return OfLogMean(_derive_poisson, _poisson, (float(hessian_shift),))
 
 
 def gamma() -> Pointwise:
     """`y e^-m + m`."""
-    return Pointwise(_derive_gamma, _gamma, has_noisy_hessian=True)
+    return OfLogMean(_derive_gamma, _gamma, has_noisy_hessian=True, power=2.0)
 
 
 def tweedie(variance_power: float) -> Pointwise:
     """For a power strictly between 1 and 2."""
-    return Pointwise(_derive_tweedie, _tweedie, (float(variance_power),), has_noisy_hessian=True)
+    power = float(variance_power)
+    return OfLogMean(_derive_tweedie, _tweedie, (power,), has_noisy_hessian=True, power=power)
 
 
 def huber(delta: float) -> Pointwise:
     """Squared error up to `delta`, and linear beyond."""
-    return Pointwise(_derive_huber, _huber, (float(delta),), has_noisy_hessian=True)
+    return Pointwise(_derive_huber, _huber, (float(delta),))
 
 
 def pseudo_huber(slope: float) -> Pointwise:
     """`slope² (sqrt(1 + ((m - y) / slope)²) - 1)`."""
-    return Pointwise(_derive_pseudo_huber, _pseudo_huber, (float(slope),), has_noisy_hessian=True)
+    return Pointwise(_derive_pseudo_huber, _pseudo_huber, (float(slope),))
 
 
 @lean_kernel

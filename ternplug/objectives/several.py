@@ -1,7 +1,8 @@
 """Several outputs, each with a loss of its own: several targets, or several quantiles of one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
@@ -21,7 +22,7 @@ class PerOutput(Objective):
     losses: tuple[Objective, ...]
 
     def __post_init__(self) -> None:
-        for name in ("is_pure", "is_by_row", "has_noisy_hessian"):
+        for name in ("is_pure", "is_by_row", "has_noisy_hessian", "max_step"):
             object.__setattr__(self, name, getattr(self.losses[0], name))
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
@@ -31,6 +32,17 @@ class PerOutput(Objective):
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         known = [each for each in self._outputs(targets) if each[2].total_weight]
         losses = [loss.loss(margin[output], own, workers) for loss, output, own in known]
+        return sum(losses) / max(len(losses), 1)
+
+    def for_errors_at(self, margin: Floats, targets: Targets) -> Self:
+        outputs = self._outputs(targets)
+        return replace(
+            self, losses=tuple(loss.for_errors_at(margin[at], own) for loss, at, own in outputs)
+        )
+
+    def excess_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        known = [each for each in self._outputs(targets) if each[2].total_weight]
+        losses = [loss.excess_loss(margin[output], own, workers) for loss, output, own in known]
         return sum(losses) / max(len(losses), 1)
 
     def _outputs(self, targets: Targets) -> Iterator[tuple[Objective, slice, Targets]]:

@@ -82,6 +82,7 @@ def fit_members(
         )
         booster = Booster(own, bins.view(candidate), workers)
         booster.run(deadline)
+        booster.check_outcome()
         trees, width = booster.trees(booster.n_stages), len(booster.grown) // booster.n_stages
         member.stages = [trees[first : first + width] for first in range(0, len(trees), width)]
         member.seconds = perf_counter() - started

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class QuantileLeaves(LeafMethod):
     # Ignore the weights, and interpolate between the residuals around rank `alpha (rows + 1)`.
     interpolates: bool = False
     nudge: float = 0.0  # step this far off the residual, to the side on which the loss rises less
-    is_relative: bool = False  # divide each weight by `max(1, |residual|)`
+    # Divide each weight by the size of this, if that is above 1.
+    relative_to: Literal["residual", "target"] | None = None
     # The quantile of a few rows is not robust: one outlier decides it. This limits a leaf's step
     # to a large residual, doubled for each of its rows.
     limits_small_leaves: bool = False
@@ -35,12 +37,12 @@ class QuantileLeaves(LeafMethod):
 
     def constant(self, targets: Targets) -> Floats:
         """The values of a leaf that holds every row."""
-        rows = targets.values, targets.weights, np.zeros(len(targets.weights), np.uint32), 1
+        rows = targets.values, self._weights(targets), np.zeros(len(targets.weights), np.uint32), 1
         return np.concatenate([self._quantiles(*rows, alpha) for alpha in np.ravel(self.alpha)])
 
     def _of_output(self, problem: LeafProblem, output: int) -> Floats:
         targets = problem.targets.of_output(output)
-        residuals, weights = targets.values - problem.margin[output], targets.weights
+        residuals, weights = targets.values - problem.margin[output], self._weights(targets)
         alpha = self.alpha[output] if isinstance(self.alpha, tuple) else self.alpha
         values = self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves, alpha)
         if self.limits_small_leaves and (large := _large_size(residuals, weights)):
@@ -49,13 +51,18 @@ class QuantileLeaves(LeafMethod):
             values = values.clip(-limits, limits)
         return values
 
+    def _weights(self, targets: Targets) -> Floats:
+        if self.relative_to == "target":
+            return targets.weights / np.maximum(1.0, np.abs(targets.values))
+        return targets.weights
+
     def _quantiles(
         self, residuals: Floats, weights: Floats, leaf_of_row: Indices, n_leaves: int, alpha: float
     ) -> Floats:
         residuals = _as_single(residuals)
         if self.interpolates:
             weights = np.ones_like(weights)
-        elif self.is_relative:
+        elif self.relative_to == "residual":
             weights = weights / np.maximum(1.0, np.abs(residuals))
         ends = np.bincount(leaf_of_row, minlength=n_leaves).cumsum()
         rows = _group_by_leaf(residuals, weights, leaf_of_row, ends)

@@ -32,6 +32,15 @@ class Penalty:
     def scaled(self, factor: float) -> "Penalty":
         return replace(self, l2=factor * self.l2)
 
+    def in_hessians_of(self, unit: float) -> "Penalty":
+        """Return the same limits for rows whose hessian is `unit`, and not 1."""
+        return replace(
+            self,
+            l2=unit * self.l2,
+            min_hessian=unit * self.min_hessian,
+            min_output_hessian=unit * self.min_output_hessian,
+        )
+
 
 @dataclass(frozen=True)
 class TreeSettings:

@@ -49,7 +49,7 @@ def test_each_leaf_is_numpys_quantile(seed, n_rows, alpha, interpolates):
         (QuantileLeaves(1.0), [1, 1, 1], 8),
         (QuantileLeaves(0.5), [0, 0, 1], 8),
         (QuantileLeaves(0.5), [0, 0, 0], 0),
-        (QuantileLeaves(0.5, is_relative=True), [1, 1, 1], 1),
+        (QuantileLeaves(0.5, relative_to="residual"), [1, 1, 1], 1),
         (QuantileLeaves(0.4, nudge=0.25), [1, 1, 1], 1.75),
         (QuantileLeaves(0.6, nudge=0.25), [1, 1, 1], 2.25),
     ],

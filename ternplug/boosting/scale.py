@@ -1,0 +1,90 @@
+"""Suiting a plan to the size of its targets, so that a loss learns alike in any unit.
+
+The hosts' defaults are made for targets near 1: several losses start at 0, and limits such as `l2`
+are absolute. Reference mode keeps them so.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.objectives.base import Derivatives
+from ternplug.objectives.constant import best_constant, constant_margin
+from ternplug.plan import Setting, TrainingPlan
+from ternplug.tree.leaves import NewtonLeaves
+from ternplug.workers import Workers
+
+# Log loss gives a row a hessian of up to this, so the hosts' limits suit anything from here on.
+USUAL_HESSIAN = 0.25
+MAX_MIN_GAIN = 1e-5  # of what a useless split gains at the start
+
+
+def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
+    """Return the plan with a start, hessians, limits and steps that suit the training rows."""
+    objective, targets = plan.objective, plan.targets
+    if not _has_scale(plan):
+        return plan
+    if (constant := objective.start(targets)) is None:
+        constant = best_constant(objective, targets, offset, guess=plan.whole_bias)
+    elif offset is not None:
+        constant = constant - np.average(offset, axis=1, weights=targets.weights)
+    margin = constant_margin(constant, targets, offset)
+    plan = replace(_starting_at(plan, constant), objective=objective.for_errors_at(margin, targets))
+    return _with_bounded_steps(_with_limits_in_rows(plan, margin))
+
+
+def _has_scale(plan: TrainingPlan) -> bool:
+    """Classes and ranks have no unit, and a hook may not be called for this."""
+    is_of_chances = plan.link in ("logistic", "softmax", "multilabel")
+    are_classes = is_of_chances and not (plan.targets.values % 1).any()
+    return plan.objective.is_pure and not (plan.objective.is_ranking or are_classes)
+
+
+def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:
+    if "start" in plan.chosen or plan.start is not None or np.array_equal(bias, plan.bias):
+        return plan
+    shown = [float(f"{value:.4g}") for value in bias]
+    reason = "near the targets, which the host spends trees on reaching"
+    return replace(plan, bias=bias).noting(Setting("start", shown, "chosen", reason))
+
+
+def _with_limits_in_rows(plan: TrainingPlan, margin: Floats) -> TrainingPlan:
+    """Lower `l2` and the least hessian where a row's hessian is small only because of the unit.
+
+    Rare events have small hessians too, and do need many rows in a leaf. They are told apart by
+    their dispersion, `Σ g² / Σ h`, which is near 1.
+    """
+    weights, tree, leaves = plan.targets.weights, plan.tree, plan.leaves
+    gradient, hessian = derivatives = Derivatives.like(margin)
+    plan.objective.derive(margin, plan.targets, derivatives, Workers())
+    per_row = hessian.sum(axis=1) / weights.sum()
+    squares = np.divide(gradient**2, weights, out=np.zeros_like(gradient), where=weights > 0)
+    if not (per_row.all() and squares.any()):
+        return plan
+    dispersion = squares.sum(axis=1) / weights.sum() / per_row
+    min_gain = MAX_MIN_GAIN * float(dispersion[dispersion > 0].min() * weights.mean())
+    tree = replace(tree, min_gain=min(tree.min_gain, min_gain))
+
+    unit = float((np.maximum(per_row, dispersion) if plan.link != "identity" else per_row).min())
+    if unit >= USUAL_HESSIAN or not plan.objective.has_plain_targets:  # Censored rows do say less.
+        return replace(plan, tree=tree)
+    if tree.is_newton or "score" not in plan.chosen:  # Other scores divide by weights.
+        tree = replace(tree, penalty=tree.penalty.in_hessians_of(unit))
+    if isinstance(leaves, NewtonLeaves) and leaves.uses_hessian:
+        leaves = replace(leaves, penalty=leaves.penalty.in_hessians_of(unit))
+    reason = "l2 and the least hessian are multiplied by this, or they would forbid learning"
+    setting = Setting("hessian of a row", float(f"{unit:.3g}"), "chosen", reason)
+    return replace(plan, tree=tree, leaves=leaves).noting(setting)
+
+
+def _with_bounded_steps(plan: TrainingPlan) -> TrainingPlan:
+    leaves, most = plan.leaves, plan.objective.max_step
+    if not (isinstance(leaves, NewtonLeaves) and math.isinf(leaves.penalty.max_step)):
+        return plan
+    if math.isinf(most):
+        return plan
+    leaves = replace(leaves, penalty=replace(leaves.penalty, max_step=most))
+    reason = "on a logarithm, a Newton step can overshoot beyond recovery"
+    return replace(plan, leaves=leaves).noting(Setting("longest step", most, "chosen", reason))

@@ -1,0 +1,79 @@
+"""Losses whose own hessian misleads a Newton step, with one that does not."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.data.table import Targets
+from ternplug.objectives.base import Derivatives, Objective
+from ternplug.workers import Workers
+
+_LEAST_ERROR = 0.25  # of the typical one
+_FAR_BELOW = np.exp(-4.0)  # as the ratio of a prediction to its target
+
+
+def least_error(errors: Floats, weights: Floats) -> float:
+    """Return the size below which errors count alike in a hessian.
+
+    Without it, the few rows that are fitted exactly would hold their whole leaf in place.
+    """
+    # Each size counts once, since most of the rows may share one target, such as 0.
+    sizes = np.unique(np.abs(errors[(errors != 0) & (weights > 0)]))
+    return _LEAST_ERROR * float(np.median(sizes)) if len(sizes) else 1.0
+
+
+@dataclass(frozen=True)
+class SecantHessian(Objective):
+    """A loss that grows more slowly than the squared error, with `gradient / error` as its hessian.
+
+    The true hessian vanishes on large errors, so Newton's step would be far too long. With this
+    one a leaf is a weighted mean of its errors, as in iteratively reweighted least squares.
+    """
+
+    objective: Objective
+    least_error: float = 1.0
+    is_pure = is_by_row = True
+
+    def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
+        sizes = np.maximum(np.abs(margin - targets.values), self.least_error)
+        self.objective.derive(targets.values + sizes, targets, out, workers)
+        secant = out.gradient / sizes
+        self.objective.derive(margin, targets, out, workers)
+        out.hessian[:] = secant
+
+    def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        return self.objective.loss(margin, targets, workers)
+
+    def for_errors_at(self, margin: Floats, targets: Targets) -> Self:
+        return replace(self, least_error=least_error(margin[0] - targets.values, targets.weights))
+
+
+@dataclass(frozen=True)
+class SquaredLogError(Objective):
+    """`(log(1 + m) - log(1 + y))² / 2`, with the Gauss-Newton hessian `1 / (1 + m)²`.
+
+    Far below both its target and the typical prediction, a row's logarithm is continued by its
+    tangent. So a margin that has passed -1 still has a loss, and is pulled back.
+    """
+
+    typical: float = 0.0
+    is_pure = is_by_row = True
+
+    def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
+        error, slope = self._error_and_slope(margin[0], targets.values)
+        out.gradient[0] = targets.weights * error * slope
+        out.hessian[0] = targets.weights * slope**2
+
+    def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        error, _ = self._error_and_slope(margin[0], targets.values)
+        return float(np.average(0.5 * error**2, weights=targets.weights))
+
+    def for_errors_at(self, margin: Floats, targets: Targets) -> Self:
+        return replace(self, typical=max(float(np.median(margin)), 0.0))
+
+    def _error_and_slope(self, margin: Floats, values: Floats) -> tuple[Floats, Floats]:
+        touching = np.maximum(1.0 + margin, _FAR_BELOW * (1.0 + values.clip(max=self.typical)))
+        error = np.log(touching / (1.0 + values)) + (1.0 + margin - touching) / touching
+        return error, 1.0 / touching
