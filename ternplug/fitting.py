@@ -9,6 +9,7 @@ import numpy as np
 from ternplug.boosting.data import BinnedData
 from ternplug.boosting.limits import check_limits
 from ternplug.boosting.loop import Booster
+from ternplug.boosting.missing import follow_fills, with_fills
 from ternplug.boosting.options import Options, apply_options
 from ternplug.boosting.pilot import HELD_OUT, run_pilot
 from ternplug.data.targets import (
@@ -60,6 +61,7 @@ def fit(
             holdout_of(call, problem.classes, HELD_OUT),
         )
         ensemble, plan = fit_portfolio(plan, row_sets, problem.classes, holdout, deadline)
+        ensemble = follow_fills(ensemble, plan, problem.train.table)
         plan = _with_held_out_rows(plan, problem, ensemble)
     else:
         with Workers(plan.n_threads) as workers:
@@ -75,6 +77,7 @@ def plan_fit(
     plan = replace(host.plan(problem), n_other_rows=problem.n_other_rows)
     _check_outputs(problem, len(plan.bias))
     plan = apply_options(plan, options, problem.train.baseline)
+    plan = plan if problem.needs_parity else with_fills(plan, problem.train.table)
     check_limits(plan, problem.n_rows)
     if on_stage is not None:
         plan.monitor.print_period = 0
@@ -96,7 +99,7 @@ def boost(
     booster.run(deadline)
     if not problem.needs_parity:
         booster.check_outcome()
-    return booster.ensemble(problem.classes), plan
+    return follow_fills(booster.ensemble(problem.classes), plan, problem.train.table), plan
 
 
 def warn_of_outcome(

@@ -100,7 +100,9 @@ def encoding_settings(
         *(feature for feature in one_hot if len(feature.keys) == 2),
     )
     if not statistic_columns:
-        return EncodingSettings(features, levels=level_features(table))
+        return EncodingSettings(
+            features, levels=level_features(table), routes_missing_by_split=False
+        )
     limit = options["ctr_leaf_count_limit"]
     return EncodingSettings(
         features,
@@ -108,6 +110,7 @@ def encoding_settings(
         recipe.statistics(options["simple_ctrs"]),
         recipe.statistics(options["combinations_ctrs"]),
         levels=level_features(table),
+        routes_missing_by_split=False,
         max_combination_size=max(options["max_ctr_complexity"], 1),
         scheme="time" if resolved["has_time"] else "ordered",
         n_permutations=1 if resolved["has_time"] else _N_PERMUTATIONS,

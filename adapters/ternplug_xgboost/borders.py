@@ -52,12 +52,18 @@ def matrix_cuts(matrix: xgboost.QuantileDMatrix) -> dict[int, Numbers]:
 
 
 def features_of(
-    table: Table, cuts: Mapping[int, Numbers], max_cat_to_onehot: int, max_cat_threshold: int
+    table: Table,
+    cuts: Mapping[int, Numbers],
+    max_cat_to_onehot: int,
+    max_cat_threshold: int,
+    needs_parity: bool,
 ) -> tuple[ColumnFeature, ...]:
     return tuple(
         _category_feature(column, values, max_cat_to_onehot, max_cat_threshold)
         if isinstance(values, Categories)
-        else _numeric_feature(column, cuts[column], table.schema.columns[column].had_missing)
+        else _numeric_feature(
+            column, cuts[column], table.schema.columns[column].had_missing, needs_parity
+        )
         for column, values in enumerate(table.columns)
     )
 
@@ -99,10 +105,14 @@ def _stores_all_numbers(values: Values) -> bool:
     return isinstance(values, SparseNumbers) and math.isnan(values.absent)
 
 
-def _numeric_feature(column: int, cuts: Numbers, has_missing: bool) -> NumericFeature:
+def _numeric_feature(
+    column: int, cuts: Numbers, has_missing: bool, needs_parity: bool
+) -> NumericFeature:
     # The first cut lies below all values and the last above. XGBoost splits at the last to set
     # missing values apart, so only then is it a border, and 256 bins stay within a byte.
     inner = cuts[1:] if has_missing else cuts[1:-1]
+    if has_missing and not needs_parity:  # Or numbers beyond the last would score as missing.
+        inner = np.append(cuts[1:-1], np.float32(np.inf))
     borders = np.nextafter(inner, np.float32(-np.inf))  # `x >= cut` is `x > previous(cut)`
     # A DMatrix takes infinity only as the largest number, so no border may come between the two.
     borders = np.where(borders == _LARGEST, np.float32(np.inf), borders)[borders >= -_LARGEST]

@@ -148,10 +148,16 @@ def _encoding(
             cuts = borders.sketched_cuts(
                 table, facts, max_bin, workers, is_exact=problem.needs_parity
             )
-    limits = (int(resolved.of_trees[name]) for name in ("max_cat_to_onehot", "max_cat_threshold"))
+    features = borders.features_of(
+        table,
+        cuts,
+        max_cat_to_onehot=int(resolved.of_trees["max_cat_to_onehot"]),
+        max_cat_threshold=int(resolved.of_trees["max_cat_threshold"]),
+        needs_parity=problem.needs_parity,
+    )
     categorical = [index for index, c in enumerate(table.schema.columns) if c.is_categorical]
     return EncodingSettings(
-        borders.features_of(table, cuts, *limits),
+        features,
         statistic_columns=tuple(categorical),
         levels=level_features(table),
         can_export_combinations=False,

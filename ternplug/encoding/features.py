@@ -90,7 +90,15 @@ class NumericFeature(ColumnFeature):
     """A number's bin is the count of borders that it exceeds."""
 
     borders: Numbers  # ascending
-    missing: Literal["low", "high", "learned"]  # NaN's bin: the first, the last, or its own
+    # Where a split sends NaN: with the first bin, with the last, as its own bin, or with `fill`.
+    missing: Literal["low", "high", "learned", "filled"]
+    fill: float | None = None  # the number as which NaN is binned, if training has too few
+
+    def filled(self, fill: float, splits_can_follow: bool) -> Self:
+        """Return it with NaN read as `fill`, and so without a border that sets NaN apart."""
+        borders = self.borders[np.abs(self.borders) < _LARGEST]
+        missing: Literal["filled", "low"] = "filled" if splits_can_follow else "low"
+        return replace(self, borders=borders, missing=missing, fill=fill)
 
     @cached_property
     def info(self) -> FeatureInfo:
@@ -100,8 +108,10 @@ class NumericFeature(ColumnFeature):
         n_bins = len(self.borders) + 1 + learned
         return FeatureInfo(Kind.ORDERED, n_bins, learned, missing_bin=missing_bin)
 
-    @property
+    @cached_property
     def _missing_bin(self) -> int:
+        if self.fill is not None:
+            return int(self.borders.searchsorted(np.float32(self.fill)))
         return 0 if self.missing == "low" else len(self.borders) + (self.missing == "learned")
 
     def bins(self, table: Table) -> Bins:
@@ -116,11 +126,11 @@ class NumericFeature(ColumnFeature):
     def split(self, branch_of_bin: Bytes) -> Split:
         # Branches ascend with the number. One that holds no numbers lies beyond every threshold.
         branch_of_number = branch_of_bin[: len(self.borders) + 1]
+        of_missing = branch_of_bin[0 if self.missing == "low" else self._missing_bin]
         conditions = []
         for branch in range(1, max(branch_of_number[-1], branch_of_bin[-1]) + 1):
             threshold = self._floors[branch_of_number.searchsorted(branch)]
-            if_missing = bool(branch_of_bin[self._missing_bin] >= branch)
-            conditions.append(Exceeds(self.column, threshold, if_missing))
+            conditions.append(Exceeds(self.column, threshold, bool(of_missing >= branch)))
         return Split.ladder(*conditions)
 
     @cached_property

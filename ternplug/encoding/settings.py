@@ -26,6 +26,7 @@ class EncodingSettings:
     # Whether a combination is on offer only below a split on all its columns, or all but one.
     combinations_grow_in_tree: bool = True
     can_export_combinations: bool = True
+    routes_missing_by_split: bool = True  # or else a column's NaN goes to one end throughout
     max_statistic_keys: int | None = None  # keys beyond the commonest so many read as unseen
     scheme: Scheme = "ordered"
     n_permutations: int = 1

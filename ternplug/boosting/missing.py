@@ -1,0 +1,107 @@
+"""Numbers that training cannot teach the trees to miss, which are read as the column's median.
+
+The hosts send them to one end of the column's range, where they get its most extreme score.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ternplug.arrays import Floats, Mask
+from ternplug.caching import cached_property
+from ternplug.data.sparse import SparseNumbers
+from ternplug.data.table import Table
+from ternplug.encoding.features import ColumnFeature, NumericFeature
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.missing_levels import add_missing_levels
+from ternplug.plan import TrainingPlan
+
+# Missing values are too few to learn from below both of these, unless their targets stand out.
+HANDFUL, HANDFUL_SHARE = 50, 0.05
+STANDS_OUT = 3.0  # standard errors
+_MEDIAN_ROWS = 20_000
+_LEVEL_ROWS = 1000
+
+
+def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
+    """Return the plan with a `fill` for each number that is never missing, or hardly ever."""
+    survey = _Survey(plan, table)
+
+    def filled(feature: ColumnFeature) -> ColumnFeature:
+        if not isinstance(feature, NumericFeature) or survey.teaches_missing(feature.column):
+            return feature
+        return feature.filled(survey.median(feature.column), plan.encoding.routes_missing_by_split)
+
+    features = tuple(map(filled, plan.encoding.features))
+    return replace(plan, encoding=replace(plan.encoding, features=features))
+
+
+def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemble:
+    """Return a model that comes near its fills, where the splits themselves could not follow them."""
+    fills = {
+        feature.column: feature.fill
+        for feature in plan.encoding.features
+        if isinstance(feature, NumericFeature) and feature.fill is not None
+    }
+    if plan.encoding.routes_missing_by_split or not fills:
+        return ensemble
+    sample = table.take(_some_rows(table.n_rows, _LEVEL_ROWS))
+    first_tree = 0 if plan.start is None else len(plan.start.trees)
+    return add_missing_levels(ensemble, fills, sample, plan.tree.monotone.keys(), first_tree)
+
+
+def _some_rows(n_rows: int, most: int) -> np.ndarray:
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+
+
+class _Survey:
+    def __init__(self, plan: TrainingPlan, table: Table) -> None:
+        self._plan, self._table = plan, table
+        self._rows = _some_rows(table.n_rows, _MEDIAN_ROWS)
+
+    def teaches_missing(self, column: int) -> bool:
+        plan, table = self._plan, self._table
+        stored = table.columns[column]
+        if isinstance(stored, SparseNumbers) and math.isnan(stored.absent):
+            return True
+        # Where missing values can only be the lowest, a model cannot tell them from -inf.
+        values = stored.values if isinstance(stored, SparseNumbers) else table.numbers(column)
+        if not plan.encoding.routes_missing_by_split and np.isneginf(
+            np.fmin.reduce(values, initial=0)
+        ):
+            return True
+        if not table.schema.columns[column].had_missing:
+            return False
+        if plan.start is not None:  # Its trees may have learned from missing values of their own.
+            return True
+        is_missing = np.isnan(table.numbers(column))
+        n_missing = is_missing.mean() * plan.n_rows
+        are_few = n_missing < min(HANDFUL, HANDFUL_SHARE * plan.n_rows)
+        return not are_few or self._stand_out(is_missing)
+
+    def median(self, column: int) -> float:
+        stored = self._table.columns[column]
+        if isinstance(stored, SparseNumbers) and 2 * len(stored.rows) < self._table.n_rows:
+            return stored.absent
+        values = self._table.numbers(column)[self._rows]
+        values = values[~np.isnan(values)]
+        middle = (len(values) - 1) // 2
+        return float(np.partition(values, middle)[middle]) if len(values) else 0.0
+
+    def _stand_out(self, is_missing: Mask) -> bool:
+        weights = self._plan.targets.weights * is_missing
+        errors = np.sqrt((weights**2).sum()) * self._descents.std(axis=1)
+        return bool((np.abs(self._descents @ weights) > STANDS_OUT * errors).any())
+
+    @cached_property
+    def _descents(self) -> Floats:
+        """`(outputs, rows)`: what the loss asks of each row, less what it asks of all."""
+        plan = self._plan
+        if plan.objective.is_pure:
+            descents = -plan.start_derivatives().gradient
+        else:
+            descents = np.nan_to_num(np.atleast_2d(plan.targets.values.T), posinf=0.0)
+        return descents - descents.mean(axis=1, keepdims=True)

@@ -1,0 +1,187 @@
+"""Scoring a missing number about as its median, in a model that must send it to the low end.
+
+CatBoost's format sends a column's missing values one way throughout. So a few trees get one more
+split, on whether the number is missing. Rows that have it score as before, to the bit. The others
+get a copy of the tree, whose leaves also hold what the whole model would give them at the median
+beyond what it gives them at the low end.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ternplug.arrays import Bytes, Floats, Ints
+from ternplug.data.table import Table
+from ternplug.model.conditions import Exceeds, Split
+from ternplug.model.ensemble import MAX_EXPORTED_LEVELS, Ensemble
+from ternplug.model.predictor import Predictor
+from ternplug.model.trees import NodeTree, Tree
+
+# The mean squared error that may be left is the sum of these two.
+SHARE_OF_FILLING = 0.04  # of what the median itself changes in the margins
+SHARE_OF_VARIANCE = 0.002  # of the margins
+MAX_COLUMNS = 64  # those with the most gain
+N_CANDIDATES = 12  # of a column's trees, likewise
+MAX_TREES_PER_COLUMN = 6
+MAX_LEVELS_PER_TREE = 3  # each doubles it
+MAX_NODE_LEAVES = 1 << 14  # of a tree that may still be doubled
+_SMOOTHING = 2.0  # rows
+_LOWEST = float(np.finfo(np.float32).min)
+
+
+def add_missing_levels(
+    ensemble: Ensemble,
+    fills: Mapping[int, float],
+    sample: Table,
+    constrained: Set[int],
+    first_tree: int,
+) -> Ensemble:
+    """Return a model that scores a missing number about as it scores that column's fill.
+
+    `sample` holds training rows. Only trees from `first_tree` on are changed, and no correction
+    varies with a `constrained` column, whose monotone constraint would no longer hold.
+    """
+    if not (trees_of := _trees_by_column(ensemble.trees, fills, first_tree)):
+        return ensemble
+    predictor, router = Predictor(ensemble), _Router(sample)
+    margins = predictor.margins(sample)
+    added: dict[int, list[tuple[int, Floats]]] = defaultdict(list)
+
+    def has_room(index: int) -> bool:
+        return _has_room(ensemble.trees[index], n_added=len(added.get(index, ())))
+
+    for column, indices in trees_of.items():
+        filled = predictor.margins(_with_value(sample, column, fills[column]))
+        errors = filled - predictor.margins(_with_value(sample, column, np.nan))
+        allowed = SHARE_OF_FILLING * np.mean((filled - margins) ** 2)
+        allowed += SHARE_OF_VARIANCE * margins.var(axis=0).mean()
+        if np.mean(errors**2) <= allowed:
+            continue
+        # Trees without an added level come first, since a second would double them again.
+        indices = sorted(filter(has_room, indices), key=lambda index: len(added.get(index, ())))
+        leaves = {
+            index: router.leaves(ensemble.trees[index], column, constrained)
+            for index in indices[:N_CANDIDATES]
+        }
+        for index, correction in _corrections(errors, leaves, ensemble.trees, allowed):
+            added[index].append((column, correction))
+
+    trees = list(ensemble.trees)
+    for index, corrections in added.items():
+        for column, correction in corrections:
+            trees[index] = _with_missing_level(trees[index], column, correction)
+    return replace(ensemble, trees=tuple(trees))
+
+
+def _trees_by_column(
+    trees: Sequence[Tree], fills: Mapping[int, float], first_tree: int
+) -> dict[int, list[int]]:
+    """List the trees that part a column's low end from its fill, those that gain most first."""
+    gains: dict[int, Counter[int]] = defaultdict(Counter)
+    for index, tree in enumerate(trees[first_tree:], first_tree):
+        for split, gain in zip(tree.splits, tree.gains.tolist(), strict=True):
+            lowest = split.conditions[0]
+            if isinstance(lowest, Exceeds) and lowest.threshold < fills.get(lowest.column, -np.inf):
+                gains[lowest.column][index] += gain
+    columns = sorted(gains, key=lambda column: -gains[column].total())[:MAX_COLUMNS]
+    return {column: [index for index, _ in gains[column].most_common()] for column in columns}
+
+
+def _has_room(tree: Tree, n_added: int) -> bool:
+    if n_added >= MAX_LEVELS_PER_TREE:
+        return False
+    if isinstance(tree, NodeTree):
+        return tree.n_leaves << n_added <= MAX_NODE_LEAVES
+    return sum(len(split.conditions) for split in tree.splits) + n_added < MAX_EXPORTED_LEVELS
+
+
+def _with_value(table: Table, column: int, value: float) -> Table:
+    columns = list(table.columns)
+    columns[column] = np.full(table.n_rows, value, np.float32)
+    return replace(table, columns=tuple(columns))
+
+
+class _Router:
+    """Finds the leaves of some rows, had one of their numbers been missing."""
+
+    def __init__(self, table: Table) -> None:
+        self._n_rows = table.n_rows
+        self._branches = cache(lambda split: split.branches(table))
+
+    def leaves(self, tree: Tree, column: int, constrained: Set[int]) -> Ints | None:
+        """Return each row's leaf, or None if the tree reads another column that is constrained."""
+        if any(c != column and c in constrained for split in tree.splits for c in split.columns):
+            return None
+        branches = [self._branches_without(split, column) for split in tree.splits]
+        if not isinstance(tree, NodeTree):
+            radices = [split.n_branches for split in tree.splits]
+            return np.ravel_multi_index(branches, radices, order="F")
+        nodes = np.zeros(self._n_rows, np.int64)
+        for node, own in enumerate(branches):  # Children come after their parent.
+            nodes = np.where(nodes == node, tree.children[node][own], nodes)
+        return ~nodes
+
+    def _branches_without(self, split: Split, column: int) -> Bytes:
+        if split.columns == (column,):
+            return np.full(self._n_rows, split.branch_of[0], np.uint8)
+        return self._branches(split)
+
+
+def _corrections(
+    errors: Floats, leaves: dict[int, Ints | None], trees: Sequence[Tree], allowed: float
+) -> Iterator[tuple[int, Floats]]:
+    """Yield trees in turn, each with the leaf values that remove most of the errors left."""
+    for _ in range(min(MAX_TREES_PER_COLUMN, len(leaves))):
+        fits = {
+            index: _leaf_means(errors, own, trees[index].n_leaves) for index, own in leaves.items()
+        }
+        best = min(fits, key=lambda index: np.sum(fits[index][1] ** 2))
+        correction, left = fits[best]
+        if np.mean(errors**2) - np.mean(left**2) < allowed / MAX_TREES_PER_COLUMN:
+            return
+        yield best, correction
+        if np.mean((errors := left) ** 2) <= allowed:
+            return
+        del leaves[best]
+
+
+def _leaf_means(errors: Floats, leaves: Ints | None, n_leaves: int) -> tuple[Floats, Floats]:
+    """Return a smoothed mean for each leaf, and the `(rows, outputs)` errors that those leave."""
+    mean = errors.mean(axis=0)
+    if leaves is None:
+        return np.tile(mean, (n_leaves, 1)), errors - mean
+    sums = np.column_stack([np.bincount(leaves, each, n_leaves) for each in (errors - mean).T])
+    means = mean + sums / (np.bincount(leaves, minlength=n_leaves)[:, None] + _SMOOTHING)
+    return means, errors - means[leaves]
+
+
+def _with_missing_level(tree: Tree, column: int, correction: Floats) -> Tree:
+    """The leaves of missing values come first, and the tree's own after them."""
+    is_there = Split.ladder(Exceeds(column, _LOWEST))
+    copies = tree.n_leaves // len(correction)  # It may have been doubled before.
+    values = np.concatenate([tree.values + np.tile(correction, (copies, 1)), tree.values])
+    tree = replace(tree, values=values, covers=np.append(np.zeros_like(tree.covers), tree.covers))
+    if not isinstance(tree, NodeTree):
+        return replace(tree, splits=(*tree.splits, is_there), gains=np.append(tree.gains, 0.0))
+
+    def children_from(first_split: int, first_leaf: int) -> Ints:
+        children = tree.children
+        return np.select(
+            [children > 0, children < 0], [children + first_split, children - first_leaf]
+        )
+
+    n_splits = len(tree.splits)
+    children = [
+        [[1, 1 + n_splits, 0]],
+        children_from(1, 0),
+        children_from(1 + n_splits, len(values) // 2),
+    ]
+    return replace(
+        tree,
+        splits=(is_there, *tree.splits, *tree.splits),
+        gains=np.concatenate([np.zeros(1 + n_splits), tree.gains]),
+        children=np.concatenate(children).astype(np.int32),
+    )
