@@ -47,6 +47,7 @@ class FitCall:
     config: Mapping[str, Any] = field(default_factory=dict)  # only the adapter reads it
     start: Any = None  # a model to continue: the host's, ours, or the path of either
     classes: Sequence[Any] | None = None  # in order, if the config fixes them
+    classes_for_parity: Sequence[Any] | None = None  # if the host orders them by an accident
     target_kind: TargetKind = "single"
     soft_labels: bool = False  # a classifier whose target may be the probability of class 1
     missing_values: tuple[float, ...] = ()  # that the config declares, beside NaN

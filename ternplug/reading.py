@@ -1,6 +1,7 @@
 """From a fit call to a problem: its rows, read and checked, and the model to continue."""
 
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,8 @@ def read_problem(
     require_weight(train.targets.weights)
     time, groups = call.time if time is None else time, read_groups(groups, table.n_rows)
     train = replace(train, time=read_time(time, table.n_rows), groups=_units(groups, train.targets))
-    if target is not None and classes is not None:
+    knows_classes = start is not None and start.classes is not None
+    if target is not None and classes is not None and not knows_classes:
         target.require_two_classes(train.targets.values, train.targets.weights)
 
     evals, positions = [], None
@@ -63,7 +65,7 @@ def read_problem(
         train, held_out, positions = holdout_of(call, classes, call.holdout).split(train)
         evals.append(held_out)
         counted = train.targets.values[train.targets.weights > 0]
-        if classes is not None and counted.min() == counted.max():
+        if classes is not None and not knows_classes and counted.min() == counted.max():
             raise ValueError("the rows that are not held out have only one class")
     return Problem(call, train, tuple(evals), classes, start, positions=positions)
 
@@ -75,6 +77,14 @@ def _units(groups: Indices | None, targets: Targets) -> Indices | None:
     if len(parted := np.flatnonzero((np.diff(targets.queries) == 0) & (np.diff(groups) != 0))):
         raise ValueError(f"groups parts the rows of a query, first at position {parted[0] + 1}")
     return groups
+
+
+def with_holdout(call: FitCall, share: Any) -> FitCall:
+    """Return the call with the `holdout` option applied, unless it has rows to stop on already."""
+    share = 0.0 if share is None else share
+    if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= float(share) < 1):
+        raise ValueError(f"holdout must be None or a share below 1, not {share!r}")
+    return call if call.evals or call.holdout else replace(call, holdout=float(share))
 
 
 def holdout_of(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:

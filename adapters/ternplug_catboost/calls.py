@@ -1,6 +1,6 @@
 """The arguments of CatBoost's `fit`, sorted into rows and parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from inspect import signature
@@ -65,6 +65,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         config={"parameters": config, "borders": borders},
         start=start,
         classes=_classes(config, train.y, start is not None) if has_classes else None,
+        classes_for_parity=_weighted_classes(config, train.y) if has_classes else None,
         target_kind=kind,
         soft_labels=soft_labels,
         ignored=config.get("ignored_features", ()),
@@ -207,17 +208,31 @@ def _binarised(rows: RawRows, border: float) -> RawRows:
 
 
 def _classes(config: Config, y: Any, has_start: bool) -> Sequence[Any] | None:
-    """The classes in CatBoost's order, if the config has one. A dict of weights does."""
-    weights, names = config.get("class_weights"), config.get("class_names")
-    if names is None and isinstance(weights, Mapping):
-        names = list(weights)
-    if names is None and config.get("classes_count"):
+    """The classes in the order that the config gives them, or that CatBoost sorts them in."""
+    if "class_names" in config:
+        return _as_in_target(config.get("class_names"), y)
+    if weighted := _weighted_classes(config, y):
+        return None if has_start else _numerals_in_order(weighted) or sorted(weighted, key=_rank)
+    if config.get("classes_count"):
         return range(config.get("classes_count"))
-    if names is None:
-        return None if has_start else _numerals_in_order(y)
-    # Keys that came through JSON are text, whatever the labels are.
+    return None if has_start else _numerals_in_order(y)
+
+
+def _weighted_classes(config: Config, y: Any) -> Sequence[Any] | None:
+    """CatBoost takes the order of the classes from a dict of their weights."""
+    weights = config.get("class_weights")
+    gives_order = isinstance(weights, Mapping) and "class_names" not in config
+    return _as_in_target(weights, y) if gives_order else None
+
+
+def _as_in_target(names: Iterable[Any], y: Any) -> list[Any]:
+    """Keys that came through JSON are text, whatever the labels are."""
     in_target = {label_of(value): value for value in pd.unique(np.ravel(y))}
     return [in_target.get(label_of(name), name) for name in names]
+
+
+def _rank(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label
 
 
 def _numerals_in_order(y: Any) -> Sequence[str] | None:

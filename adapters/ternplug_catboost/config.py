@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegressor
 from catboost.metrics import BuiltinMetric
+from numpy.typing import NDArray
 
+from ternplug.data.columns import some_of
 from ternplug.data.labels import label_of
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.ensemble import Task
@@ -80,15 +82,17 @@ class Config:
         kept = {name: value for name, value in self.given.items() if MAIN_NAME[name] not in dropped}
         return Config(kept | later.given)
 
-    def class_weights(self) -> list[float]:
-        """In the order of the classes, which a dict of them sets unless `class_names` does."""
+    def class_weights(self, classes: NDArray[Any] | None) -> list[float]:
+        """Return a weight for each of the classes, in their order."""
         weights = self.get("class_weights")
         if not isinstance(weights, Mapping):
             return weights
         by_label = {label_of(name): weight for name, weight in weights.items()}
-        labels = [label_of(name) for name in self.get("class_names", weights)]
-        if set(labels) != by_label.keys():
-            raise UnsupportedConfigError("class_weights and class_names list different classes")
+        names = list(weights) if classes is None else classes.tolist()
+        if set(labels := list(map(label_of, names))) != by_label.keys():
+            raise UnsupportedConfigError(
+                f"class_weights lists {some_of(list(weights))}, but the classes are {some_of(names)}"
+            )
         return [by_label[label] for label in labels]
 
     @property

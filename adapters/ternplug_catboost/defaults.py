@@ -75,7 +75,7 @@ def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
     warn_of_unchecked_version()
     numeric = _numeric_columns(problem, config)
     dummy = _dummy_pool(problem, loss, numeric)
-    given = _parameters_to_resolve(config, loss) | QUIET
+    given = _parameters_to_resolve(config, problem, loss) | QUIET
     if problem.evals and _is_constant(problem.evals[-1].targets):
         given.setdefault("use_best_model", False)  # as CatBoost would, had it seen those rows
     if starts_from_margins(problem) and given.setdefault("boost_from_average", False):
@@ -162,7 +162,7 @@ def constrained_categories(config: Config, schema: Schema) -> list[int]:
     return [at for at, c in enumerate(schema.columns) if c.is_categorical and c.name in constrained]
 
 
-def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:
+def _parameters_to_resolve(config: Config, problem: Problem, loss: Loss) -> dict[str, Any]:
     parameters = {name: v for name, v in config.values.items() if RULE_OF[name].is_resolved}
     # Users' objects stay out, since CatBoost would spend seconds on compiling them.
     parameters["loss_function"] = _flat_hook(loss) if loss.is_hook else loss.description
@@ -171,7 +171,7 @@ def _parameters_to_resolve(config: Config, loss: Loss) -> dict[str, Any]:
     if loss.link == "multilabel" and "class_names" in config:  # they name the labels
         parameters["class_names"] = config.get("class_names")
     if "class_weights" in config:
-        parameters["class_weights"] = config.class_weights()
+        parameters["class_weights"] = config.class_weights(problem.classes)
     if parameters.get("score_function") in ("NewtonL2", "NewtonCosine"):
         del parameters["score_function"]  # CatBoost has them on a GPU only; ternplug has them too
     if config.get("task_type") == "GPU" and config.get("bootstrap_type", "Bayesian") != "Bayesian":

@@ -58,7 +58,7 @@ def fit_native(
         "thread_count": n_threads(config),
     }
     if "class_weights" in config:
-        parameters["class_weights"] = config.class_weights()
+        parameters["class_weights"] = config.class_weights(classes)
     if "score_function" in config:
         parameters["score_function"] = config.get("score_function").removeprefix("Newton")
     if classes is not None and len(classes) > 2:  # of which the rows may lack some

@@ -13,8 +13,10 @@ from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 from ternplug import fitting
 from ternplug.boosting.options import Options
 from ternplug.caching import cached_property
+from ternplug.encoding.settings import Scheme
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Ensemble
+from ternplug.reading import with_holdout
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.adapter import HOST
 from ternplug_xgboost.calls import check_loop
@@ -55,13 +57,16 @@ def cv(
     gamma: float | None = None,
     missing_values: Sequence[str | float] | None = None,
     time_limit: float | None = None,
+    scheme: Scheme | None = None,
+    holdout: float | None = None,
 ) -> pd.DataFrame | Results:
     """Cross-validate as `xgboost.cv` does: each metric's mean and deviation, round by round.
 
     The arguments up to `custom_metric` are XGBoost's, and the rest are those of `ternplug.wrap`.
     The folds advance together, and early stopping goes by their mean.
     """
-    options, callbacks = Options(arity, levels, mode, split_score, gamma), list(callbacks or ())
+    options = Options(arity, levels, mode, split_score, gamma, scheme)
+    callbacks = list(callbacks or ())
     if options.mode == "best" or time_limit is not None:
         raise UnsupportedConfigError(
             "cv takes all folds through the same rounds, so it has no mode='best' and no "
@@ -87,7 +92,7 @@ def cv(
             callbacks=[gate],
             is_stopped_by_cv=any(isinstance(each, EarlyStopping) for each in callbacks),
         )
-        return fitting.fit(HOST, call, options, missing_values)[0]
+        return fitting.fit(HOST, with_holdout(call, holdout), options, missing_values)[0]
 
     pairs = split_matrix(dtrain, nfold, folds, stratified=stratified, shuffle=shuffle, seed=seed)
     parts = [(*pair, dict(parameters)) for pair in pairs]

@@ -8,16 +8,18 @@ from xgboost.callback import TrainingCallback
 
 from ternplug import fitting
 from ternplug.boosting.options import Mode, Options
+from ternplug.encoding.settings import Scheme
 from ternplug.exporting import verified_export
 from ternplug.host import FitCall
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import Record
+from ternplug.reading import with_holdout
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.adapter import HOST
 from ternplug_xgboost.calls import Config, target_kind
 from ternplug_xgboost.containers import unwrap, with_bounds
 from ternplug_xgboost.continuing import read_start, with_inherited
-from ternplug_xgboost.estimators import listed_metrics
+from ternplug_xgboost.estimators import listed_metrics, seed_of
 from ternplug_xgboost.losses import OF_BOUNDS
 from ternplug_xgboost.naming import named_for
 from ternplug_xgboost.records import attributes_of
@@ -46,6 +48,8 @@ def train(
     gamma: float | None = None,
     missing_values: Sequence[str | float] | None = None,
     time_limit: float | None = None,
+    scheme: Scheme | None = None,
+    holdout: float | None = None,
 ) -> xgboost.Booster:
     """Train as `xgboost.train` does, and return an ordinary Booster.
 
@@ -53,7 +57,7 @@ def train(
     As in XGBoost, early stopping notes `best_iteration` and keeps the later trees unless an
     `EarlyStopping` callback has `save_best`.
     """
-    options = Options(arity, levels, mode, split_score, gamma, time_limit=time_limit)
+    options = Options(arity, levels, mode, split_score, gamma, scheme, time_limit)
     call = matrix_call(
         params,
         dtrain,
@@ -67,6 +71,7 @@ def train(
         maximize=maximize,
         xgb_model=xgb_model,
     )
+    call = with_holdout(call, holdout)
     ensemble, plan = fitting.fit(HOST, call, options, missing_values)
     if evals_result is not None:
         evals_result.update(plan.monitor.history)
@@ -114,7 +119,15 @@ def matrix_call(
     rows = list(map(with_bounds, rows, matrices)) if has_bounds else rows
     kind = target_kind("regression", rows[0].y, has_bounds)
     # Labels go to the objective as they are, so to the core even classes are a regression.
-    return FitCall("regression", rows[0], tuple(rows[1:]), config, start, target_kind=kind)
+    return FitCall(
+        "regression",
+        rows[0],
+        tuple(rows[1:]),
+        config,
+        start,
+        target_kind=kind,
+        seed=seed_of(config["parameters"]),
+    )
 
 
 def trained_booster(ensemble: Ensemble) -> xgboost.Booster:

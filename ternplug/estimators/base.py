@@ -22,6 +22,7 @@ from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
+from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
 from ternplug.exporting import verified_export, warn_of_other_labels
 from ternplug.host import FitCall, host_of
 from ternplug.model.describe import splits_frame
@@ -31,6 +32,7 @@ from ternplug.model.importance import gain_shares
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
 from ternplug.plan import Setting
+from ternplug.reading import with_holdout
 
 
 class TernaryEstimator(Parameters):
@@ -42,14 +44,17 @@ class TernaryEstimator(Parameters):
     def __setattr__(self, name: str, value: Any) -> None:
         """The class follows the host, so that the host's methods are there, in `help` too."""
         super().__setattr__(name, value)
-        if name in ("host", "_fitted") and vars(type(self)).get("_follows_host"):
+        if name in ("host", "_fitted"):
             adapter = self._fitted.adapter if self._fitted else adapter_or_none(self.host)
             if adapter is not None:
-                self.__class__ = adapter.wrapper_class(self._task)
+                self.__class__ = class_for_host(type(self), adapter.wrapper_class(self._task))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return new_instance, (declared_class(type(self)),), self.__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release lacked two options, and had no class for each host."""
-        super().__setstate__({"holdout": None, "time_limit": None} | state)
+        """Setting the host again gives the estimator that host's class."""
+        super().__setstate__(state)
         self.host = self.host
 
     def fit(
@@ -89,9 +94,7 @@ class TernaryEstimator(Parameters):
         def read_call(read: Mapping[str, Any]) -> FitCall:
             rows = read["X"], read["y"]
             call = adapter.read_fit_call(host, *rows, *read["positional"], **read["named"])
-            if (holdout := self._holdout()) and not (call.evals or call.holdout):
-                call = replace(call, holdout=holdout)
-            return call
+            return with_holdout(call, self.holdout)
 
         request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
         ensemble, plan = entry.fit(request)

@@ -7,7 +7,6 @@ only the parameters that were set, and `set_params` would change the user's host
 import inspect
 from copy import copy, deepcopy
 from dataclasses import fields
-from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -93,12 +92,6 @@ class Parameters(BaseEstimator):
 
     def _options(self) -> Options:
         return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
-
-    def _holdout(self) -> float:
-        share = 0.0 if self.holdout is None else self.holdout
-        if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= float(share) < 1):
-            raise ValueError(f"holdout must be None or a share below 1, not {share!r}")
-        return float(share)
 
 
 def adapter_or_none(host: Any) -> Host | None:

@@ -1,0 +1,31 @@
+"""Choosing an estimator's class, so that it has its host's methods even if the user subclassed it."""
+
+from functools import cache
+from typing import Any
+
+
+def class_for_host(kind: type, wrapper: type) -> type:
+    """Return the class for an estimator of this `kind`, whose host has this `wrapper` class."""
+    kind = declared_class(kind)
+    ours = [each for each in kind.__mro__ if vars(each).get("_follows_host")]
+    if kind in ours:
+        return wrapper
+    # A subclass of an adapter's class has chosen its host already.
+    return _combined(kind, wrapper) if len(ours) == 1 else kind
+
+
+def declared_class(kind: type) -> type:
+    """Return the class as the user wrote it, under which pickle can find it."""
+    return vars(kind).get("_declared", kind)
+
+
+def new_instance(kind: type) -> Any:
+    """Return an empty instance, for pickle to fill."""
+    return object.__new__(kind)
+
+
+@cache
+def _combined(subclass: type, wrapper: type) -> type:
+    """The user's methods come first, and their `super()` reaches the host's."""
+    names = {name: getattr(subclass, name) for name in ("__module__", "__qualname__", "__doc__")}
+    return type(subclass.__name__, (subclass, wrapper), names | {"_declared": subclass})
