@@ -1,6 +1,5 @@
 """A model for people to read: all its splits as a data frame, and a summary and a tree as text."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from ternplug.arrays import Floats
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.importance import gain_shares
 from ternplug.model.nodes import Node, branches_of, root_of, tree_at
 from ternplug.model.trees import ObliviousTree, Tree
 from ternplug.model.wording import Wording, printable
@@ -61,13 +61,9 @@ def summary_text(ensemble: Ensemble) -> str:
 
 
 def _gain_by_column(ensemble: Ensemble) -> str:
-    gains: Counter[int] = Counter()
-    for tree in ensemble.trees:
-        for split, gain in zip(tree.splits, tree.gains, strict=True):
-            gains.update(dict.fromkeys(split.columns, max(gain, 0.0) / len(split.columns)))
-    name, total = Wording(ensemble.schema).name, gains.total()
-    top = gains.most_common(_TOP_COLUMNS)
-    return ", ".join(f"{name(column)} {gain / total:.0%}" for column, gain in top if gain > 0)
+    name, shares = Wording(ensemble.schema).name, gain_shares(ensemble)
+    top = np.argsort(-shares, kind="stable")[:_TOP_COLUMNS].tolist()
+    return ", ".join(f"{name(column)} {shares[column]:.0%}" for column in top if shares[column] > 0)
 
 
 def tree_text(ensemble: Ensemble, index: int) -> str:

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from ternplug.data.table import Column, Schema, Table
-from ternplug.model.conditions import Exceeds, Split
+from ternplug.model.conditions import Exceeds, Lookup, LookupExceeds, Projection, Split
 from ternplug.model.describe import splits_frame, summary_text, tree_text
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import branches_of, root_of, rows_at
@@ -92,6 +92,13 @@ def test_text():
     assert tree_text(ensemble, -1).splitlines()[1:] == ["all rows  [100.0%, +1]"]
     with pytest.raises(ValueError, match="no tree 3: the model has 3"):
         tree_text(ensemble, 3)
+
+
+def test_the_summary_shares_a_combinations_gain_by_its_credit():
+    keys, bins = np.zeros(0, np.int64), np.zeros(0, np.uint16)
+    lookup = Lookup(Projection((0, 1)), keys, bins, 0, "count", np.ones(1), credit=(0.2, 0.8))
+    tree = replace(OBLIVIOUS, splits=(BAND, Split.ladder(LookupExceeds(lookup, 0))))
+    assert summary_text(model(tree)).endswith("age 80%, debt 20%")  # 3 + 0.2 and 0.8, of 4
 
 
 @pytest.mark.parametrize("tree", [OBLIVIOUS, GROWN])
