@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Floats, Mask
 from ternplug.cli.options import FileOptions
@@ -54,7 +55,7 @@ class Cells:
     def __init__(self, values: pd.Series, options: FileOptions, markers: Markers) -> None:
         self.name, self._values, self._options = str(values.name), values, options
         self._markers = markers
-        self._is_typed = values.dtype.kind in "biuf"
+        self._is_typed = values.dtype.kind in "biuf" or infer_dtype(values) == "decimal"
         self._labelled: Labelled | None = None
 
     def is_categorical(self, way_out: str = "") -> bool:
@@ -85,10 +86,13 @@ class Cells:
 
     def numbers(self) -> Floats:
         if self._is_typed:
-            return self._values.to_numpy(np.float64, na_value=np.nan)
-        if not self.is_all_numbers():
+            numbers = self._values.to_numpy(np.float64, na_value=np.nan)
+        elif self.is_all_numbers():
+            numbers = self._as_numerals().numbers()
+        else:
             raise ValueError(self._complaint())
-        return self._as_numerals().numbers()
+        marked = label_column(pd.Series(self._markers, dtype=object)).numbers()
+        return np.where(np.isin(numbers, marked), np.nan, numbers)
 
     def categories(self, known: Sequence[str] = ()) -> pd.Categorical:
         """Labels as they are written, but as the model spells those that it knows."""
@@ -147,13 +151,14 @@ class Cells:
         labels = pc.replace_substring(labels, "−", "-")
         if options.thousands:
             mark = r"[ \x{a0}\x{202f}]" if options.thousands == " " else _escaped(options.thousands)
-            grouped = rf"^[+-]?\d{{1,3}}({mark}\d{{3}})+({_escaped(options.decimal)}\d*)?$"
+            decimals = rf"({_escaped(options.decimal_mark)}\d*)?"
+            grouped = rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+{decimals}$"
             bare = pc.replace_substring_regex(labels, mark, "")
             labels = pc.if_else(self._matches(grouped), bare, labels)
-        if options.decimal != ".":
+        if options.decimal_mark != ".":
             # A point is then no decimal mark, and must not pass for one.
             labels = pc.replace_substring(labels, ".", "?")
-            labels = pc.replace_substring(labels, options.decimal, ".")
+            labels = pc.replace_substring(labels, options.decimal_mark, ".")
         if self._matches(f"(?i)^(true|false)$|{_NOT_A_NUMBER}").all():
             labels = pa.array([_plain(label) for label in labels.to_pylist()], labels.type)
         return Labelled(codes, labels)
@@ -186,9 +191,10 @@ class Cells:
             else f"if they mean missing, use --na {word}",
         )
         examples, row = labels.filter(odd).to_pylist(), self.row_of(np.append(odd, False)[codes])
+        mark = self._options.decimal_mark  # which the user may not know, if it is the model's
         return (
             f"column {self.name!r} {finding} ({some_of(examples, 3)}, first in data row {row:,}): "
-            f"{remedy}"
+            f"{remedy}{'' if mark == '.' else f' (it was read with --decimal {mark})'}"
         )
 
 
@@ -201,6 +207,6 @@ def _folded(label: str) -> str:
 
 
 def _plain(label: str) -> str:
-    """The label that the same value has when it comes from a data frame."""
-    label = label.strip()
+    """The label that the same value has when it comes from a data frame, in one Unicode form."""
+    label = unicodedata.normalize("NFC", label.strip())
     return _TRUTH.get(label.lower()) or re.sub(_WHOLE_FLOAT, r"\1", label)

@@ -13,9 +13,11 @@ from ternplug.cli.options import FileOptions
 from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.parquet import PARQUET_SUFFIXES
 from ternplug.cli.predictions import predictions_of, with_kept_columns
+from ternplug.cli.remembering import refuse_garbled_text, with_checked_marks, with_remembered
 from ternplug.cli.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheet
+from ternplug.data.notation import Notation
 from ternplug.data.table import Schema
-from ternplug.errors import warn
+from ternplug.errors import held_warnings, warn
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.record import read_record
 from ternplug.exporting import export_to_file
@@ -23,7 +25,7 @@ from ternplug.files import atomic_write
 from ternplug.host import host_of
 from ternplug.model.describe import summary_text, tree_text
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.file import load_model
+from ternplug.model.file import is_model_file, load_model
 from ternplug.model.wording import printable
 from ternplug.progress import progress_bar
 from ternplug.rewriting.api import rewrite
@@ -50,16 +52,19 @@ def run_predict(
     if offset is None and any(setting.name == ON_OFFSET.name for setting in fitted.settings):
         warn("the model was trained on an offset, which these predictions lack; use --offset")
     predict = partial(_predict, ensemble, keep, offset, output is None and sys.stdout.isatty())
+    options = with_remembered(file, fitted.notation)
+    check = partial(_checked, ensemble.schema, fitted.notation, file, [offset] if offset else [])
     with ExitStack() as stack:
         parts: Iterable[pd.DataFrame]
         if scheduler is None:
-            sheet = read_sheet(data, file)
+            sheet = check(read_sheet(data, options, keeps_empty_rows=True))
             parts = [predict(sheet)]
             print(*sheet.notes, sep="\n", end="\n" * bool(sheet.notes), file=sys.stderr)
         else:
             from ternplug.cli.scheduler import open_remotely
 
-            parts = stack.enter_context(open_remotely(scheduler, data, file)).in_turn(predict)
+            remote = stack.enter_context(open_remotely(scheduler, data, options))
+            parts = remote.in_turn(lambda sheet: predict(check(sheet)))
         target = sys.stdout if output is None else stack.enter_context(atomic_write(output))
         is_first = True
         for part in parts:
@@ -73,7 +78,8 @@ def _predict(
     ensemble: Ensemble, keep: list[str] | None, offset: str | None, for_terminal: bool, sheet: Sheet
 ) -> pd.DataFrame:
     kept = sheet.listed(keep, "--keep")
-    offsets = None if offset is None else reading.read_plain(sheet, offset, "--offset")
+    markers = ensemble.schema.missing_values
+    offsets = None if offset is None else reading.read_plain(sheet, offset, "--offset", markers)
     X = _read_features(sheet, ensemble.schema, [offset] if offset else [])
     predictions = predictions_of(ensemble, X, offsets, for_terminal)
     return with_kept_columns(predictions, sheet, kept, for_terminal)
@@ -83,12 +89,16 @@ def run_export(model: Path, output: Path) -> None:
     check_outputs([output], [model])
     fitted = _load(model)
     ensemble = fitted.ensemble
-    with progress_bar("exporting and checking"):
+    with progress_bar("exporting and checking"), held_warnings() as differences:
         export_to_file(ensemble, output, fitted.record)
-    but = ", but does not sort each row's quantiles, so they may cross" * bool(ensemble.quantiles)
-    print(
-        f"Wrote {printable(output)}. {ensemble.host} loads it and predicts as ternplug does{but}."
+    for difference in differences:
+        warn(difference)
+    verdict = (
+        ", but its predictions can differ from ternplug's: see the warning(s)"
+        if differences
+        else " and predicts as ternplug does"
     )
+    print(f"Wrote {printable(output)}. {ensemble.host} loads it{verdict}.")
 
 
 def run_rewrite(
@@ -103,20 +113,27 @@ def run_rewrite(
     check_outputs([output], [host_model, data])
     if (data is None) != (target is None) or ((groups or offset) and data is None):
         raise ValueError("give both DATA and --target to refine the model, or neither")
-    native = load_host_model(host_model)
+    own = _load(host_model) if is_model_file(host_model) else None
+    model = host_model if own else load_host_model(host_model)
+    notation = own.notation if own else Notation()
     X = y = units = offsets = None
     if data is not None:
-        sheet, ensemble = read_sheet(data, file), host_of(native).import_model(native)
+        ensemble = own.ensemble if own else host_of(model).import_model(model)
+        sheet = read_sheet(data, with_remembered(file, notation))
         targets = sheet.listed(target, "--target")
+        others = [*targets, *filter(None, (groups, offset))]
+        sheet = _checked(ensemble.schema, notation, file, others, sheet)
+        if own is None or file.decimal or file.thousands or file.encoding:
+            notation = sheet.notation
         y, task = reading.read_target(sheet, targets, ensemble.task)
         units = reading.read_plain(sheet, groups, "--groups") if groups else None
         offsets = reading.read_plain(sheet, offset, "--offset") if offset else None
-        X = _read_features(sheet, ensemble.schema, [*targets, *filter(None, (groups, offset))])
+        X = _read_features(sheet, ensemble.schema, others)
         ignored = [column.name for column in ensemble.schema.columns if column.is_ignored]
         print(*sheet.notes, reading.describe(X, y, task, ignored), sep="\n", end="\n\n", flush=True)
     with progress_bar("rewriting"):
-        rewritten = rewrite(native, X, y, groups=units, offset=offsets)
-    save_estimator(rewritten, output)
+        rewritten = rewrite(model, X, y, groups=units, offset=offsets)
+    save_estimator(rewritten, output, notation, file.missing_words)
     print(rewritten.rewrite_report_)
 
 
@@ -131,6 +148,18 @@ def _load(model: Path) -> Fitted:
         return read_record(extras, ensemble)[-1]
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot load the settings in {model}: {error}") from None
+
+
+def _checked(
+    schema: Schema, trained: Notation, told: FileOptions, others: list[str], sheet: Sheet
+) -> Sheet:
+    """The sheet, once what the model remembers is known to suit it. `others` are no features."""
+    if told.encoding is None:
+        refuse_garbled_text(sheet)
+    sources = reading.find_sources(sheet, schema.columns, schema.is_named, others)
+    pairs = zip(sources, schema.columns, strict=True)
+    numeric = [name for name, column in pairs if not (column.is_categorical or column.is_ignored)]
+    return with_checked_marks(sheet, [*numeric, *others], told, trained)
 
 
 def _read_features(sheet: Sheet, schema: Schema, others: list[str]) -> pd.DataFrame:

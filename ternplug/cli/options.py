@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -37,9 +38,17 @@ class FileOptions:
     sep: Annotated[
         str | None, _file("Between fields; by default a comma, semicolon, tab or bar.")
     ] = None
-    decimal: Annotated[str, _file("The decimal mark.")] = "."
-    thousands: Annotated[str | None, _file("The mark between thousands.")] = None
-    encoding: Annotated[str, _file("Such as cp1252 or utf-16.")] = "utf-8"
+    decimal: Annotated[str | None, _file("The decimal mark; by default the model's, or '.'.")] = (
+        None
+    )
+    thousands: Annotated[str | None, _file("Between thousands; by default the model's.")] = None
+    encoding: Annotated[str | None, _file("Such as cp1252; by default the model's, or utf-8.")] = (
+        None
+    )
+    quotes: Annotated[
+        bool | None,
+        _file("Whether quotes enclose cells. By default they do, unless they seem to hide rows."),
+    ] = None
     na: Annotated[list[str] | None, _file("Words that mean missing.", metavar="A,B")] = None
     skip_rows: Annotated[int, _file("Lines above the header.", min=0)] = 0
     sheet: Annotated[str | None, _file("A workbook's sheet; by default its first.")] = None
@@ -47,10 +56,23 @@ class FileOptions:
     drop: Annotated[list[str] | None, _file("Columns to leave out.", metavar="A,B")] = None
 
     @property
+    def decimal_mark(self) -> str:
+        return self.decimal or "."
+
+    @property
+    def text_encoding(self) -> str:
+        return self.encoding or "utf-8"
+
+    @property
     def missing_words(self) -> tuple[str, ...]:
-        # With decimal commas "-999,0" is one word.
-        lists = ([text] if self.decimal == "," else text.split(",") for text in self.na or ())
-        return tuple(word.strip() for words in lists for word in words)
+        """A number is also spelt plainly, as later files with other marks will have it."""
+        words = []
+        for text in self.na or ():
+            is_one_number = self.decimal == "," and re.fullmatch(r"\s*-?[\d.]+,\d+\s*", text)
+            for word in map(str.strip, [text] if is_one_number else text.split(",")):
+                plain = word.replace(self.thousands or "", "").replace(self.decimal_mark, ".")
+                words += [word, plain] if re.fullmatch(r"-?\d+(\.\d+)?", plain) else [word]
+        return tuple(dict.fromkeys(words))
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,11 @@ import stat
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from ternplug.data.columns import Markers
+from ternplug.data.notation import Notation
 from ternplug.errors import TernplugWarning, warn
 from ternplug.estimators.api import Estimator
 from ternplug.files import atomic_write
@@ -50,8 +53,14 @@ def _try_to_write(path: Path) -> None:
         raise _AbandonedError
 
 
-def save_estimator(estimator: Estimator, path: Path) -> None:
-    """`save`, with its warning of a host's suffix put in the command line's terms."""
+def save_estimator(
+    estimator: Estimator, path: Path, notation: Notation, markers: Markers = ()
+) -> None:
+    """`save`, with how the model's files are read, and its warning in the command line's terms."""
+    schema = estimator.ensemble_.schema
+    markers = tuple(dict.fromkeys((*schema.missing_values, *markers)))
+    estimator._change_model(schema=replace(schema, missing_values=markers))
+    estimator._fitted = replace(estimator._model, notation=notation)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*save_model", TernplugWarning)
         estimator.save(path)

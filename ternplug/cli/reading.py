@@ -1,5 +1,6 @@
 """A sheet as features and a target: typed for training, or read as a model reads them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ternplug.cli.columns import Cells
+from ternplug.cli.parquet import is_parquet
 from ternplug.cli.sheets import Sheet
 from ternplug.comparison.terminal import table
 from ternplug.data.columns import Markers, some_of, to_float32
@@ -17,6 +19,7 @@ from ternplug.model.wording import printable
 # A target of whole numbers with no more distinct values than this is taken for classes.
 MAX_NUMBERED_CLASSES = 10
 MAX_CLASSES = 1000
+_FEWEST_SUMMED = 10  # fewer values might add up to the next by chance
 
 Target: TypeAlias = pd.Series | pd.DataFrame
 
@@ -55,6 +58,21 @@ def read_features(
     sheet: Sheet, columns: Sequence[Column], is_named: bool, markers: Markers, others: Sequence[str]
 ) -> pd.DataFrame:
     """The columns that a model needs, each read as it was in training. `others` are no features."""
+    sources = find_sources(sheet, columns, is_named, others)
+    markers = (*markers, *sheet.options.missing_words)
+
+    def read(column: Column, source: str) -> Any:
+        if column.is_ignored:
+            return _empty(len(sheet.cells), column.is_categorical)
+        return _read(Cells(sheet.cells[source], sheet.options, markers), column, markers)
+
+    return pd.DataFrame({c.name: read(c, s) for c, s in zip(columns, sources, strict=True)})
+
+
+def find_sources(
+    sheet: Sheet, columns: Sequence[Column], is_named: bool, others: Sequence[str]
+) -> list[str]:
+    """The sheet's name for each of a model's columns."""
     sources = [column.name for column in columns]
     present = [name for name in sheet.kept() if name not in others]
     if not is_named or (sheet.options.no_header and len(present) == len(columns)):
@@ -68,14 +86,21 @@ def read_features(
     sheet.require(needed, "that the model needs")
     if lost := set(needed).difference(present):
         raise ValueError(f"the model needs {some_of(sorted(lost))} as a feature")
-    markers = (*markers, *sheet.options.missing_words)
+    if not (is_named or sheet.options.no_header or is_parquet(sheet.path)):
+        _refuse_row_as_header(sheet, sources, columns)
+    return sources
 
-    def read(column: Column, source: str) -> Any:
-        if column.is_ignored:
-            return _empty(len(sheet.cells), column.is_categorical)
-        return _read(Cells(sheet.cells[source], sheet.options, markers), column, markers)
 
-    return pd.DataFrame({c.name: read(c, s) for c, s in zip(columns, sources, strict=True)})
+def _refuse_row_as_header(sheet: Sheet, names: Sequence[str], columns: Sequence[Column]) -> None:
+    """Where columns go by position any names would do, so a first row could be lost as names."""
+    is_numbered = all(name in map(str, (at, at + 1)) for at, name in enumerate(names))
+    numeric = [n for n, column in zip(names, columns, strict=True) if not column.is_categorical]
+    cells = Cells(pd.Series(numeric, dtype=object), sheet.options, sheet.options.missing_words)
+    if numeric and cells.is_all_numbers() and not is_numbered:
+        raise ValueError(
+            f"the first line of {sheet.path} looks like a row, not like names: {some_of(names)}; "
+            "use --no-header, and --skip-rows 1 too if they are names"
+        )
 
 
 def _empty(n_rows: int, is_categorical: bool) -> Any:
@@ -127,18 +152,18 @@ def _read_one_target(
     return values, task
 
 
-def read_plain(sheet: Sheet, name: str, option: str) -> pd.Series:
+def read_plain(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> pd.Series:
     """A column that is neither a feature nor a target. Groups are text, and a time may be."""
-    cells = _cells(sheet, name, option)
+    cells = _cells(sheet, name, option, markers)
     is_number = option == "--offset" or (option == "--time" and cells.is_all_numbers())
     values = pd.Series(cells.numbers() if is_number else cells.categories().astype(object))
     _refuse_missing(cells, values, option)
     return values
 
 
-def _cells(sheet: Sheet, name: str, option: str) -> Cells:
+def _cells(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> Cells:
     sheet.require([name], f"for {option}")
-    return Cells(sheet.cells[name], sheet.options, sheet.options.missing_words)
+    return Cells(sheet.cells[name], sheet.options, (*markers, *sheet.options.missing_words))
 
 
 def _has_classes(cells: Cells) -> bool:
@@ -171,6 +196,24 @@ def _refuse_missing(cells: Cells, values: pd.Series, role: str) -> None:
             f"{role} {cells.name!r} is missing (NaN) in {is_missing.sum():,} of {len(values):,} "
             f"rows, first in data row {cells.row_of(is_missing):,}; fill or remove those rows"
         )
+
+
+def refuse_totals(sheet: Sheet, features: pd.DataFrame, target: Target) -> None:
+    """A spreadsheet's row of sums would be learnt as one enormous row."""
+    for name, values in (*features.items(), *pd.DataFrame(target).items()):
+        if values.dtype.kind not in "if":
+            continue
+        last, above = values.iloc[-1], values.iloc[:-1].dropna().to_numpy(np.float64)
+        stands_out = np.count_nonzero(above) >= _FEWEST_SUMMED and abs(last) > np.abs(above).max()
+        if (
+            stands_out
+            and np.isfinite(above).all()
+            and math.isclose(last, above.sum(), rel_tol=1e-5)
+        ):
+            raise ValueError(
+                f"the last row of {sheet.path} holds totals: in column {name!r} it is the sum of "
+                "the rows above; remove it"
+            )
 
 
 def describe(

@@ -1,26 +1,23 @@
 """A file as named columns of cells. What the cells mean is decided in `columns`."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Mask
+from ternplug.cli.delimited import DelimitedFile
 from ternplug.cli.options import FileOptions
 from ternplug.cli.parquet import is_parquet, list_files, read_files
 from ternplug.data.columns import some_of
-from ternplug.errors import warn
+from ternplug.data.notation import Notation
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
-_SEPARATORS = "\t;,|"  # in a tie the earlier wins: names hold commas more often than tabs
-_LINES_PER_CHUNK = 50_000
+_QUOTE_HINT = "use --no-quotes if its unclosed quote is an ordinary character"
 _HEADER_HINT = (
     "use --skip-rows if lines are above the header, --no-header if there is none, --sep or --sheet"
 )
@@ -32,6 +29,12 @@ class Sheet:
     options: FileOptions
     cells: pd.DataFrame  # text, but for Parquet's typed columns; indexed by data row, from 1
     notes: tuple[str, ...]  # what was left out
+    separator: str | None = None  # of delimited text
+
+    @property
+    def notation(self) -> Notation:
+        told = self.options
+        return Notation(told.decimal_mark, told.thousands, told.text_encoding, self.separator)
 
     def require(self, names: Iterable[str], purpose: str) -> None:
         present = self.cells.columns.tolist()
@@ -54,38 +57,44 @@ class Sheet:
         return [name for name in self.cells if name not in dropped]
 
 
-def read_sheet(path: Path, options: FileOptions) -> Sheet:
+def read_sheet(path: Path, options: FileOptions, keeps_empty_rows: bool = False) -> Sheet:
+    """A row without any value has nothing to teach, but is owed a prediction."""
     # The start of a text file is read more than once, which a pipe would not survive.
     if not (path.is_file() or path.is_dir()):
         raise ValueError(f"cannot read {path}: {'not a' if path.exists() else 'no such'} file")
     _check_marks(options)
-    cells, notes = _read(path, options), []
+    cells, separator, notes = _read(path, options)
     if not is_parquet(path):
-        is_blank = _blank_rows(cells)
-        if is_blank.any():
-            notes.append(f"Empty rows skipped: {is_blank.sum():,}.")
-        cells = _named(path, cells[~is_blank], options, notes)
+        cells = _named(path, cells, options, notes)
+        if not keeps_empty_rows and (is_blank := _blank_rows(cells)).any():
+            notes.insert(0, f"Empty rows skipped: {is_blank.sum():,}.")
+            cells = cells[~is_blank]
     if cells.empty:
         raise ValueError(f"{path} has no rows")
     if repeated := [name for name, count in Counter(cells.columns).items() if count > 1]:
         raise ValueError(f"{path} has several columns named {some_of(repeated)}; {_HEADER_HINT}")
-    return Sheet(path, options, cells.set_axis(range(1, len(cells) + 1)), tuple(notes))
+    return Sheet(path, options, cells.set_axis(range(1, len(cells) + 1)), tuple(notes), separator)
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOK_SUFFIXES
 
 
 def _check_marks(options: FileOptions) -> None:
-    if len(options.decimal) != 1 or len(options.thousands or " ") != 1:
+    if len(options.decimal_mark) != 1 or len(options.thousands or " ") != 1:
         raise ValueError("--decimal and --thousands take one character each")
-    if options.decimal == options.thousands:
-        raise ValueError(f"--thousands and --decimal are both {options.decimal!r}")
+    if options.decimal_mark == options.thousands:
+        raise ValueError(f"--thousands and --decimal are both {options.thousands!r}")
 
 
-def _read(path: Path, options: FileOptions) -> pd.DataFrame:
+def _read(path: Path, options: FileOptions) -> tuple[pd.DataFrame, str | None, list[str]]:
+    """The cells, their separator if they have one, and notes."""
     with reading_errors(path, options):
         if is_parquet(path):
-            return read_files(list_files(path, options), path.is_dir())
-        if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            return _read_workbook(path, options)
-        return _read_text(path, options)
+            return read_files(list_files(path, options), path.is_dir()), None, []
+        if is_workbook(path):
+            return _read_workbook(path, options), None, []
+        return DelimitedFile(path, options).read()
 
 
 @contextmanager
@@ -95,15 +104,15 @@ def reading_errors(path: Path, options: FileOptions) -> Iterator[None]:
         yield
     except UnicodeError:
         raise ValueError(
-            f"{path} is not {options.encoding} text; give its --encoding, such as cp1252 or utf-16"
+            f"{path} is not {options.text_encoding} text; give its --encoding, such as utf-8, "
+            "cp1252 or utf-16"
         ) from None
     except pd.errors.EmptyDataError:
         raise ValueError(f"{path} has no rows") from None
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("C error: ")[2].strip()
-        raise ValueError(
-            f"cannot read {path}: {cause}; mend that line, or {_HEADER_HINT}"
-        ) from None
+        cure = _QUOTE_HINT if "inside string" in cause else _HEADER_HINT
+        raise ValueError(f"cannot read {path}: {cause}; mend that line, or {cure}") from None
     except Exception as error:  # each format and compression has its own for a damaged file
         raise ValueError(f"cannot read {path}: {error}") from error
 
@@ -111,7 +120,7 @@ def reading_errors(path: Path, options: FileOptions) -> Iterator[None]:
 def _read_workbook(path: Path, options: FileOptions) -> pd.DataFrame:
     def as_text(cell: object) -> str:
         if isinstance(cell, float):
-            return "" if pd.isna(cell) else repr(cell).replace(".", options.decimal)
+            return "" if pd.isna(cell) else repr(cell).replace(".", options.decimal_mark)
         return str(cell)
 
     return pd.read_excel(
@@ -122,70 +131,6 @@ def _read_workbook(path: Path, options: FileOptions) -> pd.DataFrame:
         na_filter=False,
         skiprows=options.skip_rows,
     ).map(as_text)
-
-
-def _read_text(path: Path, options: FileOptions) -> pd.DataFrame:
-    read = partial(
-        pd.read_csv,
-        path,
-        header=None,
-        dtype=str,
-        na_filter=False,
-        skipinitialspace=True,
-        skiprows=options.skip_rows,
-        encoding=options.encoding,
-    )
-    sep = "\t" if options.sep in (r"\t", "tab") else options.sep
-    if sep is None:
-        widths = {each: read(sep=each, nrows=1).shape[1] for each in _SEPARATORS}
-        if max(widths.values()) == 1:
-            # One column, or a title. Below a title some separator finds more, and the read fails.
-            for each in _SEPARATORS:
-                read(sep=each, nrows=3)
-        sep = max(widths, key=widths.__getitem__)
-    if len(sep) != 1:
-        raise ValueError(f"--sep takes one character, or 'tab', not {sep!r}")
-    cells = read(sep=sep)
-    _warn_of_short_lines(path, options, sep, cells)
-    return cells
-
-
-def _warn_of_short_lines(path: Path, options: FileOptions, sep: str, cells: pd.DataFrame) -> None:
-    """pandas pads them, and leaves no trace. A field lost midway shifts all that follow it."""
-    width = cells.shape[1]
-    while width > 1 and (cells[width - 1] == "").all():  # separators at the ends of lines
-        width -= 1
-    if not (cells[width - 1] == "").any():
-        return
-    lines = csv.reader(_lines(path, options.encoding), delimiter=sep, skipinitialspace=True)
-    short = [
-        lines.line_num
-        for fields in islice(lines, options.skip_rows, None)
-        if len(fields) < width and "".join(fields).strip("\ufeff \t")
-    ]
-    if short:
-        warn(
-            f"{path} has {len(short):,} line(s) with fewer than {width} fields, first line "
-            f"{short[0]:,}; their last columns are read as missing"
-        )
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    """Each line as one field, so that pandas unpacks and decodes the file as it did the cells."""
-    with pd.read_csv(
-        path,
-        sep="\0",
-        names=["line"],
-        usecols=[0],
-        dtype=object,
-        na_filter=False,
-        quoting=csv.QUOTE_NONE,
-        skip_blank_lines=False,
-        encoding=encoding,
-        chunksize=_LINES_PER_CHUNK,
-    ) as chunks:
-        for chunk in chunks:
-            yield from chunk["line"]
 
 
 def _is_blank(cells: pd.Series) -> Mask:
@@ -202,7 +147,8 @@ def _blank_rows(cells: pd.DataFrame) -> Mask:
 def _named(path: Path, cells: pd.DataFrame, options: FileOptions, notes: list[str]) -> pd.DataFrame:
     if options.no_header or cells.empty:
         return cells.rename(columns=str)
-    names, rows = cells.iloc[0].str.strip(), cells.iloc[1:]
+    header = int(_blank_rows(cells).argmin())
+    names, rows = cells.iloc[header].str.strip(), cells.iloc[header + 1 :]
     for position in names.index[names == ""]:
         if _is_blank(rows[position]).all():
             continue

@@ -14,10 +14,12 @@ from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
 from ternplug.cli.output import check_outputs, save_estimator
+from ternplug.cli.remembering import with_checked_marks
 from ternplug.cli.sheets import Sheet, read_sheet
 from ternplug.cluster import entry
 from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
+from ternplug.data.notation import Notation
 from ternplug.data.table import Column
 from ternplug.estimators import from_ensemble
 from ternplug.host import FitCall, Host, load_host
@@ -72,6 +74,7 @@ def run_compare(
         # The test rows need these too, so they go as columns of both tables.
         needed = ("offset", "groups") if rows.task == "ranking" else ("offset",)
         shared = {role: name for role, name in named.items() if role in needed}
+        _refuse_unclear_marks(test_sheet, rows, sheet.notation)
         X_test, y_test = _read_like(test_sheet, rows, list(shared.values()))
         for role, values in _read_roles(test_sheet, shared).items():
             X, X_test[shared[role]] = X.assign(**{shared[role]: protocol[role]}), values
@@ -143,7 +146,8 @@ def run_fit(
         job = host, rows.task, arguments, read_call, options, file.missing_words
         ensemble, plan = entry.fit(entry.Request(*job, None if has_folds else on_stage))
     plan = plan.noting(ON_OFFSET) if training.offset else plan
-    save_estimator(from_ensemble(ensemble, estimator, options=options, plan=plan), output)
+    trained = from_ensemble(ensemble, estimator, options=options, plan=plan)
+    save_estimator(trained, output, sheet.notation)
     if n_held := n_rows - plan.n_rows:
         is_timed = host.read_fit_call(estimator, rows.X, rows.y).is_in_time_order
         which = "latest" if is_timed else "other"
@@ -213,7 +217,15 @@ def _read_training_rows(
         for in_config in (list(call.train.categorical), list(call.ignored))
     )
     listed += sheet.listed(training.cat, "--cat")
-    return TrainingRows(reading.type_features(sheet, listed, others, ignored), y, task, ignored)
+    rows = TrainingRows(reading.type_features(sheet, listed, others, ignored), y, task, ignored)
+    _refuse_unclear_marks(sheet, rows, Notation())
+    reading.refuse_totals(sheet, rows.X, y)
+    return rows
+
+
+def _refuse_unclear_marks(sheet: Sheet, rows: TrainingRows, trained: Notation) -> None:
+    numeric = [name for name in rows.X.select_dtypes("number") if name not in rows.ignored]
+    with_checked_marks(sheet, [*numeric, *pd.DataFrame(rows.y)], sheet.options, trained)
 
 
 def _read_like(
@@ -222,7 +234,9 @@ def _read_like(
     targets = list(pd.DataFrame(rows.y))
     y, _ = reading.read_target(sheet, targets, rows.task)
     columns = reading.columns_of(rows.X, rows.ignored)
-    return reading.read_features(sheet, columns, True, (), [*targets, *others]), y
+    X = reading.read_features(sheet, columns, True, (), [*targets, *others])
+    reading.refuse_totals(sheet, X, y)
+    return X, y
 
 
 def _read_parameters(training: TrainingOptions, default: dict[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from ternplug.data.notation import Notation
 from ternplug.estimators.fitted import Fitted
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import PortfolioRecord, Setting
@@ -23,6 +25,7 @@ def write_record(
             "settings": fitted.settings,
             "max_threads": fitted.max_threads,
             "members": fitted.portfolio and fitted.portfolio.members,
+            "notation": asdict(fitted.notation),
         }
     )
 
@@ -39,6 +42,7 @@ def read_record(
         tuple(Setting(*setting) for setting in record.get("settings", ())),
         record.get("max_threads"),
         portfolio=PortfolioRecord(tuple(record["members"])) if record.get("members") else None,
+        notation=Notation(**record.get("notation", {})),
     )
     return record.get("options", {}), record.get("host_parameters", {}), fitted
 

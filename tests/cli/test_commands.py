@@ -59,6 +59,16 @@ def test_regression_through_xgboost(run, loans):
         np.testing.assert_allclose(predicted, expected, rtol=1e-5)
 
 
+def test_export_claims_equal_predictions_only_if_they_are(run, loans):
+    Path("x.json").write_text(json.dumps(QUICK | {"n_jobs": 1}))
+    loans.assign(defaulted=loans["defaulted"] + 1).to_csv("from_one.csv", index=False)
+    for data, is_equal in {"loans.csv": True, "from_one.csv": False}.items():
+        run(f"fit {data} --target defaulted --host xgboost --config x.json -o m.tern")
+        result = run("export m.tern -o m.json")
+        assert ("predicts as ternplug does" in result.out) == is_equal
+        assert ("cannot predict these labels" in result.err) != is_equal
+
+
 def test_predict_reads_each_column_as_fit_did(run, loans):
     codes = loans["employer"].str[1:]
     coded = loans.assign(employer=codes.where(codes != "001", "X1"), purpose=codes.astype(int) % 4)

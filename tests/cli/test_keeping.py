@@ -35,7 +35,7 @@ def test_ids_come_first_and_as_they_were_written(run, new):
 
 def test_a_skipped_row_does_not_shift_the_ids(run, new):
     lines = new.assign(id=range(len(new))).to_csv(index=False).splitlines()
-    Path("new.csv").write_text("\n".join([*lines[:3], ",,,", *lines[3:]]))
+    Path("new.csv").write_text("\n".join([*lines[:3], "", *lines[3:]]))
     found = predictions(run("predict model.tern new.csv --keep id"))
     assert found["id"].tolist() == list(range(len(new)))
     assert found["prediction"].notna().all()

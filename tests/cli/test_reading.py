@@ -140,6 +140,16 @@ def test_a_point_is_no_decimal_mark_beside_decimal_commas(sheet):
         typed(sheet(column("1.250", "3,5"), decimal=","))
 
 
+def test_no_number_with_a_thousands_mark_begins_with_zero(sheet):
+    with pytest.raises(ValueError, match=r"'0\.250'"):
+        typed(sheet(column("0.250", "3,5"), decimal=",", thousands="."))
+
+
+def test_a_marker_is_missing_in_the_target_however_it_is_spelt(sheet):
+    with pytest.raises(ValueError, match=r"target 'x' is missing .* data row 2"):
+        reading.read_target(sheet(column("0.5", "-999.0"), na=["-999"]), ["x"], None)
+
+
 def test_labels_that_look_alike_stay_apart_with_a_warning(sheet):
     with pytest.warns(TernplugWarning, match="'RENT' and 'rent'"):
         assert typed(sheet(column("rent", "RENT")))["x"] == ["rent", "RENT"]
@@ -153,6 +163,7 @@ def test_labels_that_look_alike_stay_apart_with_a_warning(sheet):
         ("Loans,,,\n" + CLEAN, {}, "column 2 .* has no name.*--skip-rows"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
         (CLEAN, {"encoding": "klingon"}, "klingon"),
+        (CLEAN.replace("Z", '"Z'), {}, "--no-quotes"),
         (CLEAN + "1,2,3,4,5\n", {}, "line 5"),
         ("x,x\n1,2\n", {}, "several columns named 'x'"),
         ("", {}, "no rows"),
@@ -200,14 +211,19 @@ def test_a_missing_target_is_named(sheet, cells):
 def test_new_rows_are_read_as_the_model_reads_them(sheet):
     columns = [
         Column("id", True, False, ("7", "250", "250.0")),
-        Column("job", True, False, (" cook", "1")),
+        Column("job", True, False, (" cook", "1", "maître")),
         Column("debt", False, False),
+        Column("zip", True, False, ("0123", "456")),
     ]
-    new = sheet("debt,extra,job,id\n?,x,cook,7.0\n007,x,True,250.0\n1,x,?,8\n")
+    new = sheet(
+        "debt,extra,job,id,zip\n?,x,cook,7.0,123\n007,x,True,250.0,0456\n1,x,?,8,0123\n"
+        "2,x,mai\u0302tre,7,456\n"
+    )
     assert values(reading.read_features(new, columns, True, ("?",), ())) == {
-        "id": ["7", "250.0", "8"],
-        "job": [" cook", "1", None],
-        "debt": [None, 7, 1],
+        "id": ["7", "250.0", "8", "7"],
+        "job": [" cook", "1", None, "maître"],
+        "debt": [None, 7, 1, 2],
+        "zip": ["123", "0456", "0123", "456"],
     }
 
 

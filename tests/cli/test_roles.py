@@ -48,7 +48,9 @@ def test_an_export_says_that_its_quantiles_may_cross(run, host):
         given = json.loads(Path("config.json").read_text()) | {"quantile_alpha": [0.1, 0.9]}
         Path("config.json").write_text(json.dumps(given))
     run(f"{FIT} --host {host} --target a")
-    assert "may cross" in run("export model.tern -o native.json").out
+    result = run("export model.tern -o native.json")
+    assert "quantiles" in result.err
+    assert "can differ" in result.out
 
 
 def test_two_bounds(run, host):
