@@ -91,7 +91,8 @@ class Config:
         names = list(weights) if classes is None else classes.tolist()
         if set(labels := list(map(label_of, names))) != by_label.keys():
             raise UnsupportedConfigError(
-                f"class_weights lists {some_of(list(weights))}, but the classes are {some_of(names)}"
+                f"class_weights lists {some_of(list(weights))}, "
+                f"but the classes are {some_of(names)}"
             )
         return [by_label[label] for label in labels]
 

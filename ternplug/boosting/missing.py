@@ -38,7 +38,7 @@ def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
 
 
 def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemble:
-    """Return a model that comes near its fills, where the splits themselves could not follow them."""
+    """Return a model that comes near its fills, where its splits could not follow them."""
     fills = {
         feature.column: feature.fill
         for feature in plan.encoding.features

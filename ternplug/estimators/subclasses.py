@@ -1,4 +1,4 @@
-"""Choosing an estimator's class, so that it has its host's methods even if the user subclassed it."""
+"""Choosing an estimator's class, so that even a user's subclass has the host's methods."""
 
 from functools import cache
 from typing import Any

@@ -174,11 +174,8 @@ def _with_missing_level(tree: Tree, column: int, correction: Floats) -> Tree:
         )
 
     n_splits = len(tree.splits)
-    children = [
-        [[1, 1 + n_splits, 0]],
-        children_from(1, 0),
-        children_from(1 + n_splits, len(values) // 2),
-    ]
+    root = np.array([[1, 1 + n_splits, 0]])
+    children = [root, children_from(1, 0), children_from(1 + n_splits, len(values) // 2)]
     return replace(
         tree,
         splits=(is_there, *tree.splits, *tree.splits),

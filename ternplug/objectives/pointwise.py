@@ -83,7 +83,7 @@ class OfLogMean(Pointwise):
     max_step = MAX_LOG_STEP
 
     def excess_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        """Half the deviance. The loss itself is so large on large targets that it rounds it away."""
+        """Return half the deviance, which on large targets the loss itself would round away."""
         values, power = targets.values.clip(min=_ALMOST_ZERO), self.power
         error = margin[0] - np.log(values)
 
