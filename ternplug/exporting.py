@@ -1,30 +1,42 @@
 """Exports that are checked: the host must score probe rows as we do, or there is no export."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ternplug.data.columns import some_of
+from ternplug.data.columns import Markers, some_of
 from ternplug.data.labels import label_of
 from ternplug.errors import warn
 from ternplug.files import atomic_write
-from ternplug.host import ModelExchange, load_host
+from ternplug.host import Deployment, ModelExchange, load_host
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.markers import numbers_among
 from ternplug.model.predictor import Predictor
 from ternplug.model.probes import Probes
 from ternplug.objectives.monitor import Record
 
 _N_SINGLE_ROWS = 4  # hosts take another path through a model for one row than for a batch
+_CURE = "give it missing values in their place, as to_host_input does"
 
 
 def verified_export(ensemble: Ensemble, record: Record | None = None) -> Any:
-    """The ensemble as a fitted estimator of its host's."""
+    """A fitted estimator of the host's for our own use, on tables that we have read."""
     host = load_host(ensemble.host)
     native = host.export(ensemble, record)
-    _verify(host, native, ensemble)
+    _verify(host, native, ensemble, unread=None)
     return native
+
+
+def verified_deployment(ensemble: Ensemble, record: Record | None = None) -> Deployment:
+    """The export that users get. Whoever hands it out gives the warnings."""
+    host = load_host(ensemble.host)
+    deployment = host.deploy(ensemble, record)
+    _verify(host, deployment.native, ensemble, deployment.unread)
+    return deployment
 
 
 def export_to_file(
@@ -38,35 +50,86 @@ def export_to_file(
             f"{' or '.join(host.model_suffixes)}"
         )
     with atomic_write(path) as temporary:
-        host.save_native(host.export(ensemble, record), temporary)
-        _verify(host, native := host.load_native(temporary), ensemble)
-    warn_of_other_labels(native, ensemble)
+        deployment = host.deploy(ensemble, record)
+        host.save_native(deployment.native, temporary)
+        _verify(host, host.load_native(temporary), ensemble, deployment.unread)
+    warn_of_differences(deployment, ensemble)
 
 
-def warn_of_other_labels(native: Any, ensemble: Ensemble) -> None:
-    """A host may know classes only by number, and its 1 is then easily taken for the label 1."""
-    if ensemble.classes is None:
+def warn_of_differences(deployment: Deployment, ensemble: Ensemble) -> None:
+    """Name each way in which the export's `predict` can differ from ours on the same rows."""
+    warn_of_misread_input(deployment, ensemble)
+    for caveat in (*deployment.output_caveats, *_output_caveats(deployment.native, ensemble)):
+        warn(caveat)
+
+
+def warn_of_misread_input(deployment: Deployment, ensemble: Ensemble) -> None:
+    """Name the values that give the export other margins than ours."""
+    for caveat in (*deployment.input_caveats, *_marker_caveats(deployment.unread, ensemble)):
+        warn(caveat)
+
+
+def _output_caveats(native: Any, ensemble: Ensemble) -> Iterator[str]:
+    if ensemble.quantiles:
+        yield (
+            f"{ensemble.host} cannot sort each row's quantiles as ternplug does, so the export's "
+            "may cross; sort each row of its predictions"
+        )
+    if ensemble.classes is not None:
+        # A host may know classes only by number, and its 1 is then easily taken for the label 1.
+        ours, theirs = ensemble.classes.tolist(), np.asarray(native.classes_).tolist()
+        if [*map(label_of, ours)] != [*map(label_of, theirs)]:
+            yield (
+                f"{ensemble.host} cannot predict these labels: the export gives {some_of(theirs)} "
+                f"for {some_of(ours)}"
+            )
+
+
+def _marker_caveats(unread: Mapping[int, Markers], ensemble: Ensemble) -> Iterator[str]:
+    columns, markers = ensemble.schema.columns, ensemble.schema.missing_values
+    if not markers:
         return
-    ours, theirs = ensemble.classes.tolist(), np.asarray(native.classes_).tolist()
-    if [*map(label_of, ours)] != [*map(label_of, theirs)]:
-        warn(
-            f"{ensemble.host} cannot predict these labels: the export gives {some_of(theirs)} "
-            f"for {some_of(ours)}"
+    numbers = numbers_among(markers)
+    names_by_markers = defaultdict(list)
+    for at, own in sorted(unread.items()):
+        own = tuple(m for m in own if columns[at].is_categorical or m in numbers)
+        names_by_markers[own].append(columns[at].name)
+    for own, names in names_by_markers.items():
+        yield (
+            f"the export takes {some_of(own)} for ordinary values in {some_of(names, len(names))}, "
+            f"since {ensemble.host}'s format has no room to read them as missing there; {_CURE}"
+        )
+
+    # These can only have been in the training rows of a column that had missing values.
+    numeric = [c for c in columns if not (c.is_categorical or c.is_ignored) and c.had_missing]
+    names = [column.name for column in numeric]
+    if names and (words := [marker for marker in markers if marker not in numbers]):
+        yield (
+            f"{ensemble.host} takes no text in a numeric column, so the export cannot read "
+            f"{some_of(words)} in {some_of(names, len(names))}; {_CURE}"
+        )
+    if names and (wide := [m for m, number in numbers.items() if 2**24 <= abs(number) < 2**53]):
+        yield (
+            f"in float32 the export cannot tell {some_of(wide)} from the whole numbers beside it, "
+            f"so in {some_of(names, len(names))} it takes those for missing too; if they can "
+            "occur, train with NaN in place of the marker"
         )
 
 
-def _verify(host: ModelExchange, native: Any, ensemble: Ensemble) -> None:
-    probes = Probes(ensemble)
-    batch = probes.table(slice(None))
-    ours = Predictor(ensemble).margins(batch)
+def _verify(
+    host: ModelExchange, native: Any, ensemble: Ensemble, unread: Mapping[int, Markers] | None
+) -> None:
+    """The probes hold raw markers in all columns but the `unread` ones, or with None in none."""
+    n_columns = len(ensemble.schema.columns)
+    probes = Probes(ensemble, marked=() if unread is None else set(range(n_columns)) - set(unread))
+    ours = Predictor(ensemble).margins(probes.table(slice(None)))
     allowed = host.export_tolerance * max(1.0, np.abs(ours).max())
-    singles = np.linspace(0, batch.n_rows - 1, _N_SINGLE_ROWS, dtype=int)
-    trials = [(batch, ours)] + [(probes.table(slice(r, r + 1)), ours[r : r + 1]) for r in singles]
-    for table, expected in trials:
-        theirs = host.native_margins(native, table)
+    singles = np.linspace(0, len(ours) - 1, _N_SINGLE_ROWS, dtype=int)
+    for rows in (slice(None), *(slice(row, row + 1) for row in singles)):
+        theirs, expected = host.native_margins(native, probes.raw_table(rows)), ours[rows]
         error = np.abs(theirs - expected).max() if theirs.shape == expected.shape else np.inf
         if not error <= allowed:
             raise RuntimeError(
-                f"the export was refused: on {table.n_rows} probe row(s), the host's margins "
+                f"the export was refused: on {len(expected)} probe row(s), the host's margins "
                 f"differ from ternplug's by up to {error:.3g}, where {allowed:.3g} is allowed"
             )

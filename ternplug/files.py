@@ -1,8 +1,9 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,3 +33,21 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
+
+
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Have a writer that ignores a failed last write make the file, and raise if it is cut.
+
+    A file that a size limit has cut cannot grow by a byte. One that a full disk has cut leaves no
+    room for a second of its size, and if room has come free since, the second is longer.
+    """
+    write(path)
+    size = path.stat().st_size
+    with TemporaryDirectory(dir=path.parent) as folder:
+        write(second := Path(folder, path.name))
+        with second.open("ab") as file:
+            file.write(b"\0")
+            file.flush()
+            os.fsync(file.fileno())
+        if second.stat().st_size != size + 1:
+            raise OSError(errno.ENOSPC, "the file was cut short, as on a full disk")

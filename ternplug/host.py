@@ -106,6 +106,17 @@ class NativeFacts(NamedTuple):
     parameters: dict[str, Any]
 
 
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """An export for users' raw rows, and where it falls short of the model."""
+
+    native: Any
+    # By column, the markers of missing values that it takes for ordinary ones.
+    unread: Mapping[int, tuple[str | float, ...]]
+    input_caveats: Sequence[str] = ()  # warnings of other values that it misreads
+    output_caveats: Sequence[str] = ()  # warnings of what its `predict` makes of the margins
+
+
 class Training(Protocol):
     """Reading a host's config and containers."""
 
@@ -162,7 +173,13 @@ class ModelExchange(Protocol):
     offset_replaces_bias: bool  # or else a row's offset (baseline) is added to it
 
     def export(self, ensemble: Ensemble, record: Record | None = None) -> Any:
-        """A fitted estimator of the host's with the same margins, which knows its training."""
+        """A fitted estimator of the host's with the same margins, which knows its training.
+
+        It is for our own use, on tables that we have read, and making it gives no warning.
+        """
+
+    def deploy(self, ensemble: Ensemble, record: Record | None = None) -> Deployment:
+        """The export that users get, which reads the schema's `missing_values` itself."""
 
     def import_model(self, native: Any) -> Ensemble: ...
 
@@ -170,7 +187,7 @@ class ModelExchange(Protocol):
         """Each output's, sorted or not, if the model's loss is of several quantiles."""
 
     def save_native(self, native: Any, path: Path) -> None:
-        """Write the format that the suffix names."""
+        """Write the format that the suffix names, or raise if the file is not whole."""
 
     def load_native(self, path: Path) -> Any: ...
 

@@ -9,12 +9,14 @@ from ternplug_catboost import (
     config,
     containers,
     criteria,
+    deploying,
     exporting,
     importing,
     losses,
     native,
     parameters,
     planning,
+    saving,
     wrappers,
 )
 from ternplug_catboost.parameters import MAIN_NAME
@@ -38,8 +40,9 @@ class CatBoostHost:
     criteria = staticmethod(criteria.criteria)
 
     export = staticmethod(exporting.export)
+    deploy = staticmethod(deploying.deploy)
     import_model = staticmethod(importing.import_model)
-    save_native = staticmethod(exporting.save_native)
+    save_native = staticmethod(saving.save_native)
     load_native = staticmethod(importing.load_native)
     native_input = staticmethod(exporting.native_input)
     native_margins = staticmethod(exporting.native_margins)

@@ -10,10 +10,10 @@ import numpy as np
 from ternplug.data.table import Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from ternplug.model.key_sets import union
+from ternplug_catboost.saving import BEYOND_FLOAT32
 
 _Json = dict[str, Any]
 
-_BEYOND_FLOAT32 = 1e39  # JSON has no infinity, and CatBoost rounds this to it
 _TINY = 2.0**-32
 
 
@@ -77,7 +77,7 @@ class Features:
         conditions, about = self._on_column[column], self._schema.columns[column]
         # CatBoost reads NaN as one of the infinities, the same one throughout a column.
         is_high = any(c.if_missing for c in conditions)
-        if is_high and not all(c.if_missing and c.threshold < np.inf for c in conditions):
+        if is_high and any(c.if_missing != (c.threshold < np.inf) for c in conditions):
             raise ValueError(
                 f"CatBoost cannot hold this model: in column {about.name!r} missing values are "
                 "neither always below nor always above the numbers. A model that is continued "
@@ -161,7 +161,7 @@ class Features:
 
 def _border(condition: Exceeds) -> float:
     border = float(np.float32(condition.threshold))
-    return min(max(border, -_BEYOND_FLOAT32), _BEYOND_FLOAT32)
+    return min(max(border, -BEYOND_FLOAT32), BEYOND_FLOAT32)
 
 
 def _catboost_order(

@@ -1,6 +1,7 @@
 """Trees as CatBoost's JSON model holds them: all oblivious, or all nested."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +34,20 @@ def whole_trees(ensemble: Ensemble) -> list[Tree]:
         values += ensemble.bias if index == 0 else 0.0
         trees.append(replace(tree, values=values, first_output=0))
     return trees
+
+
+def add_idle_nodes(roots: Sequence[_Json], split_indexes: Iterable[int]) -> None:
+    """Turn a leaf of these nested trees into a node for each split, with that leaf on both sides.
+
+    CatBoost cannot sum or continue such trees if a part of a combination is no node's split.
+    """
+    nodes = deque(roots)
+    for split_index in split_indexes:
+        while "split" in (node := nodes.popleft()):
+            nodes += node["left"], node["right"]
+        leaf = {"value": node.pop("value"), "weight": node.pop("weight") / 2}
+        node |= {"split": {"split_index": split_index}, "left": leaf, "right": leaf.copy()}
+        nodes.append(node)
 
 
 @dataclass(frozen=True)

@@ -18,15 +18,18 @@ from ternplug_catboost.config import ESTIMATORS
 from ternplug_catboost.export_features import Features
 from ternplug_catboost.export_info import model_info
 from ternplug_catboost.export_splits import SplitTranslator
-from ternplug_catboost.export_trees import TreeWriter, whole_trees
+from ternplug_catboost.export_trees import TreeWriter, add_idle_nodes, whole_trees
+from ternplug_catboost.signatures import with_signed_tables
 
 _Json = dict[str, Any]
 
 
-def export(ensemble: Ensemble, record: Record | None = None) -> CatBoost:
-    """A fitted estimator with the same margins."""
+def export(
+    ensemble: Ensemble, record: Record | None = None, *, signs_tables: bool = False
+) -> CatBoost:
+    """A fitted estimator with the same margins. See `signatures` for `signs_tables`."""
     native = ESTIMATORS[ensemble.task]()
-    model = _model(ensemble, record)
+    model = _model(ensemble, record, signs_tables)
     with TemporaryDirectory() as folder:  # CatBoost reads JSON only from a file
         path = Path(folder, "model.json")
         path.write_text(json.dumps(model, separators=(",", ":"), allow_nan=False))
@@ -37,8 +40,9 @@ def export(ensemble: Ensemble, record: Record | None = None) -> CatBoost:
     return native
 
 
-def save_native(native: CatBoost, path: Path) -> None:
-    native.save_model(str(path), format="json" if path.suffix.lower() == ".json" else "cbm")
+def is_oblivious(ensemble: Ensemble) -> bool:
+    """A single leaf counts as such: CatBoost's SHAP crashes on a nested model with no split."""
+    return all(isinstance(tree, ObliviousTree) or not tree.splits for tree in ensemble.trees)
 
 
 def native_input(table: Table) -> pd.DataFrame:
@@ -71,21 +75,26 @@ def _pool(table: Table) -> Pool:
     return Pool(native_input(table), cat_features=categorical)
 
 
-def _model(ensemble: Ensemble, record: Record | None) -> _Json:
+def _model(ensemble: Ensemble, record: Record | None, signs_tables: bool) -> _Json:
     trees, translate = whole_trees(ensemble), SplitTranslator()
     splits = [list(map(translate, tree.splits)) for tree in trees]
-    features = Features(ensemble.schema, (c for tree in splits for s in tree for c in s.conditions))
+    if signs_tables:
+        splits = with_signed_tables(splits, ensemble.schema)
+    conditions = [c for tree in splits for split in tree for c in split.conditions]
+    features = Features(ensemble.schema, conditions)
     writers = [TreeWriter(*pair, features.split_index) for pair in zip(trees, splits, strict=True)]
     model: _Json = {
         "model_info": model_info(ensemble, record),
         "features_info": features.info,
         "scale_and_bias": [1, [0] * ensemble.n_outputs],
     }
-    # A single leaf is of both kinds, and CatBoost's SHAP crashes on a nested model with no split.
-    if all(isinstance(tree, ObliviousTree) or not tree.splits for tree in trees):
+    if is_oblivious(ensemble):
         model["oblivious_trees"] = [writer.oblivious() for writer in writers]
     else:
         model["trees"] = [writer.nested() for writer in writers]
+        if signs_tables:
+            asked = {features.split_index[condition] for condition in conditions}
+            add_idle_nodes(model["trees"], sorted(set(features.split_index.values()) - asked))
     if features.tables:
         model["ctr_data"] = features.tables
     return model

@@ -8,6 +8,7 @@ import numpy as np
 from ternplug.arrays import Keys, Numbers
 from ternplug.data.table import Column, Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Projection
+from ternplug_catboost.signatures import unsigned
 
 Json = Mapping[str, Any]
 
@@ -75,8 +76,12 @@ class _Features:
 
     def _exceeds(self, index: int, border: float) -> Exceeds:
         feature = self._numeric[index]
-        if_missing = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
-        return Exceeds(feature["flat_feature_index"], float(np.float32(border)), if_missing)
+        with np.errstate(over="ignore"):  # JSON holds an infinite border as a huge one
+            threshold = float(np.float32(border))
+        # CatBoost reads a high NaN as infinity, which does not exceed itself.
+        is_high = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
+        if_missing = is_high and threshold < np.inf
+        return Exceeds(feature["flat_feature_index"], threshold, if_missing)
 
     def _equals(self, index: int, key: int) -> IsIn:
         return IsIn(self._categorical[index]["flat_feature_index"], (key,))
@@ -110,7 +115,7 @@ class _Features:
         else:
             edges = edges / ctr["scale"] - ctr["shift"]
         projection = self._projection(ctr["elements"])
-        return Lookup(projection, table.keys, bins[:-1], int(bins[-1]), name, edges)
+        return unsigned(Lookup(projection, table.keys, bins[:-1], int(bins[-1]), name, edges))
 
 
 def _borders(ctr: Json) -> Numbers:

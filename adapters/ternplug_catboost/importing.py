@@ -6,7 +6,6 @@ The model is read from its JSON form, which writes every number at full precisio
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ternplug_catboost.exporting import export
 from ternplug_catboost.import_features import MEAN_TYPES, Json, read_conditions, read_schema
 from ternplug_catboost.import_trees import read_trees
 from ternplug_catboost.losses import link_of, task_of_loss
+from ternplug_catboost.saving import saved_bytes
 
 _CBM_MAGIC = b"CBM1"
 _MULTI_TARGET_LOSSES = (
@@ -40,10 +40,7 @@ def import_model(native: Any) -> Ensemble:
     if not native.is_fitted():
         raise ValueError(f"this {type(native).__name__} is not fitted; fit it or load a model")
     _refuse_unreadable(native)
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        native.save_model(str(path), format="json")
-        return _read(json.loads(path.read_bytes()), native)
+    return _read(json.loads(saved_bytes(native, "json")), native)
 
 
 def load_native(path: Path) -> Any:

@@ -11,15 +11,20 @@ import pandas as pd
 from catboost import CatBoost, CatBoostError, Pool
 
 from ternplug.arrays import Floats
-from ternplug.errors import UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.estimators.base import TernaryEstimator
-from ternplug.files import atomic_write
+from ternplug.exporting import verified_deployment, warn_of_differences
+from ternplug.files import atomic_write, write_whole
 from ternplug.model.importance import value_change_shares
+from ternplug.model.markers import labels_among
 from ternplug.objectives.monitor import History
+from ternplug_catboost.deploying import format_caveats
 from ternplug_catboost.export_info import best_scores
+from ternplug_catboost.exporting import native_input
 from ternplug_catboost.native import table_pool
 from ternplug_catboost.parameters import spellings
 from ternplug_catboost.predicting import Predicting
+from ternplug_catboost.saving import save_as
 
 _BY_VALUE_CHANGE = ("FeatureImportance", "PredictionValuesChange")
 
@@ -34,7 +39,7 @@ def _of_export(method: Callable[..., Any], *tables: str) -> Callable[..., Any]:
             if name in tables:
                 bound.arguments[name] = self._pool(value)
             elif isinstance(value, TernaryEstimator):
-                bound.arguments[name] = value.to_host()
+                bound.arguments[name] = value._model.export
         return method(*bound.args, **bound.kwargs)
 
     return call
@@ -61,7 +66,6 @@ class Inspecting(Predicting):
     iterate_leaf_indexes = _of_export(CatBoost.iterate_leaf_indexes, "data")
     plot_partial_dependence = _of_export(CatBoost.plot_partial_dependence, "data")
     plot_predictions = _of_export(CatBoost.plot_predictions, "data")
-    save_borders = _of_export(CatBoost.save_borders)
     virtual_ensembles_predict = _of_export(CatBoost.virtual_ensembles_predict, "data")
     _exported_importance = _of_export(CatBoost.get_feature_importance, "data", "reference_data")
 
@@ -105,13 +109,21 @@ class Inspecting(Predicting):
         pool: Any = None,
     ) -> None:
         """Write CatBoost's own file, in any of its formats. It is written whole or not at all."""
+        ensemble = self.ensemble_
+        deployment = verified_deployment(ensemble, self._model.record)
         with atomic_write(fname) as temporary:
             try:
-                self._model.export.save_model(
-                    temporary, format, export_parameters, self._pool(pool)
-                )
+                save_as(deployment.native, temporary, format, export_parameters, self._names(pool))
             except CatBoostError as error:
                 raise CatBoostError(f"cannot write {fname} as {format}: {error}") from None
+        warn_of_differences(deployment, ensemble)
+        for caveat in format_caveats(ensemble, format):
+            warn(caveat)
+
+    def save_borders(self, fname: str | PathLike[str]) -> None:
+        """Write the borders that the trees use, whole or not at all."""
+        with atomic_write(fname) as temporary:
+            write_whole(temporary, lambda path: self._model.export.save_borders(str(path)))
 
     def is_fitted(self) -> bool:
         """Whether there is a model."""
@@ -180,6 +192,18 @@ class Inspecting(Predicting):
     def random_seed_(self) -> int:
         """The seed of the fit."""
         return self._model.export.random_seed_
+
+    def _names(self, rows: Any) -> Pool | None:
+        """The rows from which source code learns its categories' names, and so the markers' too."""
+        if rows is None or not self.ensemble_.schema.missing_values:
+            return self._pool(rows)
+        table = self._read(rows)[0]
+        frame, labels = native_input(table), labels_among(table.schema.missing_values)
+        categorical = [at for at, c in enumerate(table.schema.columns) if c.is_categorical]
+        marked = frame.iloc[[0] * len(labels)].assign(
+            **dict.fromkeys(frame.columns[categorical], labels)
+        )
+        return Pool(pd.concat([frame, marked]), cat_features=categorical)
 
     def _pool(self, rows: Any) -> Pool | None:
         """The rows as the export needs them, read as `predict` reads them."""

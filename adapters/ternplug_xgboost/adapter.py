@@ -7,6 +7,7 @@ from ternplug_xgboost import (
     config,
     containers,
     criteria,
+    deploying,
     estimators,
     importing,
     loading,
@@ -37,6 +38,7 @@ class XGBoostHost:
     criteria = staticmethod(criteria.criteria)
 
     export = staticmethod(exporting.export)
+    deploy = staticmethod(deploying.deploy)
     import_model = staticmethod(importing.import_model)
     quantiles_of = staticmethod(records.quantiles_of)
     load_native = staticmethod(loading.load_native)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Categories, Column, Schema, Table
+from ternplug.model.markers import INTEGER, labels_among, labels_in
 from ternplug_xgboost.documents import Document
 
 UNSEEN = "(unseen)"
@@ -22,13 +23,14 @@ _MAX_CHEAP_CODE = 1 << 16
 _MAX_CODE = 1 << 24  # XGBoost holds codes in float32
 # The integer types that every supported version can save, and the format's number for each.
 _TYPE_NUMBERS = {"int8": 9, "uint8": 10, "int16": 11, "int32": 13, "int64": 15}
-_INTEGER = re.compile("0|-?[1-9][0-9]*")
 _FLIP_SIGN = bytes(byte ^ 0x80 for byte in range(256))
 
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
     """The categories that an exported model knows by name: the column's own, then "unseen".
+
+    The markers of missing values count among the column's own, with the key of a missing value.
 
     XGBoost 3.2 garbles a name from pandas unless it is ASCII. Such a category has a second code,
     under an escaped name, and `native_input` uses that one.
@@ -46,17 +48,18 @@ class Codebook:
     def of(cls, schema: Schema, column: int, used_keys: Keys) -> Self:
         """`used_keys`, those that the trees single out, get the cheap codes if these are scarce."""
         key_of = KEY_FUNCTIONS[schema.key_function]
-        labels = list(schema.columns[column].labels)
-        unseen, integer_type = _unseen_name(schema.columns[column])
+        labels = known_labels(schema.columns[column], schema)
+        unseen, integer_type = _unseen_name(labels, schema.columns[column].integer_type)
+        escaped = _escaped_names(labels)
         is_by_value = integer_type is not None and _are_codes(labels, schema.is_named)
         if is_by_value:
             labels = [str(code) for code in range(int(unseen))]
         elif len(labels) > _MAX_CHEAP_CODE:
             order = np.argsort(~np.isin(key_of(labels), used_keys), kind="stable")
             labels = [labels[code] for code in order.tolist()]
-        escaped = _escaped_names(schema.columns[column].labels)
         names = [*labels, unseen, *escaped.values()]
-        keys = key_of([*labels, unseen, *escaped])
+        markers = labels_among(schema.missing_values)
+        keys = key_of([None if name in markers else name for name in (*labels, unseen, *escaped)])
         return cls(names, keys, len(labels), integer_type, is_by_value)
 
     def encoding(self) -> tuple[Document, NDArray[np.intp]]:
@@ -69,6 +72,24 @@ class Codebook:
         offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
         text = np.frombuffer(b"".join(encoded), np.int8)
         return {"offsets": offsets, "values": text}, signed.argsort()
+
+
+def known_labels(column: Column, schema: Schema) -> list[str]:
+    """A column's labels, and then the markers that it can hold and that can have a code."""
+    left_out = markers_without_code(column, schema)
+    markers = [each for each in labels_in(column, schema.missing_values) if each not in left_out]
+    return list(dict.fromkeys([*column.labels, *markers]))
+
+
+def markers_without_code(column: Column, schema: Schema) -> list[str]:
+    """A type's largest integer leaves none for "unseen". In an array a category is its own code."""
+    markers = labels_in(column, schema.missing_values)
+    if not markers or not (integer_type := _unseen_name(column.labels, column.integer_type)[1]):
+        return []
+    limits = np.iinfo(integer_type)
+    is_array = not schema.is_named and _are_codes(column.labels, is_named=False)
+    lowest, end = (0, min(_MAX_CHEAP_CODE, limits.max)) if is_array else (limits.min, limits.max)
+    return [label for label in markers if not lowest <= int(label) < end]
 
 
 def feature_names(schema: Schema, renamed: Mapping[str, str] | None = None) -> list[str]:
@@ -90,7 +111,7 @@ def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
     """
     schema, largest = table.schema, np.finfo(np.float32).max
     columns = [
-        _categorical(values, column, schema.key_function, declares_unseen)
+        _categorical(values, column, schema, declares_unseen)
         if isinstance(values, Categories)
         else values.clip(-largest, largest)  # a DMatrix refuses infinity
         for column, values in zip(schema.columns, table.dense_columns(), strict=True)
@@ -102,10 +123,10 @@ def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
 
 
 def _categorical(
-    values: Categories, column: Column, key_function: str, declares_unseen: bool
+    values: Categories, column: Column, schema: Schema, declares_unseen: bool
 ) -> pd.Categorical:
     if column not in _VOCABULARIES:
-        _VOCABULARIES[column] = _Vocabulary.of(column, key_function)
+        _VOCABULARIES[column] = _Vocabulary.of(column, schema)
     keys, known, with_unseen = _VOCABULARIES[column]
     code_of = keys.get_indexer(values.keys)
     code_of[code_of < 0] = len(keys)
@@ -123,12 +144,13 @@ class _Vocabulary(NamedTuple):
     with_unseen: pd.CategoricalDtype
 
     @classmethod
-    def of(cls, column: Column, key_function: str) -> Self:
-        unseen, integer_type = _unseen_name(column)
-        escaped = _escaped_names(column.labels)
-        texts = [*(escaped.get(label, label) for label in column.labels), unseen]
+    def of(cls, column: Column, schema: Schema) -> Self:
+        labels = known_labels(column, schema)
+        unseen, integer_type = _unseen_name(labels, column.integer_type)
+        escaped = _escaped_names(labels)
+        texts = [*(escaped.get(label, label) for label in labels), unseen]
         names = pd.Index(_integers(texts, integer_type) if integer_type else texts)
-        keys = pd.Index(KEY_FUNCTIONS[key_function](column.labels))
+        keys = pd.Index(KEY_FUNCTIONS[schema.key_function](labels))
         return cls(keys, pd.CategoricalDtype(names[:-1]), pd.CategoricalDtype(names))
 
 
@@ -136,15 +158,15 @@ class _Vocabulary(NamedTuple):
 _VOCABULARIES: WeakKeyDictionary[Column, _Vocabulary] = WeakKeyDictionary()
 
 
-def _unseen_name(column: Column) -> tuple[str, str | None]:
+def _unseen_name(labels: Sequence[str], given_type: str | None) -> tuple[str, str | None]:
     """The name of all other categories, and the integer type, if any, that holds every name."""
-    if column.integer_type is not None and all(map(_INTEGER.fullmatch, column.labels)):
-        values = [int(label) for label in column.labels] or [-1]
-        for name in (column.integer_type, "int64"):
+    if given_type is not None and all(map(INTEGER.fullmatch, labels)):
+        values = [int(label) for label in labels] or [-1]
+        for name in (given_type, "int64"):
             limits = np.iinfo(name)
             if name in _TYPE_NUMBERS and limits.min <= min(values) and max(values) < limits.max:
                 return str(max(values) + 1), name
-    return _unused(UNSEEN, column.labels), None
+    return _unused(UNSEEN, labels), None
 
 
 def _integers(names: Sequence[str], integer_type: str) -> NDArray[Any]:

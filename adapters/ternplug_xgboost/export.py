@@ -11,7 +11,6 @@ import xgboost
 
 import ternplug
 from ternplug.data.table import Schema
-from ternplug.errors import warn
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import Record
@@ -27,26 +26,17 @@ from ternplug_xgboost.documents import (
 from ternplug_xgboost.estimators import new_estimator
 from ternplug_xgboost.internals import give_history
 from ternplug_xgboost.layout import nested_tree
-from ternplug_xgboost.losses import PREDICTING_CLASSES, base_score_of, link_of
+from ternplug_xgboost.losses import base_score_of
 from ternplug_xgboost.nesting import CategoryNester, Nest, NumberNester
 
 
 def export(ensemble: Ensemble, record: Record | None = None) -> xgboost.XGBModel:
-    """A fitted estimator with the same margins and its record.
-
-    XGBoost's own vector leaves take no categories and give no SHAP values, so it gets scalar ones.
-    """
-    ensemble = ensemble.by_output() if ensemble.trees_per_stage < ensemble.n_outputs else ensemble
-    task = ensemble.task
+    """A fitted estimator with the same margins and its record."""
+    ensemble = with_scalar_leaves(ensemble)
     record, parameters = record or Record(), records.estimator_parameters(ensemble)
     if ensemble.schema.has_categories and 0 <= float(parameters.get("missing", -1)) < np.inf:
-        warn(
-            f"the export has no missing={parameters.pop('missing')}, since XGBoost would apply it "
-            "to the codes of categories; give it NaN for that value, as to_host_input does"
-        )
-    if task == "classification":
-        _warn_of_other_predictions(records.objective_of(ensemble), ensemble.n_outputs)
-    estimator = new_estimator(task, parameters)
+        del parameters["missing"]  # XGBoost would apply it to the codes of categories
+    estimator = new_estimator(ensemble.task, parameters)
     estimator.load_model(encode(_learner(ensemble)))
     _configure(estimator.get_booster(), ensemble, parameters.get("nthread"))
     estimator.get_booster().set_attr(**_attributes(ensemble, record))
@@ -55,17 +45,9 @@ def export(ensemble: Ensemble, record: Record | None = None) -> xgboost.XGBModel
     return estimator
 
 
-def _warn_of_other_predictions(objective: str, n_outputs: int) -> None:
-    if link_of(objective) == "identity" and objective not in PREDICTING_CLASSES:
-        warn(
-            f"with objective={objective!r} the export takes margins for probabilities, so its "
-            "predict parts the classes at 0.5 and ternplug's at 0; use output_margin=True"
-        )
-    elif objective == "multi:softprob" and n_outputs == 2:
-        warn(
-            "with objective='multi:softprob' and two classes the export's predict gives a column "
-            "for each class; use its predict_proba, or train with 'binary:logistic'"
-        )
+def with_scalar_leaves(ensemble: Ensemble) -> Ensemble:
+    """XGBoost's own vector leaves take no categories and give no SHAP values."""
+    return ensemble.by_output() if ensemble.trees_per_stage < ensemble.n_outputs else ensemble
 
 
 def _configure(booster: xgboost.Booster, ensemble: Ensemble, nthread: Any) -> None:

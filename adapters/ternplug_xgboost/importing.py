@@ -45,7 +45,13 @@ from ternplug_xgboost.records import host_settings
 
 # They describe how the trees came about, not the plain boosted model that they now make.
 _SPENT_PARAMETERS = ("base_score", "booster", "multi_strategy", "num_parallel_tree")
-_TASKS: dict[str, Task] = {"classifier": "classification", "ranker": "ranking"}
+# As a file names the estimator that saved it.
+ESTIMATOR_TYPES: dict[Task, str] = {
+    "classification": "classifier",
+    "regression": "regressor",
+    "ranking": "ranker",
+}
+_TASKS = {name: task for task, name in ESTIMATOR_TYPES.items()}
 
 
 def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:

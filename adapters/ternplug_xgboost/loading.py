@@ -1,5 +1,6 @@
 """XGBoost's model files."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ import xgboost
 
 from ternplug.model.ensemble import Task
 from ternplug_xgboost.documents import plain_errors
-from ternplug_xgboost.estimators import new_estimator
-from ternplug_xgboost.importing import trained_task
+from ternplug_xgboost.estimators import booster_of, new_estimator, task_of_class
+from ternplug_xgboost.importing import ESTIMATOR_TYPES, trained_task
 from ternplug_xgboost.internals import ESTIMATOR_ATTRIBUTE
 
 MODEL_SUFFIXES = (".ubj", ".json")
@@ -20,8 +21,21 @@ def save_native(native: xgboost.XGBModel | xgboost.Booster, path: Path) -> None:
         raise ValueError(
             f"an XGBoost model is saved as {' or '.join(MODEL_SUFFIXES)}, not {path.suffix!r}"
         )
+    path.write_bytes(saved_bytes(native, path.suffix))
+
+
+def saved_bytes(native: xgboost.XGBModel | xgboost.Booster, suffix: str) -> bytearray:
+    """What `save_model` would write. XGBoost itself ignores a failed last write."""
+    booster, raw_format = booster_of(native), "json" if suffix.lower() == ".json" else "ubj"
     with plain_errors():
-        native.save_model(path)
+        if booster is native:
+            return booster.save_raw(raw_format)
+        kind = {"_estimator_type": ESTIMATOR_TYPES[task_of_class(native)]}
+        booster.set_attr(**{ESTIMATOR_ATTRIBUTE: json.dumps(kind)})
+        try:
+            return booster.save_raw(raw_format)
+        finally:
+            booster.set_attr(**{ESTIMATOR_ATTRIBUTE: None})
 
 
 def load_native(path: Path | bytearray) -> xgboost.XGBModel:

@@ -1,6 +1,5 @@
 """What a fitted XGBoost estimator offers, on ternplug's."""
 
-import copy
 import os
 from dataclasses import replace
 from numbers import Integral
@@ -20,18 +19,18 @@ from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.partitioned import by_partition
-from ternplug.exporting import warn_of_other_labels
+from ternplug.exporting import verified_deployment, warn_of_differences, warn_of_misread_input
 from ternplug.files import atomic_write
+from ternplug.host import Deployment
 from ternplug.model.file import is_model_file
 from ternplug.objectives.monitor import History
 from ternplug_xgboost import records
 from ternplug_xgboost.attributes import HostParameters
 from ternplug_xgboost.containers import unwrap
-from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import n_threads_of, new_estimator, parameters_of
 from ternplug_xgboost.importing import import_model
 from ternplug_xgboost.internals import XGBoostError
-from ternplug_xgboost.loading import load_as
+from ternplug_xgboost.loading import load_as, saved_bytes
 from ternplug_xgboost.native import native_leaves
 
 IterationRange = tuple[int, int]
@@ -39,7 +38,7 @@ IterationRange = tuple[int, int]
 # A model file has none of these, so the estimator that loads it keeps its own.
 _SCORING_PARAMETERS = ("missing", "n_jobs", "nthread", "importance_type")
 # The export whose booster a user holds, and may change. It is kept while the model lives.
-_HANDED_OUT: WeakKeyDictionary[Fitted, xgboost.XGBModel] = WeakKeyDictionary()
+_HANDED_OUT: WeakKeyDictionary[Fitted, Deployment] = WeakKeyDictionary()
 
 
 class HostMethods(HostParameters):
@@ -80,14 +79,15 @@ class HostMethods(HostParameters):
         first, stop = self._rounds(iteration_range)
         if first:
             raise ValueError("apply takes an iteration_range from 0; slice its result instead")
-        return native_leaves(self._model.export, self._read(X)[0], stop)
+        return native_leaves(self._handed_out.native, self._read(X)[0], stop)
 
     def get_booster(self) -> xgboost.Booster:
         """The model as an ordinary Booster, the same one on every call until the next fit.
 
         Changes to it reach `save_model`. To predict with them, `load_model(booster.save_raw())`.
         """
-        return self._handed_out.get_booster()
+        warn_of_misread_input(self._handed_out, self.ensemble_)
+        return self._handed_out.native.get_booster()
 
     def evals_result(self) -> History:
         """Each metric round by round, for each eval set."""
@@ -97,10 +97,10 @@ class HostMethods(HostParameters):
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write XGBoost's own file, whole or not at all: JSON for `.json`, and else UBJSON."""
-        native = self._handed_out
-        with atomic_write(Path(fname).expanduser()) as temporary, plain_errors():
-            native.save_model(temporary)
-        warn_of_other_labels(native, self.ensemble_)
+        deployment = self._handed_out
+        with atomic_write(Path(fname).expanduser()) as temporary:
+            temporary.write_bytes(saved_bytes(deployment.native, temporary.suffix))
+        warn_of_differences(deployment, self.ensemble_)
 
     def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
         """Become the model in one of XGBoost's files or buffers, up to its best iteration."""
@@ -148,10 +148,10 @@ class HostMethods(HostParameters):
         raise AttributeError("trees have no coefficients; use feature_importances_")
 
     @property
-    def _handed_out(self) -> xgboost.XGBModel:
+    def _handed_out(self) -> Deployment:
         model = self._model
         if model not in _HANDED_OUT:
-            _HANDED_OUT[model] = copy.deepcopy(model.export)
+            _HANDED_OUT[model] = verified_deployment(model.ensemble, model.record)
         return _HANDED_OUT[model]
 
     def _of_early_stopping(self, name: str) -> str:

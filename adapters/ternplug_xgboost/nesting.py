@@ -64,7 +64,7 @@ class CategoryNester:
     def __init__(self, schema: Schema, column: int, splits: Iterable[Split]) -> None:
         self._schema, self._column = schema, column
         key_of = KEY_FUNCTIONS[schema.key_function]
-        used_keys = _used_keys(splits, key_of(schema.columns[column].labels))
+        used_keys = _used_keys(splits, key_of([*schema.columns[column].labels, None]))
         self.codebook = book = Codebook.of(schema, column, used_keys)
         is_used = np.isin(book.keys, used_keys)
         self._used_codes = np.flatnonzero(is_used).astype(np.int32)

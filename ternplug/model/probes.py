@@ -1,6 +1,8 @@
 """Rows on which an export is likeliest to go wrong, made from the model alone."""
 
 from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -12,6 +14,7 @@ from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Categories, Column, Table
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Projection
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.markers import labels_among, labels_in, numbers_among
 
 _MIN_ROWS = 512
 _SPECIAL_SHARE = 8  # at least one value in this many is missing, and as many categories unseen
@@ -26,10 +29,15 @@ class Probes:
     that conditions name, and combinations of categories that lookups know.
 
     A model holds only the hashes of combinations, so they are searched for, with bounded effort.
+    In the raw rows of the `marked` columns, the schema's markers stand for some missing values.
     """
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, marked: Collection[int] = ()) -> None:
         self._schema = ensemble.schema
+        self._marked = marked if self._schema.missing_values else ()
+        self._marker_labels = labels_among(self._schema.missing_values)
+        numbers = np.array([*numbers_among(self._schema.missing_values).values()], np.float32)
+        self._marker_numbers = numbers[np.isfinite(numbers)]
         self._rng = np.random.default_rng(0)
         on_column, known_keys = _survey(ensemble)
         self._categories: dict[int, Categories] = {}
@@ -39,7 +47,7 @@ class Probes:
                 self._categories[index] = categories = self._all_categories(column)
                 self._choices[index] = self._codes_to_try(categories, on_column[index])
             else:
-                self._choices[index] = _numbers_to_try(on_column[index])
+                self._choices[index] = _numbers_to_try(on_column[index], self._marker_numbers)
 
         hits = self._known_combinations(known_keys)
         n_plain = max([_MIN_ROWS, *map(len, self._choices.values())])
@@ -61,12 +69,35 @@ class Probes:
         )
         return Table(self._schema, columns, len(self._rows[0][rows]))
 
+    def raw_table(self, rows: slice) -> Table:
+        """The same rows as a user may have them. Each marker in turn stands for a missing value."""
+        table = self.table(rows)
+        columns = list(table.columns)
+        for at in self._marked:
+            turns = np.arange(len(self._rows[at]))[rows]
+            if isinstance(values := columns[at], Categories):
+                markers = labels_in(self._schema.columns[at], self._schema.missing_values)
+                labels = (*values.labels[:-1], *markers, None)
+                is_missing = values.codes == values.missing_code
+                codes = values.codes + is_missing * (turns % (len(markers) + 1))
+                keys = KEY_FUNCTIONS[self._schema.key_function](labels)
+                columns[at] = Categories(codes.astype(np.uint32), labels, keys)
+            else:
+                numbers, spellings = (
+                    table.numbers(at),
+                    np.append(self._marker_numbers, np.float32("nan")),
+                )
+                columns[at] = np.where(
+                    np.isnan(numbers), spellings.take(turns, mode="wrap"), numbers
+                )
+        return replace(table, columns=tuple(columns))
+
     def _all_categories(self, column: Column) -> Categories:
         """The column's labels, then an unseen one and the missing one, each in one row."""
         # An imported model may not know its labels. Small integers are the best guess.
         seen = column.labels or tuple(map(str, range(_MIN_ROWS)))
         unseen = next(label for n in count() if (label := f"unseen {n}") not in seen)
-        labels = (*seen, unseen, None)
+        labels = (*(label for label in (*seen, unseen) if label not in self._marker_labels), None)
         keys = KEY_FUNCTIONS[self._schema.key_function](labels)
         return Categories(np.arange(len(labels), dtype=np.uint32), labels, keys)
 
@@ -129,12 +160,13 @@ def _survey(ensemble: Ensemble) -> tuple[dict[int, list[Any]], dict[Projection, 
     return on_column, known_keys
 
 
-def _numbers_to_try(conditions: list[Exceeds]) -> Numbers:
-    """Finite ones only: a host may refuse infinities."""
+def _numbers_to_try(conditions: list[Exceeds], markers: Numbers) -> Numbers:
+    """Finite ones only: a host may refuse infinities. Of a marker, the numbers on either side."""
     largest = np.finfo(np.float32).max
     thresholds: Floats = np.array([0.0, *(c.threshold for c in conditions)])
     on = thresholds.clip(-largest, largest).astype(np.float32)
-    numbers = np.union1d(on, np.nextafter(on, largest))
+    on = np.concatenate([on, markers, np.nextafter(markers, -largest)])
+    numbers = np.setdiff1d(np.union1d(on, np.nextafter(on, largest)), markers)
     return np.append(numbers, np.full(len(numbers) // _SPECIAL_SHARE + 1, np.nan, np.float32))
 
 

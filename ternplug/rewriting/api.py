@@ -1,20 +1,18 @@
-"""A trained host model as a ternplug estimator."""
+"""A trained model, fused and refined, as a ternplug estimator."""
 
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
-from ternplug.estimators.api import Estimator, from_ensemble
-from ternplug.host import FitCall, RawRows, host_of
+from ternplug.estimators.api import Estimator
+from ternplug.host import FitCall, RawRows, load_host
 from ternplug.reading import read_problem
-from ternplug.rewriting.files import load_host_model
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
+from ternplug.rewriting.originals import Original
 from ternplug.rewriting.report import RewriteReport
 from ternplug.rewriting.size import Size
 from ternplug.roles import ON_OFFSET, check_roles, values_of, with_offset
@@ -29,7 +27,7 @@ def rewrite(
     groups: Any = None,
     offset: Any = None,
 ) -> Estimator:
-    """A trained CatBoost or XGBoost model as a fitted ternplug estimator.
+    """A trained CatBoost, XGBoost or ternplug model as a fitted ternplug estimator.
 
     Without data, pairs of splits on one feature are fused into ternary splits, and no prediction
     changes. With data the model is also refined: splits gain a third branch where it pays, and
@@ -57,28 +55,29 @@ def rewrite(
     """
     if X is None and any(given is not None for given in (y, eval_set, groups, offset)):
         raise ValueError("y, eval_set, groups and offset are for refining, which needs X as well")
-    if isinstance(fitted_host, str | PathLike):
-        fitted_host = load_host_model(Path(fitted_host))
-    host = host_of(fitted_host)
-    original = host.import_model(fitted_host)
-    config = host.new_estimator(original.task, host.parameters_of(fitted_host))
-    fused = fuse(original)
-    report = RewriteReport(Size.of(original), Size.of(fused))
+    original = Original.of(fitted_host)
+    host, fused = load_host(original.ensemble.host), fuse(original.ensemble)
+    report = RewriteReport(Size.of(original.ensemble), Size.of(fused))
     if X is None:
-        return from_ensemble(fused, config, report=report)
+        return original.rewritten(fused, report)
 
-    call = host.read_fit_call(config, X, y, eval_set=eval_set, start=fused)
+    call = host.read_fit_call(original.config, X, y, eval_set=eval_set, start=fused)
     call = _with_roles(call, fused.schema, groups, offset)
     check_roles(call, groups, "eval_set")
     problem = read_problem(host, replace(call, holdout=0.0), groups=values_of(X, groups))
+    has_offset = problem.train.baseline is not None
+    if not has_offset and (fused.has_offset or ON_OFFSET in original.settings):
+        raise ValueError(
+            "the model was trained on an offset, so refining needs it too: give offset="
+        )
     for rows in (problem.train, *problem.evals):
         check_baseline(rows.baseline, fused.n_outputs)
     refined, trials = refine_and_try(fused, host, problem)
     report = replace(report, refined=Size.of(refined), trials=trials)
-    notes = () if problem.train.baseline is None else (ON_OFFSET,)
-    return from_ensemble(
-        refined if report.is_refined else fused, config, report=report, notes=notes
-    )
+    chosen = refined if report.is_refined else fused
+    if has_offset and ON_OFFSET not in original.settings:
+        original = replace(original, settings=(*original.settings, ON_OFFSET))
+    return original.rewritten(replace(chosen, has_offset=has_offset), report)
 
 
 def _with_roles(call: FitCall, schema: Schema, groups: Any, offset: Any) -> FitCall:

@@ -287,9 +287,40 @@ def test_a_path_to_anything_else_is_refused(tmp_path):
     path.write_text("{}")
     with pytest.raises(ValueError, match="as a host's model"):
         ternplug.rewrite(path)
-    ternplug.rewrite(host_model("xgboost", trees=1).fit(*band(0, 50))).save(tmp_path / "ours")
-    with pytest.raises(ValueError, match="a ternplug model already"):
-        ternplug.rewrite(tmp_path / "ours")
+
+
+@pytest.mark.parametrize(
+    ("host", "options"),
+    [
+        *((host, {"arity": 2}) for host in HOSTS),
+        ("oblivious", {"arity": 3}),
+        ("xgboost", {"mode": "best"}),
+    ],
+)
+def test_our_own_model_is_fused_and_refined(host, options, tmp_path):
+    X, y = band(0)
+    X = X.assign(z=X["z"].where(X.index % 9 > 0, -999), shop=(X.index % 5).astype(str) + "a")
+    model = ternplug.wrap(host_model(host, trees=3, depth=3), missing_values=[-999], **options)
+    model.fit(X[:600], y[:600]).save(tmp_path / "ours")
+    before = model.predict(X)
+    for source in (model, tmp_path / "ours"):
+        fused, refined = ternplug.rewrite(source), ternplug.rewrite(source, X[600:], y[600:])
+        np.testing.assert_allclose(fused.predict(X), before)
+        assert fused.rewrite_report_.n_fused > 0 or options != {"arity": 2}
+        assert rmse(refined, X, y) < rmse(model, X, y)
+        assert refined.get_params(deep=False).items() >= options.items()
+        np.testing.assert_allclose(
+            refined.to_host().predict(X.astype({"shop": "category"})), refined.predict(X), atol=1e-4
+        )
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_our_own_model_is_not_refined_without_its_offset():
+    X, y = band(0, 300)
+    native = host_model("oblivious").fit(X, y, baseline=X["z"].to_numpy())
+    model = ternplug.rewrite(native, X, y, offset=X["z"])
+    with pytest.raises(ValueError, match=r"trained on an offset.*give offset="):
+        ternplug.rewrite(ternplug.rewrite(model), X, y)
 
 
 def test_a_probability_threshold_is_kept():

@@ -300,11 +300,10 @@ def test_the_export_says_when_it_predicts_positions_for_labels(recwarn):
     assert_array_equal(model.classes_[native.predict(X)], model.predict(X))
 
 
-def test_the_export_says_when_it_cannot_keep_the_marker_for_missing():
+def test_the_export_does_not_take_a_categorys_code_for_missing():
     X, y = mixed()
     model = ternplug.wrap(regressor(missing=0)).fit(X, y)
-    with pytest.warns(TernplugWarning, match="the export has no missing=0"):
-        native = model.to_host()
+    native = model.to_host()
     assert_allclose(native.predict(model.to_host_input(X)), model.predict(X), atol=1e-5)
 
 

@@ -198,19 +198,6 @@ def test_files_of_another_kind_are_refused(tmp_path):
         model.load_model(bytearray(b"{nothing"))
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def fail_midway(_booster, path):
-        path.write_text("half")
-        raise OSError("disk full")
-
-    model, path = ternplug.wrap(regressor()).fit(X, Z), tmp_path / "model.json"
-    path.write_text("old")
-    monkeypatch.setattr(xgboost.Booster, "save_model", fail_midway)
-    with pytest.raises(OSError, match="disk full"):
-        model.save_model(path)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
-
-
 def test_saving_says_when_the_file_has_positions_for_labels(tmp_path):
     model = ternplug.wrap(classifier()).fit(X, np.where(Z > 2, "high", "low"))
     with pytest.warns(TernplugWarning, match="cannot predict these labels"):

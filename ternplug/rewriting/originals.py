@@ -1,0 +1,57 @@
+"""The model to rewrite: a host's or our own, in memory or in a file."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from ternplug.estimators.api import Estimator, from_ensemble, load
+from ternplug.estimators.base import TernaryEstimator
+from ternplug.host import host_names, host_of, load_host
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.file import is_model_file
+from ternplug.plan import Setting
+from ternplug.rewriting.report import RewriteReport
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    ensemble: Ensemble
+    config: Any  # an estimator of the host's, with the parameters that trained it
+    options: dict[str, Any] = field(default_factory=dict)  # of `wrap`, if the model is our own
+    settings: tuple[Setting, ...] = ()
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        if isinstance(model, str | PathLike):
+            model = load_trained(Path(model))
+        if isinstance(model, TernaryEstimator):
+            fitted, options = model._model, model.get_params(deep=False)
+            config = model._or_default(options.pop("host"))
+            return cls(fitted.ensemble, config, options, fitted.settings)
+        host = host_of(model)
+        ensemble = host.import_model(model)
+        return cls(ensemble, host.new_estimator(ensemble.task, host.parameters_of(model)))
+
+    def rewritten(self, ensemble: Ensemble, report: RewriteReport) -> Estimator:
+        """A fitted estimator with these trees, and all else of the original's."""
+        estimator = from_ensemble(ensemble, self.config, report=report, notes=self.settings)
+        for name, value in self.options.items():
+            setattr(estimator, name, value)
+        return estimator
+
+
+def load_trained(path: Path) -> Any:
+    """Hosts share suffixes such as .json, so each that has the file's is asked in turn."""
+    if is_model_file(path):
+        return load(path)
+    failures = []
+    for name in host_names():
+        try:
+            host = load_host(name)
+            if path.suffix in host.model_suffixes:
+                return host.load_native(path)
+            failures.append(f"{name} models end in {' or '.join(host.model_suffixes)}")
+        except (ValueError, ModuleNotFoundError) as error:
+            failures.append(str(error))
+    raise ValueError(f"cannot read {path} as a host's model: {'; '.join(failures)}")
