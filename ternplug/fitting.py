@@ -20,6 +20,7 @@ from ternplug.errors import warn
 from ternplug.host import FitCall, Host, Problem
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
+from ternplug.offsets import check_fit_offsets
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.training import fit_portfolio
 from ternplug.reading import holdout_of, read_problem
@@ -78,6 +79,7 @@ def plan_fit(
 ) -> TrainingPlan:
     plan = replace(host.plan(problem), n_other_rows=problem.n_other_rows)
     _check_outputs(problem, len(plan.bias))
+    check_fit_offsets(problem, plan.monitor.stops_early and options.mode != "best")
     plan = apply_options(plan, options, problem.train.baseline)
     plan = plan if problem.needs_parity else with_fills(plan, problem.train.table)
     check_limits(plan, problem.n_rows)

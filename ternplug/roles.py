@@ -1,16 +1,11 @@
 """The offsets and groups that `compare` and `rewrite` take beside a host's fit call."""
 
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from ternplug.data.columns import some_of
-from ternplug.host import FitCall, RawRows
-from ternplug.plan import Setting
-
-# In the settings of a model that was trained on an offset, which scoring then needs too.
-ON_OFFSET = Setting("offset", True, "honoured", "give it when scoring too")
+from ternplug.host import FitCall
 
 
 def values_of(X: Any, given: Any) -> Any:
@@ -22,12 +17,6 @@ def values_of(X: Any, given: Any) -> Any:
     if given not in X:
         raise ValueError(f"X has no column {given!r}; it has {some_of(X.columns.tolist())}")
     return X[given]
-
-
-def with_offset(rows: RawRows, offset: Any) -> RawRows:
-    if offset is not None and rows.baseline is not None:
-        raise ValueError("X holds offsets already (a baseline or a base margin)")
-    return rows if offset is None else replace(rows, baseline=offset)
 
 
 def check_roles(call: FitCall, groups: Any, others: str) -> None:

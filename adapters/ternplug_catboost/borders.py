@@ -1,6 +1,7 @@
 """Numeric columns, cut at CatBoost's own borders."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from ternplug.data.table import Table
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.files import atomic_write
+from ternplug.model.conditions import Exceeds
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.markers import numbers_among
 from ternplug_catboost.defaults import Resolved
 from ternplug_catboost.internals import calculate_quantization_grid
 
@@ -51,6 +55,32 @@ def numeric_features(
             "CatBoost would disregard the config and take 32 borders"
         )
     return given | own
+
+
+def with_nan_beside_markers(
+    features: Mapping[int, NumericFeature], table: Table, start: Ensemble | None
+) -> dict[int, NumericFeature]:
+    """Missing values go above the numbers where their markers are, so that the export stays small.
+
+    In a column that a model to continue has cut, they stay on that model's side.
+    """
+    markers = numbers_among(table.schema.missing_values).values()
+    if not markers:
+        return dict(features)
+    conditions = [c for split in (start.splits() if start else ()) for c in split.conditions]
+    cuts = [c for c in conditions if isinstance(c, Exceeds)]
+    settled = {cut.column: cut.if_missing for cut in cuts if cut.threshold < np.inf}
+
+    def placed(column: int, feature: NumericFeature) -> NumericFeature:
+        is_above = len(feature.borders) > 0 and min(markers) > feature.borders[-1]
+        if not settled.get(column, is_above):
+            return feature
+        borders = feature.borders[feature.borders != -LARGEST]
+        if len(borders) == len(feature.borders):  # it has no missing values
+            return replace(feature, missing="high")
+        return _with_nan_border(column, borders, "Max")
+
+    return {column: placed(column, feature) for column, feature in features.items()}
 
 
 def sample_rows(n_rows: int, seed: int) -> Any:
@@ -109,6 +139,7 @@ def _feature(
 
 def _with_nan_border(position: int, borders: Numbers, nan_mode: str | None) -> NumericFeature:
     if nan_mode in ("Min", "Max"):
+        borders = borders[borders < np.inf]  # in CatBoost's model not even NaN exceeds infinity
         borders = np.union1d(borders, [LARGEST if nan_mode == "Max" else -LARGEST])
     return NumericFeature(position, borders, "high" if nan_mode == "Max" else "low")
 

@@ -48,7 +48,11 @@ def model_info(ensemble: Ensemble, record: Record | None) -> dict[str, str]:
     info: _Json = {
         "params": _params(ensemble),
         "output_options": settings.get("output_options", {}),
-        "ternplug": {"version": ternplug.__version__, "ternary_share": ensemble.ternary_share},
+        "ternplug": {
+            "version": ternplug.__version__,
+            "ternary_share": ensemble.ternary_share,
+            "has_offset": ensemble.has_offset,
+        },
     }
     if ensemble.classes is not None:
         info["class_params"] = _class_params(ensemble.classes, info["params"])

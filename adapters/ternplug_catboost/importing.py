@@ -87,6 +87,7 @@ def _read(document: Json, native: Any) -> Ensemble:
         },
         classes=_classes(native),
         class_threshold=float(entries.get(THRESHOLD_KEY, 0.5)),
+        has_offset=_metadata(native, "ternplug").get("has_offset"),
     )
 
 

@@ -12,7 +12,7 @@ from ternplug.data.table import Targets
 from ternplug.data.targets import check_bounds, check_rankable
 from ternplug.encoding.features import NumericFeature
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.errors import UnsupportedConfigError, warn
+from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.plan import TrainingPlan
 from ternplug.tree import sampling
@@ -34,6 +34,7 @@ _GROWTH: Mapping[str, Growth] = {
     "Depthwise": "depthwise",
     "Lossguide": "lossguide",
 }
+_SETTING_NAN_SIDES = ("nan_mode", "per_float_feature_quantization", "input_borders")
 _MIN_NODE_GAIN = 1e-9
 _HARMLESS_ROUNDING = 1e-4  # of the target's standard deviation
 _IMPOSSIBLE = -50.0  # a margin
@@ -49,7 +50,6 @@ def plan(problem: Problem) -> TrainingPlan:
     targets, *eval_targets = (prepare(rows.targets) for rows in (problem.train, *problem.evals))
     for each in (targets, *eval_targets):
         _check_targets(loss, each, is_trained=each is targets)
-    _check_baselines(problem)
     table, seed = problem.train.table, resolved["random_seed"]
     has_labels = problem.classes is not None and not problem.call.soft_labels
     recipe = Recipe(targets, max(loss.n_outputs, 2) if has_labels else None, seed)
@@ -155,14 +155,6 @@ def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
         check_rankable(targets)
 
 
-def _check_baselines(problem: Problem) -> None:
-    if len({rows.baseline is None for rows in (problem.train, *problem.evals)}) > 1:
-        warn(
-            "of the training rows and the eval sets only some have a baseline, which CatBoost "
-            "refuses, and the others start from 0; give each as a Pool with its baseline"
-        )
-
-
 def _bias(problem: Problem, resolved: Resolved, loss: Loss, targets: Targets) -> Floats:
     if resolved["boost_from_average"] or (
         loss.link == "normal" and not starts_from_margins(problem)
@@ -182,6 +174,8 @@ def _numeric_features(problem: Problem, resolved: Resolved) -> dict[int, Numeric
         features = borders.numeric_features(
             table, problem.n_rows, resolved, config.get("input_borders")
         )
+        if not (problem.needs_parity or any(name in config for name in _SETTING_NAN_SIDES)):
+            features = borders.with_nan_beside_markers(features, table, problem.start)
     elif not all(isinstance(value, str) for value in table.schema.missing_values):
         raise UnsupportedConfigError(
             "numbers in missing_values cannot be found in a Pool with categorical columns; give a "

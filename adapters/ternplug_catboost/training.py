@@ -1,8 +1,6 @@
 """`catboost.train` and `catboost.cv`, with ternary splits."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from ternplug.estimators.base import TernaryEstimator
 from ternplug_catboost.config import Config
 from ternplug_catboost.defaults import cv_defaults
 from ternplug_catboost.row_order import cv_folds
+from ternplug_catboost.saving import saved_bytes
 
 _STRATIFIED_LOSSES = ("Logloss", "MultiClass", "MultiClassOneVsAll")
 
@@ -188,8 +187,6 @@ def _one_of(**synonyms: Any) -> Any:
 
 def _as_catboost(model: TernaryEstimator) -> CatBoost:
     """The base class, whose `predict` gives margins."""
-    with TemporaryDirectory() as folder:
-        model.to_host().save_model(path := Path(folder, "model.cbm"))
-        native = CatBoost().load_model(path)
+    native = CatBoost().load_model(blob=saved_bytes(model.to_host(), "cbm"))
     native.get_feature_importance(type="PredictionValuesChange")  # fills `feature_importances_`
     return native

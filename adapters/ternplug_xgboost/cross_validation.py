@@ -11,6 +11,7 @@ import xgboost
 from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 
 from ternplug import fitting
+from ternplug.boosting.convergence import check_stopping_curves
 from ternplug.boosting.options import Options
 from ternplug.caching import cached_property
 from ternplug.encoding.settings import Scheme
@@ -23,6 +24,7 @@ from ternplug_xgboost.calls import check_loop
 from ternplug_xgboost.estimators import listed_metrics
 from ternplug_xgboost.folds import split_matrix
 from ternplug_xgboost.internals import CallbackContainer, PackedFolds, fold_summary
+from ternplug_xgboost.metrics import stopping_curves
 from ternplug_xgboost.stepping import SteppedFit
 from ternplug_xgboost.training import Params, as_dict, matrix_call, trained_booster
 
@@ -99,7 +101,10 @@ def cv(
     if fpreproc is not None:
         parts = [fpreproc(*part) for part in parts]
     running = [_Fold(train, test, partial(fit, own)) for train, test, own in parts]
-    results = _advance_together(running, num_boost_round, callbacks)
+    container = CallbackContainer(callbacks, is_cv=True)
+    results = _advance_together(running, num_boost_round, container)
+    if options.mode != "reference":
+        check_stopping_curves(stopping_curves(container))
     return pd.DataFrame(results) if as_pandas else results
 
 
@@ -134,9 +139,9 @@ class _Fold:
 
 
 def _advance_together(
-    folds: Sequence[_Fold], n_rounds: int, callbacks: Sequence[TrainingCallback]
+    folds: Sequence[_Fold], n_rounds: int, container: CallbackContainer
 ) -> Results:
-    container, model = CallbackContainer(callbacks, is_cv=True), PackedFolds(folds)
+    model = PackedFolds(folds)
     results: Results = defaultdict(list)
     n_kept = n_rounds
     with ExitStack() as running:

@@ -132,6 +132,7 @@ def _notes(ensemble: Ensemble, codebooks: Mapping[int, Codebook]) -> dict[str, A
     pairs = zip(records.exported_names(ensemble), ensemble.schema.columns, strict=True)
     return {
         "made_by": f"ternplug {ternplug.__version__}",
+        "has_offset": ensemble.has_offset,
         "classes": None if ensemble.classes is None else ensemble.classes.tolist(),
         "original_names": {name: column.name for name, column in pairs if name != column.name},
         "unseen_codes": {str(column): book.unseen_code for column, book in codebooks.items()},

@@ -94,6 +94,7 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         ),
         classes,
         trees_per_stage=len(bias),
+        has_offset=notes.get("has_offset"),
     )
 
 

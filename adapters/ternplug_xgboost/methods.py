@@ -15,7 +15,6 @@ from ternplug.arrays import Floats
 from ternplug.data.columns import read_markers
 from ternplug.data.sources import open_table
 from ternplug.data.sparse import with_names
-from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.partitioned import by_partition
@@ -24,6 +23,7 @@ from ternplug.files import atomic_write
 from ternplug.host import Deployment
 from ternplug.model.file import is_model_file
 from ternplug.objectives.monitor import History
+from ternplug.offsets import offset_values, read_offset
 from ternplug_xgboost import records
 from ternplug_xgboost.attributes import HostParameters
 from ternplug_xgboost.containers import unwrap
@@ -63,15 +63,16 @@ class HostMethods(HostParameters):
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
+        offset: Any = None,
         lazy: bool = False,
     ) -> NDArray[Any]:
         """Each row's class or value, or with `output_margin` its raw score.
 
         Without `validate_features`, columns go by position whatever their names. `base_margin`
-        takes the place of the intercept. `iteration_range=(a, b)` uses the rounds `a` to `b - 1`.
-        For a Dask table, `lazy` gives a Dask collection.
+        takes the place of the intercept, and `offset` is added to it. `iteration_range=(a, b)` uses
+        the rounds `a` to `b - 1`. For a Dask table, `lazy` gives a Dask collection.
         """
-        margins = self._scores(X, validate_features, base_margin, iteration_range)
+        margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
         return squeezed(margins) if output_margin else self._predictions(margins)
 
     def apply(self, X: Any, iteration_range: IterationRange | None = None) -> NDArray[np.float32]:
@@ -163,15 +164,23 @@ class HostMethods(HostParameters):
         return noted[name]
 
     def _scores(
-        self, X: Any, by_name: bool, base_margin: Any, iteration_range: IterationRange | None
+        self,
+        X: Any,
+        by_name: bool,
+        base_margin: Any,
+        iteration_range: IterationRange | None,
+        offset: Any,
     ) -> Floats:
         ensemble, (first, stop) = self.ensemble_, self._rounds(iteration_range)
         rows = unwrap(X)
         part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
-        margins = self._margins(rows.X if by_name else self._by_position(rows.X), part)
-        start = read_baseline(rows.baseline if base_margin is None else base_margin, len(margins))
-        check_baseline(start, ensemble.n_outputs)
-        return margins if start is None else margins + (start.T - ensemble.bias)
+        cells = rows.X if by_name else self._by_position(rows.X)
+        if (base_margin := rows.baseline if base_margin is None else base_margin) is None:
+            return self._margins(cells, part, offset=offset_values(X, offset))
+        if offset is not None:
+            raise ValueError("offset is given twice: also as a base margin")
+        margins = self._own_margins(self._read(cells)[0], part, n_threads=None)
+        return margins + (read_offset(ensemble, base_margin, len(margins)) - ensemble.bias)
 
     def _by_position(self, X: Any) -> Any:
         source, names = open_table(X), [column.name for column in self.ensemble_.schema.columns]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
 import xgboost
 from xgboost.callback import (
     EarlyStopping,
@@ -127,14 +128,7 @@ class CallbackMonitor(Monitor):
         return super().has_audience or any(own)
 
     def stopping_curves(self) -> dict[str, list[float]]:
-        """Unless it names them, a rule watches the last metric of the last eval set."""
-        curves: dict[str, Any] = {}
-        for rule in self._container.callbacks if self.history else ():
-            if isinstance(rule, EarlyStopping):
-                of_rows = self.history[rule.data or [*self.history][-1]]
-                name = rule.metric_name or [*of_rows][-1]
-                curves[name] = of_rows[name]
-        return curves
+        return stopping_curves(self._container)
 
     def report_only(self) -> None:
         """Notebooks read `best_iteration` after early stopping, so the last round is given it."""
@@ -200,6 +194,18 @@ class CallbackMonitor(Monitor):
     def _print(self, line: str) -> None:
         if self.print_period:
             print(line, end="", flush=True)
+
+
+def stopping_curves(container: CallbackContainer) -> dict[str, list[float]]:
+    """Return what each rule watches: unless it names them, the last metric of the last eval set."""
+    curves, history = {}, container.history
+    for rule in container.callbacks if history else ():
+        if isinstance(rule, EarlyStopping):
+            of_rows = history[rule.data or [*history][-1]]
+            name = rule.metric_name or [*of_rows][-1]
+            # Over folds, each round has a mean and a deviation.
+            curves[name] = [np.ravel(scores)[0] for scores in of_rows[name]]
+    return curves
 
 
 def _callbacks(config: Config, print_line: Callable[[str], None]) -> list[TrainingCallback]:

@@ -9,7 +9,7 @@ from xgboost.callback import TrainingCallback
 from ternplug import fitting
 from ternplug.boosting.options import Mode, Options
 from ternplug.encoding.settings import Scheme
-from ternplug.exporting import verified_export
+from ternplug.exporting import verified_deployment, warn_of_misread_input
 from ternplug.host import FitCall
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import Record
@@ -132,7 +132,9 @@ def matrix_call(
 
 def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
     """Unlike an estimator, a Booster may note a best iteration and yet predict with later trees."""
-    booster = verified_export(ensemble).get_booster()
+    deployment = verified_deployment(ensemble)
+    warn_of_misread_input(deployment, ensemble)
+    booster = deployment.native.get_booster()
     booster.set_attr(**attributes_of(ensemble, Record()))
     return booster
 

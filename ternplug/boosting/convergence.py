@@ -1,6 +1,7 @@
 """Refusing a fit that went wrong, where the hosts would hand back a useless model."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from ternplug.arrays import Floats
 from ternplug.boosting.margins import start_margin
 from ternplug.data.table import Dataset
 from ternplug.objectives.constant import best_constant, constant_margin, imbalance
-from ternplug.objectives.monitor import Monitor
 from ternplug.plan import TrainingPlan
 from ternplug.workers import Workers
 
@@ -17,9 +17,9 @@ ENOUGH_TOTAL_RATE = 5.0  # a fit with less was made short, and may end anywhere 
 ONE_SIDED = 0.5  # see `imbalance`
 
 
-def check_stopping_metric(monitor: Monitor) -> None:
+def check_stopping_curves(curves: Mapping[str, Sequence[float]]) -> None:
     """Refuse a fit whose number of stages was decided by a metric that was never a number."""
-    for name, values in monitor.stopping_curves().items():
+    for name, values in curves.items():
         if values and not np.isfinite(values).any():
             raise ValueError(
                 f"the metric {name!r} decides when to stop, but is {values[0]} at every stage. It "

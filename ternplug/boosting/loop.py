@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
-from ternplug.boosting.convergence import check_stopping_metric, find_failure
+from ternplug.boosting.convergence import check_stopping_curves, find_failure
 from ternplug.boosting.data import BinnedData, generators
 from ternplug.boosting.margins import TrainingMargins, margin_before
 from ternplug.data.unseen import with_expectations
@@ -125,7 +125,7 @@ class Booster:
     def check_outcome(self) -> None:
         """Raise if the stages that the monitor keeps make a useless model."""
         plan, train = self._plan, self._data.train
-        check_stopping_metric(plan.monitor)
+        check_stopping_curves(plan.monitor.stopping_curves())
         failure = find_failure(plan, train, self._permutations[-1].margin, self.total_rate)
         if failure and (n_kept := plan.monitor.stages_to_keep(self.n_stages)) < self.n_stages:
             # The trouble may have begun after the best stage.

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ternplug.arrays import Floats, Mask
+from ternplug.arrays import Floats, Ints, Mask
 from ternplug.caching import cached_property
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.features import ColumnFeature, NumericFeature
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.missing_levels import add_missing_levels
+from ternplug.model.missing_levels import Fill, add_missing_levels
 from ternplug.plan import TrainingPlan
 
 # Missing values are too few to learn from below both of these, unless their targets stand out.
@@ -29,7 +29,7 @@ def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
     survey = _Survey(plan, table)
 
     def filled(feature: ColumnFeature) -> ColumnFeature:
-        if not isinstance(feature, NumericFeature) or survey.teaches_missing(feature.column):
+        if not isinstance(feature, NumericFeature) or survey.teaches_missing(feature):
             return feature
         return feature.filled(survey.median(feature.column), plan.encoding.routes_missing_by_split)
 
@@ -40,7 +40,7 @@ def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
 def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemble:
     """Return a model that comes near its fills, where its splits could not follow them."""
     fills = {
-        feature.column: feature.fill
+        feature.column: Fill(feature.fill, is_high=feature.missing == "high")
         for feature in plan.encoding.features
         if isinstance(feature, NumericFeature) and feature.fill is not None
     }
@@ -51,7 +51,7 @@ def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemb
     return add_missing_levels(ensemble, fills, sample, plan.tree.monotone.keys(), first_tree)
 
 
-def _some_rows(n_rows: int, most: int) -> np.ndarray:
+def _some_rows(n_rows: int, most: int) -> Ints:
     if n_rows <= most:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
@@ -62,17 +62,17 @@ class _Survey:
         self._plan, self._table = plan, table
         self._rows = _some_rows(table.n_rows, _MEDIAN_ROWS)
 
-    def teaches_missing(self, column: int) -> bool:
-        plan, table = self._plan, self._table
+    def teaches_missing(self, feature: NumericFeature) -> bool:
+        """Whether the trees should learn for themselves where a missing value goes."""
+        plan, table, column = self._plan, self._table, feature.column
         stored = table.columns[column]
         if isinstance(stored, SparseNumbers) and math.isnan(stored.absent):
             return True
-        # Where missing values can only be the lowest, a model cannot tell them from -inf.
-        values = stored.values if isinstance(stored, SparseNumbers) else table.numbers(column)
-        if not plan.encoding.routes_missing_by_split and np.isneginf(
-            np.fmin.reduce(values, initial=0)
-        ):
-            return True
+        if not plan.encoding.routes_missing_by_split:
+            # Such a model reads a missing value as an infinity, so it cannot move one alone.
+            values = stored.values if isinstance(stored, SparseNumbers) else table.numbers(column)
+            if (np.inf if feature.missing == "high" else -np.inf) in values:
+                return True
         if not table.schema.columns[column].had_missing:
             return False
         if plan.start is not None:  # Its trees may have learned from missing values of their own.

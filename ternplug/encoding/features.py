@@ -97,7 +97,7 @@ class NumericFeature(ColumnFeature):
     def filled(self, fill: float, splits_can_follow: bool) -> Self:
         """Return it with NaN read as `fill`, and so without a border that sets NaN apart."""
         borders = self.borders[np.abs(self.borders) < _LARGEST]
-        missing: Literal["filled", "low"] = "filled" if splits_can_follow else "low"
+        missing = "filled" if splits_can_follow else self.missing
         return replace(self, borders=borders, missing=missing, fill=fill)
 
     @cached_property
@@ -126,7 +126,7 @@ class NumericFeature(ColumnFeature):
     def split(self, branch_of_bin: Bytes) -> Split:
         # Branches ascend with the number. One that holds no numbers lies beyond every threshold.
         branch_of_number = branch_of_bin[: len(self.borders) + 1]
-        of_missing = branch_of_bin[0 if self.missing == "low" else self._missing_bin]
+        of_missing = branch_of_bin[{"low": 0, "high": -1}.get(self.missing, self._missing_bin)]
         conditions = []
         for branch in range(1, max(branch_of_number[-1], branch_of_bin[-1]) + 1):
             threshold = self._floors[branch_of_number.searchsorted(branch)]

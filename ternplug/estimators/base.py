@@ -16,14 +16,13 @@ from ternplug.arrays import Floats
 from ternplug.cluster import entry
 from ternplug.data.frames import read_table
 from ternplug.data.table import Table
-from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
 from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
-from ternplug.exporting import verified_export, warn_of_other_labels
+from ternplug.exporting import verified_deployment, warn_of_differences
 from ternplug.host import FitCall, host_of
 from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
@@ -31,6 +30,14 @@ from ternplug.model.file import save_model
 from ternplug.model.importance import gain_shares
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
+from ternplug.offsets import (
+    added_at_scoring,
+    eval_offsets,
+    offset_values,
+    read_offset,
+    warn_of_lacking_offset,
+    with_offsets,
+)
 from ternplug.plan import Setting
 from ternplug.reading import with_holdout
 
@@ -67,6 +74,7 @@ class TernaryEstimator(Parameters):
         eval_set: Any = None,
         time: Any = None,
         groups: Any = None,
+        offset: Any = None,
         **host_arguments: Any,
     ) -> Self:
         """Train. Takes what the host's `fit` takes, its own containers included.
@@ -74,7 +82,9 @@ class TernaryEstimator(Parameters):
         `cat_features` lists categorical columns by name or position; text and category columns
         need no listing. `time` gives each row's time, so that a row's target statistics come from
         earlier rows only. `groups` gives each row's group, such as its customer, if the model is
-        for new groups: a row's statistics then come from other groups only.
+        for new groups: a row's statistics then come from other groups only. `offset` is added to
+        each row's margin, as the logarithm of an exposure is. It may name a column of X and of the
+        eval sets, which is then no feature.
 
         Dask frames and arrays are trained on where they are, on the current client's workers.
         """
@@ -89,11 +99,17 @@ class TernaryEstimator(Parameters):
         }
         given = {name: value for name, value in common.items() if value is not None}
         arguments = {"X": X, "y": y, "time": time, "groups": groups}
+        arguments |= {
+            "offset": offset_values(X, offset),
+            "of_evals": eval_offsets(eval_set, offset),
+        }
+        column = offset if isinstance(offset, str) else None
         arguments |= {"positional": host_positional, "named": given | host_arguments}
 
         def read_call(read: Mapping[str, Any]) -> FitCall:
             rows = read["X"], read["y"]
             call = adapter.read_fit_call(host, *rows, *read["positional"], **read["named"])
+            call = with_offsets(call, read["offset"], read["of_evals"], column)
             return with_holdout(call, self.holdout)
 
         request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
@@ -102,22 +118,25 @@ class TernaryEstimator(Parameters):
         return self
 
     @by_partition
-    def predict(self, X: Any, *, lazy: bool = False) -> NDArray[Any]:
-        """Each row's class or value. For a Dask table, `lazy` gives a Dask collection."""
-        return self._predictions(self._margins(X))
+    def predict(self, X: Any, *, offset: Any = None, lazy: bool = False) -> NDArray[Any]:
+        """Each row's class or value. For a Dask table, `lazy` gives a Dask collection.
+
+        `offset` is added to the margin: an array, or the name of a column of X.
+        """
+        return self._predictions(self._margins(X, offset=offset))
 
     @by_partition
-    def predict_margin(self, X: Any, *, lazy: bool = False) -> Floats:
+    def predict_margin(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
         """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
-        return squeezed(self._margins(X))
+        return squeezed(self._margins(X, offset=offset))
 
-    def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[NDArray[Any]]:
         """`predict` after each stage."""
-        return map(self._predictions, self._staged_margins(X))
+        return map(self._predictions, self._staged_margins(X, offset=offset))
 
-    def staged_predict_margin(self, X: Any) -> Iterator[Floats]:
+    def staged_predict_margin(self, X: Any, *, offset: Any = None) -> Iterator[Floats]:
         """`predict_margin` after each stage."""
-        return map(squeezed, self._staged_margins(X))
+        return map(squeezed, self._staged_margins(X, offset=offset))
 
     def shap_values(self, X: Any) -> Floats:
         """The host's SHAP values for the export. The last axis sums to the margin.
@@ -146,9 +165,9 @@ class TernaryEstimator(Parameters):
 
     def to_host(self) -> Any:
         """The model as a native estimator of the host's, checked to predict the same."""
-        native = verified_export(self.ensemble_, self._model.record)
-        warn_of_other_labels(native, self.ensemble_)
-        return native
+        deployment = verified_deployment(self.ensemble_, self._model.record)
+        warn_of_differences(deployment, self.ensemble_)
+        return deployment.native
 
     def to_host_input(self, X: Any) -> Any:
         """A table as the estimator from `to_host` needs it."""
@@ -265,26 +284,41 @@ class TernaryEstimator(Parameters):
         model = self._model
         rows = model.adapter.unwrap(X, model.ensemble)
         table = read_table(rows.X, model.ensemble.schema, warns=True)
-        baseline = read_baseline(rows.baseline, table.n_rows)
-        check_baseline(baseline, model.ensemble.n_outputs)
-        return table, None if baseline is None else baseline.T
+        if rows.baseline is None:
+            return table, None
+        return table, read_offset(model.ensemble, rows.baseline, table.n_rows)
+
+    def _read_with_offset(self, X: Any, offset: Any) -> tuple[Table, Floats | None]:
+        """Return the rows to score, and what is added to their margins."""
+        table, baseline = self._read(X)
+        if offset is None:
+            if baseline is None:
+                warn_of_lacking_offset(self.ensemble_)
+            return table, baseline
+        if baseline is not None:
+            raise ValueError("offset is given twice: also as a baseline or a base margin")
+        return table, added_at_scoring(self.ensemble_, offset_values(X, offset), table.n_rows)
 
     def _margins(
-        self, X: Any, part: Ensemble | None = None, n_threads: int | None = None
+        self, X: Any, part: Ensemble | None = None, n_threads: int | None = None, offset: Any = None
     ) -> Floats:
         """Of the whole model, or of a part of it."""
-        model = self._model
-        table, baseline = self._read(X)
-        predictor = model.predictor if part is None else Predictor(part)
-        margins = predictor.margins(table, n_threads or model.n_threads)
-        return margins if baseline is None else margins + baseline
+        table, added = self._read_with_offset(X, offset)
+        margins = self._own_margins(table, part, n_threads)
+        return margins if added is None else margins + added
 
-    def _staged_margins(self, X: Any, part: Ensemble | None = None) -> Iterator[Floats]:
+    def _own_margins(self, table: Table, part: Ensemble | None, n_threads: int | None) -> Floats:
+        predictor = self._model.predictor if part is None else Predictor(part)
+        return predictor.margins(table, n_threads or self._model.n_threads)
+
+    def _staged_margins(
+        self, X: Any, part: Ensemble | None = None, offset: Any = None
+    ) -> Iterator[Floats]:
         model = self._model
-        table, baseline = self._read(X)
+        table, added = self._read_with_offset(X, offset)
         predictor = model.predictor if part is None else Predictor(part)
         stages = predictor.staged_margins(table, model.n_threads)
-        return stages if baseline is None else (margins + baseline for margins in stages)
+        return stages if added is None else (margins + added for margins in stages)
 
     def _target(self, X: Any, y: Any) -> Any:
         """For `score`: `y` or, without it, the one in the host's container."""

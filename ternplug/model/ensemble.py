@@ -36,7 +36,9 @@ class Ensemble:
     trees_per_stage: int = 1
     class_threshold: float = 0.5  # of two classes, the probability above which the second is given
     quantiles: tuple[float, ...] = ()  # each output's, if predictions are sorted into their order
-    has_offset: bool = False  # it was trained on top of an offset, which scoring needs too
+    # Whether it was trained on top of an offset, which scoring then needs too. A host's own model
+    # does not say.
+    has_offset: bool | None = None
 
     @property
     def task(self) -> Task:

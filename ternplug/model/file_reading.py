@@ -48,6 +48,7 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
     _require(link != "normal" or len(bias) == 2, "a mean and a variance need two outputs")
     quantiles = tuple(map(_share, _typed(model.get("quantiles", []), list)))  # from version 3
     _require(len(quantiles) in (0, len(bias)), "the quantiles do not match the outputs")
+    has_offset = model.get("has_offset")  # from version 4
     return Ensemble(
         schema=schema,
         trees=trees,
@@ -59,7 +60,7 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
         trees_per_stage=trees_per_stage,
         class_threshold=_share(model.get("class_threshold", 0.5)),  # not in version 1
         quantiles=quantiles,
-        has_offset=_typed(model.get("has_offset", False), bool),  # from version 4
+        has_offset=None if has_offset is None else _typed(has_offset, bool),
     )
 
 

@@ -1,15 +1,16 @@
-"""Scoring a missing number about as its median, in a model that must send it to the low end.
+"""Scoring a missing number about as its median, in a model that must send it to one end.
 
 CatBoost's format sends a column's missing values one way throughout. So a few trees get one more
 split, on whether the number is missing. Rows that have it score as before, to the bit. The others
 get a copy of the tree, whose leaves also hold what the whole model would give them at the median
-beyond what it gives them at the low end.
+beyond what it gives them at that end.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,12 +30,21 @@ MAX_TREES_PER_COLUMN = 6
 MAX_LEVELS_PER_TREE = 3  # each doubles it
 MAX_NODE_LEAVES = 1 << 14  # of a tree that may still be doubled
 _SMOOTHING = 2.0  # rows
-_LOWEST = float(np.finfo(np.float32).min)
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Fill(NamedTuple):
+    value: float
+    is_high: bool  # whether the model's splits send a missing value above all numbers, or below
+
+    def is_parted_by(self, condition: Exceeds) -> bool:
+        """Whether the condition parts a missing value from this one."""
+        return (self.value > condition.threshold) != self.is_high
 
 
 def add_missing_levels(
     ensemble: Ensemble,
-    fills: Mapping[int, float],
+    fills: Mapping[int, Fill],
     sample: Table,
     constrained: Set[int],
     first_tree: int,
@@ -54,7 +64,7 @@ def add_missing_levels(
         return _has_room(ensemble.trees[index], n_added=len(added.get(index, ())))
 
     for column, indices in trees_of.items():
-        filled = predictor.margins(_with_value(sample, column, fills[column]))
+        filled = predictor.margins(_with_value(sample, column, fills[column].value))
         errors = filled - predictor.margins(_with_value(sample, column, np.nan))
         allowed = SHARE_OF_FILLING * np.mean((filled - margins) ** 2)
         allowed += SHARE_OF_VARIANCE * margins.var(axis=0).mean()
@@ -72,20 +82,24 @@ def add_missing_levels(
     trees = list(ensemble.trees)
     for index, corrections in added.items():
         for column, correction in corrections:
-            trees[index] = _with_missing_level(trees[index], column, correction)
+            trees[index] = _with_missing_level(
+                trees[index], _is_there(column, fills[column]), correction
+            )
     return replace(ensemble, trees=tuple(trees))
 
 
 def _trees_by_column(
-    trees: Sequence[Tree], fills: Mapping[int, float], first_tree: int
+    trees: Sequence[Tree], fills: Mapping[int, Fill], first_tree: int
 ) -> dict[int, list[int]]:
-    """List the trees that part a column's low end from its fill, those that gain most first."""
+    """List the trees that part a missing value from its fill, those that gain most first."""
     gains: dict[int, Counter[int]] = defaultdict(Counter)
     for index, tree in enumerate(trees[first_tree:], first_tree):
         for split, gain in zip(tree.splits, tree.gains.tolist(), strict=True):
-            lowest = split.conditions[0]
-            if isinstance(lowest, Exceeds) and lowest.threshold < fills.get(lowest.column, -np.inf):
-                gains[lowest.column][index] += gain
+            for cut in split.conditions:
+                if not (isinstance(cut, Exceeds) and cut.column in fills):
+                    continue
+                if fills[cut.column].is_parted_by(cut):
+                    gains[cut.column][index] += gain
     columns = sorted(gains, key=lambda column: -gains[column].total())[:MAX_COLUMNS]
     return {column: [index for index, _ in gains[column].most_common()] for column in columns}
 
@@ -125,8 +139,8 @@ class _Router:
         return ~nodes
 
     def _branches_without(self, split: Split, column: int) -> Bytes:
-        if split.columns == (column,):
-            return np.full(self._n_rows, split.branch_of[0], np.uint8)
+        if isinstance(cut := split.conditions[0], Exceeds) and cut.column == column:
+            return np.full(self._n_rows, split.branch_of[-1 if cut.if_missing else 0], np.uint8)
         return self._branches(split)
 
 
@@ -158,9 +172,15 @@ def _leaf_means(errors: Floats, leaves: Ints | None, n_leaves: int) -> tuple[Flo
     return means, errors - means[leaves]
 
 
-def _with_missing_level(tree: Tree, column: int, correction: Floats) -> Tree:
+def _is_there(column: int, fill: Fill) -> Split:
+    """Return the split that sends missing values to branch 0, and numbers to branch 1."""
+    if fill.is_high:
+        return Split((Exceeds(column, _LARGEST, if_missing=True),), branch_of=(1, 0))
+    return Split.ladder(Exceeds(column, -_LARGEST))
+
+
+def _with_missing_level(tree: Tree, is_there: Split, correction: Floats) -> Tree:
     """The leaves of missing values come first, and the tree's own after them."""
-    is_there = Split.ladder(Exceeds(column, _LOWEST))
     copies = tree.n_leaves // len(correction)  # It may have been doubled before.
     values = np.concatenate([tree.values + np.tile(correction, (copies, 1)), tree.values])
     tree = replace(tree, values=values, covers=np.append(np.zeros_like(tree.covers), tree.covers))

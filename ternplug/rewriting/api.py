@@ -3,19 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
 from ternplug.host import FitCall, RawRows, load_host
+from ternplug.offsets import with_offset
 from ternplug.reading import read_problem
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.originals import Original
 from ternplug.rewriting.report import RewriteReport
 from ternplug.rewriting.size import Size
-from ternplug.roles import ON_OFFSET, check_roles, values_of, with_offset
+from ternplug.roles import check_roles, values_of
 
 
 def rewrite(
@@ -61,12 +63,14 @@ def rewrite(
     if X is None:
         return original.rewritten(fused, report)
 
+    if offset is not None and fused.has_offset is False:
+        fused = fused.with_bias_in_trees()  # It was trained with its bias, which must stay.
     call = host.read_fit_call(original.config, X, y, eval_set=eval_set, start=fused)
     call = _with_roles(call, fused.schema, groups, offset)
     check_roles(call, groups, "eval_set")
     problem = read_problem(host, replace(call, holdout=0.0), groups=values_of(X, groups))
     has_offset = problem.train.baseline is not None
-    if not has_offset and (fused.has_offset or ON_OFFSET in original.settings):
+    if not has_offset and fused.has_offset:
         raise ValueError(
             "the model was trained on an offset, so refining needs it too: give offset="
         )
@@ -75,8 +79,8 @@ def rewrite(
     refined, trials = refine_and_try(fused, host, problem)
     report = replace(report, refined=Size.of(refined), trials=trials)
     chosen = refined if report.is_refined else fused
-    if has_offset and ON_OFFSET not in original.settings:
-        original = replace(original, settings=(*original.settings, ON_OFFSET))
+    if has_offset and host.offset_replaces_bias:  # The model was never scored with that bias.
+        chosen = replace(chosen, bias=np.zeros_like(chosen.bias))
     return original.rewritten(replace(chosen, has_offset=has_offset), report)
 
 

@@ -37,7 +37,8 @@ def test_markers_are_missing_values_in_the_model_and_its_export(host):
     marked = X.astype(object).fillna({"debt": "?", "town": "unknown"})
     model = fit(host, marked, missing_values=["?", "unknown"])
     np.testing.assert_array_equal(model.predict(marked), fit(host, X).predict(X))
-    assert_export_agrees(model, marked)
+    with pytest.warns(UserWarning, match="no text in a numeric column.* in 'debt'"):
+        assert_export_agrees(model, marked)
 
 
 def test_absent_sparse_entries_mean_what_they_mean_to_the_host(host):

@@ -276,3 +276,15 @@ def test_without_xgboost_the_import_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
     with pytest.raises(ModuleNotFoundError, match="pip install xgboost"):
         importlib.reload(ternplug_xgboost)
+
+
+@pytest.mark.parametrize("options", [{}, {"scheme": "ordered"}, {"holdout": 0.2}])
+def test_train_gives_the_model_of_wrap_under_the_same_seed_and_options(options):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=700), "shop": pd.Categorical(rng.integers(0, 40, 700))})
+    y = X.x + X.shop.cat.codes % 3 + rng.normal(size=700)
+    rows = xgboost.DMatrix(X, y, enable_categorical=True)
+    booster = ternplug_xgboost.train({"seed": 5, "nthread": 1}, rows, 60, verbose_eval=0, **options)
+    host = xgboost.XGBRegressor(n_estimators=60, random_state=5, n_jobs=1)
+    model = ternplug.wrap(host, **options).fit(X, y.astype(np.float32), verbose=False)
+    np.testing.assert_allclose(booster.predict(rows), model.predict(X), atol=1e-4)
