@@ -12,6 +12,7 @@ from sklearn import model_selection
 from ternplug.arrays import Ints
 from ternplug.comparison.sample import Sample
 from ternplug.comparison.stopping import split_off_stop
+from ternplug.data.holdout import without_shared_time
 from ternplug.errors import warn
 
 DEFAULT_FOLDS = 5
@@ -173,7 +174,8 @@ def _checked(sample: Sample, pairs: Iterable[tuple[Any, Any]]) -> Parts:
                 f"fold {number} trains on rows that are later than its test rows; sort the rows "
                 "by time, or give cv as a number"
             )
-    return parts
+    time = sample.time_at(everything)
+    return [(without_shared_time(rest, test, time), test) for rest, test in parts]
 
 
 def _blocks(sample: Sample, test: Ints, is_in_order: bool, rng: np.random.Generator) -> Ints:

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn import model_selection
 
 from ternplug.arrays import Ints
 from ternplug.comparison.sample import Sample
+from ternplug.data.holdout import cut_between_times, groups_last
 
 STOP_SHARE = 0.15  # of each training part
 MIN_TRAINING_ROWS = 10
@@ -41,18 +41,25 @@ def split_off_stop(sample: Sample, rest: Ints, seed: int, is_in_order: bool) -> 
 
 def _split_off_latest(time: NDArray[Any], rest: Ints) -> tuple[Ints, Ints]:
     rest = rest[np.argsort(time[rest], kind="stable")]
-    starts = np.unique(time[rest], return_index=True)[1][1:]
-    if not len(starts):
-        raise ValueError("a fold's training rows have one time, and early stopping needs a later")
-    cut = starts[np.abs(starts - (1 - STOP_SHARE) * len(rest)).argmin()]
+    cut = _cut(time[rest], math.ceil((1 - STOP_SHARE) * len(rest) - 0.5))
     return rest[:cut], rest[cut:]
+
+
+def _cut(times: NDArray[Any], wanted: int, is_panel: bool = False) -> int:
+    if (cut := cut_between_times(times, wanted, is_panel)) is None:
+        raise ValueError("a fold's training rows have one time, and early stopping needs a later")
+    return cut
 
 
 def _split_off_last(sample: Sample, rest: Ints) -> tuple[Ints, Ints]:
     """The last rows, or the groups that begin last."""
-    units = rest if sample.groups is None else sample.groups[rest]
-    in_order = pd.unique(units)
-    stops = np.isin(units, in_order[-math.ceil(STOP_SHARE * len(in_order)) :])
+    groups = None if sample.groups is None else sample.groups[rest]
+    units = rest if groups is None else groups
+    begins = np.sort(np.unique(units, return_index=True)[1])
+    cut = len(begins) - math.ceil(STOP_SHARE * len(begins))
+    if (time := sample.time_at(rest)) is not None:
+        cut = _cut(time[begins], cut, groups_last(groups, time))
+    stops = np.isin(units, units[begins[cut:]])
     if sample.classes is not None:
         # No host can be stopped on a class that it never saw, so a late one's first row trains.
         labels = sample.targets.values[rest]

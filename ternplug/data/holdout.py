@@ -1,9 +1,11 @@
 """Setting some of the training rows aside, to watch the fit on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ternplug.arrays import Indices, Ints
 from ternplug.data.table import Dataset
@@ -13,7 +15,8 @@ from ternplug.data.table import Dataset
 class Holdout:
     """A share of the rows: the latest if they have times, else a random part.
 
-    Groups stay whole, so with times it is a share of the groups: those that begin last.
+    Groups stay whole, so with times it is a share of the groups: those that begin last. The share
+    gives way so that rows of one time, or groups that begin at one time, stay together.
     """
 
     share: float
@@ -41,8 +44,8 @@ class Holdout:
         in_order = positions if rows.time is None else np.argsort(rows.time, kind="stable")
         units: Ints | Indices = in_order
         if rows.groups is not None:  # in the order in which they begin
+            in_order = in_order[np.sort(np.unique(rows.groups[in_order], return_index=True)[1])]
             units = rows.groups[in_order]
-            units = units[np.sort(np.unique(units, return_index=True)[1])]
             if len(units) < 2:
                 raise ValueError("groups has one value only, so no group can be held out")
         elif self.stratifies and not is_timed:
@@ -50,10 +53,28 @@ class Holdout:
         train, held_out = train_test_split(
             units, test_size=self.share, shuffle=not is_timed, random_state=self.seed % 2**32
         )
+        if rows.time is not None:
+            cut = self._cut(rows.time[in_order], len(train), groups_last(rows.groups, rows.time))
+            train, held_out = units[:cut], units[cut:]
         if rows.groups is None:
             return train, held_out
         is_held_out = np.isin(rows.groups, held_out)
         return positions[~is_held_out], positions[is_held_out]
+
+    def _cut(self, times: NDArray[Any], wanted: int, is_panel: bool) -> int:
+        cut = cut_between_times(times, wanted, is_panel)
+        if cut is None:
+            raise ValueError(
+                "time has one value only, so no later rows can be held out; give an eval_set, or "
+                "leave out time"
+            )
+        if cut < wanted / 2:
+            raise ValueError(
+                f"rows of equal time stay together, so holding out the latest {self.share:.0%} "
+                f"would leave only {cut / len(times):.0%} to train on; give an eval_set, finer "
+                "times, or no time"
+            )
+        return cut
 
     def _of_each_class(self, rows: Dataset) -> tuple[Ints, Ints]:
         """The share is rounded, which leaves the smallest classes whole."""
@@ -62,3 +83,34 @@ class Holdout:
         if drawn.empty:
             raise ValueError(f"{len(classes)} rows are too few to hold out {self.share:.0%}")
         return np.setdiff1d(classes.index, drawn.index), np.sort(drawn.index)
+
+
+def cut_between_times(times: NDArray[Any], wanted: int, is_panel: bool = False) -> int | None:
+    """The place near `wanted` at which sorted times change. None if they are all equal.
+
+    Near is by the ratio of the two sides, so that neither shrinks to a few rows if that can be
+    helped. In a panel the times are those at which groups begin. Its groups share later times
+    wherever it is cut, so there the cut moves only if that does not halve or double the ratio.
+    """
+    cuts = np.flatnonzero(times[1:] != times[:-1]) + 1
+    gaps = np.abs(np.log(cuts / (len(times) - cuts) * (len(times) - wanted) / wanted))
+    if is_panel and not (gaps < np.log(2)).any():
+        return wanted
+    return int(cuts[gaps.argmin()]) if len(cuts) else None
+
+
+def groups_last(groups: Indices | None, time: NDArray[Any]) -> bool:
+    """Whether they make a panel: whether some group has rows at several times."""
+    return groups is not None and bool(pd.Series(time).groupby(groups).nunique().max() > 1)
+
+
+def without_shared_time(train: Ints, test: Ints, time: NDArray[Any] | None) -> Ints:
+    """A fold's training rows, without those of their last time if its test rows begin then."""
+    if time is None or (last := time[train].max()) != time[test].min():
+        return train
+    if not len(earlier := train[time[train] < last]):
+        raise ValueError(
+            "a fold's training rows all have the time at which its test rows begin; use fewer "
+            "folds, or finer times"
+        )
+    return earlier

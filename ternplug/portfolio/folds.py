@@ -33,7 +33,8 @@ def make_folds(rows: Dataset, holdout: Holdout) -> list[Fold]:
         sides = _along_time(rows)
         if rows.groups is not None and sum(held_out.mean() for _, held_out in sides) < _LATE:
             # Groups that last, as in a panel, are held out in turn, and only for their late rows.
-            is_late = _earlier_rows(rows) >= int((1 - _LATE) * rows.table.n_rows)
+            earlier = _earlier_rows(rows)
+            is_late = earlier >= min(int((1 - _LATE) * rows.table.n_rows), earlier.max())
             sides = [(rest & ~is_late, own & is_late) for rest, own in _dealt_sides(rows, holdout)]
     usable = [pair for pair in sides if all(rows.targets.weights[side].any() for side in pair)]
     if not usable:

@@ -104,3 +104,12 @@ def test_an_ignored_column_may_hold_dates_and_is_never_missing(loans, figures):
     assert (summary["data"]["numeric"], summary["data"]["ignored"]) == (["age"], ["day", "note"])
     assert {group["name"]: group["rows"] for group in summary["subgroups"]}["missing"] == 0
     assert summary["arms"]["host_indicators"]["loss"] == summary["arms"]["host"]["loss"]
+
+
+@pytest.mark.parametrize("field", ["time", "timestamps"])
+@pytest.mark.parametrize("cv", [TimeSeriesSplit(3), [(np.arange(150), np.arange(150, 200))]])
+def test_no_time_is_parted_by_a_splitter_or_to_stop(field, cv):
+    days = np.arange(N_ROWS) // 7
+    for fold in design_folds(sample(is_in_time_order=True, **{field: days}), cv, 1, 0).folds:
+        assert days[fold.train].max() + 1 == days[fold.stop].min()
+        assert days[fold.stop].max() + 1 == days[fold.test].min()

@@ -2,6 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import train_test_split
 
 from ternplug.data.holdout import Holdout
 from tests.learner import dataset
@@ -9,8 +12,8 @@ from tests.learner import dataset
 ROWS = dataset({"row": np.arange(100.0)}, np.arange(100) < 20)
 
 
-def positions(holdout, **given):
-    *parts, places = holdout.split(replace(ROWS, **given))
+def positions(holdout, **fields):
+    *parts, places = holdout.split(replace(ROWS, **fields))
     found = [part.table.numbers(0).astype(int) for part in parts]
     assert np.concatenate(found).tolist() == places.tolist()
     return found
@@ -42,3 +45,37 @@ def test_a_part_without_weight_is_refused():
 def test_one_group_is_refused():
     with pytest.raises(ValueError, match="groups has one value only"):
         positions(Holdout(0.3), groups=np.zeros(100, np.uint32))
+
+
+@given(st.integers(0, 2**16), st.integers(8, 60), st.booleans())
+def test_no_time_is_on_both_sides(seed, n_times, has_groups):
+    groups = np.arange(100, dtype=np.uint32) // 2
+    time = (np.random.default_rng(seed).permutation(50) % n_times)[groups]
+    train, held_out = positions(Holdout(0.23), time=time, groups=groups if has_groups else None)
+    assert time[train].max() < time[held_out].min()
+    assert abs(len(held_out) - 23) <= np.bincount(time).max()
+
+
+@given(st.floats(0.01, 0.98))
+def test_times_that_all_differ_give_the_exact_share(share):
+    _, expected = train_test_split(np.arange(100), test_size=share, shuffle=False)
+    assert positions(Holdout(share), time=np.arange(100))[1].tolist() == expected.tolist()
+
+
+def test_one_late_row_is_no_holdout_where_a_whole_time_can_be():
+    assert len(positions(Holdout(0.2), time=np.repeat([1, 2, 3], [55, 44, 1]))[1]) == 45
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(100, dtype=np.uint32) // 5])
+@pytest.mark.parametrize(
+    ("n_early", "message"), [(0, "time has one value only"), (10, "only 10% to train on")]
+)
+def test_a_last_time_with_most_rows_is_refused(groups, n_early, message):
+    with pytest.raises(ValueError, match=message):
+        positions(Holdout(0.2), time=1 * (np.arange(100) >= n_early), groups=groups)
+
+
+def test_a_panel_is_held_out_by_group():
+    groups = np.arange(100, dtype=np.uint32) % 10
+    _, held_out = positions(Holdout(0.2), time=np.arange(100) // 10, groups=groups)
+    assert set(groups[held_out]) == {8, 9}
