@@ -20,6 +20,7 @@ try:
     import dask
     import dask.dataframe as dd
     from distributed import Client, KilledWorker, LocalCluster
+    from distributed.scheduler import NoWorkerError
 except ImportError as error:
     raise ModuleNotFoundError("--scheduler needs Dask: pip install 'ternplug[dask]'") from error
 
@@ -89,7 +90,7 @@ def open_remotely(address: str, path: Path, options: FileOptions) -> Iterator[Re
         stack.enter_context(dask.config.set({"dataframe.convert-string": False}))
         try:
             yield RemoteSheet(path, options, files, stack.enter_context(Client(address)))
-        except (KilledWorker, LostRowsError) as error:
+        except (KilledWorker, LostRowsError, NoWorkerError) as error:
             raise OSError(str(error)) from None
 
 

@@ -73,7 +73,7 @@ def bin_training_rows(
         _Binner(columns, n_views, plan.prepare, plan.bias, plan.start, checksums)
     )
     binned = rows.mapped(_bin, binner, statistics.bins)
-    layout = cluster.submit(_without_rows, binned.futures[0]).result()
+    layout = cluster.result(cluster.submit(_without_rows, binned.futures[0]))
     columns = [without_unseen_bin(each, statistics.newcomer_columns) for each in columns]
     groups = None if design.guards is None else design.guards.finest_groups
     return Encoding((*columns, *statistics.features), layout, groups), binned

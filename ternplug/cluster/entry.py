@@ -7,7 +7,8 @@ from typing import Any
 
 from ternplug import fitting
 from ternplug.boosting.options import Options
-from ternplug.data.lazy import computed, find_lazy, warn_of_collecting
+from ternplug.data.collecting import collected
+from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.host import FitCall, Host
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.plan import TrainingPlan
@@ -42,7 +43,7 @@ def fit(request: Request) -> tuple[Ensemble, TrainingPlan]:
             except ObstacleError as obstacle:
                 cause = str(obstacle)
         warn_of_collecting(cause)
-        arguments = computed(arguments)
+        arguments = collected(arguments)
     return fitting.fit(
         request.host,
         request.read_call(arguments),

@@ -13,6 +13,7 @@ from ternplug.cluster import sources, survey
 from ternplug.cluster.entry import ObstacleError, Request
 from ternplug.cluster.partitions import Partitions, Place
 from ternplug.cluster.sources import ROLES, Source
+from ternplug.data.alignment import index_of
 from ternplug.data.columns import read_markers
 from ternplug.data.frames import read_table
 from ternplug.data.lazy import find_lazy, replace_lazy
@@ -71,7 +72,9 @@ def _read_call(request: Request, opened: Sequence[Source]) -> tuple[FitCall, Row
         raise ObstacleError("rows in the order of time cannot be trained on across workers yet")
     source_of = dict(zip(map(id, stand_ins), opened, strict=True))
     placed = {id(getattr(rows, role)) for rows in (call.train, *call.evals) for role in ROLES}
-    if source_of.keys() - placed:
+    y = request.arguments["y"]
+    has_lost_index = index_of(y) is not None and call.train.y is not y
+    if source_of.keys() - placed or has_lost_index:
         raise ObstacleError(
             "the config changes values as it reads them (target_border, feature_types)"
         )

@@ -1,7 +1,8 @@
 """Scoring each partition of a Dask table where it is."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import starmap
 from typing import Any
 from uuid import uuid4
 
@@ -10,6 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ternplug.data import computing
+from ternplug.data.alignment import Order, aligned, index_of
+from ternplug.data.lazy import is_lazy
 from ternplug.errors import held_warnings, warn
 
 Scorer = Callable[..., NDArray[Any]]  # of a partition of X, and those of any arguments beside it
@@ -23,27 +27,47 @@ def can_line_up(X: Any, other: Any) -> bool:
 
 
 def score_now(scorer: Scorer, X: Any, *others: Any) -> NDArray[Any]:
-    model, tables = (
-        _shared(scorer),
-        (np.ravel(_by_rows(each).to_delayed()) for each in (X, *others)),
+    model, tables = _shared(scorer), computing.partitions_of([X, *others])
+    tasks = [dask.delayed(_score)(model, *own) for own in zip(*tables, strict=True)]
+    return _joined_scores(computing.run([tasks])[0])
+
+
+def score_beside(scorer: Scorer, X: Any, of_rows: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The scores, and then each of `of_rows`, such as `y`, in memory and in the same order."""
+    lazy = {name: values for name, values in of_rows.items() if is_lazy(values)}
+    model, (parts, *others) = _shared(scorer), computing.partitions_of([X, *lazy.values()])
+    scored, indexes, *pieces = computing.run(
+        [
+            [dask.delayed(_score)(model, part) for part in parts],
+            [dask.delayed(index_of)(part) for part in parts],
+            *others,
+        ]
     )
-    scored = dask.compute(*(dask.delayed(_score)(model, *own) for own in zip(*tables, strict=True)))
-    repeat_warnings(messages for _, messages in scored)
-    return np.concatenate([values for values, _ in scored])
+    scores, pieces_of = _joined_scores(scored), dict(zip(lazy, pieces, strict=True))
+    n_rows, labels = len(scores), None if indexes[0] is None else indexes[0].append(indexes[1:])
+    rows = Order(labels, computing.was_sorted(X, n_rows))
+
+    def in_order(name: str, values: Any) -> Any:
+        if name not in lazy:
+            return aligned(values, rows, n_rows, name)
+        whole = computing.join(values, pieces_of[name])
+        return aligned(whole, rows, n_rows, name, computing.was_sorted(values, n_rows))
+
+    return scores, *starmap(in_order, of_rows.items())
 
 
-def score_lazily(scorer: Scorer, X: Any, *others: Any) -> Any:
+def score_lazily(scorer: Scorer, X: Any, *beside: Any) -> Any:
     """A series or a frame with the index of a frame, and an array for an array."""
-    X, others = _by_rows(X), tuple(map(_by_rows, others))
+    X, *others = map(computing.by_rows, (X, *beside))
     if not hasattr(X, "chunks"):
         like = _indexed(X._meta, scorer, *(each._meta for each in others))
         return X.map_partitions(_indexed, _shared(scorer), *others, meta=like)
     import dask.array
 
     like = scorer(*(np.empty((0, *each.shape[1:]), each.dtype) for each in (X, *others)))
-    beside = (each for other in others for each in (other, "ik"[: other.ndim]))
+    with_axes = (each for other in others for each in (other, "ik"[: other.ndim]))
     return dask.array.blockwise(
-        *(operator.call, "io"[: like.ndim], _shared(scorer), None, X, "ij", *beside),
+        *(operator.call, "io"[: like.ndim], _shared(scorer), None, X, "ij", *with_axes),
         new_axes=dict(zip("o", like.shape[1:], strict=False)),
         concatenate=True,
         meta=like,
@@ -65,8 +89,9 @@ def _shared(scorer: Scorer) -> Any:
     return dask.delayed(scorer, name=f"ternplug-model-{uuid4().hex}", traverse=False)
 
 
-def _by_rows(table: Any) -> Any:
-    return table.rechunk({1: -1}) if len(getattr(table, "chunks", ())) == 2 else table
+def _joined_scores(scored: list[tuple[NDArray[Any], list[str]]]) -> NDArray[Any]:
+    repeat_warnings(messages for _, messages in scored)
+    return np.concatenate([values for values, _ in scored])
 
 
 def _score(scorer: Scorer, *parts: Any) -> tuple[NDArray[Any], list[str]]:

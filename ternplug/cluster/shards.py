@@ -16,6 +16,7 @@ from ternplug.blocks import Blocks, total
 from ternplug.cluster.partitions import Partitions
 from ternplug.cluster.shard import BehindError, Shard
 from ternplug.cluster.tasks import LostRowsError
+from ternplug.data.computing import wait
 from ternplug.objectives.base import Objective
 
 _PATIENCE = 0.5  # seconds between looks at whether a silent worker is gone
@@ -31,8 +32,7 @@ class Shards:
     def __init__(self, rows: Partitions, objective: Objective) -> None:
         cluster = rows.cluster
         self.n_rows, self._client = rows.n_rows, cluster.client
-        while not (threads := self._client.nthreads()):
-            self._client.wait_for_workers(1)
+        threads = cluster.threads()
         blocks, shared = Blocks.of(rows.n_rows), cluster.constant(objective)
         shares = np.cumsum([0, *threads.values()]) / sum(threads.values())
         ends = (np.round(shares * len(blocks.slices)).astype(int) * blocks.size).clip(
@@ -117,7 +117,9 @@ async def _all_of(calls: list[Any]) -> list[Any]:
 def _actor_of(future: Future) -> Any:
     """As it now is. Dask counts a lost one as failed, and makes it again when it is asked to."""
     try:
+        wait(future.client, [future])
         return future.result()
     except (RuntimeError, ValueError):  # by Dask's version
         future.retry()
+    wait(future.client, [future])
     return future.result()

@@ -1,4 +1,4 @@
-"""The user's collections, lined up by position with the partitions of X, and a sample of them."""
+"""The user's collections, lined up with the partitions of X, and a sample of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +14,8 @@ from pandas.api.types import union_categoricals
 from ternplug.arrays import Ints
 from ternplug.cluster.partitions import Partitions, Place
 from ternplug.cluster.tasks import Cluster, LostRowsError
+from ternplug.data.alignment import Order, find_positions, index_of
+from ternplug.data.computing import was_sorted
 from ternplug.host import RawRows
 
 # The client's sample. A wide table's has fewer rows, down to a tenth.
@@ -28,18 +30,21 @@ class Source(NamedTuple):
 
     parts: Partitions
     head: Any  # no rows, but the columns and their types
-    n_bytes: int
+    n_bytes: int = 0
+    was_sorted: bool | None = False
 
 
 def open_collections(cluster: Cluster, collections: Sequence[Any]) -> list[Source]:
     sources = []
-    for futures in cluster.compute(collections):
+    for collection, futures in zip(collections, cluster.compute(collections), strict=True):
         lengths, sizes = np.transpose(cluster.gather(cluster.submit(_measure, f) for f in futures))
         kept = np.flatnonzero(lengths) if lengths.any() else np.zeros(1, int)
         starts = np.append(0, lengths[kept].cumsum())
         parts = Partitions(cluster, [futures[at] for at in kept], starts, starts[:0])
-        head = cluster.submit(partial(_rows_of, rows=np.arange(0)), parts.futures[0]).result()
-        sources.append(Source(parts, head, int(sizes.sum())))
+        head = cluster.result(
+            cluster.submit(partial(_rows_of, rows=np.arange(0)), parts.futures[0])
+        )
+        sources.append(Source(parts, head, int(sizes.sum()), was_sorted(collection, parts.n_rows)))
     return sources
 
 
@@ -47,7 +52,7 @@ def distinct_values(source: Source) -> Any:
     """Of a single column, in its own container. Missing ones are left out."""
     cluster = source.parts.cluster
     found = [cluster.submit(lambda part: _distinct([part]), f) for f in source.parts.futures]
-    return cluster.reduce(_distinct, found).result()
+    return cluster.result(cluster.reduce(_distinct, found))
 
 
 def sample_positions(table: Source) -> Ints:
@@ -65,14 +70,18 @@ def line_up(table: Source, others: Mapping[str, Any]) -> Partitions:
     if parts.n_rows == 0:
         raise ValueError("X has no rows")
     fixed = {role: value for role, value in others.items() if value is None or np.isscalar(value)}
-    columns = {role: _as_partitions(others[role], parts, role) for role in others.keys() - fixed}
+    columns, labelled = {}, []
+    for role in (role for role in others if role not in fixed):
+        columns[role], has_same_index = _aligned(others[role], table, ROLES[role])
+        labelled += [role] * has_same_index
     futures = []
     for place, future in zip(parts.places(), parts.futures, strict=True):
         ends = place.first_row, place.first_row + place.n_rows
         found = {role: column.between(*ends) for role, column in columns.items()}
         cuts = {role: own for role, (_, own) in found.items()}
         pieces = (own for own, _ in found.values())
-        futures.append(cluster.submit(partial(_line_up, place, fixed, cuts), future, *pieces))
+        task = partial(_line_up, place, fixed, cuts, labelled)
+        futures.append(cluster.submit(task, future, *pieces))
     return replace(parts, futures=futures, sampled=sample_positions(table))
 
 
@@ -119,16 +128,61 @@ def _united(columns: Sequence[pd.Series]) -> pd.Categorical:
     return united.set_categories(united.categories.infer_objects())
 
 
-def _as_partitions(values: Any, table: Partitions, role: str) -> Partitions:
+def _aligned(values: Any, table: Source, subject: str) -> tuple[Partitions, bool]:
+    """The values in the order of the table's rows, and whether they then have its index.
+
+    Only if the indexes differ do they come to the client, and the values only if they must move.
+    """
+    source = _as_source(values, table.parts, subject)
+    both = table, source
+    has_labels = all(index_of(each.head) is not None for each in both)
+    if has_labels and _share_index(table.parts, source.parts):
+        return source.parts, True
+    rows, own = (
+        Order(_index(each.parts) if has_labels else None, each.was_sorted) for each in both
+    )
+    if (positions := find_positions(rows, own, subject)) is None:
+        return source.parts, False
+    whole = joined(table.parts.cluster.gather(source.parts.futures))
+    return _as_source(_rows_of(whole, positions), table.parts, subject).parts, True
+
+
+def _as_source(values: Any, table: Partitions, subject: str) -> Source:
     if not isinstance(values, Source | pd.Series | pd.DataFrame):
         values = np.asarray(values)
     n_values = values.parts.n_rows if isinstance(values, Source) else len(values)
     if n_values != table.n_rows:
-        raise ValueError(f"{ROLES[role]} has {n_values:,} values, but X has {table.n_rows:,} rows")
+        raise ValueError(f"{subject} has {n_values:,} values, but X has {table.n_rows:,} rows")
     if isinstance(values, Source):
-        return values.parts
+        return values
     pieces = (_rows_of(values, slice(*ends)) for ends in pairwise(table.starts))
-    return replace(table, futures=list(map(table.cluster.constant, pieces)))
+    parts = replace(table, futures=list(map(table.cluster.constant, pieces)))
+    return Source(parts, _rows_of(values, slice(0)))
+
+
+def _share_index(table: Partitions, values: Partitions) -> bool:
+    answers = []
+    for future, ends in zip(table.futures, pairwise(table.starts), strict=True):
+        pieces, cuts = values.between(*ends)
+        answers.append(table.cluster.submit(partial(_has_index_of, cuts), future, pieces))
+    return all(table.cluster.gather(answers))
+
+
+def _has_index_of(cuts: list[slice], X: pd.DataFrame, pieces: list[Any]) -> bool:
+    return X.index.equals(_joined_runs(pieces, cuts).index)
+
+
+def _joined_runs(pieces: list[Any], cuts: list[slice]) -> Any:
+    return joined(list(map(_rows_of, pieces, cuts)))
+
+
+def _index(parts: Partitions) -> pd.Index:
+    first, *rest = parts.cluster.gather(parts.map(_index_of_partition))
+    return first.append(rest)
+
+
+def _index_of_partition(_: Place, part: Any) -> pd.Index:
+    return _rows_of(part, slice(None)).index
 
 
 def _measure(part: Any) -> tuple[int, int]:
@@ -147,32 +201,19 @@ def _distinct(pieces: list[Any]) -> Any:
 
 
 def _line_up(
-    place: Place, fixed: dict[str, Any], cuts: dict[str, list[slice]], X: Any, *pieces: list[Any]
+    place: Place,
+    fixed: dict[str, Any],
+    cuts: dict[str, list[slice]],
+    labelled: list[str],
+    X: Any,
+    *pieces: list[Any],
 ) -> RawRows:
-    runs = {
-        role: list(map(_rows_of, own, cuts[role])) for role, own in zip(cuts, pieces, strict=True)
-    }
-    given = {role: joined(own) for role, own in runs.items()}
+    given = {role: _joined_runs(own, cuts[role]) for role, own in zip(cuts, pieces, strict=True)}
     if any(len(values) != place.n_rows for values in (X, *given.values())):
         raise LostRowsError(f"partition {place.number} has come back with another length")
-    for role, values in given.items():
-        if not (hasattr(X, "iloc") and hasattr(values, "iloc")):
-            continue
-        # An index that starts again in each partition is in order, however the others are cut.
-        is_in_order = all(each.index.is_monotonic_increasing for each in (X, *runs[role]))
-        if not is_in_order and _is_reordered(X.index, values.index):
-            raise ValueError(
-                f"X and {ROLES[role]} have the same index in different orders, and rows are "
-                "matched by position; take both from one frame, and persist it after any shuffle"
-            )
+    if not all(X.index.equals(given[role].index) for role in labelled):
+        raise LostRowsError(f"partition {place.number} has come back in another order")
     return RawRows(X, **given, **fixed)
-
-
-def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
-    if index.equals(other):
-        return False
-    counts, others = index.value_counts(), other.value_counts()
-    return bool((others.reindex(counts.index) == counts).all())
 
 
 def _sample_of(place: Place, rows: RawRows) -> RawRows:

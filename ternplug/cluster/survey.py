@@ -22,12 +22,13 @@ def find_extremes(rows: Partitions, has_classes: bool) -> Ints:
     With these in the sample, a host sees all that it must refuse or make room for.
     """
     found = rows.cluster.reduce(_least, rows.map(partial(_extremes, has_classes)))
-    return np.unique(found.result()["position"])
+    return np.unique(rows.cluster.result(found)["position"])
 
 
 def with_whole_counts(sample: Dataset, rows: Partitions) -> Dataset:
     """Its categories are then all those of the table, with the table's counts."""
-    table, counted = sample.table, rows.cluster.reduce(_add_counts, rows.map(_count)).result()
+    table, cluster = sample.table, rows.cluster
+    counted = cluster.result(cluster.reduce(_add_counts, rows.map(_count)))
     columns, described = list(table.columns), list(table.schema.columns)
     for at, (counts, n_missing) in counted.items():
         known = described[at].labels

@@ -8,11 +8,12 @@ from typing import Any, Self
 from uuid import uuid4
 
 import dask
-import numpy as np
 import psutil
 from dask.utils import funcname
 from distributed import Client, Future
 from distributed.comm import get_address_host
+
+from ternplug.data import computing
 
 _FAN_IN = 8
 # What we put in a graph is bounded. Scattered, it could not be had again after a worker's loss.
@@ -51,7 +52,7 @@ class Cluster:
 
     def compute(self, collections: Sequence[Any]) -> list[list[Future]]:
         """The partitions of each, with all their columns."""
-        listed = [list(map(_whole_rows, each.to_delayed())) for each in collections]
+        listed = computing.partitions_of(collections)
         futures = self.client.compute([part for parts in listed for part in parts])
         self._held |= {id(future): future for future in futures}
         in_turn = iter(futures)
@@ -82,7 +83,17 @@ class Cluster:
                 return futures[0]
 
     def gather(self, futures: Iterable[Future]) -> list[Any]:
-        return self.client.gather(list(futures))
+        return computing.gather(self.client, list(futures))
+
+    def result(self, future: Future) -> Any:
+        return self.gather([future])[0]
+
+    def threads(self) -> dict[str, int]:
+        """Of each worker, once there is one."""
+        while not (threads := self.client.nthreads()):
+            self.result(probe := self.constant(None))  # a task makes an adaptive cluster grow
+            self.release([probe])
+        return threads
 
     def release(self, futures: Iterable[Future]) -> None:
         """Let the workers drop these results, once no task waits for them."""
@@ -104,16 +115,6 @@ class Cluster:
         hosts = {get_address_host(address) for address in self.client.nthreads()}
         own = {each.address for card in psutil.net_if_addrs().values() for each in card}
         return bool(hosts) and hosts <= own
-
-
-def _whole_rows(chunks: Any) -> Any:
-    if not isinstance(chunks, np.ndarray):
-        return chunks
-    return chunks.item() if chunks.size == 1 else dask.delayed(_side_by_side)(list(chunks.flat))
-
-
-def _side_by_side(chunks: list[Any]) -> Any:
-    return np.hstack(chunks) if type(chunks[0]) is np.ndarray else chunks[0]
 
 
 def _constant(value: Any) -> Any:

@@ -17,6 +17,8 @@ from ternplug.comparison.running import run_folds
 from ternplug.comparison.sample import read_sample
 from ternplug.comparison.summary import Summariser, Summary
 from ternplug.comparison.text import render_text
+from ternplug.data.collecting import collected
+from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.files import atomic_write
 from ternplug.host import RawRows, host_of
 from ternplug.tree.settings import Score
@@ -125,12 +127,15 @@ def compare(
     adapter, extra = host_of(host), _read_extra_arms(extra_arms)
     scheme: Literal["time"] | None = None if time is None else "time"
     options = Options(mode=mode, levels=levels, split_score=split_score, gamma=gamma, scheme=scheme)
-    data = RawRows(X, y, sample_weight, categorical=() if cat_features is None else cat_features)
+    if find_lazy((X, test)):
+        warn_of_collecting("compare cuts its folds in memory")
+    roles = {"time": time, "groups": groups, "offset": offset}
+    rows = collected({"X": X, "y": y, "sample_weight": sample_weight, "test": test, "named": roles})
+    listed = () if cat_features is None else cat_features
+    data = RawRows(rows["X"], rows["y"], rows["sample_weight"], categorical=listed)
     # Every fit would repeat each warning, so they are gathered and given once.
     with warnings.catch_warnings(record=True) as caught:
-        sample = read_sample(
-            adapter, host, data, test, missing_values, time=time, groups=groups, offset=offset
-        )
+        sample = read_sample(adapter, host, data, rows["test"], missing_values, **rows["named"])
         design = design_folds(sample, cv, repeats, seed)
         study = Study(adapter.name, host, sample, options, extra, uuid.uuid4().hex)
         results = run_folds(study, design.folds, n_jobs, progress)

@@ -1,6 +1,5 @@
 """Dask collections among a call's arguments. Nothing here imports Dask."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -33,14 +32,6 @@ def find_lazy(value: Any) -> list[Any]:
     found: list[Any] = []
     replace_lazy(value, found.append)
     return found
-
-
-def computed(value: Any) -> Any:
-    """With each collection's rows in its place. They are computed together, so in one order."""
-    if not (collections := find_lazy(value)):
-        return value
-    results = iter(sys.modules["dask"].compute(*collections))
-    return replace_lazy(value, lambda _: next(results))
 
 
 def warn_of_collecting(cause: str) -> None:

@@ -1,6 +1,6 @@
 """Letting a method that scores rows take a Dask table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import wraps
@@ -8,7 +8,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ternplug.data.lazy import is_lazy
+from ternplug.data.alignment import Order, aligned, index_of
+from ternplug.data.collecting import collected
+from ternplug.data.lazy import is_lazy, warn_of_collecting
 from ternplug.estimators.fitted import Fitted
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -23,28 +25,43 @@ def by_partition(method: _Method) -> _Method:
     def score(self: Any, *given: Any, lazy: bool = False, **named: Any) -> Any:
         name = None if given else next((each for each in _NAMES_OF_ROWS if each in named), "X")
         X = given[0] if name is None else named.get(name)
-        if not (lazy or is_lazy(X)):
+        if not (lazy or any(map(is_lazy, (*given, *named.values())))):
             return method(self, *given, **named)
-        if not is_lazy(X):
+        if lazy and not is_lazy(X):
             raise ValueError(f"lazy=True is for a Dask frame or array, not a {type(X).__name__}")
         from ternplug.cluster import scoring
 
         rest = {key: value for key, value in named.items() if key != name}
-        of_rows = {
-            key: rest.pop(key) for key, value in named.items() if key != name and _is_of_rows(value)
-        }
-        is_lined_up = all(scoring.can_line_up(X, each) for each in of_rows.values())
+        of_rows = {key: value for key, value in rest.items() if _is_of_rows(value)}
+        is_lined_up = is_lazy(X) and all(scoring.can_line_up(X, each) for each in of_rows.values())
         if not is_lined_up or any(map(_is_of_rows, given[1:])):
             if lazy:
                 raise ValueError(
                     "with lazy=True, values for each row must be named, and be a Dask collection "
                     "with the known chunks or divisions of X"
                 )
-            return method(self, *given, **named)
-        scorer = _Scorer(score, _bare_copy(self), given[1:], rest, list(of_rows))
+            if is_lazy(X):
+                warn_of_collecting("the values for its rows lack its known chunks or divisions")
+            rows = collected({"X": X, "positional": given[1:], "named": rest})
+            return method(self, rows["X"], *rows["positional"], **rows["named"])
+        fixed = {key: value for key, value in rest.items() if key not in of_rows}
+        scorer = _Scorer(score, _bare_copy(self), given[1:], fixed, list(of_rows))
         return (scoring.score_lazily if lazy else scoring.score_now)(scorer, X, *of_rows.values())
 
     return cast(_Method, score)
+
+
+def predict_beside(
+    estimator: Any, X: Any, of_rows: Mapping[str, Any], **options: Any
+) -> tuple[Any, ...]:
+    """For `score`: `predict(X, **options)`, and then each of `of_rows` in memory, in its order."""
+    if not is_lazy(X):
+        rows = collected({"X": X, **of_rows})
+        return estimator.predict(X, **options), *(rows[name] for name in of_rows)
+    from ternplug.cluster import scoring
+
+    scorer = _Scorer(type(estimator).predict, _bare_copy(estimator), (), options, [])
+    return scoring.score_beside(scorer, X, of_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +73,11 @@ class _Scorer:
     names_of_rows: list[str]
 
     def __call__(self, X: Any, *of_rows: Any) -> Any:
-        named = self.named | dict(zip(self.names_of_rows, of_rows, strict=True))
-        return self.method(self.estimator, X, *self.given, **named)
+        own = {
+            name: aligned(values, Order(index_of(X)), X.shape[0], name)
+            for name, values in zip(self.names_of_rows, of_rows, strict=True)
+        }
+        return self.method(self.estimator, X, *self.given, **self.named, **own)
 
 
 def _is_of_rows(value: Any) -> bool:

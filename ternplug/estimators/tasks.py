@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
-from ternplug.data.lazy import computed
 from ternplug.data.targets import count_columns, read_target_columns, read_weights
 from ternplug.estimators.base import TernaryEstimator, squeezed
-from ternplug.estimators.partitioned import by_partition
+from ternplug.estimators.partitioned import by_partition, predict_beside
 from ternplug.model.links import (
     class_probabilities,
     likeliest_classes,
     middle_output,
     predicted_values,
 )
+
+QUERY_COLUMN = "qid"
 
 
 class TernaryClassifier(ClassifierMixin, TernaryEstimator):
@@ -33,7 +34,9 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. The host's own container may hold `y`."""
-        return super().score(X, *computed((self._target(X, y), sample_weight)))
+        of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
+        predictions, y, sample_weight = predict_beside(self, X, of_rows)
+        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     @by_partition
     def predict_proba(self, X: Any, *, lazy: bool = False) -> Floats:
@@ -75,8 +78,8 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
 
         Each of several targets counts the rows that have it. The host's own container may hold `y`.
         """
-        y, sample_weight = computed((self._target(X, y), sample_weight))
-        predictions = self.predict(X)
+        of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
+        predictions, y, sample_weight = predict_beside(self, X, of_rows)
         quantiles = self._model.adapter.quantiles_of(self.ensemble_)
         if quantiles or self.ensemble_.link == "normal":
             predictions = predictions[:, middle_output(quantiles)]
@@ -109,6 +112,8 @@ class TernaryRanker(TernaryEstimator):
 
     _task = "ranking"
     _follows_host = True
+    # A Pipeline routes `sample_weight` to `score` even if it is None, and raises if it is unknown.
+    __metadata_request__score = {"groups": True, "sample_weight": None}  # noqa: RUF012
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -117,3 +122,19 @@ class TernaryRanker(TernaryEstimator):
 
     def _predictions(self, margins: Floats) -> Floats:
         return squeezed(margins)
+
+
+def queries_to_score(X: Any, given: Any, groups: Any) -> Any:
+    """Each row's query, or None. Groups come last, since they may hold several queries each."""
+    if given is not None:
+        return given
+    return X[QUERY_COLUMN] if QUERY_COLUMN in getattr(X, "columns", ()) else groups
+
+
+def no_queries_error(argument: str) -> ValueError:
+    """For a ranker's `score`, which takes the queries as `argument`."""
+    return ValueError(
+        f"score needs each row's query, or it would rank all rows as one: give {argument}=, or X a "
+        f"column {QUERY_COLUMN!r}. In cross-validation, scikit-learn hands {argument} on to score "
+        "only after sklearn.set_config(enable_metadata_routing=True)"
+    )

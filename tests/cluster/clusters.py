@@ -19,7 +19,10 @@ SHORT = {"n_estimators": 12, "learning_rate": 0.3}
 
 def local_cluster(n_workers, **options):
     options = {"threads_per_worker": 1, "silence_logs": 50, "host": "127.0.0.1"} | options
-    return LocalCluster(n_workers=n_workers, dashboard_address=None, **options)
+    any_port = {"dashboard_address": "127.0.0.1:0"}  # the scheduler takes one in any case
+    return LocalCluster(
+        n_workers=n_workers, dashboard_address=None, scheduler_kwargs=any_port, **options
+    )
 
 
 def classifier(host, **given):

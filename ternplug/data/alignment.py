@@ -1,0 +1,99 @@
+"""Which of some values belongs to which row of X, where either comes from Dask.
+
+Dask moves rows unasked, so positions alone will not do. Nor will labels alone, since an index
+often only counts the rows, and may start again in each partition.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ternplug.arrays import Ints
+
+_CURE = "take both from one frame, or give them the same index in the same order"
+
+
+class Order(NamedTuple):
+    """What is known of the order of some rows."""
+
+    labels: pd.Index | None
+    was_sorted: bool | None = False  # by `from_pandas`; None if that cannot be told
+
+
+def index_of(values: Any) -> pd.Index | None:
+    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+
+
+def find_positions(rows: Order, values: Order, subject: str) -> Ints | None:
+    """Where each row's value is, among as many values as rows. None if it is in the same place."""
+    if rows.labels is not None and values.labels is not None:
+        if rows.labels.equals(values.labels):
+            return None
+        if (positions := _by_label(rows.labels, values.labels, subject)) is not None:
+            return positions
+    if {rows.was_sorted, values.was_sorted} == {True, False}:
+        moved, other = ("X", subject) if rows.was_sorted else (subject, "X")
+        raise ValueError(
+            f"from_pandas has sorted {moved} by its index, and {other} lacks that index, so their "
+            "rows cannot be matched; take both from one frame, or give from_pandas sort=False"
+        )
+    return None
+
+
+def aligned(
+    values: Any, rows: Order, n_rows: int, subject: str, was_sorted: bool | None = False
+) -> Any:
+    """The values in the order of the rows. Another number of them is left for their reader."""
+    is_array = isinstance(values, list) or (hasattr(values, "__array__") and np.ndim(values) > 0)
+    if not is_array or len(values) != n_rows:
+        return values
+    positions = find_positions(rows, Order(index_of(values), was_sorted), subject)
+    return values if positions is None else values.iloc[positions]
+
+
+def _by_label(wanted: pd.Index, given: pd.Index, subject: str) -> Ints | None:
+    """For two indexes that differ. None if one only counts, so that positions are all there is."""
+    both = wanted, given
+    if all(map(_is_count, both)):
+        return None
+    if not _have_same_labels(wanted, given):
+        if any(map(_is_count, both)) and not any(map(_is_shuffled_count, both)):
+            return None
+        raise ValueError(f"X and {subject} have different labels in their indexes; {_CURE}")
+    disagree = f"X and {subject} have the same index in different orders"
+    if not wanted.is_unique:
+        raise ValueError(f"{disagree}, and its labels repeat, so they name no row; {_CURE}")
+    if any(isinstance(index, pd.RangeIndex) and _is_count(index) for index in both):
+        raise ValueError(
+            f"{disagree}, and one is the default 0, 1, 2, as after reset_index, so rows may belong "
+            f"together by label or by position; {_CURE}"
+        )
+    return given.get_indexer(wanted)
+
+
+def _have_same_labels(index: pd.Index, other: pd.Index) -> bool:
+    """And each as often."""
+    codes, labels = pd.factorize(index.append(other), use_na_sentinel=False)
+    own, others = (np.bincount(half, minlength=len(labels)) for half in np.split(codes, 2))
+    return np.array_equal(own, others)
+
+
+def _is_count(index: pd.Index) -> bool:
+    """Whether it goes 0, 1, 2 and so on, perhaps starting again."""
+    if not _holds_positions(index):
+        return False
+    labels = index.to_numpy(np.int64)
+    return bool(((labels == 0) | (np.diff(labels, prepend=-1) == 1)).all())
+
+
+def _is_shuffled_count(index: pd.Index) -> bool:
+    """Whether it was a count, before its rows were moved."""
+    if not _holds_positions(index) or index.is_monotonic_increasing or _is_count(index):
+        return False
+    return bool((np.diff(np.bincount(index.to_numpy(np.int64))) <= 0).all())
+
+
+def _holds_positions(index: pd.Index) -> bool:
+    is_whole = index.dtype.kind in "iu" and not index.hasnans
+    return is_whole and index.min() == 0 and index.max() < len(index)

@@ -1,0 +1,77 @@
+"""Bringing a call's Dask collections into memory, with each value beside its own row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ternplug.data.alignment import Order, aligned, index_of
+from ternplug.data.lazy import find_lazy, replace_lazy
+
+
+def collected(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With each collection's rows in its place, and the values for each row in their table's order.
+
+    That table is `arguments["X"]`, except in a pair `(X, y)`, and in a list for the eval sets, such
+    as `eval_qid`. Further arguments may be in a dict under "named" and a tuple under "positional".
+    """
+    if not (collections := find_lazy(arguments)):
+        return arguments
+    from ternplug.data import computing
+
+    results = computing.compute(collections)
+    in_turn = iter(results)
+    rows = replace_lazy(arguments, lambda _: next(in_turn))
+    was_sorted = {
+        id(result): computing.was_sorted(collection, result.shape[0])
+        for collection, result in zip(collections, results, strict=True)
+    }
+    return _Aligner(was_sorted).arguments(rows, rows["X"])
+
+
+@dataclass(frozen=True)
+class _Aligner:
+    was_sorted: Mapping[int, bool | None]  # by identity, of all that came from Dask
+
+    def arguments(self, named: Mapping[str, Any], X: Any) -> dict[str, Any]:
+        eval_set: Any = named.get("eval_set")
+        eval_sets = eval_set if _is_listed(eval_set) and not _is_pair(eval_set) else [eval_set]
+        tables = [each[0] if _is_pair(each) else None for each in eval_sets]
+        found = {}
+        for name, value in named.items():
+            is_for_evals = "eval" in name and name != "eval_set" and _is_listed(value)
+            if is_for_evals and len(value) == len(tables):
+                found[name] = [*map(self._values, value, tables, [name] * len(tables))]
+            else:
+                found[name] = self._argument(value, X, name)
+        return found
+
+    def _argument(self, value: Any, X: Any, name: str) -> Any:
+        if name == "named":
+            return self.arguments(value, X)
+        if name == "positional":
+            return tuple(self._argument(each, X, "an argument") for each in value)
+        if _is_pair(value):
+            return type(value)([value[0], self._values(value[1], value[0], f"the y of {name}")])
+        if _is_listed(value) and any(map(_is_pair, value)):
+            return type(value)(self._argument(each, X, name) for each in value)
+        return self._values(value, X, name)
+
+    def _values(self, values: Any, X: Any, name: str) -> Any:
+        """Where neither came from Dask they go by position, as in any call in memory."""
+        if not (_is_table(X) and self.was_sorted.keys() & {id(values), id(X)}):
+            return values
+        rows = Order(index_of(X), self.was_sorted.get(id(X), False))
+        return aligned(values, rows, X.shape[0], name, self.was_sorted.get(id(values), False))
+
+
+def _is_table(value: Any) -> bool:
+    return len(getattr(value, "shape", ())) == 2
+
+
+def _is_listed(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _is_pair(value: Any) -> bool:
+    """Whether it is `(X, y)`, and not two sets of rows."""
+    return _is_listed(value) and len(value) == 2 and _is_table(value[0]) and not _is_pair(value[1])

@@ -1,0 +1,126 @@
+"""Having Dask compute a call's collections, so that their rows stay together."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.base import collections_to_expr, get_scheduler
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from ternplug.errors import warn
+
+# Seconds without a worker before the user is told: if none was asked for, and if one is starting.
+PATIENCE, PATIENCE_WHILE_STARTING = 2.0, 30.0
+
+
+def partitions_of(collections: Sequence[Any]) -> list[list[Delayed]]:
+    """The partitions of each, with all their columns.
+
+    Frames are optimized together. Apart, each would get its own run of a shuffle or a merge that
+    they share, and so its own order of rows.
+    """
+    frames = [each for each in collections if not _is_array(each)]
+    in_turn = iter(_partitions_of_frames(frames) if frames else ())
+    return [_whole_rows(each) if _is_array(each) else next(in_turn) for each in collections]
+
+
+def compute(collections: Sequence[Any]) -> list[Any]:
+    """The rows of each, in memory."""
+    return list(map(join, collections, run(partitions_of(collections))))
+
+
+def run(tasks: Sequence[Sequence[Delayed]]) -> list[list[Any]]:
+    """The results of lists of tasks, from one run on Dask's current scheduler."""
+    listed = [task for own in tasks for task in own]
+    client: Any = getattr(get_scheduler(), "__self__", None)
+    is_on_cluster = hasattr(client, "nthreads")
+    results = iter(
+        gather(client, client.compute(listed)) if is_on_cluster else dask.compute(*listed)
+    )
+    return [[next(results) for _ in own] for own in tasks]
+
+
+def join(collection: Any, partitions: Sequence[Any]) -> Any:
+    """Its computed partitions, one below another."""
+    if _is_array(collection):
+        from dask.array.core import concatenate_lookup
+
+        return concatenate_lookup.dispatch(type(partitions[0]))(partitions, axis=0)
+    finalize, arguments = collection.__dask_postcompute__()
+    return finalize(partitions, *arguments)
+
+
+def by_rows(collection: Any) -> Any:
+    """With each row in one chunk."""
+    is_table = _is_array(collection) and collection.ndim == 2
+    return collection.rechunk({1: -1}) if is_table else collection
+
+
+def was_sorted(collection: Any, n_rows: int) -> bool | None:
+    """Whether `from_pandas` has changed the order of its rows. None if that cannot be told."""
+    if _is_array(collection):  # one made from a frame has kept no trace of it
+        is_from_memory = any(str(name).startswith("array-") for name in collection.dask.layers)
+        return False if is_from_memory else None
+    from dask.dataframe.dask_expr.io import FromPandas
+
+    sources = collection.expr.find_operations(FromPandas)
+    indexes = (source.operand("frame").index for source in sources if source.sort)
+    # A shorter frame was only joined to these rows.
+    return any(len(index) >= n_rows and not index.is_monotonic_increasing for index in indexes)
+
+
+def gather(client: Any, futures: Sequence[Any]) -> list[Any]:
+    wait(client, futures)
+    return client.gather(list(futures))
+
+
+def wait(client: Any, futures: Sequence[Any]) -> None:
+    """Until all have finished or one has failed, with a warning if the cluster has no worker.
+
+    There is no limit, since a batch queue may take hours. Nor can workers be counted before there
+    are tasks, without which an adaptive cluster starts none.
+    """
+    last_seen, is_told = time.monotonic(), False
+    for future in futures:
+        while not _has_ended(future):
+            # The workers that the cluster's manager has asked for.
+            is_starting = getattr(client.cluster, "plan", None)
+            patience = PATIENCE_WHILE_STARTING if is_starting else PATIENCE
+            if client.nthreads():
+                last_seen = time.monotonic()
+            elif not is_told and time.monotonic() - last_seen >= patience:
+                is_told = True
+                warn(
+                    f"the Dask cluster at {client.scheduler.address} has no worker, so ternplug "
+                    "waits for one; start a worker or scale the cluster, or stop with Ctrl-C"
+                )
+        if future.status != "finished":
+            return
+
+
+def _has_ended(future: Any) -> bool:
+    """After a short wait, if need be."""
+    if not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=PATIENCE / 4)
+    return future.done()
+
+
+def _is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "chunks")  # a frame may have a column of that name
+
+
+def _partitions_of_frames(frames: Sequence[Any]) -> list[list[Delayed]]:
+    """As `to_delayed` makes them for one."""
+    plan, layer = collections_to_expr(frames).optimize(), f"partitions-{uuid4().hex}"
+    graph = HighLevelGraph.from_collections(layer, plan.__dask_graph__())
+    return [[Delayed(key, graph, layer=layer) for key in keys] for keys in plan.__dask_keys__()]
+
+
+def _whole_rows(array: Any) -> list[Delayed]:
+    return list(np.ravel(by_rows(array).to_delayed()))
