@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ternplug.data.targets import read_queries
+from ternplug.estimators.tasks import QUERY_COLUMN
 from ternplug.host import RawRows
-
-_COLUMN = "qid"
 
 
 def split_off_ids(X: Any) -> tuple[Any, Any]:
     """X without its column of ids, and that column or None."""
-    if isinstance(X, pd.DataFrame) and _COLUMN in X:
-        return X.drop(columns=_COLUMN), X[_COLUMN]
+    if isinstance(X, pd.DataFrame) and QUERY_COLUMN in X:
+        return X.drop(columns=QUERY_COLUMN), X[QUERY_COLUMN]
     return X, None
 
 

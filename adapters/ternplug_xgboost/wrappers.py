@@ -9,10 +9,11 @@ import ternplug
 from ternplug.arrays import Floats
 from ternplug.data.table import Table, Targets
 from ternplug.data.targets import Target, read_queries
-from ternplug.estimators.partitioned import by_partition
+from ternplug.estimators.partitioned import by_partition, predict_beside
+from ternplug.estimators.tasks import no_queries_error, queries_to_score
 from ternplug.model.ensemble import Task
 from ternplug_xgboost.calls import custom_metric
-from ternplug_xgboost.containers import dummy_matrix, row_facts
+from ternplug_xgboost.containers import dummy_matrix, row_facts, unwrap
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.internals import scores_in
 from ternplug_xgboost.judging import new_judge
@@ -62,17 +63,21 @@ class TernaryRanker(ternplug.TernaryRanker, HostMethods):
 
     _follows_host = True
     __metadata_request__fit = dict.fromkeys(("qid", "group", "eval_qid", "eval_group"))
+    __metadata_request__score = {"qid": True}  # noqa: RUF012
 
-    def score(self, X: Any, y: Any) -> float:
-        """The last `eval_metric`, or the objective's own. X is a frame with a column `qid`."""
-        table, ids = self._read(X)[0], split_off_ids(X)[1]
-        targets = Targets(
-            Target(y, table.n_rows).numbers(),
-            np.ones(table.n_rows),
-            read_queries(ids, table.n_rows),
-        )
+    def score(self, X: Any, y: Any = None, qid: Any = None, *, groups: Any = None) -> float:
+        """The last `eval_metric`, or the objective's own, as a mean over the queries.
+
+        They are `qid`, or else in a column `qid` of X or in its DMatrix, or else `groups`.
+        """
+        ids = queries_to_score(X, unwrap(X).queries if qid is None else qid, groups)
+        if ids is None and self.mode != "reference":
+            raise no_queries_error("qid")
+        margins, y, ids = predict_beside(self, X, {"y": self._target(X, y), "qid": ids})
+        n_rows = len(margins)
+        targets = Targets(Target(y, n_rows).numbers(), np.ones(n_rows), read_queries(ids, n_rows))
         matrix = dummy_matrix(row_facts(targets, False, None))
-        matrix.set_base_margin(self._model.predictor.margins(table))
+        matrix.set_base_margin(margins)
         parameters = booster_parameters(training_parameters(self.ensemble_))
         judge = new_judge(parameters | {"objective": objective_of(self.ensemble_), "nthread": 1}, 1)
         with plain_errors():
