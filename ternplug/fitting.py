@@ -51,8 +51,7 @@ def fit(
         if options.scheme not in (None, "time"):
             raise ValueError(f"time is for scheme='time', but scheme is {options.scheme!r}")
         options = replace(options, scheme="time")
-    if options.mode == "reference" and call.classes_for_parity:
-        call = replace(call, classes=call.classes_for_parity)
+    call = call.as_host_reads_it() if options.mode == "reference" else call
     problem = read_problem(host, call, missing_values, time=time, groups=groups)
     problem = replace(problem, needs_parity=options.mode == "reference")
     if problem.needs_parity and groups is None:  # the hosts' statistics read within a query

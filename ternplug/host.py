@@ -55,6 +55,7 @@ class FitCall:
     seed: int = 0  # the config's
     is_in_time_order: bool = False  # the config says that the rows come in the order of time
     time: Any = None  # of each training row, if their container has it
+    time_ranks: Any = None  # the same, with ties broken as the host breaks them
     holdout: float = 0.0  # the share of the training rows that becomes the one eval set
 
 

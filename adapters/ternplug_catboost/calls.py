@@ -32,7 +32,7 @@ from ternplug_catboost.containers import (
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.losses import default_loss, target_kind
 from ternplug_catboost.native import table_pool
-from ternplug_catboost.row_order import row_weights, time_ranks
+from ternplug_catboost.row_order import row_weights, time_ranks, times_of
 
 _OF_ROWS = ("sample_weight", "baseline", "group_id", "group_weight", "pairs", "pairs_weight")
 _DATA_ARGUMENTS = (*_OF_ROWS, "eval_set", "init_model")
@@ -54,9 +54,10 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         train, *evals = (replace(rows, y=_as_numbers(rows.y)) for rows in (train, *evals))
     elif "target_border" in config:
         train, *evals = (_binarised(rows, config.get("target_border")) for rows in (train, *evals))
-    time = None
+    time = ranks = None
     if config.get("has_time") and isinstance(X, Pool) and X.has_label():
-        time = time_ranks(X)
+        ranks = time_ranks(X)
+        time = times_of(X, ranks)
     has_classes = task == "classification" and kind == "single"
     return FitCall(
         task,
@@ -70,6 +71,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         soft_labels=soft_labels,
         ignored=config.get("ignored_features", ()),
         time=time,
+        time_ranks=ranks,
         seed=config.get("random_seed", 0),
         is_in_time_order=bool(config.get("has_time")),
         holdout=float(config.get("eval_fraction", 0)),

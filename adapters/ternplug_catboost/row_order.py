@@ -17,6 +17,7 @@ from ternplug_catboost.defaults import QUIET, one_at_a_time
 from ternplug_catboost.errors import host_refusals
 
 MAX_ROWS = 1 << 24  # weights are float32
+_QUIET_ROUNDS = 3  # orders in a row that show no further tie
 
 _ONE_STUMP = QUIET | {
     **{"iterations": 1, "depth": 1, "border_count": 1, "max_ctr_complexity": 1},
@@ -38,6 +39,28 @@ def time_ranks(pool: Pool) -> Ints | None:
         numbered.set_group_weight(np.ones(pool.num_row()))
     order = _weights_seen(numbered)[0].astype(np.int64) - 1
     return None if (np.diff(order) == 1).all() else order.argsort()
+
+
+def times_of(pool: Pool, ranks: Ints | None) -> Ints | None:
+    """As `ranks`, from `time_ranks`, but equal for rows of equal timestamp.
+
+    CatBoost's order among such rows depends on how they come. So time moves on only at the places
+    that no row crosses when they come in other orders. A Pool with groups cannot be reordered.
+    """
+    if pool.get_group_id_hash() is not None or pd.isna(pool.get_label()).any():
+        return ranks
+    places, rng = np.arange(pool.num_row()), np.random.default_rng(0)
+    order = places if ranks is None else ranks.argsort()
+    ends_a_time, mixed, n_quiet = np.ones(len(places), np.bool_), places[::-1], 0
+    while n_quiet < _QUIET_ROUNDS and ends_a_time[:-1].any():
+        again = time_ranks(pool.slice(order[mixed]))
+        resorted = mixed if again is None else mixed[again.argsort()]
+        is_uncrossed = np.maximum.accumulate(resorted) == places
+        n_quiet = 0 if (ends_a_time & ~is_uncrossed).any() else n_quiet + 1
+        ends_a_time, mixed = ends_a_time & is_uncrossed, rng.permutation(places)
+    if ends_a_time.all() or not ends_a_time[:-1].any():  # no ties, or no timestamps
+        return ranks
+    return (ends_a_time.cumsum() - ends_a_time)[order.argsort()]
 
 
 def row_weights(pool: Pool) -> Floats:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoost, Pool
 
+from ternplug.data.holdout import without_shared_time
 from ternplug.estimators.api import Estimator, wrap
 from ternplug.estimators.base import TernaryEstimator
 from ternplug_catboost.config import Config
 from ternplug_catboost.defaults import cv_defaults
-from ternplug_catboost.row_order import cv_folds
+from ternplug_catboost.row_order import cv_folds, time_ranks, times_of
 from ternplug_catboost.saving import saved_bytes
 
 _STRATIFIED_LOSSES = ("Logloss", "MultiClass", "MultiClassOneVsAll")
@@ -149,6 +150,9 @@ def fit_folds(
         fixed["verbose"] = config.get("metric_period")
     if options.get("mode") == "reference":
         fixed |= {name: value for name, value in cv_defaults(config).items() if name not in config}
+    elif config.get("has_time"):
+        time = times_of(pool, time_ranks(pool))
+        folds = [(without_shared_time(train, test, time), test) for train, test in folds]
     host = CatBoost(config.overridden(fixed).given)
     return [
         wrap(host, **options).fit(pool.slice(train), eval_set=pool.slice(test), **arguments)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ternplug.caching import cached_property
+from ternplug.data.collecting import collected
 from ternplug.data.lazy import is_lazy, warn_of_collecting
 from ternplug.data.sparse import SparseCells, SparseNumbers, cells_of
 
@@ -77,7 +78,7 @@ def open_table(X: Any) -> Source:
     """Open a pandas, polars or Arrow table, a sparse matrix, an array or a list of rows."""
     if is_lazy(X):
         warn_of_collecting("only fit and predict, with its kin, can leave the rows in Dask")
-        X = X.compute()
+        X = collected({"X": X})["X"]
     X = cells_of(X, absent=0) if sparse.issparse(X) else X
     if isinstance(X, pd.DataFrame | SparseCells):
         labels = X.columns.tolist() if isinstance(X, pd.DataFrame) else list(X.columns)

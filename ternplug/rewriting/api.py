@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ternplug.data.collecting import collected
+from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
@@ -63,6 +65,10 @@ def rewrite(
     if X is None:
         return original.rewritten(fused, report)
 
+    if find_lazy((X, eval_set)):
+        warn_of_collecting("rewrite refines in memory")
+    given = {"X": X, "y": y, "eval_set": eval_set, "groups": groups, "offset": offset}
+    X, y, eval_set, groups, offset = collected(given).values()
     if offset is not None and fused.has_offset is False:
         fused = fused.with_bias_in_trees()  # It was trained with its bias, which must stay.
     call = host.read_fit_call(original.config, X, y, eval_set=eval_set, start=fused)
