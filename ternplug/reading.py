@@ -13,6 +13,7 @@ from ternplug.data.columns import read_markers, some_of
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.holdout import Holdout
 from ternplug.data.labels import label_of
+from ternplug.data.review import warn_of_unfit_columns
 from ternplug.data.table import Dataset, Table, Targets
 from ternplug.data.targets import (
     Target,
@@ -33,12 +34,24 @@ from ternplug.model.file import is_model_file, load_model
 
 
 def read_problem(
-    host: Host, call: FitCall, missing_values: Any = None, *, time: Any = None, groups: Any = None
+    host: Host,
+    call: FitCall,
+    missing_values: Any = None,
+    *,
+    time: Any = None,
+    groups: Any = None,
+    as_host: bool = False,
+    is_sample: bool = False,
 ) -> Problem:
-    """Read and check the training rows, the eval sets and the model to continue."""
+    """Read and check the training rows, the eval sets and the model to continue.
+
+    `as_host` is for reference mode. A sample cannot tell which columns are unfit for training.
+    """
     markers = read_markers(missing_values) + call.missing_values
     start = None if call.start is None else read_start(host, call.start)
-    table = read_features(host, call, start, markers)
+    table = read_features(host, call, start, markers, as_host=as_host)
+    if not is_sample:
+        warn_of_unfit_columns(call.train.X, table)
     target = Target(call.train.y, table.n_rows) if call.target_kind == "single" else None
     classes = None if target is None else find_classes(call, target, start)
     given = call.train
@@ -107,12 +120,15 @@ def _import_start(native: Any) -> Ensemble:
     return host.import_model(native)
 
 
-def read_features(host: Host, call: FitCall, start: Ensemble | None, missing_values: Any) -> Table:
+def read_features(
+    host: Host, call: FitCall, start: Ensemble | None, missing_values: Any, *, as_host: bool = False
+) -> Table:
+    """A model to continue goes on reading as it did, so that its trees keep their meaning."""
     X, listed = call.train.X, {"categorical": call.train.categorical, "ignored": call.ignored}
     if start is not None:
         return read_further_table(X, start.schema, **listed, missing_values=missing_values)
     return read_training_table(
-        X, **listed, key_function=host.key_function, missing_values=missing_values
+        X, **listed, key_function=host.key_function, missing_values=missing_values, as_host=as_host
     )
 
 

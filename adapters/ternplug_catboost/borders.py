@@ -1,16 +1,20 @@
 """Numeric columns, cut at CatBoost's own borders."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from catboost import Pool
+from scipy import sparse
 
 from ternplug.arrays import Numbers
 from ternplug.data.columns import some_of
-from ternplug.data.sparse import SparseNumbers
-from ternplug.data.table import Table
+from ternplug.data.sparse import SparseNumbers, stacked
+from ternplug.data.table import Categories, Table
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.files import atomic_write
@@ -19,7 +23,14 @@ from ternplug_catboost.internals import calculate_quantization_grid
 
 MAX_ROWS = 200_000  # beyond these CatBoost too takes its borders from a sample
 _QUANTILES_PER_BORDER = 64
+_CELLS_PER_POOL = 1 << 25
 LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from numbers
+
+
+class _Recipe(NamedTuple):
+    border_count: int
+    border_type: str
+    nan_mode: str
 
 
 def numeric_features(
@@ -39,11 +50,17 @@ def numeric_features(
         "border_type": resolved["feature_border_type"],
         "nan_mode": resolved["nan_mode"],
     }
-    own = {
-        p: _feature(table, p, rows, n_rows > MAX_ROWS, resolved.quantization.get(p, default))
-        for p in numeric
-        if p not in given and not table.schema.columns[p].is_ignored
-    }
+    cut_alike = defaultdict(list)
+    for position in numeric:
+        if position not in given and not table.schema.columns[position].is_ignored:
+            options = resolved.quantization.get(position, default)
+            cut_alike[_Recipe(**{name: options[name] for name in _Recipe._fields})].append(position)
+    features = (
+        feature
+        for recipe, positions in cut_alike.items()
+        for feature in _features(table, positions, rows, n_rows > MAX_ROWS, recipe)
+    )
+    own = {feature.column: feature for feature in sorted(features, key=lambda f: f.column)}
     left_out = [table.schema.columns[p].name for p, feature in own.items() if len(feature.borders)]
     if input_borders is not None and left_out:
         warn(
@@ -77,34 +94,67 @@ def _thinned_borders(sample: Numbers, count: int, border_type: str) -> Numbers:
     return borders if len(borders) == count else host_borders(numbers, count, border_type)
 
 
-def _numbers_for_borders(
-    table: Table, position: int, rows: Any, options: Mapping[str, Any]
-) -> tuple[Numbers, Any]:
-    """A column, and the rows of it to read. Of a sparse one, the distinct values may do."""
-    stored = table.columns[position]
-    if isinstance(stored, SparseNumbers) and options["border_type"] == "GreedyLogSum":
-        # It parts all values if it has the borders, however often each occurs.
-        distinct = np.unique(stored.values_then_absent())
-        if len(distinct) <= options["border_count"]:
-            return distinct, slice(None)
-    return table.numbers(position), rows
+def _features(
+    table: Table, positions: Sequence[int], rows: Any, is_large: bool, recipe: _Recipe
+) -> Iterator[NumericFeature]:
+    """Of columns that are cut alike. A sparse one costs by its filled cells."""
+    choose, with_zeros = _thinned_borders if is_large else host_borders, {}
+    for position in positions:
+        stored = table.columns[position]
+        assert not isinstance(stored, Categories)
+        values = stored.values_then_absent() if isinstance(stored, SparseNumbers) else stored
+        nan_mode = _nan_mode(values, recipe, table.schema.columns[position].name)
+        if not isinstance(stored, SparseNumbers):
+            values = values[rows]
+        elif recipe.border_type == "GreedyLogSum" and len(np.unique(values)) <= recipe.border_count:
+            values = np.unique(values)  # it parts them all, however often each occurs
+        elif stored.absent == 0:
+            with_zeros[position] = nan_mode
+            continue
+        elif not np.isnan(stored.absent):
+            values = table.numbers(position)[rows]
+        borders = choose(values, recipe.border_count - (nan_mode is not None), recipe.border_type)
+        yield _with_nan_border(position, borders, nan_mode)
+    found = _sparse_borders([table.columns[p] for p in with_zeros], table.n_rows, rows, recipe)
+    yield from map(_with_nan_border, with_zeros, found, with_zeros.values())
 
 
-def _feature(
-    table: Table, position: int, rows: Any, is_large: bool, options: Mapping[str, Any]
-) -> NumericFeature:
-    values, rows = _numbers_for_borders(table, position, rows, options)
-    nan_mode = options["nan_mode"]
-    has_nan = bool(np.isnan(values).any())
-    if has_nan and nan_mode == "Forbidden":
+def _nan_mode(values: Numbers, recipe: _Recipe, name: str) -> str | None:
+    """None for a column without missing values."""
+    if not np.isnan(values).any():
+        return None
+    if recipe.nan_mode == "Forbidden":
         raise UnsupportedConfigError(
-            f"column {table.schema.columns[position].name!r} has missing values, and nan_mode is "
-            "'Forbidden'; choose 'Min' or 'Max'"
+            f"column {name!r} has missing values, and nan_mode is 'Forbidden'; "
+            "choose 'Min' or 'Max'"
         )
-    recipe = options["border_count"] - has_nan, options["border_type"]
-    choose = _thinned_borders if is_large else host_borders
-    borders = choose(values[rows], *recipe)
-    return _with_nan_border(position, borders, nan_mode if has_nan else None)
+    return recipe.nan_mode
+
+
+def _sparse_borders(
+    columns: Sequence[Any], n_rows: int, rows: Any, recipe: _Recipe
+) -> Iterator[Numbers]:
+    """CatBoost counts a sparse Pool's zeros without listing them, but may give each a byte."""
+    step = _CELLS_PER_POOL // min(n_rows, MAX_ROWS)
+    for start in range(0, len(columns), step):
+        matrix = stacked(columns[start : start + step], n_rows)[rows]
+        found = quantize(
+            Pool(sparse.csc_matrix(matrix), thread_count=1),
+            border_count=recipe.border_count,
+            feature_border_type=recipe.border_type,
+            nan_mode=recipe.nan_mode,
+        )
+        for column in range(matrix.shape[1]):
+            borders = found[column].borders if column in found else np.empty(0, np.float32)
+            yield borders[~np.isnan(borders)]
+
+
+def quantize(pool: Pool, **options: Any) -> dict[int, NumericFeature]:
+    """The borders that CatBoost chooses. The Pool loses its values."""
+    with TemporaryDirectory() as folder:
+        pool.quantize(**options)
+        pool.save_quantization_borders(path := Path(folder, "borders.tsv"))
+        return read_borders(path)
 
 
 def _with_nan_border(position: int, borders: Numbers, nan_mode: str | None) -> NumericFeature:

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,13 +11,13 @@ from catboost import Pool
 from scipy import sparse
 
 from ternplug.arrays import Numbers
-from ternplug.data.sparse import MAX_FILL, SMALL_TABLE, SparseCells, cells_of, with_names
+from ternplug.data.sparse import MAX_FILL, SMALL_TABLE, SparseCells, with_names
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import RawRows
 from ternplug.model.conditions import Exceeds, LookupExceeds
 from ternplug.model.ensemble import Ensemble
-from ternplug_catboost.borders import read_borders
+from ternplug_catboost.borders import quantize
 from ternplug_catboost.config import Config
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.pool_reading import read_columns
@@ -83,7 +81,7 @@ def _numbers(pool: Pool) -> SparseCells | Numbers:
         parts.append(sparse.csr_array(pool.slice(np.arange(start, stop)).get_features()))
         if sum(part.nnz for part in parts) > MAX_FILL * stop * pool.num_col():
             return pool.get_features()
-    return cells_of(sparse.vstack(parts), absent=0)
+    return SparseCells(sparse.vstack(parts), absent=0)
 
 
 def check_readable(pool: Pool) -> None:
@@ -103,11 +101,9 @@ def pool_borders(pool: Pool, config: Config) -> dict[int, NumericFeature]:
     """The borders that CatBoost would take from the Pool, which stays as it is."""
     check_readable(pool)
     options = {name: config.get(name) for name in _QUANTIZATION}
-    with TemporaryDirectory() as folder, host_refusals():
+    with host_refusals():
         copy = pool.slice(np.arange(pool.num_row()))
-        copy.quantize(ignored_features=pool.get_cat_feature_indices(), **options)
-        copy.save_quantization_borders(path := Path(folder, "borders.tsv"))
-        return read_borders(path)
+        return quantize(copy, ignored_features=pool.get_cat_feature_indices(), **options)
 
 
 def thresholds_of(ensemble: Ensemble) -> Thresholds:

@@ -15,6 +15,7 @@ from ternplug.estimators.base import TernaryEstimator, squeezed
 from ternplug.estimators.partitioned import by_partition
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
+from ternplug_catboost.pool_screening import screen_of
 
 _TYPES = (
     "Class",
@@ -83,17 +84,18 @@ class Predicting(TernaryEstimator):
 
     def _margins_of(self, rows: Any, start: int, end: int, thread_count: int) -> Floats:
         part, model = self._part(start, end), self._model
+        threads = model.n_threads if thread_count == -1 else thread_count
         if self._export_reads(rows) and model.ensemble.trees:
             # A Pool hides its values from us. If it does not suit the export, our reader says why.
             with suppress(CatBoostError):
-                end = end or model.ensemble.n_stages
-                threads = model.n_threads if thread_count == -1 else thread_count
-                margins = CatBoost.predict(model.export, rows, "RawFormulaVal", start, end, threads)
-                return margins.reshape(rows.num_row(), model.ensemble.n_outputs)
+                if rows.is_quantized() or screen_of(model.ensemble).passes(rows, threads):
+                    end, native = end or model.ensemble.n_stages, model.export
+                    margins = CatBoost.predict(native, rows, "RawFormulaVal", start, end, threads)
+                    return margins.reshape(rows.num_row(), model.ensemble.n_outputs)
         return self._margins(rows, part, None if thread_count == -1 else thread_count)
 
     def _export_reads(self, rows: Any) -> bool:
-        """Whether it is a Pool that needs none of ternplug's own reading."""
+        """Whether it is a Pool whose columns the export finds, with no markers to look for."""
         if not isinstance(rows, Pool):
             return False
         schema = self.ensemble_.schema

@@ -10,7 +10,7 @@ import xgboost
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ternplug.data.sparse import as_array, cells_of, with_names
+from ternplug.data.sparse import LeftOut, SparseCells, as_array, with_names
 from ternplug.data.table import Targets
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
@@ -25,9 +25,11 @@ RowFacts = dict[str, Any]
 
 
 def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
-    """As XGBoost reads them: what a sparse matrix does not store is missing, not zero."""
+    """To XGBoost, what a sparse matrix does not store is missing. A model may read it as zero."""
     if not isinstance(X, xgboost.DMatrix):
-        return named_for(ensemble, RawRows(cells_of(X, absent=np.nan) if sparse.issparse(X) else X))
+        return named_for(
+            ensemble, RawRows(SparseCells(X, absent=np.nan) if sparse.issparse(X) else X)
+        )
     rows = named_for(ensemble, _matrix_rows(X))
     if ensemble is None or rows.baseline is None:
         return rows
@@ -112,9 +114,30 @@ def _matrix_rows(matrix: xgboost.DMatrix) -> RawRows:
     return RawRows(*rows, queries=queries)
 
 
+def _left_out(matrix: xgboost.DMatrix, stored: sparse.csr_matrix) -> LeftOut:
+    """A DMatrix drops NaN as it drops a sparse matrix's zeros, so only its looks tell which it was.
+
+    A QuantileDMatrix does not even show whether it stores a zero.
+    """
+    is_mostly_empty = 2 * stored.nnz < matrix.num_row() * matrix.num_col()
+    has_values = not isinstance(matrix, xgboost.QuantileDMatrix)
+    return "likely zeros" if is_mostly_empty and has_values and stored.data.all() else "unknown"
+
+
+def _raise_lowest_bins(stored: sparse.csr_matrix, matrix: xgboost.QuantileDMatrix) -> None:
+    """The lowest bin's value lies below zero, where it would pass for an entry that is left out."""
+    starts, cuts = matrix.get_quantile_cut()
+    tops = np.nextafter(cuts.take(starts[:-1].astype(np.intp) + 1, mode="clip"), -np.inf)
+    has_gaps = np.bincount(stored.indices, minlength=matrix.num_col()) < matrix.num_row()
+    stored.data = np.maximum(stored.data, np.where(has_gaps, tops, -np.inf)[stored.indices])
+
+
 def _matrix_features(matrix: xgboost.DMatrix) -> Any:
     """Of a QuantileDMatrix, a value in each row's bin: enough to train and to score alike."""
-    cells, types = cells_of(matrix.get_data(), absent=np.nan), matrix.feature_types or []
+    stored, types = matrix.get_data(), matrix.feature_types or []
+    if isinstance(matrix, xgboost.QuantileDMatrix) and "c" not in types:
+        _raise_lowest_bins(stored, matrix)
+    cells = SparseCells(stored, absent=np.nan, left_out=_left_out(matrix, stored))
     if "c" not in types:
         names = matrix.feature_names
         return cells if names is None else with_names(cells, names)

@@ -9,10 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Numbers
+from ternplug.data.codes import Spellings
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.labels import Labelled, label_column
 from ternplug.data.table import Categories
@@ -94,6 +97,21 @@ class RawColumn:
         is_ordered = getattr(self._values.dtype, "ordered", False)
         order = np.arange(len(text)) if is_ordered else None
         return Categories(codes, labels, KEY_FUNCTIONS[key_function](labels), order)
+
+    def other_spellings(self, known: Spellings) -> dict[str, Sequence[str]]:
+        """For each code that is not plainly itself, the known labels it may mean."""
+        text = self.labelled().labels
+        is_number = self.integer_type() is not None
+        return {
+            label: meant
+            for label in text.filter(pc.match_substring_regex(text, r"^\d")).to_pylist()
+            if (meant := known.meant_by(label, is_number=is_number))
+        }
+
+    def respell(self, spelling: Mapping[str, str]) -> None:
+        codes, text = self.labelled()
+        labels = [spelling.get(label, label) for label in text.to_pylist()]
+        self._labelled = Labelled.merging(codes, pa.array(labels, text.type))
 
     def integer_type(self) -> str | None:
         """The name of a dtype for the categories, if they came as whole numbers."""

@@ -14,7 +14,7 @@ from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
-from ternplug.data.sparse import MAX_FILL, SparseNumbers, check_dense_size
+from ternplug.data.sparse import MAX_FILL, SparseNumbers, check_dense_size, takes_zeros_for_missing
 from ternplug.data.table import Categories, Column, Schema, Table, Values
 from ternplug.data.unseen import describe_surprises
 from ternplug.errors import UnsupportedConfigError, warn
@@ -29,13 +29,21 @@ def read_training_table(
     ignored: Iterable[int | str] = (),
     key_function: str,
     missing_values: Any = None,
+    as_host: bool = False,
 ) -> Table:
     """Type each column. `categorical` and `ignored` list columns by position or by name."""
-    source = _open_for_training(X)
-    schema = Schema((), key_function, source.names is not None, read_markers(missing_values))
+    source = _open_for_training(X, as_host)
+    schema = Schema(
+        columns=(),
+        key_function=key_function,
+        is_named=source.names is not None,
+        missing_values=read_markers(missing_values),
+        reads_as_host=as_host,
+        zero_is_missing=not as_host and takes_zeros_for_missing(X),
+    )
     listed = _Listed.of(source, categorical, ignored)
     if source.is_array_of_numbers and not any(listed):
-        block = _transposed(source, schema.missing_values)
+        block = _transposed(source, schema.markers)
         described = tuple(map(_describe, source.labels, block, repeat(source.n_rows)))
         return Table(replace(schema, columns=described), tuple(block), source.n_rows)
     return _with_new_columns(Table(schema, (), source.n_rows), source, (), listed)
@@ -50,7 +58,7 @@ def read_further_table(
     missing_values: Any = None,
 ) -> Table:
     """Rows on which a model goes on training. Its schema grows by what is new in them."""
-    source = _open_for_training(X)
+    source = _open_for_training(X, schema.reads_as_host)
     is_by_name, n_known = bool(schema.is_named and source.names), len(schema.columns)
     is_wider = not is_by_name and source.n_columns > n_known
     positions = range(n_known) if is_wider else match_columns(source, schema)
@@ -112,11 +120,11 @@ def _with_new_columns(
     for position in sorted(set(range(source.n_columns)).difference(taken)):
         name = labels[position] if schema.is_named else str(len(columns))
         is_listed = position in listed.categorical or position in listed.ignored
-        if not is_listed and (stored := _sparse_numbers(source, position, schema.missing_values)):
+        if not is_listed and (stored := _sparse_numbers(source, position, schema.markers)):
             columns.append(stored)
             described.append(_describe(name, stored, source.n_rows))
             continue
-        raw = RawColumn(source.column(position), f"column {name!r}", schema.missing_values)
+        raw = RawColumn(source.column(position), f"column {name!r}", schema.markers)
         if position in listed.ignored:
             is_categorical = position in listed.categorical or raw.is_text
             described.append(Column(name, is_categorical, True, is_ignored=True))
@@ -152,14 +160,14 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
     With `warns`, missing values in columns that had none in training are reported, and so are
     columns with far more unseen categories than expected.
     """
-    source = open_table(X)
+    source = open_table(X, as_host=schema.reads_as_host)
     positions = match_columns(source, schema)
     if whole := _read_whole(source, schema, positions):
         table, may_miss_values = whole
     else:
         table = Table(schema, _read_columns(source, schema, positions), source.n_rows)
         may_miss_values = True
-    if warns and may_miss_values:
+    if warns and may_miss_values and not schema.zero_is_missing:
         _warn_of_new_missing_values(table)
     if warns and table.n_rows > 1 and (surprises := describe_surprises(table)):
         warn(
@@ -169,8 +177,8 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
     return table
 
 
-def _open_for_training(X: Any) -> Source:
-    source = open_table(X)
+def _open_for_training(X: Any, as_host: bool) -> Source:
+    source = open_table(X, as_host=as_host)
     if source.n_rows == 0:
         raise ValueError("X has no rows to train on")
     if source.n_columns == 0:
@@ -185,7 +193,7 @@ def _read_whole(
 ) -> tuple[Table, bool] | None:
     """The table and whether it misses a value, where that takes no set-up for each column."""
     if source.is_array_of_numbers and not schema.has_categories:
-        block = _transposed(source, schema.missing_values)
+        block = _transposed(source, schema.markers)
         return Table(schema, tuple(block), source.n_rows), bool(np.isnan(block).any())
     if source.n_rows == 1:
         row, pairs = source.first_row(), zip(positions, schema.columns, strict=True)
@@ -196,16 +204,38 @@ def _read_whole(
 def _read_columns(
     source: Source, schema: Schema, positions: Sequence[int | None]
 ) -> tuple[Values, ...]:
+    unmatched: list[str] = []
+
     def read(position: int | None, column: Column) -> Values:
         if position is None or column.is_ignored:
             return _all_missing(column, schema, source.n_rows)
-        stored = _sparse_numbers(source, position, schema.missing_values)
+        stored = _sparse_numbers(source, position, schema.markers)
         if stored and not column.is_categorical:
             return stored
-        raw = RawColumn(source.column(position), f"column {column.name!r}", schema.missing_values)
-        return raw.categories(schema.key_function) if column.is_categorical else raw.numbers()
+        raw = RawColumn(source.column(position), f"column {column.name!r}", schema.markers)
+        if not column.is_categorical:
+            return raw.numbers()
+        if example := _match_codes(raw, column, schema):
+            unmatched.append(f"{column.name!r} ({example})")
+        return raw.categories(schema.key_function)
 
-    return tuple(map(read, positions, schema.columns))
+    columns = tuple(map(read, positions, schema.columns))
+    if unmatched:
+        warn(
+            f"codes seem to have lost or gained zeros since training: {', '.join(unmatched)}. They "
+            "are taken as they are written; read such a column as text, spelt as in training"
+        )
+    return columns
+
+
+def _match_codes(raw: RawColumn, column: Column, schema: Schema) -> str | None:
+    """Spell codes as training did, and describe one that had to be left as it is."""
+    found = raw.other_spellings(column.spellings)
+    sure = {} if schema.reads_as_host else {x: own[0] for x, own in found.items() if len(own) == 1}
+    if sure:
+        raw.respell(sure)
+    left = (f"{x!r} may be {' or '.join(map(repr, found[x]))}" for x in found if x not in sure)
+    return next(left, None)
 
 
 def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNumbers | None:

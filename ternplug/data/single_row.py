@@ -21,7 +21,7 @@ _LABEL_TYPES = _NUMBER_TYPES | {str}
 
 def read_single_row(cells: Sequence[Any], schema: Schema) -> tuple[Table, bool] | None:
     """The row, and whether it misses a value. None if a cell needs the general reader."""
-    if markers := set(map(label_of, schema.missing_values)):
+    if markers := set(map(label_of, schema.markers)):
         cells = [None if label_of(cell) in markers else cell for cell in cells]
     numbers: list[Any] = []
     labels: list[str | None] = []
@@ -29,11 +29,14 @@ def read_single_row(cells: Sequence[Any], schema: Schema) -> tuple[Table, bool] 
         if not column.is_categorical and type(cell) in _NUMBER_TYPES:
             numbers.append(cell)
         elif column.is_categorical and type(cell) in _LABEL_TYPES:
-            labels.append(label_of(cell))
+            label = label_of(cell)
+            if label and column.spellings.meant_by(label, is_number=type(cell) is not str):
+                return None
+            labels.append(label)
         else:
             return None
 
-    block = to_float32(np.array(numbers, np.float64)[:, None], schema.missing_values)
+    block = to_float32(np.array(numbers, np.float64)[:, None], schema.markers)
     numeric, categorical = iter(block), (_category(label, schema.key_function) for label in labels)
     columns = [next(categorical if c.is_categorical else numeric) for c in schema.columns]
     return Table(schema, tuple(columns), 1), None in labels or bool(np.isnan(block).any())

@@ -1,6 +1,6 @@
 """The containers that users bring, each opened as columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ternplug.caching import cached_property
 from ternplug.data.lazy import is_lazy, warn_of_collecting
-from ternplug.data.sparse import SparseCells, SparseNumbers, cells_of
+from ternplug.data.sparse import SparseCells, SparseNumbers, ready_to_read
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +73,17 @@ class Source:
         return {p for p, k in kinds if isinstance(k, pd.SparseDtype) and k.subtype.kind in "biuf"}
 
 
-def open_table(X: Any) -> Source:
-    """Open a pandas, polars or Arrow table, a sparse matrix, an array or a list of rows."""
+def open_table(X: Any, *, as_host: bool = True) -> Source:
+    """Open a pandas, polars or Arrow table, a sparse matrix, an array or a list of rows.
+
+    Unless it is read `as_host`, the zeros that a matrix leaves out are zeros.
+    """
     if is_lazy(X):
         warn_of_collecting("only fit and predict, with its kin, can leave the rows in Dask")
         X = X.compute()
-    X = cells_of(X, absent=0) if sparse.issparse(X) else X
+    X = SparseCells(X, absent=0) if sparse.issparse(X) else X
+    if isinstance(X, SparseCells):
+        X = ready_to_read(X if as_host or X.left_out != "zeros" else replace(X, absent=0))
     if isinstance(X, pd.DataFrame | SparseCells):
         labels = X.columns.tolist() if isinstance(X, pd.DataFrame) else list(X.columns)
         is_numbered = labels == list(range(len(labels)))

@@ -1,9 +1,10 @@
 """Sparse tables and columns, whose memory grows with the cells that are filled."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,10 @@ from ternplug.arrays import Indices
 
 MAX_DENSE_CELLS = 250_000_000  # where sparse input must be made dense; 1 GB of float32
 SMALL_TABLE = 1 << 22  # cells, which are quicker to read as an array than column by column
-MAX_FILL = 1 / 8  # with more of its cells filled, a table or a column is better off dense
+MAX_FILL = 1 / 3  # with more of their cells filled, numbers take less memory as an array
+
+# What the user's own table held where a matrix stores nothing, whatever the host makes of that.
+LeftOut = Literal["zeros", "likely zeros", "unknown"]
 
 
 class SparseNumbers(NamedTuple):
@@ -38,34 +42,41 @@ class SparseNumbers(NamedTuple):
 class SparseCells:
     """A table that is `absent` wherever the matrix stores nothing."""
 
-    matrix: sparse.csc_array  # with sorted rows, and no cell twice
-    absent: float
+    matrix: Any  # scipy's, in any layout
+    absent: float  # as the host reads it
     columns: Sequence[Any] = ()  # their labels, if any
+    left_out: LeftOut = "zeros"
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
 
     def column(self, position: int) -> SparseNumbers:
+        """For cells that are `ready_to_read`."""
         own = slice(self.matrix.indptr[position], self.matrix.indptr[position + 1])
         rows = self.matrix.indices[own].astype(np.uint32)
         return SparseNumbers(rows, self.matrix.data[own], self.absent)
 
 
-def cells_of(matrix: Any, absent: float) -> SparseCells | NDArray[Any]:
-    """A scipy sparse matrix in the form that suits it."""
-    n_cells = np.prod(matrix.shape, dtype=object)
-    if matrix.ndim != 2 or n_cells <= SMALL_TABLE or matrix.nnz > MAX_FILL * n_cells:
-        return _filled(matrix, absent)
-    by_column = sparse.csc_array(matrix, copy=True)
+def takes_zeros_for_missing(X: Any) -> bool:
+    """Whether the table leaves out zeros, which its host reads as missing."""
+    return isinstance(X, SparseCells) and math.isnan(X.absent) and X.left_out != "unknown"
+
+
+def ready_to_read(cells: SparseCells) -> SparseCells | NDArray[Any] | pd.DataFrame:
+    """A copy that is dense if the table is small, and else stored by column."""
+    if cells.matrix.ndim != 2 or math.prod(cells.shape) <= SMALL_TABLE:
+        return with_names(as_array(cells), cells.columns) if cells.columns else as_array(cells)
+    by_column = sparse.csc_array(cells.matrix, copy=True)
     by_column.sum_duplicates()
-    return SparseCells(by_column.astype(np.result_type(matrix.dtype, "f4"), copy=False), absent)
+    numbers = by_column.astype(np.result_type(by_column.dtype, "f4"), copy=False)
+    return replace(cells, matrix=numbers)
 
 
 def as_array(cells: SparseCells | NDArray[Any]) -> NDArray[Any]:
     if not isinstance(cells, SparseCells):
         return cells
-    check_dense_size(*cells.shape)
+    check_dense_size(cells.shape[0], math.prod(cells.shape[1:]))
     return _filled(cells.matrix, cells.absent)
 
 

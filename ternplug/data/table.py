@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers
 from ternplug.caching import cached_property
+from ternplug.data.codes import Spellings
 from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
 
 _Derived = TypeVar("_Derived")
+
+UNKNOWN_BASIS = 100  # so few that only a large excess of unseen categories is a surprise
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +66,15 @@ class Column:
     unused_labels: tuple[str, ...] = ()  # those of `labels` that no training row had
     unseen_share: float | None = None  # of new rows, expected to have an unseen category, if known
     is_ignored: bool = False  # it is never read, need not be there, and is missing in every row
+    unseen_basis: int = UNKNOWN_BASIS  # the rows, or the groups, on which `unseen_share` rests
 
     @cached_property
     def seen_labels(self) -> frozenset[str]:
         return frozenset(self.labels).difference(self.unused_labels)
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +85,15 @@ class Schema:
     key_function: str  # a name in `ternplug.data.keys.KEY_FUNCTIONS`
     is_named: bool  # if not, names are positions ("0", "1", ...) and columns match by position
     missing_values: tuple[str | float, ...] = ()
+    # If not, what a scipy matrix leaves out is zero, and codes are found without leading zeros.
+    reads_as_host: bool = True
+    # It was trained on sparse rows, whose zeros the host takes for missing. The two score alike.
+    zero_is_missing: bool = False
+
+    @cached_property
+    def markers(self) -> tuple[str | float, ...]:
+        """All the values that are read as missing."""
+        return (*self.missing_values, 0) if self.zero_is_missing else self.missing_values
 
     @cached_property
     def has_categories(self) -> bool:

@@ -13,6 +13,7 @@ from ternplug.kernels import inlined, subroutine
 from ternplug.structs import Struct
 
 NARROW, WIDE, SPARSE = range(3)
+_MAX_SPARSE_FILL = 1 / 8  # the histograms of a fuller feature are built sooner from a dense block
 
 
 class SparseBins(NamedTuple):
@@ -70,24 +71,36 @@ class BinnedRows(Struct):
 
         The lists are emptied on the way, so that the bins are not held twice.
         """
-        blocks = [[_block_of(bins) for bins in versions] for versions in features]
+        blocks = [[_block_of(bins, n_rows) for bins in versions] for versions in features]
         counts = np.bincount([block for each in blocks for block in each], minlength=2)
         dense = [np.empty((counts[NARROW], n_rows), "u1"), np.empty((counts[WIDE], n_rows), "u2")]
         locations, n_filled, stored = np.empty((n_views, len(features)), np.int64), [0, 0], {}
         for feature, versions in enumerate(features):
             for view, block in enumerate(blocks[feature]):
-                if isinstance(bins := versions.pop(0), SparseBins):
+                if isinstance(bins := versions.pop(0), SparseBins) and block == SPARSE:
                     stored[feature], locations[:, feature] = bins, bins.default_bin
                 else:
-                    dense[block][n_filled[block]], locations[view:, feature] = bins, n_filled[block]
+                    _write(bins, dense[block][n_filled[block]])
+                    locations[view:, feature] = n_filled[block]
                     n_filled[block] += 1
         shared = dense[NARROW], dense[WIDE], *_by_row(stored, n_rows, len(features))
         block_of = np.array([each[0] for each in blocks], np.uint8)
         return [cls(block_of, location, *shared) for location in locations]
 
 
-def _block_of(bins: Bins | SparseBins) -> int:
-    return SPARSE if isinstance(bins, SparseBins) else NARROW if bins.itemsize == 1 else WIDE
+def _block_of(bins: Bins | SparseBins, n_rows: int) -> int:
+    if isinstance(bins, SparseBins):
+        is_sparse = len(bins.rows) <= _MAX_SPARSE_FILL * n_rows
+        return SPARSE if is_sparse else _block_of(bins.bins, n_rows)
+    return NARROW if bins.itemsize == 1 else WIDE
+
+
+def _write(bins: Bins | SparseBins, out: Bins) -> None:
+    if isinstance(bins, SparseBins):
+        out[:] = bins.default_bin
+        out[bins.rows] = bins.bins
+    else:
+        out[:] = bins
 
 
 def _by_row(

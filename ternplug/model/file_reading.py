@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Column, Schema
+from ternplug.data.table import UNKNOWN_BASIS, Column, Schema
 from ternplug.model.conditions import (
     Condition,
     Exceeds,
@@ -100,6 +100,8 @@ def _schema(record: Any) -> Schema:
             unused_labels=_labels(column.get("unused_labels", [])),
             unseen_share=None if (share := column.get("unseen_share")) is None else _share(share),
             is_ignored=_typed(column.get("is_ignored", False), bool),
+            # From version 4.
+            unseen_basis=_index(column.get("unseen_basis", UNKNOWN_BASIS), 2**63, "count of rows"),
         )
         for column in record["columns"]
     )
@@ -109,6 +111,9 @@ def _schema(record: Any) -> Schema:
         key_function=_one_of(record["key_function"], list(KEY_FUNCTIONS), "key function"),
         is_named=_typed(record["is_named"], bool),
         missing_values=tuple(_scalars(record["missing_values"])),
+        # From version 4.
+        reads_as_host=_typed(record.get("reads_as_host", True), bool),
+        zero_is_missing=_typed(record.get("zero_is_missing", False), bool),
     )
 
 

@@ -48,6 +48,8 @@ def _schema(schema: Schema) -> _Record:
         "key_function": schema.key_function,
         "is_named": schema.is_named,
         "missing_values": schema.missing_values,
+        "reads_as_host": schema.reads_as_host,
+        "zero_is_missing": schema.zero_is_missing,
         "columns": [
             {
                 "name": column.name,
@@ -58,6 +60,7 @@ def _schema(schema: Schema) -> _Record:
                 "unused_labels": column.unused_labels,
                 "unseen_share": column.unseen_share,
                 "is_ignored": column.is_ignored,
+                "unseen_basis": column.unseen_basis,
             }
             for column in schema.columns
         ],

@@ -6,12 +6,13 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
+from ternplug.errors import held_warnings
 from ternplug_catboost.pool_reading import read_columns
 from tests.catboost.training import CATEGORICAL, QUIET, generated
 
 X, Y = generated()
 NEW_X, NEW_Y = generated(200, seed=1)
-NEW_X.loc[:9, "shop"] = "unseen"
+NEW_X.loc[:1, "shop"] = "unseen"  # too few for a warning
 WEIGHTS = np.linspace(0.5, 2, len(Y), dtype=np.float32)
 
 
@@ -59,6 +60,37 @@ def test_a_pool_is_matched_by_name_or_else_by_position():
     unnamed = wrapped().fit(Pool(X.to_numpy(), Y, cat_features=[1, 3]))
     margins = unnamed.predict_margin(Pool(NEW_X.to_numpy(), cat_features=[1, 3]))
     np.testing.assert_array_equal(margins, model.predict_margin(NEW_X))
+
+
+def told(model, rows):
+    with held_warnings() as messages:
+        return model.predict_margin(rows).tolist(), messages
+
+
+@pytest.mark.parametrize(
+    ("change", "n_warnings"),
+    [
+        ({"age": np.where(X.index == 5, np.nan, X["age"])}, 1),
+        ({"size": np.where(X.index % 10, X["size"], "huge")}, 1),
+        ({"age": np.inf}, 0),
+        ({"zip": np.where(X.index == 0, "501", np.where(Y, "00501", "10001"))}, 0),
+    ],
+    ids=["missing", "unseen", "infinite", "code"],
+)
+def test_a_pool_is_scored_and_warned_of_as_its_frame(change, n_warnings):
+    coded, listed = X.assign(zip=np.where(Y, "00501", "10001")), [*CATEGORICAL, "zip"]
+    coded.loc[::2, "zip"] = "10001"
+    model, rows = wrapped().fit(coded, Y, cat_features=listed), coded.assign(**change)
+    margins, messages = told(model, Pool(rows, cat_features=listed))
+    assert (pytest.approx(margins), messages) == told(model, rows)
+    assert len(messages) == n_warnings
+
+
+def test_an_ordinary_pool_is_not_read(monkeypatch):
+    model, rows = wrapped().fit(X, Y), NEW_X[1:]
+    monkeypatch.delattr("ternplug_catboost.containers.read_columns")
+    pool = Pool(rows, cat_features=CATEGORICAL, baseline=np.full(len(rows), 3.0))
+    np.testing.assert_allclose(model.predict_margin(pool), model.predict_margin(rows) + 3)
 
 
 def test_a_number_that_means_missing_is_found_when_a_pool_is_scored():

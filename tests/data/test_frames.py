@@ -15,7 +15,7 @@ from scipy import sparse
 from ternplug import TernplugWarning
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.keys import city32
-from ternplug.data.sparse import cells_of
+from ternplug.data.sparse import SparseCells
 from ternplug.data.table import Categories
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -103,7 +103,7 @@ class TestContainers:
 
     def test_absent_entries_can_be_missing_while_stored_zeros_stay(self):
         X = sparse.coo_array(([0.0, 1.0, 2.0], ([0, 1, 1], [0, 1, 1])), shape=(2, 2))
-        np.testing.assert_array_equal(cells_of(X, absent=np.nan), [[0, np.nan], [np.nan, 3]])
+        assert cells(read(SparseCells(X, absent=np.nan), as_host=True)) == [[0, None], [None, 3]]
         assert X.nnz == 3
 
     def test_sparse_input_is_refused_only_where_it_must_be_made_dense(self):
@@ -314,6 +314,33 @@ class TestLabels:
             ("-1", "2", "10"),
             ("2", "10", "a"),
         ]
+
+
+class TestCodes:
+    @staticmethod
+    def schema(labels):
+        return read(pd.DataFrame({"x": labels}), categorical=[0]).schema
+
+    @given(st.sets(st.integers(0, 999), min_size=1), st.sampled_from([int, float, str]))
+    def test_padded_codes_come_back_from_numbers(self, numbers, kind):
+        padded = [f"{number:04}" for number in numbers]
+        rows = [[kind(number)] for number in numbers]
+        assert cells(read_table(rows, self.schema(padded))) == [padded]
+
+    def test_known_and_unrelated_text_stays(self):
+        values = ["7", "007", "0A", "A", "70", None]
+        schema = self.schema(["7", "007", "0A"])
+        assert cells(read_table(pd.DataFrame({"x": values}), schema)) == [values]
+
+    @pytest.mark.parametrize(("known", "given"), [(["07", "007"], "7"), (["7", "007"], 7)])
+    @pytest.mark.parametrize("n_rows", [1, 2])
+    def test_a_code_with_two_meanings_is_named(self, known, given, n_rows):
+        with pytest.warns(TernplugWarning, match=r"'x' \('7' may be '007' or '0?7'\)"):
+            assert cells(read_table([[given]] * n_rows, self.schema(known))) == [["7"] * n_rows]
+
+    def test_further_rows_add_no_second_spelling(self):
+        table = read_further_table([[7], [8]], self.schema(["007"]))
+        assert table.schema.columns[0].labels == ("007", "8")
 
 
 class TestMatchingColumns:

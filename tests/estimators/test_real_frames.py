@@ -1,6 +1,7 @@
 """Awkward data, from `fit` to the export, on both hosts."""
 
 import copy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -40,13 +41,55 @@ def test_markers_are_missing_values_in_the_model_and_its_export(host):
     assert_export_agrees(model, marked)
 
 
-def test_absent_sparse_entries_mean_what_they_mean_to_the_host(host):
+def test_in_reference_mode_absent_sparse_entries_mean_what_they_mean_to_the_host(host):
     dense = X[["age", "debt"]].to_numpy()
     matrix = sparse.csr_matrix(np.nan_to_num(dense))
     meant = dense if host == "xgboost" else matrix.toarray()
-    model = fit(host, matrix)
-    np.testing.assert_array_equal(model.predict(matrix), fit(host, meant).predict(meant))
-    np.testing.assert_allclose(model.to_host().predict(matrix), model.predict(matrix), atol=1e-5)
+    model, twin = (wrap(config(host, "regression"), mode="reference") for _ in range(2))
+    model.fit(matrix, Y), twin.fit(meant, Y)
+    for rows in (matrix, matrix.toarray()):
+        np.testing.assert_array_equal(model.predict(rows), twin.predict(rows))
+        np.testing.assert_allclose(model.to_host().predict(rows), model.predict(rows), atol=1e-5)
+
+
+CODES = np.resize(["00042", "01234", "60601", "94110"], 400)
+BY_CODE = np.resize([3.0, -3.0, 0.0, 1.0], 400)
+
+
+@pytest.mark.parametrize(
+    ("trained", "scored"),
+    [
+        (CODES, CODES.astype(int)),
+        (CODES, CODES.astype(float)),
+        (CODES, CODES.astype(int).astype(str)),
+        (CODES.astype(int), CODES),
+    ],
+    ids=["integers", "floats", "text", "zeros regained"],
+)
+def test_codes_are_found_with_or_without_their_zeros(host, trained, scored):
+    trained, scored = pd.DataFrame({"zip": trained}), pd.DataFrame({"zip": scored})
+    model, twin = (
+        fit(host, trained, BY_CODE, cat_features=["zip"], eval_set=[(rows, BY_CODE)])
+        for rows in (scored, trained)
+    )
+    assert model.evals_result_ == twin.evals_result_
+    np.testing.assert_allclose(model.predict(scored), BY_CODE, atol=0.3)
+    np.testing.assert_array_equal(model.predict(scored[1:2]), model.predict(trained[1:2]))
+    assert_export_agrees(model, scored)
+
+
+def test_reference_mode_only_names_codes_without_their_zeros(host):
+    model = wrap(config(host, "regression"), mode="reference")
+    model.fit(pd.DataFrame({"zip": CODES}), BY_CODE, cat_features=["zip"])
+    with pytest.warns(TernplugWarning, match=r"'zip' \('42' may be '00042'\)"):
+        assert model.predict([[42]]) == model.predict([["new"]])
+
+
+def test_a_fit_names_its_unfit_columns_once(host):
+    rows = X.assign(ticket=[f"T-{row}" for row in X.index], opened=20231100 + X.index % 30)
+    with pytest.warns(TernplugWarning, match="row ids.*'ticket'.*float32.*'opened'") as caught:
+        fit(host, rows, eval_set=[(rows, Y)])
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize(("trained", "scored"), [(int, float), (float, int), (int, str)])
@@ -72,7 +115,8 @@ def test_very_many_categories_train_and_export(host, n_categories):
     ids = np.append(np.arange(n_categories), np.arange(20_000) % 100)
     y = (ids < 100) * (ids % 2)
     many = pd.DataFrame({"id": pd.Categorical(ids)})
-    model = wrap(config(host, "regression", n_stages=2, learning_rate=1.0)).fit(many, y)
+    with warnings.catch_warnings(action="ignore", category=TernplugWarning):  # of row ids
+        model = wrap(config(host, "regression", n_stages=2, learning_rate=1.0)).fit(many, y)
     np.testing.assert_allclose(model.predict(many[:200]), y[:200], atol=0.2)
     assert_export_agrees(model, many[::97])
 

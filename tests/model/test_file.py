@@ -12,9 +12,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import Pool
 from hypothesis import given, settings
 from numpy.testing import assert_array_equal
+from scipy import sparse
+from xgboost import DMatrix
 
+import ternplug
 from ternplug.data.frames import read_table
 from ternplug.model import file
 from ternplug.model.file import is_model_file, load_model, save_model
@@ -138,6 +142,35 @@ def test_quantiles_and_further_links_are_saved_from_version_3():
     old, new = (load_model(SAVED / f"v{v}-oblivious.ternplug")[0] for v in (2, 3))
     assert (old.quantiles, new.quantiles) == ((), (0.9, 0.1, 0.5))
     assert load_model(SAVED / "v3-node-by-node.ternplug")[0].task == "ranking"
+
+
+def test_how_a_model_reads_rows_is_saved_from_version_4():
+    old, new = (load_model(SAVED / f"v{v}-node-by-node.ternplug")[0].schema for v in (3, 4))
+    assert (old.reads_as_host, old.zero_is_missing) == (True, False)
+    assert (new.reads_as_host, new.zero_is_missing) == (False, True)
+    assert new.columns[1].unseen_basis == 200
+    old, new = (load_model(SAVED / f"v{v}-oblivious.ternplug")[0] for v in (3, 4))
+    assert (old.has_offset, new.has_offset) == (False, True)
+
+
+@pytest.mark.filterwarnings("ignore::ternplug.TernplugWarning")
+@pytest.mark.parametrize("name", ["offset-catboost", "offset-xgboost", "sparse", "markers"])
+def test_estimators_that_version_3_saved_score_as_they_did(name, tmp_path):
+    expected = json.loads((SAVED / f"v3-{name}.json").read_bytes())
+    rows, loaded = expected["rows"], ternplug.load(SAVED / f"v3-{name}.ternplug")
+    assert loaded.host.get_params()["learning_rate"] == 0.5
+    forms = {"margins": rows}
+    if name == "sparse":
+        forms["margins_if_sparse"] = sparse.csr_matrix(rows)
+    elif name == "offset-catboost":
+        forms["margins_with_offset"] = Pool(rows, baseline=expected["offset"])
+    elif name == "offset-xgboost":
+        forms["margins_with_offset"] = DMatrix(np.array(rows), base_margin=expected["offset"])
+
+    loaded.save(tmp_path / "again")
+    for model in (loaded, ternplug.load(tmp_path / "again")):
+        for key, form in forms.items():
+            assert model.predict_margin(form) == pytest.approx(expected[key], abs=1e-12)
 
 
 def test_any_truncation_is_named(path):

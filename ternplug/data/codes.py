@@ -1,0 +1,48 @@
+"""Codes such as "01234", which lose their leading zeros when a program takes them for numbers."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+
+from ternplug.caching import cached_property
+
+# A whole number, spelt with zeros in front or as a float.
+_PADDED = re.compile(r"0[0-9]+(\.0)?|[0-9]+\.0")
+
+
+class Spellings:
+    """A column's labels in training, found by the whole number that they spell."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+        self._padded: dict[str, list[str]] = {}
+        for label in filter(_PADDED.fullmatch, labels):
+            self._padded.setdefault(_plain(label), []).append(label)
+
+    def meant_by(self, label: str, *, is_number: bool = False) -> Sequence[str]:
+        """The known labels that it may stand for, or none if it can only stand for itself.
+
+        Known text is always itself. The number 7 may once have been "007", even if "7" is known.
+        """
+        is_padded = _PADDED.fullmatch(label)
+        if not (is_padded or label in self._padded):
+            return ()
+        if label in self._known and not is_number:
+            return ()
+        plain = _plain(label) if is_padded else label
+        return self._padded.get(plain, []) + [plain] * (plain in self._known)
+
+    def variants(self) -> set[str]:
+        """The usual other spellings: with no zeros, as a float, and as wide as the widest code."""
+        numerals = [*self._padded, *(x for x in self._labels if x.isascii() and x.isdigit())]
+        plain = set(map(_plain, numerals))
+        width = max(map(len, numerals), default=0)
+        return set(chain(*((x, f"{x}.0", x.zfill(width)) for x in plain))) - self._known
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self._labels)
+
+
+def _plain(label: str) -> str:
+    return label.removesuffix(".0").lstrip("0") or "0"
