@@ -51,9 +51,9 @@ def fit(
         if options.scheme not in (None, "time"):
             raise ValueError(f"time is for scheme='time', but scheme is {options.scheme!r}")
         options = replace(options, scheme="time")
-    call = call.as_host_reads_it() if options.mode == "reference" else call
-    problem = read_problem(host, call, missing_values, time=time, groups=groups)
-    problem = replace(problem, needs_parity=options.mode == "reference")
+    as_host = options.mode == "reference"
+    problem = read_problem(host, call, missing_values, time=time, groups=groups, as_host=as_host)
+    problem = replace(problem, needs_parity=as_host)
     if problem.needs_parity and groups is None:  # the hosts' statistics read within a query
         problem = replace(problem, train=replace(problem.train, groups=None))
     plan = plan_fit(host, problem, options, on_stage)

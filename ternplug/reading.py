@@ -48,6 +48,8 @@ def read_problem(
 
     `as_host` is for reference mode. A sample cannot tell which columns are unfit for training.
     """
+    if as_host:
+        call = replace(call, classes=call.classes_for_parity or call.classes, time=call.time_ranks)
     markers = read_markers(missing_values) + call.missing_values
     start = None if call.start is None else read_start(host, call.start)
     table = read_features(host, call, start, markers, as_host=as_host)

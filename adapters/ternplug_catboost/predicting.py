@@ -15,6 +15,7 @@ from ternplug.estimators.base import TernaryEstimator, squeezed
 from ternplug.estimators.partitioned import by_partition
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
+from ternplug.offsets import warn_of_lacking_offset
 from ternplug_catboost.pool_screening import screen_of
 
 _TYPES = (
@@ -40,16 +41,17 @@ class Predicting(TernaryEstimator):
         task_type: str = "CPU",
         *,
         data: Any = None,
+        offset: Any = None,
         lazy: bool = False,
     ) -> Any:
         """Each row's class or value, or the `prediction_type` given, as in CatBoost.
 
         `X`, or `data`, is a table, a `Pool`, or one row as a list. The trees are those from
-        `ntree_start` up to `ntree_end`, where 0 is the end.
+        `ntree_start` up to `ntree_end`, where 0 is the end. `offset` is added to the margin.
         `verbose` and `task_type` change nothing. For a Dask table, `lazy` gives a Dask collection.
         """
         rows, is_one_row = _as_table(X if data is None else data)
-        margins = self._margins_of(rows, ntree_start, ntree_end, thread_count)
+        margins = self._margins_of(rows, ntree_start, ntree_end, thread_count, offset)
         predictions = self._of_type(prediction_type, margins)
         return predictions[0] if is_one_row else predictions
 
@@ -64,6 +66,7 @@ class Predicting(TernaryEstimator):
         verbose: Any = None,
         *,
         data: Any = None,
+        offset: Any = None,
     ) -> Iterator[Any]:
         """`predict` after every `eval_period` trees, and after the last."""
         if eval_period < 1:
@@ -73,26 +76,30 @@ class Predicting(TernaryEstimator):
         last = (part or self.ensemble_).n_stages
         return (
             self._of_type(prediction_type, margins)[0 if is_one_row else slice(None)]
-            for stage, margins in enumerate(self._staged_margins(rows, part), start=1)
+            for stage, margins in enumerate(self._staged_margins(rows, part, offset), start=1)
             if stage % eval_period == 0 or stage == last
         )
 
     @by_partition
-    def predict_margin(self, X: Any, *, lazy: bool = False) -> Floats:
+    def predict_margin(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
         """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
-        return Predicting.predict(self, X, "RawFormulaVal")
+        return Predicting.predict(self, X, "RawFormulaVal", offset=offset)
 
-    def _margins_of(self, rows: Any, start: int, end: int, thread_count: int) -> Floats:
+    def _margins_of(
+        self, rows: Any, start: int, end: int, thread_count: int, offset: Any
+    ) -> Floats:
         part, model = self._part(start, end), self._model
         threads = model.n_threads if thread_count == -1 else thread_count
-        if self._export_reads(rows) and model.ensemble.trees:
+        if offset is None and self._export_reads(rows) and model.ensemble.trees:
             # A Pool hides its values from us. If it does not suit the export, our reader says why.
             with suppress(CatBoostError):
                 if rows.is_quantized() or screen_of(model.ensemble).passes(rows, threads):
                     end, native = end or model.ensemble.n_stages, model.export
                     margins = CatBoost.predict(native, rows, "RawFormulaVal", start, end, threads)
+                    if not rows.get_baseline().size:
+                        warn_of_lacking_offset(model.ensemble)
                     return margins.reshape(rows.num_row(), model.ensemble.n_outputs)
-        return self._margins(rows, part, None if thread_count == -1 else thread_count)
+        return self._margins(rows, part, None if thread_count == -1 else thread_count, offset)
 
     def _export_reads(self, rows: Any) -> bool:
         """Whether it is a Pool whose columns the export finds, with no markers to look for."""
@@ -158,10 +165,11 @@ class PredictingProbabilities(Predicting):
         verbose: Any = None,
         task_type: str = "CPU",
         *,
+        offset: Any = None,
         lazy: bool = False,
     ) -> Floats:
         """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
-        return self.predict(X, "Probability", ntree_start, ntree_end, thread_count)
+        return self.predict(X, "Probability", ntree_start, ntree_end, thread_count, offset=offset)
 
     def predict_log_proba(self, data: Any, *trees: Any, **named: Any) -> Floats:
         """The logarithm of `predict_proba`, with its arguments."""

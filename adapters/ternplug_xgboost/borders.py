@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ import xgboost
 
 from ternplug.arrays import Numbers
 from ternplug.data.sparse import SparseNumbers, stacked
-from ternplug.data.table import Categories, Table, Values
+from ternplug.data.table import Categories, Schema, Table, Values
 from ternplug.encoding.features import MAX_BINS, CategoryFeature, ColumnFeature, NumericFeature
 from ternplug.workers import Workers
 from ternplug_xgboost.containers import RowFacts
@@ -28,6 +29,7 @@ _SKETCHED_ROWS = 100_000
 _CELLS_PER_BATCH = 1 << 22
 
 _LARGEST = np.finfo(np.float32).max
+_AROUND_ZERO = np.array([-1e-35, 1e-35], np.float32)  # borders that give zero a bin of its own
 
 
 def sketched_cuts(
@@ -37,6 +39,9 @@ def sketched_cuts(
     weights: RowFacts = {field: facts[field] for field in ("weight", "group") if field in facts}
     columns = [index for index, c in enumerate(table.schema.columns) if not c.is_categorical]
     cuts = {}
+    if not is_exact:
+        thinned = (_with_few_absent(values, table.n_rows) for values in table.columns)
+        table = replace(table, columns=tuple(thinned))
     if not is_exact and table.n_rows > _SKETCHED_ROWS and "group" not in facts:
         rows = np.sort(np.random.default_rng(0).choice(table.n_rows, _SKETCHED_ROWS, replace=False))
         of_sample = {field: values[rows] for field, values in weights.items()}
@@ -61,9 +66,7 @@ def features_of(
     return tuple(
         _category_feature(column, values, max_cat_to_onehot, max_cat_threshold)
         if isinstance(values, Categories)
-        else _numeric_feature(
-            column, cuts[column], table.schema.columns[column].had_missing, needs_parity
-        )
+        else _numeric_feature(column, cuts[column], table.schema, needs_parity)
         for column, values in enumerate(table.columns)
     )
 
@@ -100,14 +103,25 @@ def _sketch(
     return dict(zip(chain(*batches), chain(*workers.map(sketch, batches)), strict=True))
 
 
+def _with_few_absent(values: Values, n_rows: int) -> Values:
+    """A sparse column as if most of its absent number were missing, which the sketch skips."""
+    if not isinstance(values, SparseNumbers) or _stores_all_numbers(values):
+        return values
+    rows = np.union1d(values.rows, np.arange(min(len(values.rows) + 1, n_rows), dtype=np.uint32))
+    numbers = np.full(len(rows), values.absent, np.float32)
+    numbers[rows.searchsorted(values.rows)] = values.values
+    return SparseNumbers(rows, numbers, np.nan)
+
+
 def _stores_all_numbers(values: Values) -> bool:
     """Whether it is sparse in XGBoost's sense."""
     return isinstance(values, SparseNumbers) and math.isnan(values.absent)
 
 
 def _numeric_feature(
-    column: int, cuts: Numbers, has_missing: bool, needs_parity: bool
+    column: int, cuts: Numbers, schema: Schema, needs_parity: bool
 ) -> NumericFeature:
+    has_missing = schema.columns[column].had_missing and not schema.zero_is_missing
     # The first cut lies below all values and the last above. XGBoost splits at the last to set
     # missing values apart, so only then is it a border, and 256 bins stay within a byte.
     inner = cuts[1:] if has_missing else cuts[1:-1]
@@ -116,6 +130,8 @@ def _numeric_feature(
     borders = np.nextafter(inner, np.float32(-np.inf))  # `x >= cut` is `x > previous(cut)`
     # A DMatrix takes infinity only as the largest number, so no border may come between the two.
     borders = np.where(borders == _LARGEST, np.float32(np.inf), borders)[borders >= -_LARGEST]
+    if schema.zero_is_missing:  # so the export sends an absent entry where it sends a dense zero
+        return NumericFeature(column, np.union1d(borders, _AROUND_ZERO), "filled", fill=0.0)
     return NumericFeature(column, np.unique(borders), "learned" if has_missing else "high")
 
 

@@ -12,7 +12,6 @@ import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
 from ternplug.data.columns import some_of
-from ternplug.data.sparse import as_array
 from ternplug.data.targets import TargetKind, count_columns
 from ternplug.errors import warn
 from ternplug.host import FitCall, RawRows
@@ -207,8 +206,6 @@ def _typed(rows: RawRows, cat_features: Any, parameters: Mapping[str, Any]) -> R
     listed = [] if cat_features is None else cat_features
     listed = [listed] if isinstance(listed, str) else list(listed)
     types = list(parameters.get("feature_types", ()))
-    if "c" in types:
-        rows = replace(rows, X=as_array(rows.X))
     if "c" in types and isinstance(rows.X, np.ndarray) and rows.X.dtype.kind in "iuf":
         cells = np.where(np.isin(rows.X, missing_values_of(parameters)), np.nan, rows.X)
         rows = replace(rows, X=with_coded_columns(cells, types))

@@ -36,10 +36,12 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
         *,
+        offset: Any = None,
         lazy: bool = False,
     ) -> Floats:
         """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
-        return self._probabilities(self._scores(X, validate_features, base_margin, iteration_range))
+        margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
+        return self._probabilities(margins)
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -126,7 +126,8 @@ class Booster:
         """Raise if the stages that the monitor keeps make a useless model."""
         plan, train = self._plan, self._data.train
         check_stopping_curves(plan.monitor.stopping_curves())
-        failure = find_failure(plan, train, self._permutations[-1].margin, self.total_rate)
+        margin = self._permutations[-1].sampled_margin()
+        failure = find_failure(plan, train, margin, self.total_rate)
         if failure and (n_kept := plan.monitor.stages_to_keep(self.n_stages)) < self.n_stages:
             # The trouble may have begun after the best stage.
             margin = margin_before(

@@ -39,6 +39,9 @@ class Margins(Protocol):
 class TrainingMargins(Margins, Protocol):
     """The training rows under one permutation. All the trees of a stage share their derivatives."""
 
+    def sampled_margin(self) -> Floats:
+        """Return `margin`, even if no metric reads it and it has to be fetched."""
+
     def derive(self) -> None: ...
 
     def grow(self, grower: Grower, first: int, outputs: slice, *scales: float) -> Structure:
@@ -89,6 +92,9 @@ class TrainingCache(PredictionCache):
     ) -> None:
         super().__init__(bins, margin, workers)
         self._derivatives, self._loss, self._blocks = derivatives, loss, blocks
+
+    def sampled_margin(self) -> Floats:
+        return self.margin
 
     def derive(self) -> None:
         objective, targets = self._loss

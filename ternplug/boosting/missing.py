@@ -29,7 +29,9 @@ def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
     survey = _Survey(plan, table)
 
     def filled(feature: ColumnFeature) -> ColumnFeature:
-        if not isinstance(feature, NumericFeature) or survey.teaches_missing(feature):
+        if not isinstance(feature, NumericFeature):
+            return feature
+        if feature.fill is not None or survey.teaches_missing(feature):
             return feature
         return feature.filled(survey.median(feature.column), plan.encoding.routes_missing_by_split)
 

@@ -22,15 +22,14 @@ from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.record import read_record
 from ternplug.exporting import export_to_file
 from ternplug.files import atomic_write
-from ternplug.host import host_of
 from ternplug.model.describe import summary_text, tree_text
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.file import is_model_file, load_model
+from ternplug.model.file import load_model
 from ternplug.model.wording import printable
+from ternplug.offsets import warn_of_lacking_offset
 from ternplug.progress import progress_bar
 from ternplug.rewriting.api import rewrite
-from ternplug.rewriting.files import load_host_model
-from ternplug.roles import ON_OFFSET
+from ternplug.rewriting.originals import Original, load_trained
 
 _OTHER_TABLES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, ".tsv")
 
@@ -49,11 +48,11 @@ def run_predict(
         raise ValueError(f"predictions are written as CSV, so {output} should end in .csv")
     fitted = _load(model)
     ensemble = fitted.ensemble
-    if offset is None and any(setting.name == ON_OFFSET.name for setting in fitted.settings):
-        warn("the model was trained on an offset, which these predictions lack; use --offset")
+    if offset is None:
+        warn_of_lacking_offset(ensemble, "name its column with --offset")
     predict = partial(_predict, ensemble, keep, offset, output is None and sys.stdout.isatty())
-    options = with_remembered(file, fitted.notation)
-    check = partial(_checked, ensemble.schema, fitted.notation, file, [offset] if offset else [])
+    options = with_remembered(file, ensemble.schema.notation)
+    check = partial(_checked, ensemble.schema, file, [offset] if offset else [])
     with ExitStack() as stack:
         parts: Iterable[pd.DataFrame]
         if scheduler is None:
@@ -113,17 +112,16 @@ def run_rewrite(
     check_outputs([output], [host_model, data])
     if (data is None) != (target is None) or ((groups or offset) and data is None):
         raise ValueError("give both DATA and --target to refine the model, or neither")
-    own = _load(host_model) if is_model_file(host_model) else None
-    model = host_model if own else load_host_model(host_model)
-    notation = own.notation if own else Notation()
+    model = load_trained(host_model)
+    ensemble = Original.of(model).ensemble
+    notation = ensemble.schema.notation
     X = y = units = offsets = None
     if data is not None:
-        ensemble = own.ensemble if own else host_of(model).import_model(model)
         sheet = read_sheet(data, with_remembered(file, notation))
         targets = sheet.listed(target, "--target")
         others = [*targets, *filter(None, (groups, offset))]
-        sheet = _checked(ensemble.schema, notation, file, others, sheet)
-        if own is None or file.decimal or file.thousands or file.encoding:
+        sheet = _checked(ensemble.schema, file, others, sheet)
+        if notation == Notation() or file.decimal or file.thousands or file.encoding:
             notation = sheet.notation
         y, task = reading.read_target(sheet, targets, ensemble.task)
         units = reading.read_plain(sheet, groups, "--groups") if groups else None
@@ -150,16 +148,14 @@ def _load(model: Path) -> Fitted:
         raise ValueError(f"cannot load the settings in {model}: {error}") from None
 
 
-def _checked(
-    schema: Schema, trained: Notation, told: FileOptions, others: list[str], sheet: Sheet
-) -> Sheet:
+def _checked(schema: Schema, told: FileOptions, others: list[str], sheet: Sheet) -> Sheet:
     """The sheet, once what the model remembers is known to suit it. `others` are no features."""
     if told.encoding is None:
         refuse_garbled_text(sheet)
     sources = reading.find_sources(sheet, schema.columns, schema.is_named, others)
     pairs = zip(sources, schema.columns, strict=True)
     numeric = [name for name, column in pairs if not (column.is_categorical or column.is_ignored)]
-    return with_checked_marks(sheet, [*numeric, *others], told, trained)
+    return with_checked_marks(sheet, [*numeric, *others], told, schema.notation)
 
 
 def _read_features(sheet: Sheet, schema: Schema, others: list[str]) -> pd.DataFrame:

@@ -59,8 +59,7 @@ def save_estimator(
     """`save`, with how the model's files are read, and its warning in the command line's terms."""
     schema = estimator.ensemble_.schema
     markers = tuple(dict.fromkeys((*schema.missing_values, *markers)))
-    estimator._change_model(schema=replace(schema, missing_values=markers))
-    estimator._fitted = replace(estimator._model, notation=notation)
+    estimator._change_model(schema=replace(schema, missing_values=markers, notation=notation))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*save_model", TernplugWarning)
         estimator.save(path)

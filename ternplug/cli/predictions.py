@@ -10,24 +10,20 @@ from ternplug.cli.output import as_text
 from ternplug.cli.sheets import Sheet
 from ternplug.data.columns import some_of
 from ternplug.data.frames import read_table
-from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
-from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
 from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
+from ternplug.offsets import added_at_scoring
 
 
 def predictions_of(
     ensemble: Ensemble, X: pd.DataFrame, offsets: pd.Series | None, for_terminal: bool
 ) -> pd.DataFrame:
     margins = Predictor(ensemble).margins(read_table(X, ensemble.schema, warns=True))
-    if (baseline := read_baseline(offsets, len(margins))) is not None:
-        check_baseline(baseline, ensemble.n_outputs)
-        margins += baseline.T
-        if ensemble.bias.any() and load_host(ensemble.host).offset_replaces_bias:
-            margins -= ensemble.bias
+    if offsets is not None:
+        margins += added_at_scoring(ensemble, offsets, len(margins))
     if ensemble.classes is None:
         values = predicted_values(ensemble, margins)
         if ensemble.link != "multilabel":

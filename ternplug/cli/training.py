@@ -26,7 +26,6 @@ from ternplug.host import FitCall, Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
 from ternplug.progress import progress_bar
-from ternplug.roles import ON_OFFSET
 from ternplug.tree.settings import Arity
 
 if TYPE_CHECKING:
@@ -145,7 +144,6 @@ def run_fit(
 
         job = host, rows.task, arguments, read_call, options, file.missing_words
         ensemble, plan = entry.fit(entry.Request(*job, None if has_folds else on_stage))
-    plan = plan.noting(ON_OFFSET) if training.offset else plan
     trained = from_ensemble(ensemble, estimator, options=options, plan=plan)
     save_estimator(trained, output, sheet.notation)
     if n_held := n_rows - plan.n_rows:

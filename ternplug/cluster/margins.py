@@ -31,7 +31,10 @@ class ClusterMargins:
 
     @property
     def margin(self) -> Floats:
-        return np.hstack(self.shards.ask("sampled_margin")) if self.unread is None else self.unread
+        return self.sampled_margin() if self.unread is None else self.unread
+
+    def sampled_margin(self) -> Floats:
+        return np.hstack(self.shards.ask("sampled_margin"))
 
     def route(self, structure: Structure) -> None:
         self._structure = structure

@@ -50,7 +50,7 @@ def read_problem(request: Request, opened: Sequence[Source]) -> tuple[Problem, R
             samples[number] = sources.fetch_sample(replace(own, sampled=sampled), given[number])
             row_sets[number] = replace(typed, sampled=sampled)
     call = replace(call, train=samples[0], evals=tuple(samples[1:]))
-    problem = reading.read_problem(request.host, call, request.missing_values)
+    problem = reading.read_problem(request.host, call, request.missing_values, is_sample=True)
     return _with_whole_table(*_after_holdout(replace(problem, needs_parity=False), row_sets))
 
 

@@ -14,6 +14,7 @@ from ternplug.cluster.problem import read_problem
 from ternplug.cluster.sources import Source, open_collections
 from ternplug.cluster.tasks import Cluster
 from ternplug.data.lazy import find_lazy
+from ternplug.data.review import warn_of_unfit_columns
 from ternplug.deadline import Deadline
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Ensemble
@@ -38,6 +39,7 @@ def fit_on_cluster(client: Client, request: Request) -> tuple[Ensemble, Training
             _check_memory(opened, obstacle)
             raise
         assert rows is not None
+        warn_of_unfit_columns(problem.call.train.X, problem.train.table)
         with Workers(plan.n_threads) as workers:
             samples = problem.train, *problem.evals
             data = ClusterData.on_workers(plan, samples, rows, eval_rows, workers)

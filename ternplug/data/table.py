@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers
 from ternplug.caching import cached_property
 from ternplug.data.codes import Spellings
+from ternplug.data.notation import Notation
 from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
 
 _Derived = TypeVar("_Derived")
@@ -89,6 +90,7 @@ class Schema:
     reads_as_host: bool = True
     # It was trained on sparse rows, whose zeros the host takes for missing. The two score alike.
     zero_is_missing: bool = False
+    notation: Notation = Notation()  # noqa: RUF009
 
     @cached_property
     def markers(self) -> tuple[str | float, ...]:

@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
 from ternplug.cluster import entry
+from ternplug.data.collecting import collected
 from ternplug.data.frames import read_table
 from ternplug.data.table import Table
 from ternplug.errors import warn
@@ -101,7 +102,7 @@ class TernaryEstimator(Parameters):
         arguments = {"X": X, "y": y, "time": time, "groups": groups}
         arguments |= {
             "offset": offset_values(X, offset),
-            "of_evals": eval_offsets(eval_set, offset),
+            "eval_offsets": eval_offsets(eval_set, offset),
         }
         column = offset if isinstance(offset, str) else None
         arguments |= {"positional": host_positional, "named": given | host_arguments}
@@ -109,7 +110,7 @@ class TernaryEstimator(Parameters):
         def read_call(read: Mapping[str, Any]) -> FitCall:
             rows = read["X"], read["y"]
             call = adapter.read_fit_call(host, *rows, *read["positional"], **read["named"])
-            call = with_offsets(call, read["offset"], read["of_evals"], column)
+            call = with_offsets(call, read["offset"], read["eval_offsets"], column)
             return with_holdout(call, self.holdout)
 
         request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
@@ -290,6 +291,8 @@ class TernaryEstimator(Parameters):
 
     def _read_with_offset(self, X: Any, offset: Any) -> tuple[Table, Floats | None]:
         """Return the rows to score, and what is added to their margins."""
+        if offset is not None:
+            X, offset = collected({"X": X, "offset": offset}).values()
         table, baseline = self._read(X)
         if offset is None:
             if baseline is None:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import joblib
 
 from ternplug.caching import cached_property
-from ternplug.data.notation import Notation
 from ternplug.exporting import verified_export
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
@@ -25,7 +24,6 @@ class Fitted:
     max_threads: int | None = None
     rewrite_report: object = None
     portfolio: PortfolioRecord | None = None
-    notation: Notation = Notation()  # noqa: RUF009
 
     @classmethod
     def by(cls, plan: TrainingPlan, ensemble: Ensemble) -> Self:

@@ -55,9 +55,13 @@ def predict_beside(
     estimator: Any, X: Any, of_rows: Mapping[str, Any], **options: Any
 ) -> tuple[Any, ...]:
     """For `score`: `predict(X, **options)`, and then each of `of_rows` in memory, in its order."""
-    if not is_lazy(X):
-        rows = collected({"X": X, **of_rows})
-        return estimator.predict(X, **options), *(rows[name] for name in of_rows)
+    options = {name: value for name, value in options.items() if value is not None}
+    if not is_lazy(X) or any(map(_is_of_rows, options.values())):
+        if is_lazy(X):
+            warn_of_collecting("score is given an offset as values; name its column instead")
+        rows = collected({"X": X, **of_rows, **options})
+        predictions = estimator.predict(rows["X"], **{name: rows[name] for name in options})
+        return predictions, *(rows[name] for name in of_rows)
     from ternplug.cluster import scoring
 
     scorer = _Scorer(type(estimator).predict, _bare_copy(estimator), (), options, [])

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ternplug.data.notation import Notation
 from ternplug.estimators.fitted import Fitted
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import PortfolioRecord, Setting
@@ -25,7 +24,6 @@ def write_record(
             "settings": fitted.settings,
             "max_threads": fitted.max_threads,
             "members": fitted.portfolio and fitted.portfolio.members,
-            "notation": asdict(fitted.notation),
         }
     )
 
@@ -35,14 +33,16 @@ def read_record(
 ) -> tuple[dict[str, Any], dict[str, Any], Fitted]:
     """The options, the host's parameters and the fit. A file need not hold a record."""
     record = _from_json(dict(extras))
+    settings = tuple(Setting(*setting) for setting in record.get("settings", ()))
+    if any(setting.name == "offset" for setting in settings):  # as format version 3 recorded one
+        ensemble = replace(ensemble, has_offset=True)
     fitted = Fitted(
         ensemble,
         record.get("best_iteration"),
         record.get("history", {}),
-        tuple(Setting(*setting) for setting in record.get("settings", ())),
+        settings,
         record.get("max_threads"),
         portfolio=PortfolioRecord(tuple(record["members"])) if record.get("members") else None,
-        notation=Notation(**record.get("notation", {})),
     )
     return record.get("options", {}), record.get("host_parameters", {}), fitted
 

@@ -32,20 +32,22 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
     _task = "classification"
     _follows_host = True
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
         """The accuracy. The host's own container may hold `y`."""
         of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
-        predictions, y, sample_weight = predict_beside(self, X, of_rows)
+        predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     @by_partition
-    def predict_proba(self, X: Any, *, lazy: bool = False) -> Floats:
+    def predict_proba(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
         """`(rows, classes)`, in the order of `classes_`, or a column for each of several labels."""
-        return self._probabilities(self._margins(X))
+        return self._probabilities(self._margins(X, offset=offset))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Floats]:
         """`predict_proba` after each stage."""
-        return map(self._probabilities, self._staged_margins(X))
+        return map(self._probabilities, self._staged_margins(X, offset=offset))
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -73,13 +75,15 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
     _task = "regression"
     _follows_host = True
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
         """R²: of the mean or the middle quantile, or averaged over several targets.
 
         Each of several targets counts the rows that have it. The host's own container may hold `y`.
         """
         of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
-        predictions, y, sample_weight = predict_beside(self, X, of_rows)
+        predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
         quantiles = self._model.adapter.quantiles_of(self.ensemble_)
         if quantiles or self.ensemble_.link == "normal":
             predictions = predictions[:, middle_output(quantiles)]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Keys
 from ternplug.data.keys import KEY_FUNCTIONS
+from ternplug.data.notation import Notation
 from ternplug.data.table import UNKNOWN_BASIS, Column, Schema
 from ternplug.model.conditions import (
     Condition,
@@ -115,6 +116,7 @@ def _schema(record: Any) -> Schema:
         # From version 4.
         reads_as_host=_typed(record.get("reads_as_host", True), bool),
         zero_is_missing=_typed(record.get("zero_is_missing", False), bool),
+        notation=Notation(**record.get("notation", {})),
     )
 
 

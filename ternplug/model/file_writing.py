@@ -3,6 +3,7 @@
 Fields are spelled out, not taken from the classes, so that the format outlives a renaming.
 """
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ def _schema(schema: Schema) -> _Record:
         "missing_values": schema.missing_values,
         "reads_as_host": schema.reads_as_host,
         "zero_is_missing": schema.zero_is_missing,
+        "notation": asdict(schema.notation),
         "columns": [
             {
                 "name": column.name,

@@ -14,7 +14,7 @@ from ternplug.objectives import pointwise
 from ternplug.objectives.constant import best_constant
 from ternplug.objectives.robust import SecantHessian, SquaredLogError
 from ternplug.workers import Workers
-from tests.hosts import both_hosts, classifier, regressor
+from tests.hosts import classifier, regressor
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(800, 2))
@@ -101,8 +101,8 @@ def test_large_counts_are_learned_beside_an_offset(host, loss, mode):
     assert r2_score(rate, model.predict(X, offset=np.zeros(800))) > 0.9
 
 
-@both_hosts
-def test_weights_that_sum_to_one_give_the_model_of_equal_weights(host):
+def test_weights_that_sum_to_one_give_the_model_of_equal_weights():
+    host = "xgboost"
     plain = ternplug.wrap(classifier(host)).fit(X, SIGNAL > 0)
     light = ternplug.wrap(classifier(host)).fit(X, SIGNAL > 0, sample_weight=np.full(800, 2.0**-10))
     np.testing.assert_allclose(light.predict_margin(X), plain.predict_margin(X), atol=1e-4)

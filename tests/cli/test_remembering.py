@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 
 import ternplug
-from tests.cli.lines import predictions
+from tests.cli.lines import QUICK, predictions
 
 FIT = "fit german.csv --target y --config quick.json -o model.tern"
 GERMAN = "--decimal , --thousands . --encoding cp1252 --na -9,5"
@@ -45,6 +46,18 @@ def test_the_notation_survives_loading_and_saving(run, model):
     result = run("predict again.tern new.csv")
     assert_scored(result, model, [1250, 2.5, np.nan], "Köln")
     assert result.err == ""
+
+
+def test_the_notation_survives_rewriting_and_continuing(run, model):
+    run("rewrite model.tern -o fused.tern")
+    run("rewrite model.tern german.csv --target y -o refined.tern")
+    ternplug.rewrite(model).save("python.tern")
+    rows = pd.DataFrame({"size": np.arange(40.0), "town": "Bonn"})
+    further = ternplug.wrap(CatBoostRegressor(**QUICK, verbose=0))
+    further.fit(rows, np.log1p(rows["size"]), init_model=model).save("continued.tern")
+    write(";", "1.250", "2,5", town="Köln")
+    for name in ("fused.tern", "refined.tern", "python.tern", "continued.tern"):
+        assert_scored(run(f"predict {name} new.csv"), ternplug.load(name), [1250, 2.5], "Köln")
 
 
 def test_each_file_is_read_rightly_or_refused(run, model):

@@ -92,6 +92,7 @@ def test_save_under_a_hosts_suffix_writes_our_file_and_says_so(host, tmp_path):
     assert ternplug.load(tmp_path / "model.json").n_trees_ == 10
 
 
-def test_weights_too_light_for_the_hosts_limits_are_pointed_out():
+def test_weights_too_light_for_the_users_own_limit_are_pointed_out():
+    host = XGBRegressor(n_estimators=2, min_child_weight=1)
     with pytest.warns(ternplug.TernplugWarning, match="divide the weights by their mean"):
-        ternplug.wrap(XGBRegressor(n_estimators=2)).fit(X, Y, sample_weight=np.full(400, 1 / 400))
+        ternplug.wrap(host).fit(X, Y, sample_weight=np.full(400, 1 / 400))
