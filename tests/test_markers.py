@@ -201,14 +201,14 @@ def test_shap_values_of_numbers_are_kept(name):
 
 @HOSTS
 def test_columns_that_had_gaps_come_first_when_room_is_short(name, monkeypatch):
-    X, y = numbers([0])
-    model = ternplug.wrap(config(name), missing_values=[0]).fit(X, y)
+    X, y = numbers([2])
+    model = ternplug.wrap(config(name), missing_values=[2]).fit(X, y)
     monkeypatch.setattr(marked_trees, "_SPARE_OBLIVIOUS_VALUES", 0)
     monkeypatch.setattr(marked_trees, "_SPARE_LEAVES", 0)
-    with pytest.warns(TernplugWarning, match=r"takes 0 .* in 'full', 'other', .*to_host_input"):
+    with pytest.warns(TernplugWarning, match=r"takes 2 .* in 'full', 'other', .*to_host_input"):
         native = model.to_host()
     assert_allclose(native.predict(X), model.predict(X), atol=1e-4)
-    rows = around([0])
+    rows = around([2])
     assert_allclose(native.predict(model.to_host_input(rows)), model.predict(rows), atol=1e-4)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ternplug.arrays import Floats, Ints, Mask
+from ternplug.arrays import Floats, Ints
 from ternplug.caching import cached_property
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
@@ -21,7 +21,6 @@ from ternplug.plan import TrainingPlan
 HANDFUL, HANDFUL_SHARE = 50, 0.05
 STANDS_OUT = 3.0  # standard errors
 _MEDIAN_ROWS = 20_000
-_LEVEL_ROWS = 1000
 
 
 def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
@@ -48,21 +47,14 @@ def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemb
     }
     if plan.encoding.routes_missing_by_split or not fills:
         return ensemble
-    sample = table.take(_some_rows(table.n_rows, _LEVEL_ROWS))
     first_tree = 0 if plan.start is None else len(plan.start.trees)
-    return add_missing_levels(ensemble, fills, sample, plan.tree.monotone.keys(), first_tree)
-
-
-def _some_rows(n_rows: int, most: int) -> Ints:
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+    return add_missing_levels(ensemble, fills, table, plan.tree.monotone.keys(), first_tree)
 
 
 class _Survey:
     def __init__(self, plan: TrainingPlan, table: Table) -> None:
         self._plan, self._table = plan, table
-        self._rows = _some_rows(table.n_rows, _MEDIAN_ROWS)
+        self._rows = table.sampled_rows(_MEDIAN_ROWS)
 
     def teaches_missing(self, feature: NumericFeature) -> bool:
         """Whether the trees should learn for themselves where a missing value goes."""
@@ -70,19 +62,20 @@ class _Survey:
         stored = table.columns[column]
         if isinstance(stored, SparseNumbers) and math.isnan(stored.absent):
             return True
-        if not plan.encoding.routes_missing_by_split:
-            # Such a model reads a missing value as an infinity, so it cannot move one alone.
-            values = stored.values if isinstance(stored, SparseNumbers) else table.numbers(column)
-            if (np.inf if feature.missing == "high" else -np.inf) in values:
-                return True
+        values = stored.values if isinstance(stored, SparseNumbers) else table.numbers(column)
+        # A model with one direction reads a missing value as an infinity, and cannot part the two.
+        infinity = np.inf if feature.missing == "high" else -np.inf
+        if not plan.encoding.routes_missing_by_split and infinity in values:
+            return True
         if not table.schema.columns[column].had_missing:
             return False
         if plan.start is not None:  # Its trees may have learned from missing values of their own.
             return True
-        is_missing = np.isnan(table.numbers(column))
-        n_missing = is_missing.mean() * plan.n_rows
+        gaps = np.flatnonzero(np.isnan(values))
+        gaps = stored.rows[gaps].astype(np.int64) if isinstance(stored, SparseNumbers) else gaps
+        n_missing = len(gaps) * plan.n_rows / table.n_rows  # The table may be a sample.
         are_few = n_missing < min(HANDFUL, HANDFUL_SHARE * plan.n_rows)
-        return not are_few or self._stand_out(is_missing)
+        return not are_few or self._stand_out(gaps)
 
     def median(self, column: int) -> float:
         stored = self._table.columns[column]
@@ -93,10 +86,10 @@ class _Survey:
         middle = (len(values) - 1) // 2
         return float(np.partition(values, middle)[middle]) if len(values) else 0.0
 
-    def _stand_out(self, is_missing: Mask) -> bool:
-        weights = self._plan.targets.weights * is_missing
+    def _stand_out(self, rows: Ints) -> bool:
+        weights = self._plan.targets.weights[rows]
         errors = np.sqrt((weights**2).sum()) * self._descents.std(axis=1)
-        return bool((np.abs(self._descents @ weights) > STANDS_OUT * errors).any())
+        return bool((np.abs(self._descents[:, rows] @ weights) > STANDS_OUT * errors).any())
 
     @cached_property
     def _descents(self) -> Floats:

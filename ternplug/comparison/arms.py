@@ -140,7 +140,7 @@ class Bench:
         outcome = Outcome(
             score(margins, self.test),
             len(ensemble.trees),
-            sum(tree.n_leaves for tree in ensemble.trees),
+            sum(tree.as_grown().n_leaves for tree in ensemble.trees),
             ensemble.ternary_share,
             fit_seconds,
             score_seconds,

@@ -15,8 +15,9 @@ from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.data.targets import read_time
 from ternplug.errors import warn
 from ternplug.host import FitCall, Host, RawRows
+from ternplug.offsets import with_offset
 from ternplug.reading import read_problem
-from ternplug.roles import check_roles, values_of, with_offset
+from ternplug.roles import check_roles, values_of
 
 
 @dataclass(frozen=True, eq=False)

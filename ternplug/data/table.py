@@ -134,6 +134,12 @@ class Table:
         assert isinstance(values, Categories)
         return values
 
+    def sampled_rows(self, most: int) -> Ints:
+        """Return the positions of at most so many random rows, the same ones each time."""
+        if self.n_rows <= most:
+            return np.arange(self.n_rows)
+        return np.sort(np.random.default_rng(0).choice(self.n_rows, most, replace=False))
+
     def take(self, rows: NDArray[np.integer]) -> Self:
         """The rows at these positions, with the same labels and keys."""
         sparse = taken([c for c in self.columns if isinstance(c, SparseNumbers)], self.n_rows, rows)

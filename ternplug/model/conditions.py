@@ -17,6 +17,7 @@ from ternplug.data.table import Table
 # Keys are mixed as CatBoost mixes them, so that tables move between it and us unchanged.
 # `ternplug.kernels` compiles this in.
 KEY_MULTIPLIER = 0x4906BA494954CB65
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,18 @@ class Split:
     def ladder(cls, *conditions: Condition) -> Split:
         """The branch is the number of conditions that hold: a binary or an interval split."""
         return cls(conditions, (0, 1, 1, 2)[: 2 ** len(conditions)])
+
+    @classmethod
+    def by_presence(cls, column: int, missing_is_high: bool) -> Split:
+        """Missing values take branch 0, and numbers branch 1."""
+        if missing_is_high:
+            return cls((Exceeds(column, _LARGEST, if_missing=True),), branch_of=(1, 0))
+        return cls.ladder(Exceeds(column, -_LARGEST))
+
+    @property
+    def is_by_presence(self) -> bool:
+        cut = self.conditions[0]
+        return isinstance(cut, Exceeds) and self == Split.by_presence(cut.column, cut.if_missing)
 
     @property
     def n_branches(self) -> int:

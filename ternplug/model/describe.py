@@ -24,7 +24,7 @@ def splits_frame(ensemble: Ensemble) -> pd.DataFrame:
     training weight (or hessian, as the host counts it) that did. A binary split has no middle.
     """
     wording, rows = Wording(ensemble.schema), []
-    for number, tree in enumerate(ensemble.trees):
+    for number, tree in enumerate(ensemble.as_grown().trees):
         for index, (split, branches) in enumerate(zip(tree.splits, branches_of(tree), strict=True)):
             sides = _SIDES[split.n_branches]
             rows.append(
@@ -46,6 +46,7 @@ def splits_frame(ensemble: Ensemble) -> pd.DataFrame:
 
 def summary_text(ensemble: Ensemble) -> str:
     columns, classes = ensemble.schema.columns, ensemble.classes
+    ensemble = ensemble.as_grown()
     n_categorical = sum(column.is_categorical for column in columns)
     n_leaves = sum(tree.n_leaves for tree in ensemble.trees)
     n_splits = sum(len(tree.splits) for tree in ensemble.trees)

@@ -57,12 +57,16 @@ class Ensemble:
     @property
     def ternary_share(self) -> float:
         """The share of splits that are three-way."""
-        ternary = [split.n_branches == 3 for split in self.splits()]
+        ternary = [split.n_branches == 3 for split in self.as_grown().splits()]
         return sum(ternary) / max(len(ternary), 1)
 
     def splits(self) -> Iterator[Split]:
         for tree in self.trees:
             yield from tree.splits
+
+    def as_grown(self) -> Self:
+        """Return the model that training grew, for describing it: see `Tree.as_grown`."""
+        return replace(self, trees=tuple(tree.as_grown() for tree in self.trees))
 
     def by_output(self) -> Self:
         """The same model, with a tree for each output in place of one that serves several."""

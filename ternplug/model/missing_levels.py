@@ -19,18 +19,18 @@ from ternplug.data.table import Table
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS, Ensemble
 from ternplug.model.predictor import Predictor
-from ternplug.model.trees import NodeTree, Tree
+from ternplug.model.trees import NodeTree, Tree, renumbered
 
 # The mean squared error that may be left is the sum of these two.
 SHARE_OF_FILLING = 0.04  # of what the median itself changes in the margins
 SHARE_OF_VARIANCE = 0.002  # of the margins
+N_ROWS = 1000  # on which the corrections are fitted
 MAX_COLUMNS = 64  # those with the most gain
 N_CANDIDATES = 12  # of a column's trees, likewise
 MAX_TREES_PER_COLUMN = 6
 MAX_LEVELS_PER_TREE = 3  # each doubles it
 MAX_NODE_LEAVES = 1 << 14  # of a tree that may still be doubled
 _SMOOTHING = 2.0  # rows
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Fill(NamedTuple):
@@ -45,17 +45,18 @@ class Fill(NamedTuple):
 def add_missing_levels(
     ensemble: Ensemble,
     fills: Mapping[int, Fill],
-    sample: Table,
+    table: Table,
     constrained: Set[int],
     first_tree: int,
 ) -> Ensemble:
     """Return a model that scores a missing number about as it scores that column's fill.
 
-    `sample` holds training rows. Only trees from `first_tree` on are changed, and no correction
+    `table` holds the training rows. Only trees from `first_tree` on are changed, and no correction
     varies with a `constrained` column, whose monotone constraint would no longer hold.
     """
     if not (trees_of := _trees_by_column(ensemble.trees, fills, first_tree)):
         return ensemble
+    sample = table.take(table.sampled_rows(N_ROWS))
     predictor, router = Predictor(ensemble), _Router(sample)
     margins = predictor.margins(sample)
     added: dict[int, list[tuple[int, Floats]]] = defaultdict(list)
@@ -83,7 +84,7 @@ def add_missing_levels(
     for index, corrections in added.items():
         for column, correction in corrections:
             trees[index] = _with_missing_level(
-                trees[index], _is_there(column, fills[column]), correction
+                trees[index], Split.by_presence(column, fills[column].is_high), correction
             )
     return replace(ensemble, trees=tuple(trees))
 
@@ -172,13 +173,6 @@ def _leaf_means(errors: Floats, leaves: Ints | None, n_leaves: int) -> tuple[Flo
     return means, errors - means[leaves]
 
 
-def _is_there(column: int, fill: Fill) -> Split:
-    """Return the split that sends missing values to branch 0, and numbers to branch 1."""
-    if fill.is_high:
-        return Split((Exceeds(column, _LARGEST, if_missing=True),), branch_of=(1, 0))
-    return Split.ladder(Exceeds(column, -_LARGEST))
-
-
 def _with_missing_level(tree: Tree, is_there: Split, correction: Floats) -> Tree:
     """The leaves of missing values come first, and the tree's own after them."""
     copies = tree.n_leaves // len(correction)  # It may have been doubled before.
@@ -187,15 +181,12 @@ def _with_missing_level(tree: Tree, is_there: Split, correction: Floats) -> Tree
     if not isinstance(tree, NodeTree):
         return replace(tree, splits=(*tree.splits, is_there), gains=np.append(tree.gains, 0.0))
 
-    def children_from(first_split: int, first_leaf: int) -> Ints:
-        children = tree.children
-        return np.select(
-            [children > 0, children < 0], [children + first_split, children - first_leaf]
-        )
-
     n_splits = len(tree.splits)
-    root = np.array([[1, 1 + n_splits, 0]])
-    children = [root, children_from(1, 0), children_from(1 + n_splits, len(values) // 2)]
+    children = [
+        np.array([[1, 1 + n_splits, 0]]),
+        renumbered(tree.children, by_splits=1, by_leaves=0),
+        renumbered(tree.children, by_splits=1 + n_splits, by_leaves=len(values) // 2),
+    ]
     return replace(
         tree,
         splits=(is_there, *tree.splits, *tree.splits),

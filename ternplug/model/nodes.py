@@ -31,7 +31,7 @@ class Branches(NamedTuple):
 def tree_at(ensemble: Ensemble, index: int) -> Tree:
     if not -len(ensemble.trees) <= index < len(ensemble.trees):
         raise ValueError(f"there is no tree {index}: the model has {len(ensemble.trees)}, from 0")
-    return ensemble.trees[index]
+    return ensemble.trees[index].as_grown()
 
 
 def root_of(tree: Tree) -> Node:

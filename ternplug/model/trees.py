@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,11 +51,15 @@ class Tree:
     def by_node(self) -> "NodeTree":
         """A tree that scores the same, with a split of its own at each node."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release pickled both kinds as this class."""
-        vars(self).update(state)
-        kind = ObliviousTree if state.get("children") is None else NodeTree
-        object.__setattr__(self, "__class__", kind)
+    @abstractmethod
+    def as_grown(self) -> "Tree":
+        """Return it without the levels of `missing_levels`, which no training row has a part in."""
+
+    def _is_added(self, index: int) -> bool:
+        """Whether that split was added, and so the first half of the leaves is a copy."""
+        if not self.splits or self.gains[index] or self.covers[: self.n_leaves // 2].any():
+            return False
+        return self.splits[index].is_by_presence
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,14 @@ class ObliviousTree(Tree):
     def final_leaves(self, split: int, branch: int) -> Ints:
         digits = np.arange(self.n_leaves) // self.nodes_at(split) % self.splits[split].n_branches
         return np.flatnonzero(digits == branch)
+
+    def as_grown(self) -> Tree:
+        if not self._is_added(-1):
+            return self
+        own = slice(self.n_leaves // 2, None)
+        return ObliviousTree(
+            self.splits[:-1], self.values[own], self.covers[own], self.gains[:-1], self.first_output
+        ).as_grown()
 
     def by_node(self) -> "NodeTree":
         """A node whose leaves are all alike is a leaf. Nodes share their level's gain by cover."""
@@ -146,5 +158,23 @@ class NodeTree(Tree):
         child = self.children[split, branch : branch + 1].astype(np.int64)
         return ~child[child < 0]
 
+    def as_grown(self) -> Tree:
+        if not self._is_added(0) or self.children[0, 1] != (first := len(self.splits) // 2 + 1):
+            return self
+        own = slice(self.n_leaves // 2, None)
+        return NodeTree(
+            self.splits[first:],
+            self.values[own],
+            self.covers[own],
+            self.gains[first:],
+            self.first_output,
+            children=renumbered(self.children[first:], -first, -own.start),
+        ).as_grown()
+
     def by_node(self) -> "NodeTree":
         return self
+
+
+def renumbered(children: NDArray[np.int32], by_splits: int, by_leaves: int) -> NDArray[np.int32]:
+    """Return `NodeTree.children` with so much added to the number of each split and each leaf."""
+    return np.select([children > 0, children < 0], [children + by_splits, children - by_leaves])

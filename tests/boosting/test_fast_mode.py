@@ -60,7 +60,7 @@ def test_auto_finds_a_planted_third_branch_and_with_few_trees_beats_binary(name)
         iterations=3, depth=1, learning_rate=0.6, random_strength=0, verbose=False
     )
     auto, binary = (ternplug.wrap(host, arity=a).fit(*planted_table(name, 10)) for a in ("auto", 2))
-    (split,) = auto.ensemble_.trees[0].splits
+    (split,) = auto.ensemble_.trees[0].as_grown().splits
     assert (split.columns, split.n_branches) == ((0,), 3)
     if name == "band":
         assert split.conditions == (Exceeds(0, 25.5), Exceeds(0, 61.5))

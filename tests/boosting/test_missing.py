@@ -59,12 +59,16 @@ def test_so_it_does_in_each_number_of_a_real_table(host, name):
         assert cost_of_gap(model, gap, filled, y[3000:]) < LIMIT[host], column
 
 
-def test_the_levels_for_gaps_change_no_other_row_and_add_no_tree(monkeypatch):
-    with_levels = ternplug.wrap(classifier("catboost")).fit(X, Y)
+@pytest.mark.parametrize("growth", ["SymmetricTree", "Depthwise"])
+def test_the_levels_for_gaps_change_no_other_row_and_no_description(growth, monkeypatch):
+    config = classifier("catboost", grow_policy=growth, n_estimators=4, learning_rate=0.8)
+    with_levels = ternplug.wrap(config).fit(X, Y)
     monkeypatch.setattr("ternplug.fitting.follow_fills", lambda ensemble, *_: ensemble)
-    without = ternplug.wrap(classifier("catboost")).fit(X, Y)
+    without = ternplug.wrap(config).fit(X, Y)
     assert cost_of_gap(without) > 1.5
     assert with_levels.n_trees_ == without.n_trees_
+    assert with_levels.ternary_share_ == without.ternary_share_
+    pd.testing.assert_frame_equal(with_levels.splits(), without.splits())
     np.testing.assert_array_equal(with_levels.predict_margin(X), without.predict_margin(X))
 
 

@@ -215,7 +215,7 @@ def test_a_format_that_fails_leaves_the_old_file(tmp_path):
     assert path.read_text() == "old"
 
 
-@pytest.mark.parametrize("given", [{}, {"class_weights": {"yes": 3, "no": 1}}])
+@pytest.mark.parametrize("given", [{}, {"class_weights": {"no": 1, "yes": 3}}])
 def test_catboost_continues_an_export_and_leaves_its_trees_alone(given):
     host = CatBoostClassifier(**EXACT, **given, cat_features=["shop"])
     ours = ternplug.wrap(host).fit(X, TARGETS["binary"])

@@ -29,7 +29,9 @@ def test_it_is_the_model_that_the_user_would_get(tmp_path, monkeypatch, capfd):
     native, table = fit_native(host, *rows, lambda: stages.append(1), eval_set=stop)
     assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])
 
-    expected = CatBoostClassifier(**config | QUIET).fit(*rows, eval_set=stop)
+    expected = CatBoostClassifier(**config | QUIET | {"class_weights": [3, 2, 1]}).fit(
+        *rows, eval_set=stop
+    )
     margins = expected.predict(X, prediction_type="RawFormulaVal")
     np.testing.assert_allclose(HOST.native_margins(native, table), margins)
     assert HOST.native_facts(native).n_stages == expected.tree_count_ < len(stages) < 99

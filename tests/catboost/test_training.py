@@ -121,11 +121,6 @@ def test_a_constant_eval_target_drops_no_trees():
     assert model.tree_count_ == 8
 
 
-def test_a_baseline_on_one_side_only_is_pointed_out():
-    with pytest.warns(ternplug.TernplugWarning, match="only some have a baseline"):
-        ternplug.wrap(CatBoostRegressor(**EXACT)).fit(NUMBERS, Z, baseline=Z, eval_set=(NUMBERS, Z))
-
-
 @pytest.mark.parametrize("task", TARGETS)
 def test_all_of_a_models_parameters_make_a_config(task):
     host, ours, pool = fit_both(task)

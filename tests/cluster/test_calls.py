@@ -121,7 +121,7 @@ def test_a_level_takes_one_round_trip(client, monkeypatch, host):
         )
         return len(asked) / model.n_trees_
 
-    assert 0 < count(5) - count(2) <= 3
+    assert 0 < count(5) - count(2) <= 3 + 1e-9
 
 
 def test_an_index_that_starts_again_in_each_partition_is_not_a_shuffle(client):

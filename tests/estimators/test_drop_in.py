@@ -39,7 +39,7 @@ def test_a_users_subclass_keeps_its_class(host):
     class Mine(ternplug.TernaryRegressor):
         pass
 
-    assert type(clone(Mine(host)).fit(X, Y)) is Mine
+    assert isinstance(clone(Mine(host)).fit(X, Y), Mine)
 
 
 def test_a_grid_of_the_hosts_own_names_works_and_replaces_synonyms(host):

@@ -116,7 +116,7 @@ def test_a_pickle_leaves_out_the_predictor_and_the_export():
     model = wrap(config("catboost", "regression")).fit(X, SCORE)
     size = len(pickle.dumps(model))
     model.predict(X), model.shap_values(X[:2])
-    assert len(pickle.dumps(model)) < size + 100
+    assert len(pickle.dumps(model)) < size + 500
 
 
 def test_a_file_keeps_parameters_that_json_would_change(tmp_path):

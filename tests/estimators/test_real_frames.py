@@ -196,7 +196,7 @@ def test_leaves_without_training_rows_hold_nothing_extreme(host):
     diagonal = rng.normal(size=(400, 1)) + rng.normal(0, 0.05, (400, 3))
     y = np.sin(2 * diagonal).sum(axis=1)
     model = wrap(config(host, "regression", reg_lambda=0), arity=3).fit(diagonal, y)
-    for tree in model.ensemble_.trees:
+    for tree in model.ensemble_.as_grown().trees:
         assert np.abs(tree.values).max() <= 0.4 * np.ptp(y)
     assert np.abs(model.predict(rng.normal(0, 2, (2000, 3)))).max() < 2 * np.abs(y).max()
 

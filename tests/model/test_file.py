@@ -23,7 +23,6 @@ from ternplug.data.frames import read_table
 from ternplug.model import file
 from ternplug.model.file import is_model_file, load_model, save_model
 from ternplug.model.predictor import Predictor
-from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 from tests.model.ensembles import ensembles, naive_margins, random_ensemble
 
 SAVED = Path(__file__).parent / "saved"
@@ -150,7 +149,7 @@ def test_how_a_model_reads_rows_is_saved_from_version_4():
     assert (new.reads_as_host, new.zero_is_missing) == (False, True)
     assert new.columns[1].unseen_basis == 200
     old, new = (load_model(SAVED / f"v{v}-oblivious.ternplug")[0] for v in (3, 4))
-    assert (old.has_offset, new.has_offset) == (False, True)
+    assert (old.has_offset, new.has_offset) == (None, True)
 
 
 @pytest.mark.filterwarnings("ignore::ternplug.TernplugWarning")
@@ -302,11 +301,3 @@ def test_whatever_loads_scores_as_defined(case, path):
                 n_scored += 1
         parent[key] = original
     assert n_scored > 20
-
-
-def test_a_tree_as_the_first_release_pickled_it_gets_its_kind():
-    for children, kind in ((None, ObliviousTree), (np.zeros((0, 3), np.int32), NodeTree)):
-        tree = object.__new__(Tree)
-        tree.__setstate__({"splits": (), "children": children, "values": np.ones((1, 1))})
-        assert type(tree) is kind
-        assert (tree.depth, tree.n_leaves) == (0, 1)

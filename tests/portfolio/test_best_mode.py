@@ -137,7 +137,10 @@ def test_what_the_user_set_binds_every_member(host):
     assert set(members["leaves"]) == {"as in fast"}
     assert members["stages"].max() <= 25
     assert set(members["learning_rate"].dropna()) == {0.25}
-    assert (model.ternary_share_, max(tree.depth for tree in model.ensemble_.trees)) == (0, 2)
+    assert (model.ternary_share_, max(tree.as_grown().depth for tree in model.ensemble_.trees)) == (
+        0,
+        2,
+    )
     conditions = {c for split in model.ensemble_.splits() for c in split.conditions}
     assert sum(isinstance(c, Exceeds) and c.column == 0 for c in conditions) <= 64
     margins = [model.predict_margin(X.assign(age=age)) for age in np.linspace(-3, 3, 25)]

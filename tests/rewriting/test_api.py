@@ -246,7 +246,7 @@ def test_a_base_margin_takes_the_place_of_the_bias():
         for pair in ((X, y), (X_val, y_val))
     )
     shifted = ternplug.rewrite(native, rows, eval_set=held_out)
-    np.testing.assert_allclose(shifted.predict(X), plain.predict(X), atol=1e-5)
+    np.testing.assert_allclose(shifted.predict(rows), plain.predict(X), atol=1e-5)
     (expected,), (trial,) = plain.rewrite_report_.trials, shifted.rewrite_report_.trials
     assert trial.refined == pytest.approx(expected.refined, rel=1e-5)
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
 
+import ternplug
 import ternplug_xgboost
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError

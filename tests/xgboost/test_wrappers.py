@@ -71,7 +71,8 @@ def test_methods_take_the_hosts_arguments(pair):
             [(p.name, p.default, p.kind) for p in signature(getattr(m, name)).parameters.values()]
             for m in (model, host)
         )
-        own = [("lazy", False, Parameter.KEYWORD_ONLY)] if name.startswith("predict") else []
+        own = [("offset", None, Parameter.KEYWORD_ONLY), ("lazy", False, Parameter.KEYWORD_ONLY)]
+        own = own if name.startswith("predict") else []
         assert ours == theirs + own
 
 
