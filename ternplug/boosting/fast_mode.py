@@ -32,7 +32,7 @@ SET_DEPTH = 2
 MIN_ROWS_TO_SAMPLE = 3000
 MIN_SAMPLE = 0.25  # of the rows
 SEARCH_L2 = 0.3  # of the leaves'
-L2_PER_DISPERSION = 3.0  # log loss has a dispersion of 1
+L2_PER_DISPERSION = 4.0  # log loss has a dispersion of 1
 # See `TreeSettings.relative_noise`. More would help other trees too, but they would take longer.
 MAX_NOISE, MAX_OBLIVIOUS_NOISE = 4.0, 6.0
 NOISE_PER_TOTAL_RATE = 0.25  # which is the learning rate times the number of stages
