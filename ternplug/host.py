@@ -185,6 +185,9 @@ class ModelExchange(Protocol):
 
     def import_model(self, native: Any) -> Ensemble: ...
 
+    def is_of_survival(self, ensemble: Ensemble) -> bool:
+        """Whether the model's targets were times that may be censored."""
+
     def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
         """Each output's, sorted or not, if the model's loss is of several quantiles."""
 

@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 from xgboost import XGBClassifier
 
 import ternplug
+from tests.hosts import regressor
 
 N_FIRST, N_MORE = 6, 5
 ARGUMENT = {"catboost": "init_model", "xgboost": "xgb_model"}
@@ -112,3 +113,21 @@ def test_a_file_is_known_by_its_content_whatever_its_name(tmp_path):
     for name in ("ours.json", "theirs.model"):
         longer = ternplug.wrap(config("xgboost", 1)).fit(X, y, xgb_model=tmp_path / name)
         assert longer.n_trees_ == N_FIRST + 1
+
+
+@pytest.mark.parametrize(
+    ("host", "loss", "argument"),
+    [("catboost", "Poisson", "init_model"), ("xgboost", "count:poisson", "xgb_model")],
+)
+def test_a_model_of_logarithms_is_not_continued_under_the_default_loss(host, loss, argument):
+    rows, counts = np.arange(60.0)[:, None], np.arange(60) // 10
+    first = ternplug.wrap(regressor(host, loss, n_estimators=2)).fit(rows, counts)
+    with pytest.raises(ternplug.UnsupportedConfigError, match=f"trained for '{loss}'.*name the"):
+        ternplug.wrap(regressor(host)).fit(rows, counts, **{argument: first})
+
+
+def test_missing_values_stay_on_the_side_that_the_first_model_gave_them():
+    rows, y = np.append(np.arange(200.0), np.full(100, np.nan))[:, None], np.arange(300.0)
+    first = ternplug.wrap(regressor("catboost", n_estimators=3, nan_mode="Max")).fit(rows, y)
+    longer = ternplug.wrap(regressor("catboost", n_estimators=3)).fit(rows, y, init_model=first)
+    np.testing.assert_allclose(longer.to_host().predict(rows), longer.predict(rows))

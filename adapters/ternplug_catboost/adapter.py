@@ -52,6 +52,10 @@ class CatBoostHost:
     native_facts = staticmethod(native.native_facts)
     native_staged_margins = staticmethod(native.native_staged_margins)
 
+    def is_of_survival(self, ensemble: Ensemble) -> bool:
+        name, _ = losses.parse_description(ensemble.host_settings.get("loss_function", ""))
+        return name in ("Cox", "SurvivalAft")
+
     def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
         return losses.quantiles_of(ensemble.host_settings.get("loss_function", ""))
 

@@ -82,14 +82,14 @@ def with_nan_beside_markers(
     In a column that a model to continue has cut, they stay on that model's side.
     """
     markers = numbers_among(table.schema.missing_values).values()
-    if not markers:
+    if not markers and start is None:
         return dict(features)
     conditions = [c for split in (start.splits() if start else ()) for c in split.conditions]
     cuts = [c for c in conditions if isinstance(c, Exceeds)]
     settled = {cut.column: cut.if_missing for cut in cuts if cut.threshold < np.inf}
 
     def placed(column: int, feature: NumericFeature) -> NumericFeature:
-        is_above = len(feature.borders) > 0 and min(markers) > feature.borders[-1]
+        is_above = len(feature.borders) > 0 and min(markers, default=-np.inf) > feature.borders[-1]
         if not settled.get(column, is_above):
             return feature
         borders = feature.borders[feature.borders != -LARGEST]

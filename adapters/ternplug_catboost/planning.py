@@ -9,7 +9,7 @@ from joblib import cpu_count
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
-from ternplug.data.targets import check_bounds, check_rankable
+from ternplug.data.targets import check_bounds, check_events, check_rankable
 from ternplug.encoding.features import NumericFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError
@@ -43,6 +43,7 @@ _IMPOSSIBLE = -50.0  # a margin
 def plan(problem: Problem) -> TrainingPlan:
     config: Config = problem.call.config["parameters"]
     loss = loss_of(problem)
+    _check_start(problem, loss)
     resolved = resolve(config, problem, loss)
     class_weights = _class_weights(config, resolved, problem)
     is_single = problem.needs_parity or _suits_float32(problem.train.targets)
@@ -114,6 +115,17 @@ def loss_of(problem: Problem) -> Loss:
     return loss
 
 
+def _check_start(problem: Problem, loss: Loss) -> None:
+    """A regressor always names RMSE, so it may not mean to leave the loss of `init_model`."""
+    start = problem.start
+    if problem.needs_parity or start is None or loss.name != "RMSE" or start.link != "exp":
+        return
+    raise UnsupportedConfigError(
+        f"init_model was trained for {start.host_settings.get('loss_function')!r}, so its margins "
+        "are logarithms and those of RMSE are not; name the model's loss_function to keep it"
+    )
+
+
 def _class_weights(config: Config, resolved: Resolved, problem: Problem) -> Floats | None:
     kind = config.get("auto_class_weights", "None")
     if kind == "None" or problem.classes is None:
@@ -147,8 +159,8 @@ def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
         raise ValueError(f"the target holds {least:g}, and {loss.description} needs 0 or more")
     if loss.name == "SurvivalAft":
         check_bounds(values, open_end=-1)
-    if is_trained and loss.name == "Cox" and not (values > 0).any():
-        raise ValueError("the target has no event: for Cox that is a time above 0")
+    if is_trained and loss.name == "Cox":
+        check_events(targets)
     if is_trained and loss.name == "RMSPE" and not values.all():
         raise ValueError("the target holds 0, by which RMSPE would divide")
     if is_trained and loss.link == "ranking" and targets.pairs is None:

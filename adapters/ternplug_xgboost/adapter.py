@@ -40,6 +40,7 @@ class XGBoostHost:
     export = staticmethod(exporting.export)
     deploy = staticmethod(deploying.deploy)
     import_model = staticmethod(importing.import_model)
+    is_of_survival = staticmethod(records.is_of_survival)
     quantiles_of = staticmethod(records.quantiles_of)
     load_native = staticmethod(loading.load_native)
     save_native = staticmethod(loading.save_native)

@@ -10,7 +10,8 @@ import xgboost
 from xgboost.callback import LearningRateScheduler
 
 from ternplug.arrays import Floats
-from ternplug.data.table import Categories
+from ternplug.data.table import Categories, Targets
+from ternplug.data.targets import check_events, check_rankable
 from ternplug.encoding.levels import level_features
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
@@ -49,6 +50,8 @@ def plan(problem: Problem) -> TrainingPlan:
     train, *evals = row_sets(problem, config)
     parameters = passed_parameters(problem, config)
     resolved = resolve(parameters, train.facts, is_custom=config["objective"] is not None)
+    if not problem.needs_parity:
+        _check_learnable(resolved.name, train.rows.targets)
     n_threads = n_threads_of(given)
     encoding = _encoding(problem, config, resolved, train.facts, n_threads)
     names = {} if problem.start is None else records.column_names_of(problem.start)
@@ -62,7 +65,7 @@ def plan(problem: Problem) -> TrainingPlan:
         train, config, resolved, tree.penalty, problem.needs_parity
     )
     quantiles = losses.leaf_quantiles(resolved.name, resolved.of_objective)
-    bias = _bias(problem, resolved, given)
+    bias = _bias(problem, resolved, config)
     monitor = CallbackMonitor(problem, config, parameters, evals, bias)
     start_bias = 0.0 if problem.start is None else problem.start.bias
     rate, n_rounds = resolved.number("learning_rate"), int(config["n_rounds"])
@@ -106,6 +109,14 @@ def plan(problem: Problem) -> TrainingPlan:
     )
 
 
+def _check_learnable(objective: str, targets: Targets) -> None:
+    """XGBoost would train on these targets, and learn nothing."""
+    if objective == "survival:cox":
+        check_events(targets)
+    if objective.startswith("rank:"):
+        check_rankable(targets)
+
+
 def _settings(config: Config) -> tuple[Setting, ...]:
     settings = classify(config["given"], of_estimator=config["of_estimator"])
     matrix = config["matrices"][0]
@@ -114,19 +125,23 @@ def _settings(config: Config) -> tuple[Setting, ...]:
     return settings
 
 
-def _bias(problem: Problem, resolved: Resolved, given: Mapping[str, Any]) -> Floats:
+def _bias(problem: Problem, resolved: Resolved, config: Config) -> Floats:
     """The whole model's. A base margin takes its place, and a model to continue brings its own."""
-    bias, start = resolved.start_margin, problem.start
+    bias, start, given = resolved.start_margin, problem.start, config["parameters"]
+    is_named = "objective" in config["given"]
     if start is not None:
         if start.n_outputs != len(bias):
             raise ValueError(
                 f"xgb_model has {start.n_outputs} outputs, and this config {len(bias)}"
             )
         if losses.link_of(earlier := records.objective_of(start)) != losses.link_of(resolved.name):
-            warn(
+            mismatch = (
                 f"xgb_model was trained for {earlier!r}, so its margins are on another scale than "
                 f"those of objective={resolved.name!r}; name the model's objective to keep it"
             )
+            if not (problem.needs_parity or is_named):
+                raise UnsupportedConfigError(mismatch)
+            warn(mismatch)
         if "base_score" not in given:
             bias = start.bias
     return bias if problem.train.baseline is None else np.zeros_like(bias)

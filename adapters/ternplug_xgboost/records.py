@@ -57,6 +57,10 @@ def objective_of(ensemble: Ensemble) -> str:
     return ensemble.host_settings["objective"]["name"]
 
 
+def is_of_survival(ensemble: Ensemble) -> bool:
+    return objective_of(ensemble).startswith("survival:")
+
+
 def quantiles_of(ensemble: Ensemble) -> tuple[float, ...]:
     given = ensemble.host_settings["objective"].get("quantile_loss_param")
     return alphas_of(given) if given and ensemble.n_outputs > 1 else ()

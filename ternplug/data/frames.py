@@ -292,6 +292,6 @@ def _warn_of_new_missing_values(table: Table) -> None:
     ]
     if found:
         warn(
-            f"missing values in columns that had none in training: {', '.join(found)}. They go "
-            "where the host would send them, which for a number is one end of its range"
+            f"missing values in columns that had none in training: {', '.join(found)}. The "
+            "model has not learned what they mean, so check that they are not a fault in the data"
         )

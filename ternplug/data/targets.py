@@ -132,6 +132,11 @@ def check_bounds(bounds: Floats, open_end: float | None = None) -> None:
     _refuse(lower > upper, "the target's lower bound is above its upper bound")
 
 
+def check_events(targets: Targets) -> None:
+    if not (targets.values > 0).any():
+        raise ValueError("the target has no event: for Cox that is a time above 0")
+
+
 def check_rankable(targets: Targets) -> None:
     """A query with one row, or whose rows are all alike, teaches nothing. Some other one must."""
     differs = np.append(False, np.diff(targets.values) != 0)

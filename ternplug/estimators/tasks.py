@@ -10,7 +10,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
-from ternplug.data.targets import count_columns, read_target_columns, read_weights
+from ternplug.data.table import Targets
+from ternplug.data.targets import Target, count_columns, read_target_columns, read_weights
 from ternplug.estimators.base import TernaryEstimator, squeezed
 from ternplug.estimators.partitioned import by_partition, predict_beside
 from ternplug.model.links import (
@@ -19,6 +20,8 @@ from ternplug.model.links import (
     middle_output,
     predicted_values,
 )
+from ternplug.objectives.criteria import concordance
+from ternplug.workers import Workers
 
 QUERY_COLUMN = "qid"
 
@@ -81,17 +84,15 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
         """R²: of the mean or the middle quantile, or averaged over several targets.
 
         Each of several targets counts the rows that have it. The host's own container may hold `y`.
+        For a survival model it is the concordance.
         """
         of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
         predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
+        if self._model.adapter.is_of_survival(self.ensemble_):
+            return _concordance(predictions, y, sample_weight)
         quantiles = self._model.adapter.quantiles_of(self.ensemble_)
         if quantiles or self.ensemble_.link == "normal":
             predictions = predictions[:, middle_output(quantiles)]
-        if predictions.ndim == 1 and count_columns(y) == 2:
-            raise ValueError(
-                "score is R², which needs one value per row, but y has two, as the bounds of a "
-                "time do; pass scoring=f, where f(model, X, y) gives a figure such as concordance"
-            )
         if predictions.ndim == 1 or np.shape(y) != predictions.shape:
             return float(r2_score(y, predictions, sample_weight=sample_weight))
         targets = read_target_columns(y, len(predictions), "several with gaps")
@@ -126,6 +127,17 @@ class TernaryRanker(TernaryEstimator):
 
     def _predictions(self, margins: Floats) -> Floats:
         return squeezed(margins)
+
+
+def _concordance(predictions: Floats, y: Any, sample_weight: Any) -> float:
+    """Only the order of the predictions counts, so their link does not matter."""
+    n_rows = len(predictions)
+    if count_columns(y) == 1:
+        times = Target(y, n_rows).numbers()
+    else:
+        times = read_target_columns(y, n_rows, "bounds")
+    targets = Targets(times, read_weights(sample_weight, n_rows))
+    return float(concordance(predictions[None], targets, Workers()))
 
 
 def queries_to_score(X: Any, given: Any, groups: Any) -> Any:

@@ -148,19 +148,20 @@ class _Router:
 def _corrections(
     errors: Floats, leaves: dict[int, Ints | None], trees: Sequence[Tree], allowed: float
 ) -> Iterator[tuple[int, Floats]]:
-    """Yield trees in turn, each with the leaf values that remove most of the errors left."""
-    for _ in range(min(MAX_TREES_PER_COLUMN, len(leaves))):
-        fits = {
-            index: _leaf_means(errors, own, trees[index].n_leaves) for index, own in leaves.items()
-        }
-        best = min(fits, key=lambda index: np.sum(fits[index][1] ** 2))
-        correction, left = fits[best]
+    """Yield the trees that explain most, each with leaf values for the errors that are left."""
+
+    def fit(index: int) -> tuple[Floats, Floats]:
+        return _leaf_means(errors, leaves[index], trees[index].n_leaves)
+
+    n_taken = 0
+    for index in sorted(leaves, key=lambda index: np.mean(fit(index)[1] ** 2)):
+        correction, left = fit(index)
         if np.mean(errors**2) - np.mean(left**2) < allowed / MAX_TREES_PER_COLUMN:
+            continue
+        yield index, correction
+        errors, n_taken = left, n_taken + 1
+        if np.mean(errors**2) <= allowed or n_taken == MAX_TREES_PER_COLUMN:
             return
-        yield best, correction
-        if np.mean((errors := left) ** 2) <= allowed:
-            return
-        del leaves[best]
 
 
 def _leaf_means(errors: Floats, leaves: Ints | None, n_leaves: int) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ternplug import TernplugWarning, UnsupportedConfigError, wrap
 from ternplug.cluster.shards import Shards
+from tests import hosts
 from tests.catboost.training import QUIET
 from tests.cluster.clusters import SHORT, classifier, cut, regressor, table, wait_until_empty
 
@@ -135,3 +136,23 @@ def test_an_index_that_starts_again_in_each_partition_is_not_a_shuffle(client):
 def test_an_eval_set_that_does_not_line_up_is_named(client):
     with pytest.raises(ValueError, match="in eval_set 0: the target y has 599 values"):
         wrap(PLAIN).fit(cut(X), Y, eval_set=[(cut(X), cut(Y[1:]))])
+
+
+@pytest.mark.parametrize(("host", "loss"), [("catboost", "Poisson"), ("xgboost", "count:poisson")])
+def test_large_counts_beside_a_named_offset_are_learned_on_the_workers(client, host, loss):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=3000), "years": rng.uniform(-2, 0, 3000)})
+    y = pd.Series(rng.poisson(1e4 * np.exp(0.5 * rows.x + rows.years)))
+    config = hosts.regressor(host, loss, n_estimators=25, learning_rate=0.4)
+    model = wrap(config).fit(cut(rows), cut(y), offset="years")
+    assert "rows" in set(model.settings_["name"])
+    assert model.score(cut(rows), cut(y), offset="years") > 0.9
+    expected = wrap(config).fit(rows, y, offset="years").predict(rows, offset=rows.years)
+    for offset in ("years", cut(rows.years)):
+        np.testing.assert_array_equal(model.predict(cut(rows), offset=offset), expected)
+
+
+def test_a_fit_that_diverges_on_the_workers_is_refused(client):
+    config = hosts.regressor("xgboost", n_estimators=8, learning_rate=3)
+    with pytest.raises(ValueError, match="diverged"):
+        wrap(config).fit(cut(X[["income", "age"]]), Y)
