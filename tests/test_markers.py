@@ -205,6 +205,7 @@ def test_columns_that_had_gaps_come_first_when_room_is_short(name, monkeypatch):
     model = ternplug.wrap(config(name), missing_values=[2]).fit(X, y)
     monkeypatch.setattr(marked_trees, "_SPARE_OBLIVIOUS_VALUES", 0)
     monkeypatch.setattr(marked_trees, "_SPARE_LEAVES", 0)
+    monkeypatch.setattr(marked_trees, "GROWTH", {"catboost": 4, "xgboost": 3}[name])
     with pytest.warns(TernplugWarning, match=r"takes 2 .* in 'full', 'other', .*to_host_input"):
         native = model.to_host()
     assert_allclose(native.predict(X), model.predict(X), atol=1e-4)

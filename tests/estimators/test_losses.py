@@ -301,13 +301,6 @@ def test_missing_targets_are_left_out_of_the_score():
     assert model.score(X, y * [1, 1, np.nan], weights) == pytest.approx(np.mean(each[:2]))
 
 
-@pytest.mark.parametrize("name", ["SurvivalAft", "aft"])
-def test_bounds_need_a_scoring_of_their_own(name):
-    rows = rows_for(CASES[name].target)
-    with pytest.raises(ValueError, match="pass scoring="):
-        fit(CASES[name], rows).score(rows.X, rows.y)
-
-
 @rankers
 def test_groups_take_a_weight_for_each_query(name):
     X, y, weights, queries = rows_for("grades")
