@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,16 @@ from ternplug.model.predictor import Predictor
 from ternplug.model.trees import NodeTree, Tree, renumbered
 
 # The mean squared error that may be left is the sum of these two.
-SHARE_OF_FILLING = 0.04  # of what the median itself changes in the margins
+SHARE_OF_FILLING = 0.03  # of what the median itself changes in the margins
 SHARE_OF_VARIANCE = 0.002  # of the margins
+WORTH_A_LEVEL = 0.08  # of that sum
 N_ROWS = 1000  # on which the corrections are fitted
 MAX_COLUMNS = 64  # those with the most gain
-N_CANDIDATES = 12  # of a column's trees, likewise
-MAX_TREES_PER_COLUMN = 6
+MIN_CANDIDATES = 8  # of a column's trees, likewise; or twice as many as it may take
+MAX_TREES_PER_COLUMN = 20
+# These bound the size. A column may take that share of the levels that are left, and at least one.
+LEVELS_PER_TREE = 0.3
+SHARE_OF_LEVELS = 0.15
 MAX_LEVELS_PER_TREE = 3  # each doubles it
 MAX_NODE_LEAVES = 1 << 14  # of a tree that may still be doubled
 _SMOOTHING = 2.0  # rows
@@ -73,11 +78,15 @@ def add_missing_levels(
             continue
         # Trees without an added level come first, since a second would double them again.
         indices = sorted(filter(has_room, indices), key=lambda index: len(added.get(index, ())))
+        n_left = LEVELS_PER_TREE * len(ensemble.trees) - sum(map(len, added.values()))
+        most = min(max(round(SHARE_OF_LEVELS * n_left), 1), MAX_TREES_PER_COLUMN)
         leaves = {
             index: router.leaves(ensemble.trees[index], column, constrained)
-            for index in indices[:N_CANDIDATES]
+            for index in indices[: max(2 * most, MIN_CANDIDATES)]
         }
-        for index, correction in _corrections(errors, leaves, ensemble.trees, allowed):
+        for index, correction in islice(
+            _corrections(errors, leaves, ensemble.trees, allowed), most
+        ):
             added[index].append((column, correction))
 
     trees = list(ensemble.trees)
@@ -153,14 +162,13 @@ def _corrections(
     def fit(index: int) -> tuple[Floats, Floats]:
         return _leaf_means(errors, leaves[index], trees[index].n_leaves)
 
-    n_taken = 0
     for index in sorted(leaves, key=lambda index: np.mean(fit(index)[1] ** 2)):
         correction, left = fit(index)
-        if np.mean(errors**2) - np.mean(left**2) < allowed / MAX_TREES_PER_COLUMN:
+        if np.mean(errors**2) - np.mean(left**2) < WORTH_A_LEVEL * allowed:
             continue
         yield index, correction
-        errors, n_taken = left, n_taken + 1
-        if np.mean(errors**2) <= allowed or n_taken == MAX_TREES_PER_COLUMN:
+        errors = left
+        if np.mean(errors**2) <= allowed:
             return
 
 
