@@ -28,6 +28,12 @@ def offset_values(X: Any, offset: Any) -> Any:
     return X[offset]
 
 
+def remembered_column(ensemble: Ensemble, X: Any) -> str | None:
+    """Return the name of the column that the model took its offset from, if X has it too."""
+    name = ensemble.offset_column
+    return name if name is not None and name in _column_names(X) else None
+
+
 def eval_offsets(eval_set: Any, offset: Any) -> list[Any]:
     """Return the column that `offset` names from each table in `eval_set` that has it."""
 

@@ -14,6 +14,7 @@ from ternplug.data.columns import read_markers, some_of
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.holdout import Holdout
 from ternplug.data.labels import label_of
+from ternplug.data.left_out import with_left_out_noted
 from ternplug.data.review import warn_of_unfit_columns
 from ternplug.data.table import Dataset, Table, Targets
 from ternplug.data.targets import (
@@ -138,10 +139,16 @@ def read_features(
     """A model to continue goes on reading as it did, so that its trees keep their meaning."""
     X, listed = call.train.X, {"categorical": call.train.categorical, "ignored": call.ignored}
     if start is not None:
-        return read_further_table(X, start.schema, **listed, missing_values=missing_values)
-    return read_training_table(
-        X, **listed, key_function=host.key_function, missing_values=missing_values, as_host=as_host
-    )
+        table = read_further_table(X, start.schema, **listed, missing_values=missing_values)
+    else:
+        table = read_training_table(
+            X,
+            **listed,
+            key_function=host.key_function,
+            missing_values=missing_values,
+            as_host=as_host,
+        )
+    return table if as_host else with_left_out_noted(table, X)
 
 
 def find_classes(call: FitCall, target: Target, start: Ensemble | None) -> NDArray[Any] | None:

@@ -74,6 +74,7 @@ def test_the_model_is_that_of_the_dense_table(case, host, options, more):
 
 @pytest.mark.filterwarnings("error::ternplug.TernplugWarning")
 @pytest.mark.parametrize("host", ["catboost", "xgboost"])
+@pytest.mark.filterwarnings("ignore:many zeros or NaN")
 @pytest.mark.parametrize("store", [sparse.csr_matrix, with_stored_zeros, np.array])
 def test_the_same_numbers_score_alike_in_any_form(counts, host, store, tmp_path):
     cells, y = counts
@@ -222,3 +223,33 @@ def test_a_marker_is_found_in_the_precision_of_the_matrix(case):
     table = read_training_table(X, key_function="city64", missing_values=-999.9)
     expected = np.where(X.toarray() == np.float32(-999.9), np.nan, X.toarray())
     np.testing.assert_array_equal(np.column_stack(table.dense_columns()), expected)
+
+
+@pytest.mark.parametrize("way", ["quantiles", "continued", "rewritten"])
+def test_a_model_whose_absent_entries_stay_missing_refuses_their_dense_zeros(counts, way):
+    cells, y = counts
+    matrix, host = sparse.csr_matrix(cells), config("xgboost")
+    if way == "quantiles":
+        model = ternplug.wrap(host).fit(QuantileDMatrix(matrix, y))
+    elif way == "continued":
+        model = ternplug.wrap(host).fit(matrix, y, xgb_model=config("xgboost").fit(matrix, y))
+    else:
+        model = ternplug.rewrite(host.fit(matrix, y), matrix, y)
+    expected = model.to_host().predict(matrix)
+    for rows in (matrix, np.where(cells == 0, np.nan, cells)):
+        np.testing.assert_allclose(model.predict(rows), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="left its zeros out"):
+        model.predict(cells)
+
+
+def test_an_export_that_is_read_back_still_scores_both_forms_alike(counts):
+    matrix = sparse.csr_matrix(counts[0])
+    back = ternplug.rewrite(ternplug.wrap(config("xgboost")).fit(matrix, counts[1]).to_host())
+    np.testing.assert_array_equal(back.predict(counts[0]), back.predict(matrix))
+
+
+def test_many_stored_zeros_are_named(counts):
+    matrix = sparse.csr_matrix(counts[0])
+    matrix.data[::3] = 0
+    with pytest.warns(ternplug.TernplugWarning, match="zeros or NaN that the sparse matrix stores"):
+        ternplug.wrap(config("xgboost")).fit(matrix, counts[1])

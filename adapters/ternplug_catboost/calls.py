@@ -18,6 +18,7 @@ from ternplug.data.table import Schema
 from ternplug.data.targets import TargetKind, count_columns, read_weights
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
+from ternplug.estimators.tasks import QUERY_COLUMN
 from ternplug.host import FitCall, RawRows, load_host
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.reading import read_start
@@ -48,6 +49,10 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
     borders, thresholds = _borders_for_pools(X, eval_sets, start, config)
     train = _training_rows(X, y, arguments, config, thresholds)
     evals = [_eval_rows(rows, thresholds) for rows in eval_sets]
+    ignored = config.get("ignored_features", ())
+    if task == "ranking" and train.queries is None and _has_query_column(train):
+        train, *evals = map(_with_query_column, (train, *evals))
+        ignored = (*ignored, QUERY_COLUMN)
     soft_labels = config.get("loss_function") == "CrossEntropy"
     kind = _target_kind(task, config, train.y)
     if soft_labels or kind != "single" or task == "ranking":  # no border cuts these
@@ -69,13 +74,22 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         classes_for_parity=_weighted_classes(config, train.y) if has_classes else None,
         target_kind=kind,
         soft_labels=soft_labels,
-        ignored=config.get("ignored_features", ()),
+        ignored=ignored,
         time=time,
         time_ranks=ranks,
         seed=config.get("random_seed", 0),
         is_in_time_order=bool(config.get("has_time")),
         holdout=float(config.get("eval_fraction", 0)),
     )
+
+
+def _has_query_column(rows: RawRows) -> bool:
+    return isinstance(rows.X, pd.DataFrame) and QUERY_COLUMN in rows.X
+
+
+def _with_query_column(rows: RawRows) -> RawRows:
+    takes_column = rows.queries is None and _has_query_column(rows)
+    return replace(rows, queries=rows.X[QUERY_COLUMN]) if takes_column else rows
 
 
 def _target_kind(task: Task, config: Config, y: Any) -> TargetKind:

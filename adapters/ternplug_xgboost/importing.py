@@ -79,7 +79,11 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
     parameters = parameters_of(native)
     return Ensemble(
         Schema(
-            columns, KEY_FUNCTION, bool(learner["feature_names"]), missing_values_of(parameters)
+            columns,
+            KEY_FUNCTION,
+            bool(learner["feature_names"]),
+            missing_values_of(parameters),
+            zero_is_missing=notes.get("zero_is_missing", False),
         ),
         tuple(tree for stage in zip(*trees_of, strict=True) for tree in stage),
         bias,

@@ -1,7 +1,7 @@
 """Refusing a fit that went wrong, where the hosts would hand back a useless model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,11 +10,16 @@ from ternplug.boosting.margins import start_margin
 from ternplug.data.table import Dataset
 from ternplug.objectives.constant import best_constant, constant_margin, imbalance
 from ternplug.plan import TrainingPlan
+from ternplug.tree.leaf_problem import LeafSums
 from ternplug.workers import Workers
 
 FAR = 0.5  # of the best constant's loss: so much more is far above it
 ENOUGH_TOTAL_RATE = 5.0  # a fit with less was made short, and may end anywhere on its way
 ONE_SIDED = 0.5  # see `imbalance`
+UNMOVED = 0.98  # of a loss: so much of it is still all of it
+CLEAR_SIGNAL = 0.3  # see `_share_explained`
+_ROWS_PER_LEAF = 10
+_LEAVES = "leave out what shapes the leaves, such as their method, largest step or penalties"
 
 
 def check_stopping_curves(curves: Mapping[str, Sequence[float]]) -> None:
@@ -29,9 +34,16 @@ def check_stopping_curves(curves: Mapping[str, Sequence[float]]) -> None:
 
 
 def find_failure(
-    plan: TrainingPlan, rows: Dataset, margin: Floats, total_rate: float
+    plan: TrainingPlan,
+    rows: Dataset,
+    margin: Floats,
+    total_rate: float,
+    last_tree: Callable[[], LeafSums],
 ) -> str | None:
-    """Say why a fit that left its training rows at this margin is useless, if it is."""
+    """Say why a fit that left its training rows at this margin is useless, if it is.
+
+    `last_tree` gives the sums of the last tree's leaves.
+    """
     objective, targets, offset = plan.objective, plan.targets, rows.baseline
     if not objective.is_pure:  # A hook gives no loss.
         return None
@@ -40,33 +52,53 @@ def find_failure(
         with np.errstate(all="ignore"):
             return objective.excess_loss(margin, targets, Workers())
 
-    # Most fits beat their bias, with errors on both sides, and need no closer look.
+    # Most fits clearly beat their bias, with errors on both sides, and need no closer look.
     loss = loss_at(margin)
-    beats_bias = loss <= loss_at(constant_margin(plan.whole_bias, targets, offset))
+    beats_bias = loss <= UNMOVED * loss_at(constant_margin(plan.whole_bias, targets, offset))
     if beats_bias and np.abs(imbalance(objective, margin, targets)).max() < ONE_SIDED:
         return None
 
     constant = best_constant(objective, targets, offset, guess=plan.whole_bias)
     of_constant = loss_at(constant_margin(constant, targets, offset))
-    far = FAR * of_constant
-    is_constant = bool((targets.values == targets.values[0]).all())
-    if is_constant or not far > 0 or loss - of_constant <= far:
+    if (targets.values == targets.values[0]).all() or not of_constant > 0:
         return None
-    at_start = loss_at(start_margin(plan, rows))
+    at_start, far = loss_at(start_margin(plan, rows)), FAR * of_constant
     figures = (
         f"its training loss went from {at_start:.4g} to {loss:.4g}, and a constant's is "
         f"{of_constant:.4g}"
     )
-    if not (math.isfinite(loss) and loss - at_start <= far):
+    if not (math.isfinite(loss) and loss <= (1 + FAR) * max(at_start, of_constant)):
         return (
             f"the fit diverged: {figures}. Lower the learning rate from {plan.learning_rate:.3g}, "
             f"or {_cure(plan)}"
         )
+
+    # A model to continue knows more than a small batch's constant, and may rightly stay as it is.
+    was_made_short = total_rate < ENOUGH_TOTAL_RATE and plan.chosen & {"stages", "learning rate"}
+    if was_made_short or plan.start is not None or objective.is_ranking:
+        return None
     # At the pace so far, would as many stages again bring it near the constant?
     left = (loss - of_constant) / max(at_start - of_constant, far)
-    if total_rate < ENOUGH_TOTAL_RATE or left * (loss - of_constant) <= far:
-        return None
-    return f"the fit stalled far from its targets: {figures}. Rescale the target, or {_cure(plan)}"
+    if loss - of_constant > far and left * (loss - of_constant) > far:
+        return f"the fit stalled far from its targets: {figures}. Rescale them, or {_cure(plan)}"
+    is_unmoved = loss > UNMOVED * at_start and total_rate >= ENOUGH_TOTAL_RATE
+    if is_unmoved and _share_explained(last_tree()) > CLEAR_SIGNAL:
+        return (
+            f"the fit stalled, since its steps are too short for the targets: {figures}. Rescale "
+            f"them, or {_LEAVES}"
+        )
+    return None
+
+
+def _share_explained(tree: LeafSums) -> float:
+    """Return the share of the gradients' mean square that lies between the tree's leaves."""
+    gradient, _, weight = tree.sums
+    if tree.n_rows < _ROWS_PER_LEAF * np.count_nonzero(weight[:, 0]):
+        return 0.0  # So few rows would show a share by chance.
+    means = np.divide(gradient, weight, out=np.zeros_like(gradient), where=weight > 0)
+    mean_weight = weight.sum(axis=0) / tree.n_rows
+    between = np.mean(np.average(means**2, axis=0, weights=weight) * mean_weight**2)
+    return float(between / tree.mean_squared_gradient) if tree.mean_squared_gradient else 0.0
 
 
 def _cure(plan: TrainingPlan) -> str:
@@ -74,4 +106,4 @@ def _cure(plan: TrainingPlan) -> str:
         return "train afresh, if the model to continue is of another loss or scale"
     if "start" in plan.chosen:
         return "leave out the start (base_score, boost_from_average)"
-    return "leave out the parameters that shape the leaves, such as their method or largest step"
+    return _LEAVES

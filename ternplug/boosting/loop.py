@@ -126,14 +126,19 @@ class Booster:
         """Raise if the stages that the monitor keeps make a useless model."""
         plan, train = self._plan, self._data.train
         check_stopping_curves(plan.monitor.stopping_curves())
-        margin = self._permutations[-1].sampled_margin()
-        failure = find_failure(plan, train, margin, self.total_rate)
+        if not self.grown:
+            return
+        rows = self._permutations[-1]
+        last_tree = partial(rows.leaf_problem, self._outputs[-1])
+        failure = find_failure(plan, train, rows.sampled_margin(), self.total_rate, last_tree)
         if failure and (n_kept := plan.monitor.stages_to_keep(self.n_stages)) < self.n_stages:
             # The trouble may have begun after the best stage.
             margin = margin_before(
                 np.zeros_like(plan.bias), self.ensemble(None), train, plan.n_threads
             )
-            failure = find_failure(plan, train, margin, self.total_rate * n_kept / self.n_stages)
+            failure = find_failure(
+                plan, train, margin, self.total_rate * n_kept / self.n_stages, last_tree
+            )
         if failure:
             raise ValueError(failure)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ternplug.arrays import Floats, Ints
+from ternplug.arrays import Floats, Ints, Numbers
 from ternplug.caching import cached_property
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
@@ -19,7 +19,7 @@ from ternplug.plan import TrainingPlan
 
 # Missing values are too few to learn from below both of these, unless their targets stand out.
 HANDFUL, HANDFUL_SHARE = 50, 0.05
-STANDS_OUT = 3.0  # standard errors
+STANDS_OUT, FEWEST_TO_STAND_OUT = 4.0, 10  # standard errors, and rows
 _MEDIAN_ROWS = 20_000
 
 
@@ -30,6 +30,7 @@ def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
     def filled(feature: ColumnFeature) -> ColumnFeature:
         if not isinstance(feature, NumericFeature):
             return feature
+        feature = survey.away_from_infinity(feature)
         if feature.fill is not None or survey.teaches_missing(feature):
             return feature
         return feature.filled(survey.median(feature.column), plan.encoding.routes_missing_by_split)
@@ -56,26 +57,36 @@ class _Survey:
         self._plan, self._table = plan, table
         self._rows = table.sampled_rows(_MEDIAN_ROWS)
 
+    def away_from_infinity(self, feature: NumericFeature) -> NumericFeature:
+        """Return it with missing values high, if they could not be told from its -inf otherwise."""
+        is_free = (
+            self._plan.start is None and not self._table.schema.columns[feature.column].had_missing
+        )
+        if is_free and feature.missing == "low" and -np.inf in self._values(feature.column):
+            return replace(feature, missing="high")
+        return feature
+
     def teaches_missing(self, feature: NumericFeature) -> bool:
         """Whether the trees should learn for themselves where a missing value goes."""
         plan, table, column = self._plan, self._table, feature.column
         stored = table.columns[column]
         if isinstance(stored, SparseNumbers) and math.isnan(stored.absent):
             return True
-        values = stored.values if isinstance(stored, SparseNumbers) else table.numbers(column)
+        values = self._values(column)
         # A model with one direction reads a missing value as an infinity, and cannot part the two.
         infinity = np.inf if feature.missing == "high" else -np.inf
         if not plan.encoding.routes_missing_by_split and infinity in values:
             return True
         if not table.schema.columns[column].had_missing:
             return False
-        if plan.start is not None:  # Its trees may have learned from missing values of their own.
-            return True
+        earlier = () if plan.start is None else plan.start.schema.columns
+        if column < len(earlier) and earlier[column].had_missing:
+            return True  # The trees to continue may have learned from missing values of their own.
         gaps = np.flatnonzero(np.isnan(values))
         gaps = stored.rows[gaps].astype(np.int64) if isinstance(stored, SparseNumbers) else gaps
         n_missing = len(gaps) * plan.n_rows / table.n_rows  # The table may be a sample.
         are_few = n_missing < min(HANDFUL, HANDFUL_SHARE * plan.n_rows)
-        return not are_few or self._stand_out(gaps)
+        return not are_few or (len(gaps) >= FEWEST_TO_STAND_OUT and self._stand_out(gaps))
 
     def median(self, column: int) -> float:
         stored = self._table.columns[column]
@@ -85,6 +96,11 @@ class _Survey:
         values = values[~np.isnan(values)]
         middle = (len(values) - 1) // 2
         return float(np.partition(values, middle)[middle]) if len(values) else 0.0
+
+    def _values(self, column: int) -> Numbers:
+        """Return the numbers that the column stores."""
+        stored = self._table.columns[column]
+        return stored.values if isinstance(stored, SparseNumbers) else self._table.numbers(column)
 
     def _stand_out(self, rows: Ints) -> bool:
         weights = self._plan.targets.weights[rows]

@@ -24,8 +24,14 @@ MAX_MIN_GAIN = 1e-5  # of what a useless split gains at the start
 def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
     """Return the plan with a start, hessians, limits and steps that suit the training rows."""
     objective, targets = plan.objective, plan.targets
-    if not _has_scale(plan):
+    if not objective.is_pure or objective.is_ranking:  # A hook may not be called for this.
         return plan
+    if _has_classes(plan):  # They have no unit, but an offset may lie far from their log odds.
+        return (
+            plan
+            if offset is None
+            else _starting_at(plan, best_constant(objective, targets, offset, guess=plan.bias))
+        )
     if (constant := objective.start(targets)) is None:
         constant = best_constant(objective, targets, offset, guess=plan.whole_bias)
     elif offset is not None:
@@ -35,11 +41,10 @@ def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
     return _with_bounded_steps(_with_limits_in_rows(plan, margin))
 
 
-def _has_scale(plan: TrainingPlan) -> bool:
-    """Classes and ranks have no unit, and a hook may not be called for this."""
-    is_of_chances = plan.link in ("logistic", "softmax", "multilabel")
-    are_classes = is_of_chances and not (plan.targets.values % 1).any()
-    return plan.objective.is_pure and not (plan.objective.is_ranking or are_classes)
+def _has_classes(plan: TrainingPlan) -> bool:
+    return (
+        plan.link in ("logistic", "softmax", "multilabel") and not (plan.targets.values % 1).any()
+    )
 
 
 def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:

@@ -14,7 +14,7 @@ from pandas.api.types import union_categoricals
 from ternplug.arrays import Ints
 from ternplug.cluster.partitions import Partitions, Place
 from ternplug.cluster.tasks import Cluster, LostRowsError
-from ternplug.data.alignment import Order, find_positions, index_of
+from ternplug.data.alignment import Order, find_positions, index_of, may_count_moved_rows
 from ternplug.data.computing import was_sorted
 from ternplug.host import RawRows
 
@@ -136,7 +136,8 @@ def _aligned(values: Any, table: Source, subject: str) -> tuple[Partitions, bool
     source = _as_source(values, table.parts, subject)
     both = table, source
     has_labels = all(index_of(each.head) is not None for each in both)
-    if has_labels and _share_index(table.parts, source.parts):
+    heads = (Order(index_of(each.head), each.was_sorted) for each in both)
+    if has_labels and not may_count_moved_rows(*heads) and _share_index(table.parts, source.parts):
         return source.parts, True
     rows, own = (
         Order(_index(each.parts) if has_labels else None, each.was_sorted) for each in both

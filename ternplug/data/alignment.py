@@ -28,7 +28,7 @@ def index_of(values: Any) -> pd.Index | None:
 def find_positions(rows: Order, values: Order, subject: str) -> Ints | None:
     """Where each row's value is, among as many values as rows. None if it is in the same place."""
     if rows.labels is not None and values.labels is not None:
-        if rows.labels.equals(values.labels):
+        if rows.labels.equals(values.labels) and not may_count_moved_rows(rows, values):
             return None
         if (positions := _by_label(rows.labels, values.labels, subject)) is not None:
             return positions
@@ -39,6 +39,16 @@ def find_positions(rows: Order, values: Order, subject: str) -> Ints | None:
             "rows cannot be matched; take both from one frame, or give from_pandas sort=False"
         )
     return None
+
+
+def may_count_moved_rows(one: Order, other: Order) -> bool:
+    """Whether one was sorted, and the other's default index may count the rows from before that."""
+    return any(
+        bool(moved.was_sorted)
+        and kept.was_sorted is False
+        and isinstance(kept.labels, pd.RangeIndex)
+        for moved, kept in ((one, other), (other, one))
+    )
 
 
 def aligned(

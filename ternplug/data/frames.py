@@ -11,6 +11,7 @@ import numpy as np
 from ternplug.arrays import Numbers
 from ternplug.data.columns import Markers, RawColumn, read_markers, some_of, to_float32
 from ternplug.data.keys import KEY_FUNCTIONS
+from ternplug.data.left_out import refuse_dense_zeros
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
@@ -58,7 +59,7 @@ def read_further_table(
     missing_values: Any = None,
 ) -> Table:
     """Rows on which a model goes on training. Its schema grows by what is new in them."""
-    source = _open_for_training(X, schema.reads_as_host)
+    source = _open_for_training(X, as_host=not schema.absent_is_zero)
     is_by_name, n_known = bool(schema.is_named and source.names), len(schema.columns)
     is_wider = not is_by_name and source.n_columns > n_known
     positions = range(n_known) if is_wider else match_columns(source, schema)
@@ -90,6 +91,8 @@ def read_further_table(
         )
     )
     table = Table(replace(schema, columns=described), columns, source.n_rows)
+    if schema.lacks_zeros:
+        refuse_dense_zeros(table)
     return _with_new_columns(table, source, positions, listed)
 
 
@@ -160,13 +163,15 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
     With `warns`, missing values in columns that had none in training are reported, and so are
     columns with far more unseen categories than expected.
     """
-    source = open_table(X, as_host=schema.reads_as_host)
+    source = open_table(X, as_host=not schema.absent_is_zero)
     positions = match_columns(source, schema)
     if whole := _read_whole(source, schema, positions):
         table, may_miss_values = whole
     else:
         table = Table(schema, _read_columns(source, schema, positions), source.n_rows)
         may_miss_values = True
+    if schema.lacks_zeros:
+        refuse_dense_zeros(table)
     if warns and may_miss_values and not schema.zero_is_missing:
         _warn_of_new_missing_values(table)
     if warns and table.n_rows > 1 and (surprises := describe_surprises(table)):

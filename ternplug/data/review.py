@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ternplug.data.columns import RawColumn, some_of
 from ternplug.data.sources import Source, open_table
-from ternplug.data.sparse import SparseNumbers
+from ternplug.data.sparse import SparseCells, SparseNumbers
 from ternplug.data.table import Categories, Table, Values
 from ternplug.errors import warn
 
@@ -23,6 +23,7 @@ _ID_NAME = re.compile(
 
 _SAMPLE_ROWS = 50_000
 _LARGEST_WHOLE = 2**24  # beyond it float32 skips whole numbers
+_STORED_ZERO_SHARE = 0.05  # of the stored entries
 _FEW_STEPS = 1024  # of float32, from a column's least value to its greatest
 _ROUNDING_NOISE = 1e-10  # relative; what arithmetic in float64 may leave between equal values
 # Of a column's distinct values. Among many measurements, a few always round to the same number.
@@ -60,8 +61,20 @@ def warn_of_unfit_columns(X: Any, table: Table) -> None:
             f"{some_of(merged, 20)}. Subtract a fixed starting value, turn dates such as 20240303 "
             "into days or their parts, and list codes in cat_features"
         )
+    if table.schema.zero_is_missing and _stores_many_zeros(X):
+        findings.append(
+            "many zeros or NaN that the sparse matrix stores. They are one value with the entries "
+            "that it leaves out; to tell them apart, train on dense rows with NaN for those"
+        )
     if findings:
         warn(". There are also ".join(findings))
+
+
+def _stores_many_zeros(X: Any) -> bool:
+    if not isinstance(X, SparseCells):
+        return False
+    stored = _sample(X.matrix.data if X.matrix.format in ("csr", "csc") else X.matrix.tocoo().data)
+    return bool(len(stored) and np.mean((stored == 0) | np.isnan(stored)) > _STORED_ZERO_SHARE)
 
 
 def _names_rows(name: str, values: Values) -> bool:

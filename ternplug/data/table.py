@@ -66,6 +66,7 @@ class Column:
     integer_type: str | None = None
     unused_labels: tuple[str, ...] = ()  # those of `labels` that no training row had
     unseen_share: float | None = None  # of new rows, expected to have an unseen category, if known
+    lacks_zeros: bool = False  # its many gaps may have been zeros: see `ternplug.data.left_out`
     is_ignored: bool = False  # it is never read, need not be there, and is missing in every row
     unseen_basis: int = UNKNOWN_BASIS  # the rows, or the groups, on which `unseen_share` rests
 
@@ -96,6 +97,15 @@ class Schema:
     def markers(self) -> tuple[str | float, ...]:
         """All the values that are read as missing."""
         return (*self.missing_values, 0) if self.zero_is_missing else self.missing_values
+
+    @cached_property
+    def lacks_zeros(self) -> bool:
+        return any(column.lacks_zeros for column in self.columns)
+
+    @property
+    def absent_is_zero(self) -> bool:
+        """Whether an entry that a scipy matrix leaves out is zero, whatever it is to the host."""
+        return not (self.reads_as_host or self.lacks_zeros)
 
     @cached_property
     def has_categories(self) -> bool:

@@ -96,7 +96,7 @@ class NumericFeature(ColumnFeature):
 
     def filled(self, fill: float, splits_can_follow: bool) -> Self:
         """Return it with NaN read as `fill`, and so without a border that sets NaN apart."""
-        borders = self.borders[np.abs(self.borders) < _LARGEST]
+        borders = self.borders[(np.abs(self.borders) != _LARGEST) & (self.borders < np.inf)]
         missing = "filled" if splits_can_follow else self.missing
         return replace(self, borders=borders, missing=missing, fill=fill)
 

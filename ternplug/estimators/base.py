@@ -36,6 +36,7 @@ from ternplug.offsets import (
     eval_offsets,
     offset_values,
     read_offset,
+    remembered_column,
     warn_of_lacking_offset,
     with_offsets,
 )
@@ -115,7 +116,7 @@ class TernaryEstimator(Parameters):
 
         request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
         ensemble, plan = entry.fit(request)
-        self._fitted = Fitted.by(plan, ensemble)
+        self._fitted = Fitted.by(plan, replace(ensemble, offset_column=column))
         return self
 
     @by_partition
@@ -294,6 +295,8 @@ class TernaryEstimator(Parameters):
         if offset is not None:
             X, offset = collected({"X": X, "offset": offset}).values()
         table, baseline = self._read(X)
+        if offset is None and baseline is None:
+            offset = remembered_column(self.ensemble_, X)
         if offset is None:
             if baseline is None:
                 warn_of_lacking_offset(self.ensemble_)

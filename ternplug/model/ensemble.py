@@ -39,6 +39,7 @@ class Ensemble:
     # Whether it was trained on top of an offset, which scoring then needs too. A host's own model
     # does not say.
     has_offset: bool | None = None
+    offset_column: str | None = None  # where rows to score have it, if it was given by name
 
     @property
     def task(self) -> Task:

@@ -49,7 +49,6 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
     _require(link != "normal" or len(bias) == 2, "a mean and a variance need two outputs")
     quantiles = tuple(map(_share, _typed(model.get("quantiles", []), list)))  # from version 3
     _require(len(quantiles) in (0, len(bias)), "the quantiles do not match the outputs")
-    has_offset = model.get("has_offset")  # from version 4
     return Ensemble(
         schema=schema,
         trees=trees,
@@ -61,7 +60,8 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
         trees_per_stage=trees_per_stage,
         class_threshold=_share(model.get("class_threshold", 0.5)),  # not in version 1
         quantiles=quantiles,
-        has_offset=None if has_offset is None else _typed(has_offset, bool),
+        has_offset=_optional(model.get("has_offset"), bool),  # from version 4, as is the next
+        offset_column=_optional(model.get("offset_column"), str),
     )
 
 
@@ -74,6 +74,10 @@ def _typed(value: Any, kind: type[_Value]) -> _Value:
     if type(value) is not kind:
         raise ValueError(f"{reprlib.repr(value)} is not of type {kind.__name__}")
     return value
+
+
+def _optional(value: Any, kind: type[_Value]) -> _Value | None:
+    return None if value is None else _typed(value, kind)
 
 
 def _one_of(value: Any, options: Sequence[_Value], what: str) -> _Value:
@@ -101,6 +105,7 @@ def _schema(record: Any) -> Schema:
             # Version 1 has none of these.
             unused_labels=_labels(column.get("unused_labels", [])),
             unseen_share=None if (share := column.get("unseen_share")) is None else _share(share),
+            lacks_zeros=_typed(column.get("lacks_zeros", False), bool),
             is_ignored=_typed(column.get("is_ignored", False), bool),
             # From version 4.
             unseen_basis=_index(column.get("unseen_basis", UNKNOWN_BASIS), 2**63, "count of rows"),

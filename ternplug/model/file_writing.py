@@ -30,6 +30,7 @@ def write_ensemble(ensemble: Ensemble) -> tuple[_Record, bytes]:
         "class_threshold": ensemble.class_threshold,
         "quantiles": ensemble.quantiles,
         "has_offset": ensemble.has_offset,
+        "offset_column": ensemble.offset_column,
         "schema": _schema(ensemble.schema),
         "key_lists": writer.key_lists,
         "lookups": writer.lookups,
@@ -61,6 +62,7 @@ def _schema(schema: Schema) -> _Record:
                 "integer_type": column.integer_type,
                 "unused_labels": column.unused_labels,
                 "unseen_share": column.unseen_share,
+                "lacks_zeros": column.lacks_zeros,
                 "is_ignored": column.is_ignored,
                 "unseen_basis": column.unseen_basis,
             }

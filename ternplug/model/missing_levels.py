@@ -98,6 +98,17 @@ def add_missing_levels(
     return replace(ensemble, trees=tuple(trees))
 
 
+def medians_as_fills(ensemble: Ensemble, table: Table) -> dict[int, Fill]:
+    """Return a fill for each number that the model cuts and that no training row has missed."""
+    cuts = (cut for split in ensemble.splits() for cut in split.conditions)
+    sides = {cut.column: cut.if_missing for cut in cuts if isinstance(cut, Exceeds)}
+    return {
+        column: Fill(float(np.median(table.numbers(column))), is_high)
+        for column, is_high in sides.items()
+        if not table.schema.columns[column].had_missing
+    }
+
+
 def _trees_by_column(
     trees: Sequence[Tree], fills: Mapping[int, Fill], first_tree: int
 ) -> dict[int, list[int]]:

@@ -10,7 +10,7 @@ from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.workers import Workers
 
-_LEAST_ERROR = 0.25  # of the typical one
+_LEAST_ERROR, _NO_ERROR = 0.25, 0.01  # of the typical one
 _FAR_BELOW = np.exp(-4.0)  # as the ratio of a prediction to its target
 
 
@@ -19,9 +19,14 @@ def least_error(errors: Floats, weights: Floats) -> float:
 
     Without it, the few rows that are fitted exactly would hold their whole leaf in place.
     """
+    sizes = np.abs(errors[weights > 0])
+    if not sizes.any():
+        return 1.0
     # Each size counts once, since most of the rows may share one target, such as 0.
-    sizes = np.unique(np.abs(errors[(errors != 0) & (weights > 0)]))
-    return _LEAST_ERROR * float(np.median(sizes)) if len(sizes) else 1.0
+    typical = float(np.median(np.unique(sizes[sizes > 0])))
+    # Such rows swing about their target by a step, which must stay small beside the mean error.
+    share_off = float(np.mean(sizes > _NO_ERROR * typical))
+    return _LEAST_ERROR * typical * share_off**2
 
 
 @dataclass(frozen=True)

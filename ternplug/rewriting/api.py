@@ -12,6 +12,7 @@ from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
 from ternplug.host import FitCall, RawRows, load_host
+from ternplug.model.ensemble import Ensemble
 from ternplug.offsets import with_offset
 from ternplug.reading import read_problem
 from ternplug.rewriting.fusing import fuse
@@ -69,8 +70,10 @@ def rewrite(
         warn_of_collecting("rewrite refines in memory")
     given = {"X": X, "y": y, "eval_set": eval_set, "groups": groups, "offset": offset}
     X, y, eval_set, groups, offset = collected(given).values()
-    if offset is not None and fused.has_offset is False:
-        fused = fused.with_bias_in_trees()  # It was trained with its bias, which must stay.
+    trained = original.ensemble
+    if offset is not None and trained.has_offset is False:
+        # It was trained with its bias, which must stay.
+        trained, fused = trained.with_bias_in_trees(), fused.with_bias_in_trees()
     call = host.read_fit_call(original.config, X, y, eval_set=eval_set, start=fused)
     call = _with_roles(call, fused.schema, groups, offset)
     check_roles(call, groups, "eval_set")
@@ -82,12 +85,21 @@ def rewrite(
         )
     for rows in (problem.train, *problem.evals):
         check_baseline(rows.baseline, fused.n_outputs)
-    refined, trials = refine_and_try(fused, host, problem)
+    grown = trained.as_grown()
+    has_levels = grown.trees != trained.trees
+    refined, trials = refine_and_try(fused, host, problem, fuse(grown) if has_levels else None)
     report = replace(report, refined=Size.of(refined), trials=trials)
-    chosen = refined if report.is_refined else fused
+    chosen = refined if report.is_refined else _noting_zeros(fused, problem.train.table.schema)
     if has_offset and host.offset_replaces_bias:  # The model was never scored with that bias.
         chosen = replace(chosen, bias=np.zeros_like(chosen.bias))
     return original.rewritten(replace(chosen, has_offset=has_offset), report)
+
+
+def _noting_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:
+    """The rows may have shown that the model takes a matrix's zeros for missing values."""
+    pairs = zip(ensemble.schema.columns, of_rows.columns, strict=False)
+    columns = tuple(replace(own, lacks_zeros=other.lacks_zeros) for own, other in pairs)
+    return replace(ensemble, schema=replace(ensemble.schema, columns=columns))
 
 
 def _with_roles(call: FitCall, schema: Schema, groups: Any, offset: Any) -> FitCall:

@@ -13,6 +13,7 @@ from ternplug.data.table import Dataset
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Host, Problem
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.missing_levels import add_missing_levels, medians_as_fills
 from ternplug.plan import TrainingPlan
 from ternplug.rewriting.noise import paired_standard_error
 from ternplug.rewriting.ordered_statistics import ordered_statistics
@@ -34,8 +35,14 @@ class Attempt(NamedTuple):
         return min(trial.clear_gain for trial in self.trials)
 
 
-def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
-    """A refined model, and how it did against the given one on the last eval set or a split."""
+def refine_and_try(
+    ensemble: Ensemble, host: Host, problem: Problem, grown: Ensemble | None = None
+) -> Attempt:
+    """A refined model, and how it did against the given one on the last eval set or a split.
+
+    If the model has levels for missing numbers, `grown` is the same without them. That one is
+    refined, and then gets new levels.
+    """
     has_eval_set = bool(problem.evals)
     is_in_order = problem.call.is_in_time_order or problem.train.time is not None
     problem = problem if has_eval_set else _hold_out(problem)
@@ -77,7 +84,10 @@ def refine_and_try(ensemble: Ensemble, host: Host, problem: Problem) -> Attempt:
         return Trial(name, metric.name, measure(old), measure(new), metric.higher_is_better, noise)
 
     def attempt(reading: Reading) -> Attempt:
-        model = refine(ensemble, plan, reading, _offset(train, plan), fixed)
+        model = refine(grown or ensemble, plan, reading, _offset(train, plan), fixed)
+        if grown is not None:
+            fills, constrained = medians_as_fills(model, train.table), plan.tree.monotone.keys()
+            model = add_missing_levels(model, fills, train.table, constrained, first_tree=0)
         return Attempt(model, tuple(trial(model, name) for name in judges))
 
     # An unknown key shows that some rows are new. If all are, the frozen statistics serve best.

@@ -88,3 +88,22 @@ def test_a_metric_that_is_only_reported_may_be_undefined():
     config = classifier("xgboost", eval_metric=["auc", "logloss"], early_stopping_rounds=3)
     model = ternplug.wrap(config).fit(X, Y > 0, eval_set=[(X[Y > 0], Y[Y > 0] > 0)], verbose=False)
     assert np.isnan(model.evals_result_["validation_0"]["auc"]).all()
+
+
+@pytest.mark.parametrize(
+    ("host", "loss", "given"),
+    [
+        ("xgboost", None, {"max_delta_step": 1}),
+        ("catboost", "MAE", {"leaf_estimation_method": "Gradient"}),
+    ],
+)
+def test_a_fit_whose_steps_never_leave_the_constant_is_refused(host, loss, given):
+    with pytest.raises(ValueError, match="steps are too short"):
+        ternplug.wrap(regressor(host, loss, **given)).fit(X, 1e5 * Y)
+
+
+def test_a_good_model_may_be_continued_on_a_batch_too_small_to_move_it():
+    first = ternplug.wrap(classifier("xgboost")).fit(X, Y > 0)
+    worst = np.argsort(first.predict_margin(X) * np.sign(Y))[:5]
+    config = classifier("xgboost", min_child_weight=10)
+    assert ternplug.wrap(config).fit(X[worst], Y[worst] > 0, xgb_model=first).score(X, Y > 0) > 0.9

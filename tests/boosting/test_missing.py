@@ -116,3 +116,28 @@ def test_reference_mode_sends_a_gap_where_the_host_does(host):
     model = ternplug.wrap(classifier(host), mode="reference").fit(X, Y)
     end = X.assign(debt=-1e9 if host == "catboost" else 1e9)
     np.testing.assert_array_equal(model.predict_margin(GAP), model.predict_margin(end))
+
+
+@both_hosts
+def test_three_gaps_in_rows_of_a_rare_class_set_no_extreme_score(host):
+    rare = (MARGIN > 2).astype(int)
+    few = X.assign(other=X.other.mask(rare.cumsum().le(3) & (rare == 1)))
+    model = ternplug.wrap(classifier(host)).fit(few, rare)
+    assert model.predict_proba(X.assign(other=np.nan))[:, 1].mean() < 1.2 * rare.mean()
+
+
+def test_a_column_with_minus_infinity_is_corrected_at_its_high_end():
+    logarithms = X.assign(debt=X.debt.mask(X.debt < -2, -np.inf))
+    model = ternplug.wrap(classifier("catboost")).fit(logarithms, Y)
+    assert cost_of_gap(model) < LIMIT["catboost"]
+    lowest = logarithms[np.isinf(logarithms.debt)]
+    assert model.predict_proba(lowest)[:, 1].mean() < 0.02
+    for rows in (GAP, logarithms):
+        np.testing.assert_allclose(model.to_host().predict_proba(rows), model.predict_proba(rows))
+
+
+def test_refining_fits_the_levels_again():
+    model = ternplug.wrap(classifier("catboost", n_estimators=8)).fit(X[:300], Y[:300])
+    refined = ternplug.rewrite(model, X[300:], Y[300:])
+    assert refined.rewrite_report_.is_refined
+    assert cost_of_gap(refined) < 1.05

@@ -14,7 +14,7 @@ from ternplug.objectives import pointwise
 from ternplug.objectives.constant import best_constant
 from ternplug.objectives.robust import SecantHessian, SquaredLogError
 from ternplug.workers import Workers
-from tests.hosts import classifier, regressor
+from tests.hosts import both_hosts, classifier, regressor
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(800, 2))
@@ -152,3 +152,22 @@ def test_the_gradient_of_the_squared_log_error_is_its_slope_even_below_minus_one
         )
         gradient = objective.unweighted_derivatives(np.array([margin]), targets).gradient
         assert gradient.item() == pytest.approx((ahead - behind) / 2e-6, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("host", "loss"),
+    [("catboost", "Huber:delta=1"), ("catboost", "Lq:q=1"), ("xgboost", "reg:pseudohubererror")],
+)
+@pytest.mark.parametrize("n_claims", [4, 40])
+def test_a_robust_loss_stays_at_zero_where_few_targets_are_not(host, loss, n_claims):
+    y = np.where(np.arange(800) < n_claims, 1e4 * np.exp(SIGNAL), 0.0)
+    model = ternplug.wrap(regressor(host, loss, learning_rate=0.3)).fit(X, y)
+    assert np.abs(model.predict(X) - y).mean() < 1.03 * y.mean()
+
+
+@both_hosts
+@pytest.mark.parametrize("shift", [-15, 8])
+def test_classes_are_learned_beside_an_offset_that_is_far_from_their_log_odds(host, shift):
+    y, offset = SIGNAL > 0.4, np.full(800, float(shift))
+    model = ternplug.wrap(classifier(host)).fit(X, y, offset=offset)
+    assert model.score(X, y, offset=offset) > 0.95

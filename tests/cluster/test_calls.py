@@ -156,3 +156,10 @@ def test_a_fit_that_diverges_on_the_workers_is_refused(client):
     config = hosts.regressor("xgboost", n_estimators=8, learning_rate=3)
     with pytest.raises(ValueError, match="diverged"):
         wrap(config).fit(cut(X[["income", "age"]]), Y)
+
+
+def test_a_sorted_frame_is_refused_beside_labels_that_were_numbered_afresh(client):
+    shuffled = X[["income", "age"]].assign(y=Y).sample(frac=1, random_state=0)
+    rows = dd.from_pandas(shuffled.drop(columns="y"), npartitions=3)
+    with pytest.raises(ValueError, match="from_pandas has sorted X"):
+        wrap(hosts.regressor("xgboost")).fit(rows, shuffled.y.reset_index(drop=True))

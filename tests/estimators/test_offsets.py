@@ -83,6 +83,7 @@ def test_a_named_column_serves_the_eval_set_too_and_is_no_feature(host):
     assert model.feature_importances_[-1] == 0
     predicted = model.predict(NAMED[400:], offset="exposure")
     np.testing.assert_array_equal(predicted, model.predict(X[400:], offset=OFFSET[400:]))
+    np.testing.assert_array_equal(predicted, model.predict(NAMED[400:]))
     assert predicted.sum() == pytest.approx(Y[400:].sum(), rel=0.1)
 
 

@@ -60,3 +60,12 @@ def test_reference_mode_scores_one_query_as_xgboost_does():
     host = XGBRanker(n_estimators=3, max_depth=2)
     ours = wrap(host, arity=2, mode="reference").fit(X, Y, qid=QUERIES)
     assert ours.score(X, Y) == pytest.approx(host.fit(X, Y, qid=QUERIES).score(X, Y))
+
+
+def test_catboost_takes_the_queries_of_fit_from_a_column_too():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=200), "qid": np.arange(200) // 10})
+    host = CatBoostRanker(iterations=5, verbose=0, allow_writing_files=False)
+    model = wrap(host).fit(rows, rows.x > 0, eval_set=(rows, rows.x > 0))
+    assert model.feature_importances_.tolist() == [1, 0]
+    assert model.score(rows, rows.x > 0) > 0.95
