@@ -72,9 +72,8 @@ def test_the_model_is_that_of_the_dense_table(case, host, options, more):
     np.testing.assert_allclose(model.predict(X[:1]), expected[:1], atol=1e-9)
 
 
-@pytest.mark.filterwarnings("error::ternplug.TernplugWarning")
+@pytest.mark.filterwarnings("error::ternplug.TernplugWarning", "ignore:many zeros or NaN")
 @pytest.mark.parametrize("host", ["catboost", "xgboost"])
-@pytest.mark.filterwarnings("ignore:many zeros or NaN")
 @pytest.mark.parametrize("store", [sparse.csr_matrix, with_stored_zeros, np.array])
 def test_the_same_numbers_score_alike_in_any_form(counts, host, store, tmp_path):
     cells, y = counts
@@ -92,7 +91,8 @@ def test_the_same_numbers_score_alike_in_any_form(counts, host, store, tmp_path)
     np.testing.assert_array_equal(loaded.predict(cells[:1].tolist()), expected[:1])
     # XGBoost takes a matrix's zeros for missing values, for which dense rows do not prepare it.
     is_prepared = host == "catboost" or store is not np.array
-    for rows in (cells, sparse.csr_matrix(cells) if is_prepared else model.to_host_input(forms[1])):
+    # By column, since CatBoost now and then crashes as its threads read a matrix by row.
+    for rows in (cells, sparse.csc_matrix(cells) if is_prepared else model.to_host_input(forms[1])):
         np.testing.assert_allclose(model.to_host().predict(rows), expected, atol=1e-5)
 
 

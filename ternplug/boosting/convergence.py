@@ -17,7 +17,8 @@ FAR = 0.5  # of the best constant's loss: so much more is far above it
 ENOUGH_TOTAL_RATE = 5.0  # a fit with less was made short, and may end anywhere on its way
 ONE_SIDED = 0.5  # see `imbalance`
 UNMOVED = 0.98  # of a loss: so much of it is still all of it
-CLEAR_SIGNAL = 0.3  # see `_share_explained`
+CLEAR_GAIN = 0.1  # of the loss
+_LONGER_STEPS = 10.0 ** np.arange(2, 13)
 _ROWS_PER_LEAF = 10
 _LEAVES = "leave out what shapes the leaves, such as their method, largest step or penalties"
 
@@ -38,11 +39,11 @@ def find_failure(
     rows: Dataset,
     margin: Floats,
     total_rate: float,
-    last_tree: Callable[[], LeafSums],
+    last_tree: Callable[[], tuple[LeafSums, Floats]],
 ) -> str | None:
     """Say why a fit that left its training rows at this margin is useless, if it is.
 
-    `last_tree` gives the sums of the last tree's leaves.
+    `last_tree` gives the last tree's leaves and their values.
     """
     objective, targets, offset = plan.objective, plan.targets, rows.baseline
     if not objective.is_pure:  # A hook gives no loss.
@@ -82,7 +83,7 @@ def find_failure(
     if loss - of_constant > far and left * (loss - of_constant) > far:
         return f"the fit stalled far from its targets: {figures}. Rescale them, or {_cure(plan)}"
     is_unmoved = loss > UNMOVED * at_start and total_rate >= ENOUGH_TOTAL_RATE
-    if is_unmoved and _share_explained(last_tree()) > CLEAR_SIGNAL:
+    if is_unmoved and _gain_of_longer_step(*last_tree()) > CLEAR_GAIN * loss:
         return (
             f"the fit stalled, since its steps are too short for the targets: {figures}. Rescale "
             f"them, or {_LEAVES}"
@@ -90,15 +91,21 @@ def find_failure(
     return None
 
 
-def _share_explained(tree: LeafSums) -> float:
-    """Return the share of the gradients' mean square that lies between the tree's leaves."""
-    gradient, _, weight = tree.sums
-    if tree.n_rows < _ROWS_PER_LEAF * np.count_nonzero(weight[:, 0]):
-        return 0.0  # So few rows would show a share by chance.
-    means = np.divide(gradient, weight, out=np.zeros_like(gradient), where=weight > 0)
-    mean_weight = weight.sum(axis=0) / tree.n_rows
-    between = np.mean(np.average(means**2, axis=0, weights=weight) * mean_weight**2)
-    return float(between / tree.mean_squared_gradient) if tree.mean_squared_gradient else 0.0
+def _gain_of_longer_step(leaves: LeafSums, values: Floats) -> float:
+    """Return the most that the loss would fall if a tree's values were many times as large."""
+    if leaves.n_rows < _ROWS_PER_LEAF * np.count_nonzero(values[:, 0]):
+        return 0.0  # On so few rows any tree would gain.
+
+    def loss_after(factor: float) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.divide(*leaves.moved_by(factor * values).total("loss")))
+
+    now = least = loss_after(0.0)
+    for factor in _LONGER_STEPS:
+        if not (loss := loss_after(factor)) <= least:
+            break
+        least = loss
+    return now - least
 
 
 def _cure(plan: TrainingPlan) -> str:

@@ -20,6 +20,7 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
 from ternplug.objectives.base import DerivativesError
 from ternplug.plan import TrainingPlan
+from ternplug.tree.leaf_problem import LeafSums
 from ternplug.tree.monotone import constrain_outputs, orders_of
 from ternplug.tree.structure import Structure
 from ternplug.tree.unseen import UnseenRouter
@@ -129,7 +130,11 @@ class Booster:
         if not self.grown:
             return
         rows = self._permutations[-1]
-        last_tree = partial(rows.leaf_problem, self._outputs[-1])
+
+        def last_tree() -> tuple[LeafSums, Floats]:
+            _, leaves, outputs = self.grown[-1]
+            return rows.leaf_problem(outputs), leaves.values
+
         failure = find_failure(plan, train, rows.sampled_margin(), self.total_rate, last_tree)
         if failure and (n_kept := plan.monitor.stages_to_keep(self.n_stages)) < self.n_stages:
             # The trouble may have begun after the best stage.

@@ -156,7 +156,13 @@ def test_the_gradient_of_the_squared_log_error_is_its_slope_even_below_minus_one
 
 @pytest.mark.parametrize(
     ("host", "loss"),
-    [("catboost", "Huber:delta=1"), ("catboost", "Lq:q=1"), ("xgboost", "reg:pseudohubererror")],
+    [
+        ("catboost", "Huber:delta=1"),
+        ("catboost", "Lq:q=1"),
+        ("catboost", "MAE"),
+        ("xgboost", "reg:absoluteerror"),
+        ("xgboost", "reg:pseudohubererror"),
+    ],
 )
 @pytest.mark.parametrize("n_claims", [4, 40])
 def test_a_robust_loss_stays_at_zero_where_few_targets_are_not(host, loss, n_claims):

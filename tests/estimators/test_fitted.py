@@ -79,7 +79,7 @@ def test_attributes_describe_the_trees(model):
     assert model.feature_importances_.sum() == pytest.approx(1)
     assert model.feature_importances_[3] < 0.1 < model.feature_importances_[0]  # noise and age
     assert model.ternary_share_ > 0.5
-    assert len(model.splits()) == len(list(model.ensemble_.splits()))
+    assert len(model.splits()) == len(list(model.ensemble_.as_grown().splits()))
     settings = model.settings_.set_index("name")
     assert settings.loc["learning_rate", ["value", "treatment"]].tolist() == [0.4, "honoured"]
 

@@ -195,7 +195,9 @@ def test_an_earlier_best_iteration_does_not_cut_the_longer_model():
 )
 def test_what_is_not_inherited_is_reported(earlier, message):
     with pytest.warns(TernplugWarning, match=message):
-        ternplug.wrap(regressor()).fit(X, Y, xgb_model=regressor(**earlier).fit(X, Y))
+        ternplug.wrap(regressor(), mode="reference").fit(
+            X, Y, xgb_model=regressor(**earlier).fit(X, Y)
+        )
 
 
 def test_what_a_matrix_or_a_type_asks_for_in_vain_is_reported():
