@@ -114,6 +114,8 @@ def warn_of_outcome(
             "and another run may give another"
         )
     _warn_of_light_weights(plan, ensemble)
+    if (plan.tree.gamma or plan.tree.penalty.l1) and ensemble.trees and not any(ensemble.splits()):
+        warn("no split gains more than gamma and reg_alpha cost, so the model is a constant")
 
 
 def _with_held_out_rows(plan: TrainingPlan, problem: Problem, ensemble: Ensemble) -> TrainingPlan:

@@ -59,9 +59,8 @@ class _Survey:
 
     def away_from_infinity(self, feature: NumericFeature) -> NumericFeature:
         """Return it with missing values high, if they could not be told from its -inf otherwise."""
-        is_free = (
-            self._plan.start is None and not self._table.schema.columns[feature.column].had_missing
-        )
+        had_missing = self._table.schema.columns[feature.column].had_missing
+        is_free = self._plan.start is None and not had_missing
         if is_free and feature.missing == "low" and -np.inf in self._values(feature.column):
             return replace(feature, missing="high")
         return feature

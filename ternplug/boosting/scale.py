@@ -26,12 +26,11 @@ def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
     objective, targets = plan.objective, plan.targets
     if not objective.is_pure or objective.is_ranking:  # A hook may not be called for this.
         return plan
-    if _has_classes(plan):  # They have no unit, but an offset may lie far from their log odds.
-        return (
-            plan
-            if offset is None
-            else _starting_at(plan, best_constant(objective, targets, offset, guess=plan.bias))
-        )
+    if _has_classes(plan):
+        if offset is None:
+            return plan
+        # Classes have no unit, but an offset may lie far from their log odds.
+        return _starting_at(plan, best_constant(objective, targets, offset, guess=plan.bias))
     if (constant := objective.start(targets)) is None:
         constant = best_constant(objective, targets, offset, guess=plan.whole_bias)
     elif offset is not None:
@@ -42,9 +41,8 @@ def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
 
 
 def _has_classes(plan: TrainingPlan) -> bool:
-    return (
-        plan.link in ("logistic", "softmax", "multilabel") and not (plan.targets.values % 1).any()
-    )
+    is_of_chances = plan.link in ("logistic", "softmax", "multilabel")
+    return is_of_chances and not (plan.targets.values % 1).any()
 
 
 def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:

@@ -107,3 +107,8 @@ def test_a_good_model_may_be_continued_on_a_batch_too_small_to_move_it():
     worst = np.argsort(first.predict_margin(X) * np.sign(Y))[:5]
     config = classifier("xgboost", min_child_weight=10)
     assert ternplug.wrap(config).fit(X[worst], Y[worst] > 0, xgb_model=first).score(X, Y > 0) > 0.9
+
+
+def test_a_price_for_splits_that_leaves_only_a_constant_is_pointed_out():
+    with pytest.warns(ternplug.TernplugWarning, match="the model is a constant"):
+        ternplug.wrap(regressor("xgboost", gamma=0.1)).fit(X, Y / 1000)
