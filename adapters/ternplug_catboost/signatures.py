@@ -12,9 +12,10 @@ from hashlib import blake2b
 
 import numpy as np
 
+from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Schema
-from ternplug.model.conditions import Condition, IsIn, Lookup, LookupExceeds
+from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds
 from ternplug_catboost.combined_keys import with_more_parts, without_last_parts
 from ternplug_catboost.export_splits import NativeSplit
 
@@ -44,15 +45,17 @@ def unsigned(lookup: Lookup) -> Lookup:
     own, last = conditions[: -len(columns)], conditions[-len(columns) :]
     if not (last and isinstance(last[0], IsIn) and last == _parts(columns, last[0].keys[0])):
         return lookup
-    keys = without_last_parts(lookup.keys, [0] * len(columns))
-    order, projection = keys.argsort(), replace(lookup.projection, conditions=own)
-    return replace(lookup, projection=projection, keys=keys[order], bins=lookup.bins[order])
+    return _rekeyed(lookup, own, without_last_parts(lookup.keys, [0] * len(columns)))
 
 
 def _signed(lookup: Lookup, signature: int) -> Lookup:
     columns = lookup.projection.categorical
     conditions = lookup.projection.conditions + _parts(columns, signature)
-    keys = with_more_parts(lookup.keys, [0] * len(columns))
+    return _rekeyed(lookup, conditions, with_more_parts(lookup.keys, [0] * len(columns)))
+
+
+def _rekeyed(lookup: Lookup, conditions: tuple[Exceeds | IsIn, ...], keys: Keys) -> Lookup:
+    """A lookup is searched by its keys, so they are sorted again."""
     order, projection = keys.argsort(), replace(lookup.projection, conditions=conditions)
     return replace(lookup, projection=projection, keys=keys[order], bins=lookup.bins[order])
 

@@ -43,7 +43,7 @@ def sketched_cuts(
         thinned = (_with_few_absent(values, table.n_rows) for values in table.columns)
         table = replace(table, columns=tuple(thinned))
     if not is_exact and table.n_rows > _SKETCHED_ROWS and "group" not in facts:
-        rows = np.sort(np.random.default_rng(0).choice(table.n_rows, _SKETCHED_ROWS, replace=False))
+        rows = table.sampled_rows(_SKETCHED_ROWS)
         of_sample = {field: values[rows] for field, values in weights.items()}
         cuts = _sketch(table.take(rows), columns, of_sample, max_bin, workers)
         # The rows left out may hold values for a column's spare bins.
