@@ -30,7 +30,9 @@ class RowPattern:
         mark = re.escape(sep)
         self._field = re.compile(rf'( *"(?:[^"]|"")*" *|[^{mark}]*){mark}')
         self._kinds: defaultdict[int, set[str]] = defaultdict(set)
+        self._most_fields = 0
         for record in sample:
+            self._most_fields = max(self._most_fields, len(record.fields))
             for position, field in enumerate(self._split(" ".join(record.lines))):
                 self._kinds[position].update(self._kinds_of(field))
 
@@ -38,6 +40,8 @@ class RowPattern:
         """Whether it spans lines, and is no whole row itself or has mostly lines that are."""
         if len(record.lines) == 1:
             return False
+        if is_first and len(record.fields) > self._most_fields > 0:  # it has set the widths itself
+            return True
         lines = [line for line in record.lines if line.strip()]
         # The first line may be a header, which is like the rows only in its number of fields.
         is_header = is_first and len(self._split(lines[0])) in self._widths

@@ -118,6 +118,11 @@ def test_the_user_may_vouch_for_a_cell_that_looks_like_rows(read):
     assert read(text, quotes=True).cells["note"].tolist() == ["a", "b,2\nc"]
 
 
+def test_a_header_cannot_swallow_rows_to_become_wider_than_they_are(read):
+    with pytest.raises(ValueError, match=r"line 1 .* line 3"):
+        read('a,b,"c\n1,2,3\n4",5,6\n7,8,9\n7,8,9\n')
+
+
 def test_a_long_run_of_swallowed_rows_is_named_as_such(read):
     with pytest.raises(ValueError, match=r"line 3 .* line 30,004"):
         read('title\nx,y\n"a,1\n' + "birch,2\n" * 30_000 + 'c",3\n', skip_rows=1)
