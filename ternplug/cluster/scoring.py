@@ -1,7 +1,7 @@
 """Scoring each partition of a Dask table where it is."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import starmap
 from typing import Any
 from uuid import uuid4
@@ -12,8 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.data import computing
-from ternplug.data.alignment import Order, aligned, index_of
-from ternplug.data.lazy import is_lazy
+from ternplug.data.alignment import Order, Origin, aligned, index_of
+from ternplug.data.lazy import is_dask_array, is_lazy
+from ternplug.data.lineage import origin_of
 from ternplug.errors import held_warnings, warn
 
 Scorer = Callable[..., NDArray[Any]]  # of a partition of X, and those of any arguments beside it
@@ -21,13 +22,13 @@ Scorer = Callable[..., NDArray[Any]]  # of a partition of X, and those of any ar
 
 def can_line_up(X: Any, other: Any) -> bool:
     """Whether each partition of `other` is sure to be for that of X."""
-    if hasattr(X, "chunks"):
-        return hasattr(other, "chunks") and X.chunks[0] == other.chunks[0]
+    if is_dask_array(X):
+        return is_dask_array(other) and X.chunks[0] == other.chunks[0]
     return getattr(other, "divisions", None) == X.divisions and X.known_divisions
 
 
 def score_now(scorer: Scorer, X: Any, *others: Any) -> NDArray[Any]:
-    model, tables = _shared(scorer), computing.partitions_of([X, *others])
+    model, tables = _shared(scorer), computing.partitions_of(_lined_up(X, others))
     tasks = [dask.delayed(_score)(model, *own) for own in zip(*tables, strict=True)]
     return _joined_scores(computing.run([tasks])[0])
 
@@ -45,21 +46,21 @@ def score_beside(scorer: Scorer, X: Any, of_rows: Mapping[str, Any]) -> tuple[An
     )
     scores, pieces_of = _joined_scores(scored), dict(zip(lazy, pieces, strict=True))
     n_rows, labels = len(scores), None if indexes[0] is None else indexes[0].append(indexes[1:])
-    rows = Order(labels, computing.was_sorted(X, n_rows))
+    rows = Order(labels, origin_of(X, n_rows))
 
     def in_order(name: str, values: Any) -> Any:
         if name not in lazy:
-            return aligned(values, rows, n_rows, name)
+            return aligned(values, rows, n_rows, name, Origin())
         whole = computing.join(values, pieces_of[name])
-        return aligned(whole, rows, n_rows, name, computing.was_sorted(values, n_rows))
+        return aligned(whole, rows, n_rows, name, origin_of(values, n_rows))
 
     return scores, *starmap(in_order, of_rows.items())
 
 
 def score_lazily(scorer: Scorer, X: Any, *beside: Any) -> Any:
     """A series or a frame with the index of a frame, and an array for an array."""
-    X, *others = map(computing.by_rows, (X, *beside))
-    if not hasattr(X, "chunks"):
+    X, *others = map(computing.by_rows, _lined_up(X, beside))
+    if not is_dask_array(X):
         like = _indexed(X._meta, scorer, *(each._meta for each in others))
         return X.map_partitions(_indexed, _shared(scorer), *others, meta=like)
     import dask.array
@@ -84,6 +85,28 @@ def repeat_warnings(of_partitions: Iterable[list[str]]) -> None:
         warn(message)
 
 
+def _lined_up(X: Any, others: Sequence[Any]) -> list[Any]:
+    """Return X and the others such that their equal divisions last.
+
+    Dask's optimizer joins the partitions of a narrow Parquet read. Frames that it leaves alike stay
+    as they are, so that a shuffle which they share runs once.
+    """
+    if is_dask_array(X) or not others:
+        return [X, *others]
+    table, *columns = (each.optimize() for each in (X, *others))
+    if all(each.divisions == table.divisions for each in columns):
+        return [X, *others]
+    return [_fixed(table), *(_fixed(c).repartition(divisions=table.divisions) for c in columns)]
+
+
+def _fixed(frame: Any) -> Any:
+    """Return an optimized frame as tasks, which the optimizer cannot join again."""
+    import dask.dataframe
+
+    parts = frame.to_delayed(optimize_graph=False)
+    return dask.dataframe.from_delayed(parts, frame._meta, frame.divisions, verify_meta=False)
+
+
 def _shared(scorer: Scorer) -> Any:
     """One task of the graph, so the model is sent once."""
     return dask.delayed(scorer, name=f"ternplug-model-{uuid4().hex}", traverse=False)
@@ -104,5 +127,5 @@ def _indexed(X: pd.DataFrame, scorer: Scorer, *others: Any) -> pd.Series | pd.Da
     return (
         pd.Series(values, X.index, name="prediction")
         if values.ndim == 1
-        else pd.DataFrame(values, X.index)
+        else pd.DataFrame(values, X.index).rename(columns=str)  # Parquet takes only text as names.
     )

@@ -14,8 +14,8 @@ from pandas.api.types import union_categoricals
 from ternplug.arrays import Ints
 from ternplug.cluster.partitions import Partitions, Place
 from ternplug.cluster.tasks import Cluster, LostRowsError
-from ternplug.data.alignment import Order, find_positions, index_of, may_count_moved_rows
-from ternplug.data.computing import was_sorted
+from ternplug.data.alignment import Order, Origin, find_positions, index_of, may_count_moved_rows
+from ternplug.data.lineage import origin_of
 from ternplug.host import RawRows
 
 # The client's sample. A wide table's has fewer rows, down to a tenth.
@@ -31,7 +31,7 @@ class Source(NamedTuple):
     parts: Partitions
     head: Any  # no rows, but the columns and their types
     n_bytes: int = 0
-    was_sorted: bool | None = False
+    origin: Origin = Origin()
 
 
 def open_collections(cluster: Cluster, collections: Sequence[Any]) -> list[Source]:
@@ -44,7 +44,7 @@ def open_collections(cluster: Cluster, collections: Sequence[Any]) -> list[Sourc
         head = cluster.result(
             cluster.submit(partial(_rows_of, rows=np.arange(0)), parts.futures[0])
         )
-        sources.append(Source(parts, head, int(sizes.sum()), was_sorted(collection, parts.n_rows)))
+        sources.append(Source(parts, head, int(sizes.sum()), origin_of(collection, parts.n_rows)))
     return sources
 
 
@@ -136,12 +136,10 @@ def _aligned(values: Any, table: Source, subject: str) -> tuple[Partitions, bool
     source = _as_source(values, table.parts, subject)
     both = table, source
     has_labels = all(index_of(each.head) is not None for each in both)
-    heads = (Order(index_of(each.head), each.was_sorted) for each in both)
+    heads = (Order(index_of(each.head), each.origin) for each in both)
     if has_labels and not may_count_moved_rows(*heads) and _share_index(table.parts, source.parts):
         return source.parts, True
-    rows, own = (
-        Order(_index(each.parts) if has_labels else None, each.was_sorted) for each in both
-    )
+    rows, own = (Order(_index(each.parts) if has_labels else None, each.origin) for each in both)
     if (positions := find_positions(rows, own, subject)) is None:
         return source.parts, False
     whole = joined(table.parts.cluster.gather(source.parts.futures))

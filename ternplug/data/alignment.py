@@ -14,11 +14,28 @@ from ternplug.arrays import Ints
 _CURE = "take both from one frame, or give them the same index in the same order"
 
 
+class Move(NamedTuple):
+    """A step in which Dask has changed the order of some rows."""
+
+    name: str
+    token: str = ""  # tells it from another step of that name
+
+
+SORTED_BY_INDEX = Move("from_pandas")
+
+
+class Origin(NamedTuple):
+    """Where some rows came from. The default is for those that were in memory all along."""
+
+    is_lazy: bool = False
+    moves: frozenset[Move] | None = frozenset()  # None if the collection has kept no trace of them
+
+
 class Order(NamedTuple):
     """What is known of the order of some rows."""
 
     labels: pd.Index | None
-    was_sorted: bool | None = False  # by `from_pandas`; None if that cannot be told
+    origin: Origin = Origin()
 
 
 def index_of(values: Any) -> pd.Index | None:
@@ -32,34 +49,54 @@ def find_positions(rows: Order, values: Order, subject: str) -> Ints | None:
             return None
         if (positions := _by_label(rows.labels, values.labels, subject)) is not None:
             return positions
-    if {rows.was_sorted, values.was_sorted} == {True, False}:
-        moved, other = ("X", subject) if rows.was_sorted else (subject, "X")
-        raise ValueError(
-            f"from_pandas has sorted {moved} by its index, and {other} lacks that index, so their "
-            "rows cannot be matched; take both from one frame, or give from_pandas sort=False"
-        )
+        origins = rows.origin, values.origin
+        if all(each.is_lazy for each in origins) and any(each.moves is None for each in origins):
+            raise ValueError(
+                f"X and {subject} have different indexes, and after persist nothing shows whether "
+                f"a merge or a sort has moved the rows of one; {_CURE}"
+            )
+    _refuse_lone_moves(rows, values, moved="X", kept=subject)
+    _refuse_lone_moves(values, rows, moved=subject, kept="X")
     return None
 
 
 def may_count_moved_rows(one: Order, other: Order) -> bool:
-    """Whether one was sorted, and the other's default index may count the rows from before that."""
+    """Whether one was moved, and the other's default index may count the rows from before that."""
     return any(
-        bool(moved.was_sorted)
-        and kept.was_sorted is False
-        and isinstance(kept.labels, pd.RangeIndex)
+        _lone_moves(moved, kept) and isinstance(kept.labels, pd.RangeIndex)
         for moved, kept in ((one, other), (other, one))
     )
 
 
-def aligned(
-    values: Any, rows: Order, n_rows: int, subject: str, was_sorted: bool | None = False
-) -> Any:
+def aligned(values: Any, rows: Order, n_rows: int, subject: str, origin: Origin) -> Any:
     """The values in the order of the rows. Another number of them is left for their reader."""
     is_array = isinstance(values, list) or (hasattr(values, "__array__") and np.ndim(values) > 0)
     if not is_array or len(values) != n_rows:
         return values
-    positions = find_positions(rows, Order(index_of(values), was_sorted), subject)
+    positions = find_positions(rows, Order(index_of(values), origin), subject)
     return values if positions is None else values.iloc[positions]
+
+
+def _lone_moves(one: Order, other: Order) -> frozenset[Move]:
+    """Return the steps that are known to have moved the first rows and not the others."""
+    if one.origin.moves is None or other.origin.moves is None:
+        return frozenset()
+    return one.origin.moves - other.origin.moves
+
+
+def _refuse_lone_moves(one: Order, other: Order, moved: str, kept: str) -> None:
+    moves = _lone_moves(one, other)
+    if moves == {SORTED_BY_INDEX}:
+        raise ValueError(
+            f"from_pandas has sorted {moved} by its index, and {kept} lacks that index, so their "
+            "rows cannot be matched; take both from one frame, or give from_pandas sort=False"
+        )
+    if moves:
+        name = min(moves - {SORTED_BY_INDEX}).name
+        raise ValueError(
+            f"Dask's {name} moves the rows of {moved} and not those of {kept}, so they cannot be "
+            f"matched; take both from the frame that {name} returns"
+        )
 
 
 def _by_label(wanted: pd.Index, given: pd.Index, subject: str) -> Ints | None:

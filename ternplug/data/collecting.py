@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ternplug.data.alignment import Order, aligned, index_of
-from ternplug.data.lazy import find_lazy, replace_lazy
+from ternplug.data.alignment import Order, Origin, aligned, index_of
+from ternplug.data.lazy import find_lazy, replace_lazy, with_polars_collected
 
 
 def collected(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -14,23 +14,24 @@ def collected(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     That table is `arguments["X"]`, except in a pair `(X, y)`, and in a list for the eval sets, such
     as `eval_qid`. Further arguments may be in a dict under "named" and a tuple under "positional".
     """
+    arguments = with_polars_collected(arguments)
     if not (collections := find_lazy(arguments)):
         return arguments
-    from ternplug.data import computing
+    from ternplug.data import computing, lineage
 
     results = computing.compute(collections)
     in_turn = iter(results)
     rows = replace_lazy(arguments, lambda _: next(in_turn))
-    was_sorted = {
-        id(result): computing.was_sorted(collection, result.shape[0])
+    origins = {
+        id(result): lineage.origin_of(collection, result.shape[0])
         for collection, result in zip(collections, results, strict=True)
     }
-    return _Aligner(was_sorted).arguments(rows, rows["X"])
+    return _Aligner(origins).arguments(rows, rows["X"])
 
 
 @dataclass(frozen=True)
 class _Aligner:
-    was_sorted: Mapping[int, bool | None]  # by identity, of all that came from Dask
+    origins: Mapping[int, Origin]  # by identity, of all that came from Dask
 
     def arguments(self, named: Mapping[str, Any], X: Any) -> dict[str, Any]:
         eval_set: Any = named.get("eval_set")
@@ -58,10 +59,10 @@ class _Aligner:
 
     def _values(self, values: Any, X: Any, name: str) -> Any:
         """Where neither came from Dask they go by position, as in any call in memory."""
-        if not (_is_table(X) and self.was_sorted.keys() & {id(values), id(X)}):
+        if not (_is_table(X) and self.origins.keys() & {id(values), id(X)}):
             return values
-        rows = Order(index_of(X), self.was_sorted.get(id(X), False))
-        return aligned(values, rows, X.shape[0], name, self.was_sorted.get(id(values), False))
+        rows = Order(index_of(X), self.origins.get(id(X), Origin()))
+        return aligned(values, rows, X.shape[0], name, self.origins.get(id(values), Origin()))
 
 
 def _is_table(value: Any) -> bool:

@@ -12,6 +12,7 @@ from dask.base import collections_to_expr, get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from ternplug.data.lazy import is_dask_array
 from ternplug.errors import warn
 
 # Seconds without a worker before the user is told: if none was asked for, and if one is starting.
@@ -24,9 +25,9 @@ def partitions_of(collections: Sequence[Any]) -> list[list[Delayed]]:
     Frames are optimized together. Apart, each would get its own run of a shuffle or a merge that
     they share, and so its own order of rows.
     """
-    frames = [each for each in collections if not _is_array(each)]
+    frames = [each for each in collections if not is_dask_array(each)]
     in_turn = iter(_partitions_of_frames(frames) if frames else ())
-    return [_whole_rows(each) if _is_array(each) else next(in_turn) for each in collections]
+    return [_whole_rows(each) if is_dask_array(each) else next(in_turn) for each in collections]
 
 
 def compute(collections: Sequence[Any]) -> list[Any]:
@@ -47,7 +48,7 @@ def run(tasks: Sequence[Sequence[Delayed]]) -> list[list[Any]]:
 
 def join(collection: Any, partitions: Sequence[Any]) -> Any:
     """Its computed partitions, one below another."""
-    if _is_array(collection):
+    if is_dask_array(collection):
         from dask.array.core import concatenate_lookup
 
         return concatenate_lookup.dispatch(type(partitions[0]))(partitions, axis=0)
@@ -57,21 +58,8 @@ def join(collection: Any, partitions: Sequence[Any]) -> Any:
 
 def by_rows(collection: Any) -> Any:
     """With each row in one chunk."""
-    is_table = _is_array(collection) and collection.ndim == 2
+    is_table = is_dask_array(collection) and collection.ndim == 2
     return collection.rechunk({1: -1}) if is_table else collection
-
-
-def was_sorted(collection: Any, n_rows: int) -> bool | None:
-    """Whether `from_pandas` has changed the order of its rows. None if that cannot be told."""
-    if _is_array(collection):  # one made from a frame has kept no trace of it
-        is_from_memory = any(str(name).startswith("array-") for name in collection.dask.layers)
-        return False if is_from_memory else None
-    from dask.dataframe.dask_expr.io import FromPandas
-
-    sources = collection.expr.find_operations(FromPandas)
-    indexes = (source.operand("frame").index for source in sources if source.sort)
-    # A shorter frame was only joined to these rows.
-    return any(len(index) >= n_rows and not index.is_monotonic_increasing for index in indexes)
 
 
 def gather(client: Any, futures: Sequence[Any]) -> list[Any]:
@@ -109,10 +97,6 @@ def _has_ended(future: Any) -> bool:
         with suppress(TimeoutError):
             future.exception(timeout=PATIENCE / 4)
     return future.done()
-
-
-def _is_array(collection: Any) -> bool:
-    return hasattr(type(collection), "chunks")  # a frame may have a column of that name
 
 
 def _partitions_of_frames(frames: Sequence[Any]) -> list[list[Delayed]]:

@@ -1,5 +1,6 @@
-"""Dask collections among a call's arguments. Nothing here imports Dask."""
+"""Dask collections and polars' lazy frames among a call's arguments. Neither is imported here."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,24 +15,47 @@ def is_lazy(value: Any) -> bool:
     return kind.__module__.startswith("dask") and hasattr(kind, "to_delayed")
 
 
-def replace_lazy(value: Any, function: Callable[[Any], Any]) -> Any:
+def is_dask_array(collection: Any) -> bool:
+    return hasattr(type(collection), "chunks")  # a frame may have a column of that name
+
+
+def replace_lazy(
+    value: Any, function: Callable[[Any], Any], is_wanted: Callable[[Any], bool] = is_lazy
+) -> Any:
     """With `function` of each collection in its place. Whatever holds none stays itself."""
-    if is_lazy(value):
+    if is_wanted(value):
         return function(value)
-    if isinstance(value, dict):
-        return {name: replace_lazy(item, function) for name, item in value.items()}
+    if type(value) is dict:  # A scipy matrix may be a subclass.
+        return {name: replace_lazy(item, function, is_wanted) for name, item in value.items()}
     if type(value) not in (list, tuple) or len(value) > _MAX_LISTED:
         return value
-    items = [replace_lazy(item, function) for item in value]
+    items = [replace_lazy(item, function, is_wanted) for item in value]
     is_same = all(new is old for new, old in zip(items, value, strict=True))
     return value if is_same else type(value)(items)
 
 
-def find_lazy(value: Any) -> list[Any]:
+def find_lazy(value: Any, is_wanted: Callable[[Any], bool] = is_lazy) -> list[Any]:
     """In the order in which `replace_lazy` meets them."""
     found: list[Any] = []
-    replace_lazy(value, found.append)
+    replace_lazy(value, found.append, is_wanted)
     return found
+
+
+def with_polars_collected(value: Any) -> Any:
+    """Return it with the rows of each `LazyFrame` in that frame's place.
+
+    They are collected in one run, since each run of a join or a grouping has its own order of rows.
+    """
+    if (polars := sys.modules.get("polars")) is None:
+        return value
+
+    def is_lazy_frame(item: Any) -> bool:
+        return isinstance(item, polars.LazyFrame)
+
+    if not (frames := find_lazy(value, is_lazy_frame)):
+        return value
+    in_turn = iter(polars.collect_all(frames))
+    return replace_lazy(value, lambda _: next(in_turn), is_lazy_frame)
 
 
 def warn_of_collecting(cause: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ternplug.data.alignment import Order, aligned, index_of
+from ternplug.data.alignment import Order, Origin, aligned, index_of
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import is_lazy, warn_of_collecting
 from ternplug.estimators.fitted import Fitted
@@ -78,7 +78,7 @@ class _Scorer:
 
     def __call__(self, X: Any, *of_rows: Any) -> Any:
         own = {
-            name: aligned(values, Order(index_of(X)), X.shape[0], name)
+            name: aligned(values, Order(index_of(X)), X.shape[0], name, Origin())
             for name, values in zip(self.names_of_rows, of_rows, strict=True)
         }
         return self.method(self.estimator, X, *self.given, **self.named, **own)

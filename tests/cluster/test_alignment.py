@@ -150,3 +150,37 @@ def test_a_merge_runs_once_for_x_and_y():
     features, y, expected = merged[list(X)], merged["y"], fitted().score(X, Y)
     assert fitted().score(features, y) == pytest.approx(expected)
     assert wrap(PLAIN).fit(features, y).score(X, Y) > expected - 0.1
+
+
+KEYED = X.assign(y=Y, key=np.arange(600) % 7, id=np.random.default_rng(0).permutation(600) * 3 + 5)
+KEYS = pd.DataFrame({"key": range(7)})
+MOVES = {
+    "merge": lambda rows: rows.merge(dd.from_pandas(KEYS, 3), on="key", how="left"),
+    "sort_values": lambda rows: rows.sort_values("id").reset_index(drop=True),
+    "set_index": lambda rows: rows.set_index("id"),
+    "shuffle": lambda rows: rows.shuffle("key").reset_index(drop=True),
+    "drop_duplicates": lambda rows: rows.drop_duplicates("id").reset_index(drop=True),
+    "sample": lambda rows: rows.sample(frac=1.0, random_state=0).reset_index(drop=True),
+}
+
+
+@pytest.mark.parametrize("step", MOVES)
+def test_a_target_from_before_the_rows_were_moved_is_refused(client, step):
+    before = dd.from_pandas(KEYED, npartitions=4)
+    after = MOVES[step](before)
+    for call in (wrap(PLAIN).fit, fitted().score):
+        for y in (before["y"], Y.to_numpy()):
+            with pytest.raises(ValueError, match=f"Dask's {step} moves the rows of X"):
+                call(after[list(X)], y)
+    with pytest.raises(ValueError, match="after persist"):
+        fitted().score(after[list(X)].persist(), before["y"])
+    assert fitted().score(after[list(X)], after["y"]) == pytest.approx(fitted().score(X, Y))
+
+
+def test_looking_values_up_moves_no_row():
+    rows = dd.from_pandas(KEYED, npartitions=4)
+    means = rows.groupby("key")["y"].mean().to_frame("mean").reset_index().sort_values("mean")
+    for lookup in (KEYS, means.repartition(npartitions=1)):
+        merged = rows.merge(lookup, on="key", how="left")
+        for y in (rows["y"], Y.to_numpy()):
+            assert fitted().score(merged[list(X)], y) == pytest.approx(fitted().score(X, Y))

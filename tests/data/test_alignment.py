@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.data.alignment import Order, find_positions
+from ternplug.data.alignment import SORTED_BY_INDEX, Order, Origin, find_positions
 
 DAYS = pd.date_range("2024-01-01", periods=4)
 
 
 def positions(rows, values, was_sorted=False):
     rows, values = (None if each is None else pd.Index(each) for each in (rows, values))
-    return find_positions(Order(rows, was_sorted), Order(values), "y")
+    origin = Origin(is_lazy=True, moves=frozenset([SORTED_BY_INDEX] * was_sorted))
+    return find_positions(Order(rows, origin), Order(values), "y")
 
 
 @given(st.permutations(range(7)), st.permutations(range(7)), st.sampled_from([int, float, str]))

@@ -1,0 +1,64 @@
+"""Which steps in the making of a Dask collection have changed the order of its rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dask.base import tokenize
+
+from ternplug.data.alignment import SORTED_BY_INDEX, Move, Origin
+from ternplug.data.lazy import is_dask_array
+
+# By the name of Dask's class for the step, which is not public, and as users call it.
+_MOVING_STEPS = {
+    "Merge": "merge",
+    "SortValues": "sort_values",
+    "SetIndex": "set_index",
+    "ShuffleBase": "shuffle",
+    "DropDuplicates": "drop_duplicates",
+    "Sample": "sample",
+}
+
+
+def origin_of(collection: Any, n_rows: int) -> Origin:
+    """An array made from a frame keeps no trace of its making, and nor does a persisted frame."""
+    if is_dask_array(collection):
+        is_from_memory = any(str(name).startswith("array-") for name in collection.dask.layers)
+        return Origin(is_lazy=True, moves=frozenset() if is_from_memory else None)
+    steps = list(_steps(collection.expr))
+    moves = frozenset(filter(None, (_move_of(step, n_rows) for step in steps)))
+    is_hidden = not moves and any(_is_a(step, "FromGraph") for step in steps)
+    return Origin(is_lazy=True, moves=None if is_hidden else moves)
+
+
+def _steps(last: Any) -> Iterator[Any]:
+    """Yield each step that the rows went through, but none that only made a value to look up."""
+    pending, seen = [last], set()
+    while pending:
+        step = pending.pop()
+        if (token := tokenize(step)) not in seen and step.ndim > 0:
+            seen.add(token)
+            yield step
+            is_lookup = _is_lookup(step) or _is_a(step, "Map") or _is_a(step, "Isin")
+            pending += step.dependencies()[: 1 if is_lookup else None]
+
+
+def _move_of(step: Any, n_rows: int) -> Move | None:
+    if _is_a(step, "FromPandas"):
+        index = step.operand("frame").index
+        # A shorter frame was only joined to these rows.
+        is_moved = step.sort and len(index) >= n_rows and not index.is_monotonic_increasing
+        return SORTED_BY_INDEX if is_moved else None
+    names = (name for kind, name in _MOVING_STEPS.items() if _is_a(step, kind))
+    name = None if _is_lookup(step) else next(names, None)
+    return None if name is None else Move(name, tokenize(step))
+
+
+def _is_lookup(step: Any) -> bool:
+    """Whether it is a merge that leaves the left frame's rows in their order, as pandas does."""
+    if not (_is_a(step, "Merge") and step.how in ("left", "inner", "leftsemi")):
+        return False
+    return step.right.npartitions == 1 or (step.merge_indexed_left and step.merge_indexed_right)
+
+
+def _is_a(step: Any, kind: str) -> bool:
+    return any(each.__name__ == kind for each in type(step).__mro__)
