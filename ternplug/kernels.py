@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
+from uuid import uuid4
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
@@ -39,8 +40,26 @@ def _checksum_of_kernels() -> str:
 _CHECKSUM = _checksum_of_kernels()
 
 
+class _CacheFiles(IndexDataCacheFile):
+    """An index whose entries can name only the code that was compiled for them.
+
+    numba writes an entry before its code, and numbers the files from 1. After a failed write, or
+    when two processes save at once, an entry would name a file that holds other code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        name = self._data_name(uuid4().int >> 64)
+        self._save_data(name, data)
+        self._save_index(self._load_index() | {key: name})
+
+
 class _ForgivingCache(FunctionCache):
     """A damaged file or a full disk costs a compilation, and nothing more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -272,4 +272,29 @@ def test_a_damaged_kernel_cache_costs_only_a_compilation(tmp_path, suffix):
     (file,) = (tmp_path / "cache").rglob(f"*gamma*.{suffix}")
     file.write_bytes(file.read_bytes()[:100])
     assert run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == ["1.0"]
-    assert file.stat().st_size > 100
+    assert max(each.stat().st_size for each in file.parent.glob(f"*gamma*.{suffix}")) > 100
+
+
+def test_a_failed_write_to_the_kernel_cache_never_leads_to_other_code(tmp_path):
+    source = "from ternplug.kernels import kernel\n@kernel\ndef first(v):\n    return v[0] + 0.0\n"
+    script = """
+        import sys
+        from numba.core.caching import IndexDataCacheFile
+
+        sys.path.insert(0, ".")
+        from a_kernel import first
+
+        if {is_full}:
+            IndexDataCacheFile._save_data = lambda *_: open("/no/room", "w")
+        print(first(np.ones(1, "{dtype}")))
+    """
+    (tmp_path / "__pycache__").mkdir()
+    # The first release leaves code for integers, which the second must never take for its own.
+    for release, dtype, is_full in [
+        (1, "int64", False),
+        (2, "float64", True),
+        (0, "float64", False),
+    ]:
+        if release:
+            (tmp_path / "a_kernel.py").write_text(source + "#" * release)
+        assert run(script.format(is_full=is_full, dtype=dtype), tmp_path) == ["1.0"]
