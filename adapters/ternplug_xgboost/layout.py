@@ -2,28 +2,32 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from ternplug.arrays import Floats
+from ternplug.arrays import Floats, Ints
 from ternplug.model.conditions import Split
 from ternplug.model.trees import NodeTree, Tree
 from ternplug_xgboost.documents import Document, tree_document
 from ternplug_xgboost.nesting import Cut, Nest
 
 _MIN_COVER = 1e-12  # SHAP divides by covers
+_MAX_GROWTH, _FEW_LEAVES = 4, 256  # Copies within copies double a tree again and again.
 
 
 def nested_tree(tree: Tree, nests: Mapping[Split, Nest], shift: float, n_features: int) -> Document:
     """`shift` is added to every leaf."""
     tree = tree.by_node()
     own_nests = [nests[split] for split in tree.splits]
-    sources, cuts, left = _lay_out(tree, own_nests)
+    if _count_leaves(tree, own_nests) > max(_MAX_GROWTH * tree.n_leaves, _FEW_LEAVES):
+        # The copies serve only -inf, which a DMatrix refuses. It then goes with missing values.
+        own_nests = [n._replace(cuts=[c for c in n.cuts if not c.sends_to_copy]) for n in own_nests]
+    sources, cuts, left, is_copy = _lay_out(tree, own_nests)
     is_leaf = sources < 0
     means, covers = np.zeros(len(left)), np.zeros(len(left))
     means[is_leaf] = tree.values[~sources[is_leaf], 0] + shift
     covers[is_leaf] = np.maximum(tree.covers[~sources[is_leaf]], _MIN_COVER)
+    covers[is_copy] = _MIN_COVER
     spreads = _sum_upwards(left, covers, means)
 
     # A ternary split's gain is shared between its two nodes by the variance that each explains.
@@ -44,8 +48,19 @@ def nested_tree(tree: Tree, nests: Mapping[Split, Nest], shift: float, n_feature
     )
 
 
-def _lay_out(tree: NodeTree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | None], list[int]]:
-    """For each node: its split or `~leaf`, its cut, and its left child.
+def _count_leaves(tree: NodeTree, nests: Sequence[Nest]) -> int:
+    """With those of copies. A split's children come after it."""
+    counts = [1] * (len(nests) or 1)
+    for source, children in reversed(list(enumerate(tree.children.tolist()))):
+        branches = nests[source].last_branch, *(cut.branch for cut in nests[source].cuts)
+        counts[source] = sum(1 if children[b] < 0 else counts[children[b]] for b in branches)
+    return counts[0]
+
+
+def _lay_out(
+    tree: NodeTree, nests: Sequence[Nest]
+) -> tuple[Ints, list[Cut | None], list[int], list[bool]]:
+    """For each node: its split or `~leaf`, its cut, its left child, and whether it is in a copy.
 
     As in XGBoost, nodes are numbered in the order in which their parents were split.
     """
@@ -53,9 +68,10 @@ def _lay_out(tree: NodeTree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | Non
     sources: list[int] = []
     cuts: list[Cut | None] = []
     left: list[int] = []
+    is_copy: list[bool] = []
     pending: list[tuple[int, int, int]] = []  # a split, the cuts already made of it, and its node
 
-    def add_node(source: int, n_made: int = 0) -> None:
+    def add_node(source: int, n_made: int, is_in_copy: bool) -> None:
         while source >= 0 and n_made == len(nests[source].cuts):
             source, n_made = children[source][nests[source].last_branch], 0
         if source >= 0:
@@ -63,16 +79,18 @@ def _lay_out(tree: NodeTree, nests: Sequence[Nest]) -> tuple[Any, list[Cut | Non
         sources.append(source)
         cuts.append(None)
         left.append(-1)
+        is_copy.append(is_in_copy)
 
-    add_node(0 if nests else ~0)
+    add_node(0 if nests else ~0, 0, False)
     while pending:
         source, n_made, node = heapq.heappop(pending)
         cut = nests[source].cuts[n_made]
         cuts[node], left[node] = cut, len(sources)
-        sent_off, rest = (children[source][cut.branch], 0), (source, n_made + 1)
+        sent_off = children[source][cut.branch], 0, is_copy[node] or cut.sends_to_copy
+        rest = source, n_made + 1, is_copy[node]
         for child in (sent_off, rest) if cut.codes is None else (rest, sent_off):
             add_node(*child)
-    return np.array(sources), cuts, left
+    return np.array(sources), cuts, left, is_copy
 
 
 def _sum_upwards(left: Sequence[int], covers: Floats, means: Floats) -> Floats:

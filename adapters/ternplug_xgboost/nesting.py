@@ -19,6 +19,7 @@ from ternplug_xgboost.codebook import Codebook
 
 # XGBoost has no empty set. A code this far past the last stands in for one.
 _SPARE_CODE_GAP = 1000
+_LOWEST = float(np.finfo(np.float32).min)
 _FEW_CATEGORIES = 256  # either side of so few makes a small set
 
 
@@ -29,6 +30,7 @@ class Cut(NamedTuple):
     default_left: bool
     threshold: float = 0.0
     codes: NDArray[np.int32] | None = None
+    sends_to_copy: bool = False  # of a branch that the rest reach too
 
 
 class Nest(NamedTuple):
@@ -52,10 +54,14 @@ class NumberNester:
         end_of = dict(zip(of_interval, ends, strict=True))
         if len(end_of) < len(list(groupby(of_interval))):
             raise ValueError("XGBoost cannot hold a branch that is made of two separate intervals")
-        if of_missing not in end_of:
-            end_of = {of_missing: -np.inf} | end_of
         *first, last = end_of
-        return Nest(self._column, [Cut(b, b == of_missing, end_of[b]) for b in first], last)
+        cuts = [Cut(branch, branch == of_missing, end_of[branch]) for branch in first]
+        if of_missing not in end_of:
+            # Only missing values go left at a cut that no number is below. JSON has no infinity,
+            # so that is the cut just made. Without one, a first cut takes -inf out of the way.
+            cuts = cuts or [Cut(last, False, _LOWEST, sends_to_copy=True)]
+            cuts.insert(1, Cut(of_missing, True, cuts[0].threshold))
+        return Nest(self._column, cuts, last)
 
 
 class CategoryNester:
