@@ -10,17 +10,25 @@ import numpy as np
 
 from ternplug.data.columns import Markers, some_of
 from ternplug.data.labels import label_of
-from ternplug.errors import warn
+from ternplug.data.table import Table
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.files import atomic_write
-from ternplug.host import Deployment, ModelExchange, load_host
+from ternplug.host import Deployment, ModelExchange, host_of, load_host
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.links import apply_link
 from ternplug.model.markers import numbers_among
 from ternplug.model.predictor import Predictor
-from ternplug.model.probes import Probes
+from ternplug.model.probes import Probes, plain_row
 from ternplug.objectives.monitor import Record
 
 _N_SINGLE_ROWS = 4  # hosts take another path through a model for one row than for a batch
 _CURE = "give it missing values in their place, as to_host_input does"
+_LINK_TOLERANCE = 1e-4
+_MAX_CHECKED_MARGIN = 30.0  # Beyond it, a host's exponential may overflow or be clipped.
+_UNKNOWN_LINK = (
+    "{host} turns this model's margins into predictions in a way that ternplug does not know, as "
+    "for several expectiles; use a model for each output, or look for a newer ternplug"
+)
 
 
 def verified_export(ensemble: Ensemble, record: Record | None = None) -> Any:
@@ -37,6 +45,15 @@ def verified_deployment(ensemble: Ensemble, record: Record | None = None) -> Dep
     deployment = host.deploy(ensemble, record)
     _verify(host, deployment.native, ensemble, deployment.unread)
     return deployment
+
+
+def verified_import(native: Any) -> Ensemble:
+    """A host's model as ours, unless the host makes other predictions of its margins than we do."""
+    host = host_of(native)
+    ensemble = host.import_model(native)
+    if not _predicts_alike(host, native, ensemble, plain_row(ensemble.schema)):
+        raise UnsupportedConfigError(_UNKNOWN_LINK.format(host=ensemble.host))
+    return ensemble
 
 
 def export_to_file(
@@ -59,7 +76,7 @@ def export_to_file(
 def warn_of_differences(deployment: Deployment, ensemble: Ensemble) -> None:
     """Name each way in which the export's `predict` can differ from ours on the same rows."""
     warn_of_misread_input(deployment, ensemble)
-    for caveat in (*deployment.output_caveats, *_output_caveats(deployment.native, ensemble)):
+    for caveat in (*deployment.output_caveats, *_output_caveats(deployment, ensemble)):
         warn(caveat)
 
 
@@ -69,15 +86,15 @@ def warn_of_misread_input(deployment: Deployment, ensemble: Ensemble) -> None:
         warn(caveat)
 
 
-def _output_caveats(native: Any, ensemble: Ensemble) -> Iterator[str]:
-    if ensemble.quantiles:
+def _output_caveats(deployment: Deployment, ensemble: Ensemble) -> Iterator[str]:
+    if ensemble.quantiles and not deployment.sorts_quantiles:
         yield (
             f"{ensemble.host} cannot sort each row's quantiles as ternplug does, so the export's "
             "may cross; sort each row of its predictions"
         )
     if ensemble.classes is not None:
         # A host may know classes only by number, and its 1 is then easily taken for the label 1.
-        ours, theirs = ensemble.classes.tolist(), np.asarray(native.classes_).tolist()
+        ours, theirs = ensemble.classes.tolist(), np.asarray(deployment.native.classes_).tolist()
         if [*map(label_of, ours)] != [*map(label_of, theirs)]:
             yield (
                 f"{ensemble.host} cannot predict these labels: the export gives {some_of(theirs)} "
@@ -133,3 +150,20 @@ def _verify(
                 f"the export was refused: on {len(expected)} probe row(s), the host's margins "
                 f"differ from ternplug's by up to {error:.3g}, where {allowed:.3g} is allowed"
             )
+    if not _predicts_alike(host, native, ensemble, probes.raw_table(slice(_N_SINGLE_ROWS))):
+        raise RuntimeError(f"the export was refused: {_UNKNOWN_LINK.format(host=ensemble.host)}")
+
+
+def _predicts_alike(host: ModelExchange, native: Any, ensemble: Ensemble, table: Table) -> bool:
+    """Whether our link makes the host's predictions of the host's margins.
+
+    The order of several quantiles is left out, since a warning tells of that.
+    """
+    if (theirs := host.native_predictions(native, table)) is None:
+        return True
+    margins = host.native_margins(native, table)
+    is_checked = (np.abs(margins) < _MAX_CHECKED_MARGIN).all(axis=1) | (ensemble.link == "identity")
+    ours, theirs = apply_link(ensemble.link, margins[is_checked]), theirs[is_checked]
+    if host.quantiles_of(ensemble):
+        ours, theirs = np.sort(ours), np.sort(theirs)
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, _LINK_TOLERANCE, atol=1e-6)

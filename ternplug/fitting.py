@@ -79,9 +79,10 @@ def plan_fit(
     plan = replace(host.plan(problem), n_other_rows=problem.n_other_rows)
     _check_outputs(problem, len(plan.bias))
     check_fit_offsets(problem, plan.monitor.stops_early and options.mode != "best")
+    given_depth = plan.tree.depth if isinstance(options.levels, str) else options.levels
     plan = apply_options(plan, options, problem.train.baseline)
     plan = plan if problem.needs_parity else with_fills(plan, problem.train.table)
-    check_limits(plan, problem.n_rows)
+    check_limits(plan, problem.train.table.schema, given_depth)
     if on_stage is not None:
         plan.monitor.print_period = 0
         plan.monitor.callbacks = (

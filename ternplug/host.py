@@ -35,6 +35,7 @@ class RawRows:
     queries: Any = None  # each row's
     pairs: Any = None  # (pairs, 2): the positions of a winner and a loser
     pair_weights: Any = None
+    query_weight: Any = None  # of each row's query, if `weight` holds more than that
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +117,7 @@ class Deployment:
     # By column, the markers of missing values that it takes for ordinary ones.
     unread: Mapping[int, tuple[str | float, ...]]
     input_caveats: Sequence[str] = ()  # warnings of other values that it misreads
+    sorts_quantiles: bool = False  # in each row, as ternplug does
     output_caveats: Sequence[str] = ()  # warnings of what its `predict` makes of the margins
 
 
@@ -201,6 +203,12 @@ class ModelExchange(Protocol):
 
     def native_margins(self, native: Any, table: Table) -> Floats:
         """The host's own raw scores, `(rows, outputs)`."""
+
+    def native_predictions(self, native: Any, table: Table) -> Floats | None:
+        """The values or probabilities that the host makes of those, `(rows, outputs)`.
+
+        None if it gives neither, but a class or a classifier's margin.
+        """
 
     def native_shap_values(self, native: Any, table: Table) -> Floats:
         """The host's own SHAP values, `(rows, outputs, columns + 1)`, the expected margin last."""

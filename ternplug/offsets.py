@@ -5,40 +5,30 @@ from dataclasses import replace
 from typing import Any
 
 from ternplug.arrays import Floats
-from ternplug.data.columns import some_of
+from ternplug.data.sources import column_names
 from ternplug.data.targets import check_baseline, read_baseline
 from ternplug.errors import warn
 from ternplug.host import FitCall, Problem, RawRows, load_host
 from ternplug.model.ensemble import Ensemble
 
+GIVEN_TWICE = "offset is given twice: also as a baseline or a base margin"
 _WAYS = (
     "name a column of X and of the eval sets as offset=, or use the host's way "
     "(a Pool's baseline, base_margin_eval_set)"
 )
 
 
-def offset_values(X: Any, offset: Any) -> Any:
-    """Return an array as it is, or the column of X that a text names."""
-    if not isinstance(offset, str):
-        return offset
-    if not (names := _column_names(X)):
-        raise ValueError(f"X has no named columns, so pass the values of {offset!r}, not its name")
-    if offset not in names:
-        raise ValueError(f"X has no column {offset!r}; it has {some_of(names)}")
-    return X[offset]
-
-
 def remembered_column(ensemble: Ensemble, X: Any) -> str | None:
     """Return the name of the column that the model took its offset from, if X has it too."""
     name = ensemble.offset_column
-    return name if name is not None and name in _column_names(X) else None
+    return name if name is not None and name in column_names(X) else None
 
 
 def eval_offsets(eval_set: Any, offset: Any) -> list[Any]:
     """Return the column that `offset` names from each table in `eval_set` that has it."""
 
     def tables(value: Any) -> Iterator[Any]:
-        if offset in _column_names(value):
+        if offset in column_names(value):
             yield value
         elif isinstance(value, list | tuple):
             for item in value:
@@ -64,7 +54,7 @@ def with_offsets(call: FitCall, offset: Any, of_evals: list[Any], column: str | 
 
 def with_offset(rows: RawRows, offset: Any) -> RawRows:
     if offset is not None and rows.baseline is not None:
-        raise ValueError("offset is given twice: also as a baseline or a base margin")
+        raise ValueError(GIVEN_TWICE)
     return rows if offset is None else replace(rows, baseline=offset)
 
 
@@ -108,8 +98,3 @@ def warn_of_lacking_offset(ensemble: Ensemble, cure: str = "give it as offset=")
     """Without one, a prediction is still right as a rate, so this is no error."""
     if ensemble.has_offset:
         warn(f"the model was trained on an offset, which is taken as 0 for these rows; {cure}")
-
-
-def _column_names(X: Any) -> list[Any]:
-    """Arrow's tables keep their names apart from their columns."""
-    return list(getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ()))

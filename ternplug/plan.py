@@ -15,6 +15,7 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import Ensemble, Link
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.monitor import Monitor, as_read
+from ternplug.thread_count import count_threads
 from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
@@ -43,6 +44,8 @@ Choice = Literal[
     "column sample",
     "borders",
     "decay",
+    "longest step",
+    "early stopping",
 ]
 
 
@@ -87,12 +90,15 @@ class TrainingPlan:
     cover: Literal["weight", "hessian"] = "weight"
     start: Ensemble | None = None  # a model to continue; `bias` is added to its own
     seed: int = 0
-    n_threads: int = 1
+    max_threads: int | None = 1  # None if the config leaves it to the machine
     chosen: frozenset[Choice] = frozenset()
     settings: tuple[Setting, ...] = ()
     portfolio: PortfolioRecord | None = None  # once it has been fitted
     # Parameters, as "name=value", that keep binary reference mode from matching the host exactly.
     parity_obstacles: tuple[str, ...] = ()
+    # The host's parameters, with their values, that say what a choice of ours says. There may be
+    # none. A value of None stands for a method that no value of the host's describes.
+    spell: Callable[[Choice, Any], Mapping[str, Any]] = lambda _choice, _value: {}
     # The model's `host_settings`, given the learning rate and the number of stages that were used.
     describe: Callable[[float, int], Mapping[str, Any]] = lambda _rate, _n_stages: {}
 
@@ -100,6 +106,10 @@ class TrainingPlan:
     def n_rows(self) -> int:
         """To train on."""
         return len(self.targets.weights) + self.n_other_rows
+
+    @property
+    def n_threads(self) -> int:
+        return count_threads(self.max_threads)
 
     @property
     def outputs_per_tree(self) -> int:
@@ -121,7 +131,9 @@ class TrainingPlan:
         bias = self.whole_bias if bias is None else bias
         return self.objective.unweighted_derivatives(bias, self.targets)
 
-    def noting(self, setting: Setting) -> Self:
-        """With one more row in `settings`, which replaces any earlier choice of that name."""
-        kept = (s for s in self.settings if (s.name, s.treatment) != (setting.name, "chosen"))
-        return replace(self, settings=(*kept, setting))
+    def noting(self, choice: Choice, value: Any, reason: str) -> Self:
+        """Return the plan with this choice in `settings`, unless the user's config has made it."""
+        spelt = {} if choice in self.chosen else self.spell(choice, value)
+        kept = (s for s in self.settings if not (s.treatment == "chosen" and s.name in spelt))
+        new = (Setting(name, own, "chosen", reason) for name, own in spelt.items())
+        return replace(self, settings=(*kept, *new))

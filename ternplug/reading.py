@@ -199,7 +199,9 @@ def read_dataset(
         raise ValueError("a ranker needs each row's query: give the host's group_id, qid or group")
     pairs = read_pairs(rows.pairs, rows.pair_weights, queries)
     weight = weights_by_row(rows.weight, queries) if call.task == "ranking" else rows.weight
-    targets = Targets(values, read_any_weights(weight, table.n_rows), queries, pairs)
+    targets = Targets(
+        values, read_any_weights(weight, table.n_rows), queries, pairs, rows.query_weight
+    )
     return Dataset(table, targets, read_baseline(rows.baseline, table.n_rows))
 
 

@@ -2,21 +2,7 @@
 
 from typing import Any
 
-import pandas as pd
-
-from ternplug.data.columns import some_of
 from ternplug.host import FitCall
-
-
-def values_of(X: Any, given: Any) -> Any:
-    """An array as it is, or the column of X that a text names."""
-    if not isinstance(given, str):
-        return given
-    if not isinstance(X, pd.DataFrame):
-        raise ValueError(f"X is not a pandas frame, so pass the values of {given!r}, not its name")
-    if given not in X:
-        raise ValueError(f"X has no column {given!r}; it has {some_of(X.columns.tolist())}")
-    return X[given]
 
 
 def check_roles(call: FitCall, groups: Any, others: str) -> None:

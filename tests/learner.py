@@ -80,7 +80,7 @@ class Given(Objective):
 
 
 def boost(plan, train, evals=(), classes=None):
-    check_limits(plan, train.table.n_rows)
+    check_limits(plan, train.table.schema, plan.tree.depth)
     with Workers(plan.n_threads) as workers:
         booster = Booster(plan, BinnedData.of(plan, train, evals, workers), workers)
         booster.run()

@@ -39,6 +39,7 @@ def rows_for(target, n_rows=480, seed=0, categorical=True):
         "gaps": np.where(rng.random((n_rows, 3)) < 0.2, np.nan, several),
         "labels": (several > 0.3).astype(int),
         "shares": 1 / (1 + np.exp(-several)),
+        "share": 1 / (1 + np.exp(-number)),
         "classes": np.digitize(number, [-1, 1]),
         "signed times": np.where(kind < 2, -time, time),
         "bounds": np.column_stack([lower, upper]),

@@ -46,6 +46,7 @@ class CatBoostHost:
     load_native = staticmethod(importing.load_native)
     native_input = staticmethod(exporting.native_input)
     native_margins = staticmethod(exporting.native_margins)
+    native_predictions = staticmethod(exporting.native_predictions)
     native_shap_values = staticmethod(exporting.native_shap_values)
 
     fit_native = staticmethod(native.fit_native)

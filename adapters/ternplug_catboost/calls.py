@@ -14,6 +14,7 @@ from catboost import Pool
 from ternplug.arrays import Floats
 from ternplug.data.frames import read_training_table
 from ternplug.data.labels import label_of
+from ternplug.data.sources import column_names
 from ternplug.data.table import Schema
 from ternplug.data.targets import TargetKind, count_columns, read_weights
 from ternplug.encoding.features import NumericFeature
@@ -33,7 +34,7 @@ from ternplug_catboost.containers import (
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.losses import default_loss, target_kind
 from ternplug_catboost.native import table_pool
-from ternplug_catboost.row_order import row_weights, time_ranks, times_of
+from ternplug_catboost.row_order import group_weights, time_ranks, times_of
 
 _OF_ROWS = ("sample_weight", "baseline", "group_id", "group_weight", "pairs", "pairs_weight")
 _DATA_ARGUMENTS = (*_OF_ROWS, "eval_set", "init_model")
@@ -68,7 +69,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         task,
         train,
         tuple(evals),
-        config={"parameters": config, "borders": borders},
+        config={"parameters": config, "borders": borders, "eval_sets": eval_sets},
         start=start,
         classes=_classes(config, train.y, start is not None) if has_classes else None,
         classes_for_parity=_weighted_classes(config, train.y) if has_classes else None,
@@ -84,7 +85,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
 
 
 def _has_query_column(rows: RawRows) -> bool:
-    return isinstance(rows.X, pd.DataFrame) and QUERY_COLUMN in rows.X
+    return QUERY_COLUMN in column_names(rows.X)
 
 
 def _with_query_column(rows: RawRows) -> RawRows:
@@ -168,8 +169,11 @@ def _training_rows(
     listed = config.get("cat_features", ())
     if not isinstance(X, Pool):
         if query_weight is not None:
-            weight = _query_weights(query_weight, queries, weight)
-        return RawRows(X, y, weight, baseline, listed, queries, *pairs)
+            weight = query_weight = _query_weights(query_weight, queries, weight)
+        elif queries is not None and weight is not None and len(weight) == len(queries):
+            query_weight = np.ones(len(queries))
+        rows = RawRows(X, y, weight, baseline, listed, queries, *pairs)
+        return replace(rows, query_weight=query_weight)
     for name, value in ({"y": y} | given).items():
         if value is not None and not name.startswith("pairs"):
             raise ValueError(f"{name} must be in the Pool, not beside it")
@@ -197,7 +201,8 @@ def _pool_rows(pool: Pool, thresholds: Thresholds) -> RawRows:
     rows, queries = read_pool(pool, thresholds), pool.get_group_id_hash()
     if queries is None or not pool.has_label():
         return rows
-    return replace(rows, queries=queries, weight=row_weights(pool))
+    of_groups = group_weights(pool)
+    return replace(rows, queries=queries, weight=rows.weight * of_groups, query_weight=of_groups)
 
 
 def _eval_rows(rows: Any, thresholds: Thresholds) -> RawRows:

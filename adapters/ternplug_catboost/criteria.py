@@ -43,4 +43,4 @@ def _of_loss(loss: Loss) -> Criteria:
 
 
 def _named(description: str, loss: Loss) -> Metric:
-    return host_metrics([description], [description], loss.n_outputs)[0]
+    return host_metrics([description], [description], loss)[0]

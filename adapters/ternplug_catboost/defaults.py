@@ -7,6 +7,7 @@ only default that depends on more is the learning rate, for which it is told the
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
@@ -14,8 +15,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from catboost import Pool
+from catboost import CatBoost, Pool
 
+from ternplug.arrays import Floats
 from ternplug.data.columns import some_of
 from ternplug.data.table import Schema, Targets
 from ternplug.errors import UnsupportedConfigError
@@ -29,6 +31,7 @@ from ternplug_catboost.internals import (
     warn_of_unchecked_version,
 )
 from ternplug_catboost.losses import Loss
+from ternplug_catboost.metrics import check_metrics, has_row_weights, query_weights
 from ternplug_catboost.parameters import RULE_OF
 
 _DUMMY_ROWS = 100  # from here on, the default bootstrap is the same
@@ -73,18 +76,27 @@ class Resolved:
 
 def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
     warn_of_unchecked_version()
+    custom = config.get("custom_metric", [])
+    asked = [config.get("eval_metric"), *([custom] if isinstance(custom, str) else custom)]
+    check_metrics(asked, loss)
     numeric = _numeric_columns(problem, config)
-    dummy = _dummy_pool(problem, loss, numeric)
+    dummy = _dummy_pool(problem, loss, numeric, has_metrics=any(asked))
     given = _parameters_to_resolve(config, problem, loss) | QUIET
     if problem.evals and _is_constant(problem.evals[-1].targets):
         given.setdefault("use_best_model", False)  # as CatBoost would, had it seen those rows
+    if given.get("boost_from_average") and _finds_own_start(problem, loss):
+        del given["boost_from_average"]
     if starts_from_margins(problem) and given.setdefault("boost_from_average", False):
         raise UnsupportedConfigError(
             "boost_from_average cannot go with a baseline or an init_model"
         )
-    model = new_estimator(problem.call.task, given)
+    try:
+        model = _fit_dummy(given, problem, dummy)
+    except UnsupportedConfigError as error:
+        raise UnsupportedConfigError(
+            f"{error}{_name_causes(config, given, problem, dummy)}"
+        ) from error
     with host_refusals(), one_at_a_time():
-        model.fit(dummy, eval_set=dummy if problem.evals else None, callbacks=[_StopAtOnce()])
         parameters = model.get_all_params()
         if not loss.is_hook and not any(name in config for name in _FIXES_LEARNING_RATE):
             parameters["learning_rate"] = _learning_rate(parameters, problem)
@@ -104,8 +116,36 @@ def resolve(config: Config, problem: Problem, loss: Loss) -> Resolved:
     )
 
 
+def _fit_dummy(given: Mapping[str, Any], problem: Problem, dummy: Pool) -> CatBoost:
+    model = new_estimator(problem.call.task, given)
+    with host_refusals(), one_at_a_time():
+        return model.fit(
+            dummy, eval_set=dummy if problem.evals else None, callbacks=[_StopAtOnce()]
+        )
+
+
+def _name_causes(config: Config, given: Mapping[str, Any], problem: Problem, dummy: Pool) -> str:
+    """Name, as the user gave them, the parameters without each of which CatBoost would train.
+
+    Its own message often has neither the name nor the value.
+    """
+    causes = []
+    for name in (name for name in given if name in config and name != "loss_function"):
+        with suppress(UnsupportedConfigError):
+            _fit_dummy({k: v for k, v in given.items() if k != name}, problem, dummy)
+            causes.append(f"{config.spelling[name]}={config.given[config.spelling[name]]!r}")
+    return f" (given {', '.join(causes)})" if causes else ""
+
+
 def starts_from_margins(problem: Problem) -> bool:
     return problem.train.baseline is not None or problem.start is not None
+
+
+def _finds_own_start(problem: Problem, loss: Loss) -> bool:
+    """Whether we start at the best constant anyway, where CatBoost may refuse to."""
+    if problem.needs_parity or problem.start is not None or loss.is_hook:
+        return False
+    return problem.call.task == "regression" or problem.train.baseline is not None
 
 
 def _is_constant(targets: Targets) -> bool:
@@ -181,29 +221,46 @@ def _parameters_to_resolve(config: Config, problem: Problem, loss: Loss) -> dict
     return parameters
 
 
-def _dummy_pool(problem: Problem, loss: Loss, numeric: Sequence[int]) -> Pool:
+def _dummy_pool(problem: Problem, loss: Loss, numeric: Sequence[int], has_metrics: bool) -> Pool:
     """Every column is the same, so the tree ends after one split at any depth."""
     targets, columns = problem.train.targets, problem.train.table.schema.columns
+    has_queries = targets.queries is not None
     n_classes = 2 if problem.classes is None else len(problem.classes)
     rows = np.arange(max(min(len(targets.weights), _DUMMY_ROWS), n_classes))
     labels = rows % n_classes + (loss.name in _NEED_POSITIVE_TARGETS)
-    if targets.queries is not None and targets.values.max() > 1:  # the default metric goes by that
-        labels = labels * 2 if problem.classes is None else labels
+    if problem.classes is None and targets.values.ndim == 1 and (has_metrics or has_queries):
+        labels = np.resize(_like_targets(targets.values, loss), len(rows))
+    if targets.values.ndim > 1:
+        labels = np.tile(labels[:, None], targets.n_columns)
+        if has_metrics and np.isnan(targets.values).any():  # Some metrics refuse gaps.
+            labels = np.where(rows[:, None] == np.arange(targets.n_columns), np.nan, labels)
     # CatBoost takes a baseline of several outputs only for classes.
     has_baseline = starts_from_margins(problem) and (
         loss.n_outputs == 1 or problem.classes is not None
     )
-    is_weighted, has_queries = (targets.weights != 1).any(), targets.queries is not None
-    return Pool(
+    pool = Pool(
         pd.DataFrame(np.tile(rows[:, None] % 2, len(columns)), columns=[c.name for c in columns]),
-        labels if targets.values.ndim == 1 else np.tile(labels[:, None], targets.n_columns),
+        labels,
         cat_features=sorted(set(range(len(columns))).difference(numeric)),
         group_id=rows // 2 if has_queries else None,
-        weight=1.0 + rows % 2 if is_weighted and not has_queries else None,
-        group_weight=1.0 + rows // 2 % 2 if is_weighted and has_queries else None,
+        weight=1.0 + rows % 2 if has_row_weights(targets) else None,
         baseline=np.zeros((len(rows), loss.n_outputs)) if has_baseline else None,
         thread_count=1,
     )
+    weighs_queries = (query_weights(targets) != 1).any()
+    return pool.set_group_weight(1.0 + rows // 2 % 2) if weighs_queries else pool
+
+
+def _like_targets(values: Floats, loss: Loss) -> list[float]:
+    """Return a few mild labels that share with these what a metric may demand of labels.
+
+    That is whether any is negative, whether any exceeds 1, and whether there are more than two.
+    """
+    least, most = values.min(), values.max()
+    may_be_negative = loss.link != "exp" and loss.name != "QuerySoftMax"  # We refuse those later.
+    low = 0.5 if loss.name in _NEED_POSITIVE_TARGETS else 0.0
+    low, high = -0.5 if least < 0 and may_be_negative else low, 2.0 if most > 1 else 1.0
+    return [low, high, *[0.75] * bool(((values > least) & (values < most)).any())]
 
 
 def _learning_rate(parameters: Mapping[str, Any], problem: Problem) -> float:

@@ -47,6 +47,8 @@ def _options(
     if "subsample" in config:
         bootstrap = options["tree_learner_options"]["bootstrap"]
         flat["subsample"] = bootstrap["subsample"] = resolved["subsample"]
+    if "score_function" in config:
+        options["tree_learner_options"]["score_function"] = resolved["score_function"]
     if class_weights is not None:
         data["class_weights"] = class_weights.tolist()
     if "target_border" in config and not problem.call.soft_labels:

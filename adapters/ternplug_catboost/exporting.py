@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoost, Pool
+from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Categories, Table
@@ -55,6 +55,16 @@ def native_input(table: Table) -> pd.DataFrame:
 def native_margins(native: CatBoost, table: Table) -> Floats:
     margins = CatBoost.predict(native, _pool(table), "RawFormulaVal")  # a ranker's takes no type
     return margins.reshape(table.n_rows, -1)
+
+
+def native_predictions(native: CatBoost, table: Table) -> Floats | None:
+    pool = _pool(table)
+    if isinstance(native, CatBoostClassifier):
+        n_outputs = native_margins(native, table).shape[1]
+        return native.predict_proba(pool)[:, -n_outputs:]
+    # The base class predicts margins, whatever its loss.
+    has_link = isinstance(native, CatBoostRegressor)
+    return native.predict(pool).reshape(table.n_rows, -1) if has_link else None
 
 
 def native_shap_values(native: CatBoost, table: Table) -> Floats:

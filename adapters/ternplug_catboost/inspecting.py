@@ -21,9 +21,11 @@ from ternplug.objectives.monitor import History
 from ternplug_catboost.deploying import format_caveats
 from ternplug_catboost.export_info import best_scores
 from ternplug_catboost.exporting import native_input
+from ternplug_catboost.logging_with_mlflow import LoggingWithMlflow
 from ternplug_catboost.native import table_pool
-from ternplug_catboost.parameters import spellings
-from ternplug_catboost.predicting import Predicting
+from ternplug_catboost.parameters import MAIN_NAME, spellings
+from ternplug_catboost.predicting import Predicting, as_table
+from ternplug_catboost.row_order import group_weights, has_subgroups
 from ternplug_catboost.saving import save_as
 
 _BY_VALUE_CHANGE = ("FeatureImportance", "PredictionValuesChange")
@@ -37,7 +39,7 @@ def _of_export(method: Callable[..., Any], *tables: str) -> Callable[..., Any]:
         bound = signature(method).bind(self._model.export, *positional, **named)
         for name, value in bound.arguments.items():
             if name in tables:
-                bound.arguments[name] = self._pool(value)
+                bound.arguments[name] = self._host_rows(value)
             elif isinstance(value, TernaryEstimator):
                 bound.arguments[name] = value._model.export
         return method(*bound.args, **bound.kwargs)
@@ -50,7 +52,7 @@ def _once_fitted(read: Callable[[Any], Any]) -> property:
     return property(lambda self: read(self) if self.is_fitted() else None, doc=read.__doc__)
 
 
-class Inspecting(Predicting):
+class Inspecting(Predicting, LoggingWithMlflow):
     calc_feature_statistics = _of_export(CatBoost.calc_feature_statistics)
     calc_leaf_indexes = _of_export(CatBoost.calc_leaf_indexes, "data")
     compare = _of_export(CatBoost.compare, "data")
@@ -135,10 +137,18 @@ class Inspecting(Predicting):
         return next((given[name] for name in spellings(key) if name in given), None)
 
     def get_all_params(self) -> dict[str, Any]:
-        """The config as CatBoost resolves it. `depth` is the config's, and not the export's."""
+        """The config as CatBoost resolves it, with the values that `settings_` lists as chosen.
+
+        `depth` is the config's, and not the export's.
+        """
         parameters = self._model.export.get_all_params()
         trees = self.ensemble_.host_settings.get("options", {}).get("tree_learner_options", {})
-        return parameters | {name: trees[name] for name in ("depth", "max_leaves") if name in trees}
+        parameters |= {name: trees[name] for name in ("depth", "max_leaves") if name in trees}
+        settings = (each for each in self._model.settings if each.name in MAIN_NAME)
+        parameters |= {each.name: each.value for each in settings if each.treatment == "chosen"}
+        if parameters.get("bootstrap_type") != "Bayesian":
+            parameters.pop("bagging_temperature", None)
+        return parameters
 
     def get_evals_result(self) -> History:
         """Each metric stage by stage."""
@@ -205,6 +215,13 @@ class Inspecting(Predicting):
         )
         return Pool(pd.concat([frame, marked]), cat_features=categorical)
 
+    def _host_rows(self, rows: Any) -> Any:
+        """Return a `Pool` or, for one row, a list, so that CatBoost answers as it does for one."""
+        rows, is_one_row = as_table(rows)
+        if is_one_row:
+            return native_input(self._read(rows)[0]).iloc[0].tolist()
+        return self._pool(rows)
+
     def _pool(self, rows: Any) -> Pool | None:
         """The rows as the export needs them, read as `predict` reads them."""
         if rows is None or self._export_reads(rows):
@@ -212,5 +229,12 @@ class Inspecting(Predicting):
         table, baseline = self._read(rows)
         if not (isinstance(rows, Pool) and rows.has_label()):
             return table_pool(table, baseline=baseline)
-        given = {"weight": np.array(rows.get_weight()), "group_id": rows.get_group_id_hash()}
-        return table_pool(table, baseline=baseline, label=rows.get_label(), **given)
+        if rows.num_pairs() or has_subgroups(rows):
+            raise UnsupportedConfigError(
+                "this Pool must be read anew, and CatBoost does not hand out its pairs and "
+                "subgroups; call the method on to_host(), with the columns in their training order"
+            )
+        queries = rows.get_group_id_hash()
+        pool = table_pool(table, baseline=baseline, label=rows.get_label(), group_id=queries)
+        pool.set_weight(np.array(rows.get_weight()))
+        return pool if queries is None else pool.set_group_weight(group_weights(rows))

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from catboost import Pool
 
 from ternplug.data.table import Targets
-from ternplug.errors import UnsupportedConfigError
+from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.objectives.base import Metric
 from ternplug.objectives.monitor import History, Monitor, Watched
 from ternplug_catboost.config import Config
@@ -15,8 +16,9 @@ from ternplug_catboost.defaults import Resolved
 from ternplug_catboost.detectors import DETECTORS
 from ternplug_catboost.hooks import hook_metric
 from ternplug_catboost.losses import Loss
-from ternplug_catboost.metrics import host_metrics
+from ternplug_catboost.metrics import has_row_weights, host_metrics
 from ternplug_catboost.progress import LoggingMonitor
+from ternplug_catboost.row_order import has_subgroups
 
 _Callback = Callable[[int, History], bool]
 
@@ -30,9 +32,10 @@ def monitor(
     prepare: Callable[[Targets], Targets],
 ) -> Monitor:
     names = [f"validation_{i}" if len(evals) > 1 else "validation" for i in range(len(evals))]
-    is_weighted = bool((train.weights != 1).any())
+    is_weighted = has_row_weights(train)
     metrics = _metrics("validation", config, resolved, loss, is_weighted) if evals else []
-    if loss.n_outputs == 1 and any(metric.name.partition(":use")[0] == "AUC" for metric in metrics):
+    has_classes = loss.name.startswith("MultiClass")
+    if not has_classes and any(metric.name.partition(":use")[0] == "AUC" for metric in metrics):
         _require_shares(evals)
     callbacks = [_user_callback(callback) for callback in config.get("callbacks", ())]
     period = _count(config, "metric_period", least=1)
@@ -57,6 +60,20 @@ def monitor(
     )
 
 
+def check_subgroups(watching: Monitor, eval_sets: Sequence[Any]) -> None:
+    """PFound would count one row of each subgroup, but CatBoost does not hand out a Pool's."""
+    for rows, given in zip(watching.evals, eval_sets, strict=False):
+        is_pfound = [metric.name.startswith("PFound") for metric in rows.metrics]
+        if any(is_pfound) and isinstance(given, Pool) and has_subgroups(given):
+            problem = f"PFound cannot follow the subgroup_id of the Pool {rows.name!r}"
+            if is_pfound[0] and rows is watching.evals[-1] and watching.stops_early:
+                raise UnsupportedConfigError(
+                    f"{problem}, so the fit would stop at the wrong stage; leave subgroup_id out, "
+                    "or choose another eval_metric, such as 'NDCG'"
+                )
+            warn(f"{problem}, and counts every row")
+
+
 def _require_shares(evals: Sequence[Targets]) -> None:
     if any(each.values.min() < 0 or each.values.max() > 1 for each in evals):
         raise UnsupportedConfigError(
@@ -70,9 +87,7 @@ def _metrics(
     """The eval metric first. CatBoost skips the costly ones on the training rows."""
     custom = resolved.get("custom_metric", [])
     descriptions = [resolved["eval_metric"], loss.description, *custom]
-    metrics = host_metrics(
-        resolved.metric_names.get(rows, []), descriptions, loss.n_outputs, is_weighted
-    )
+    metrics = host_metrics(resolved.metric_names.get(rows, []), descriptions, loss, is_weighted)
     hook = config.get("eval_metric", "")
     if isinstance(hook, str):
         return metrics

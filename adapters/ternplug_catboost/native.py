@@ -12,6 +12,7 @@ from ternplug.data.columns import some_of
 from ternplug.data.table import Dataset, Table
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import NativeFacts
+from ternplug.thread_count import count_threads
 from ternplug_catboost.config import Config, new_estimator, task_of
 from ternplug_catboost.defaults import constrained_categories
 from ternplug_catboost.errors import host_refusals
@@ -19,7 +20,7 @@ from ternplug_catboost.exporting import native_input
 from ternplug_catboost.losses import default_loss
 from ternplug_catboost.metrics import pool_arguments
 from ternplug_catboost.parameters import GPU_SETTINGS, MAIN_NAME
-from ternplug_catboost.planning import n_threads
+from ternplug_catboost.planning import max_threads
 
 _LEFT_OUT = {
     # The rows arrive read, split and with their classes numbered.
@@ -55,7 +56,7 @@ def fit_native(
     parameters |= {
         "logging_level": "Silent",
         "allow_writing_files": False,
-        "thread_count": n_threads(config),
+        "thread_count": count_threads(max_threads(config)),
     }
     if "class_weights" in config:
         parameters["class_weights"] = config.class_weights(classes)

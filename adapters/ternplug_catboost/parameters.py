@@ -41,7 +41,7 @@ RULES = (
     Rule("iterations|n_estimators|num_boost_round|num_trees", "honoured", choice="stages"),
     Rule("learning_rate|eta", "honoured", choice="learning rate"),
     Rule("l2_leaf_reg|reg_lambda", "honoured", choice="l2"),
-    Rule("boost_from_average", "honoured", choice="start"),
+    Rule("boost_from_average", "honoured", choice="start", neutral=(True,)),
     Rule(
         "loss_function|objective",
         "honoured",

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from joblib import cpu_count
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
@@ -19,12 +18,14 @@ from ternplug.tree import sampling
 from ternplug.tree.leaves import LeafMethod, NewtonLeaves
 from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug_catboost import borders
+from ternplug_catboost.choices import spell
 from ternplug_catboost.config import Config
 from ternplug_catboost.defaults import Resolved, resolve, starts_from_margins
 from ternplug_catboost.described import host_settings
 from ternplug_catboost.hooks import hook_loss
 from ternplug_catboost.losses import Loss, built_in_loss, default_loss
-from ternplug_catboost.monitoring import monitor
+from ternplug_catboost.metrics import query_weights
+from ternplug_catboost.monitoring import check_subgroups, monitor
 from ternplug_catboost.quirks import RELATIVE_LEAVES, UnweightedLeaves
 from ternplug_catboost.ranking_losses import Centred
 from ternplug_catboost.statistics import Recipe, encoding_settings
@@ -58,6 +59,7 @@ def plan(problem: Problem) -> TrainingPlan:
     penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
     watching = monitor(config, resolved, loss, targets, eval_targets, prepare)
     metrics = [metric for rows in (watching.train, *watching.evals) for metric in rows.metrics]
+    check_subgroups(watching, problem.call.config["eval_sets"])
     config.warn_of_approximations()
     return TrainingPlan(
         objective=loss.objective,
@@ -76,19 +78,20 @@ def plan(problem: Problem) -> TrainingPlan:
         quantiles=loss.quantiles,
         start=problem.start,
         seed=seed,
-        n_threads=n_threads(config),
+        max_threads=max_threads(config),
         chosen=config.chosen | loss.needs,
         settings=config.settings,
         parity_obstacles=tuple(_parity_obstacles(config, resolved, loss, encoding, table.n_rows)),
+        spell=partial(spell, mean_weight=targets.total_weight / table.n_rows),
         describe=partial(host_settings, problem, resolved, loss, class_weights, metrics),
     )
 
 
-def n_threads(config: Config) -> int:
+def max_threads(config: Config) -> int | None:
     count = config.get("thread_count", -1)
     if not isinstance(count, int) or count == 0 or count < -1:
         raise UnsupportedConfigError(f"thread_count must be positive or -1, not {count!r}")
-    return cpu_count() if count == -1 else min(count, cpu_count())
+    return None if count == -1 else count
 
 
 def _single(value: float) -> float:
@@ -145,6 +148,8 @@ def _suits_float32(targets: Targets) -> bool:
 
 
 def _host_targets(targets: Targets, class_weights: Floats | None, is_single: bool) -> Targets:
+    if targets.queries is not None:  # The weights of classes weigh no query.
+        targets = replace(targets, query_weights=query_weights(targets))
     weights = targets.weights.astype(np.float32)
     if class_weights is not None:
         weights *= class_weights.astype(np.float32)[targets.values.astype(np.intp)]

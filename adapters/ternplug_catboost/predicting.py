@@ -50,7 +50,7 @@ class Predicting(TernaryEstimator):
         `ntree_start` up to `ntree_end`, where 0 is the end. `offset` is added to the margin.
         `verbose` and `task_type` change nothing. For a Dask table, `lazy` gives a Dask collection.
         """
-        rows, is_one_row = _as_table(X if data is None else data)
+        rows, is_one_row = as_table(X if data is None else data)
         margins = self._margins_of(rows, ntree_start, ntree_end, thread_count, offset)
         predictions = self._of_type(prediction_type, margins)
         return predictions[0] if is_one_row else predictions
@@ -71,7 +71,7 @@ class Predicting(TernaryEstimator):
         """`predict` after every `eval_period` trees, and after the last."""
         if eval_period < 1:
             raise ValueError(f"eval_period must be 1 or more, not {eval_period!r}")
-        rows, is_one_row = _as_table(X if data is None else data)
+        rows, is_one_row = as_table(X if data is None else data)
         part = self._part(ntree_start, ntree_end)
         last = (part or self.ensemble_).n_stages
         return (
@@ -184,7 +184,7 @@ class PredictingProbabilities(Predicting):
         return self.staged_predict(data, "LogProbability", *trees, **named)
 
 
-def _as_table(rows: Any) -> tuple[Any, bool]:
+def as_table(rows: Any) -> tuple[Any, bool]:
     """And whether it was one row. scikit-learn demands that a flat array of numbers be refused."""
     if isinstance(rows, pd.Series):
         return pd.DataFrame([rows.to_numpy(object)], columns=rows.index, dtype=object), True

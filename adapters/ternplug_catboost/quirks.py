@@ -19,7 +19,7 @@ def unweighted(targets: Targets) -> Targets:
 
 
 def _unweighted(targets: Targets) -> Targets:
-    return replace(targets, weights=np.ones(len(targets.values)))
+    return replace(targets, weights=np.ones(len(targets.values)), query_weights=None)
 
 
 @dataclass(frozen=True)

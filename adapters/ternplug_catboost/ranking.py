@@ -7,6 +7,7 @@ import numpy as np
 from catboost import Pool
 
 from ternplug.arrays import Floats
+from ternplug.data.lazy import with_polars_collected
 from ternplug.data.table import Targets
 from ternplug.data.targets import Target, read_queries, read_weights
 from ternplug.estimators.partitioned import predict_beside
@@ -50,6 +51,7 @@ class Ranking(Predicting):
 
         Without `group_id`, the queries are in a column `qid` of X, or else they are `groups`.
         """
+        X, y = with_polars_collected((X, y))
         if group_id is None and isinstance(X, Pool):
             group_id = X.get_group_id_hash()
         if (group_id := queries_to_score(X, group_id, groups)) is None:

@@ -10,6 +10,7 @@ import catboost
 import numpy as np
 import pandas as pd
 from catboost import CatBoost, MultiTargetCustomMetric, Pool
+from catboost.utils import eval_metric
 
 from ternplug.arrays import Floats, Ints
 from ternplug.errors import UnsupportedConfigError, warn
@@ -63,9 +64,23 @@ def times_of(pool: Pool, ranks: Ints | None) -> Ints | None:
     return (ends_a_time.cumsum() - ends_a_time)[order.argsort()]
 
 
-def row_weights(pool: Pool) -> Floats:
-    """Each row's weight times its group's, which no call returns either."""
-    return _weights_seen(pool, eval_set=pool)[-1]
+def group_weights(pool: Pool) -> Floats:
+    """The weight of each row's group, which no call returns either."""
+    plain = pool.slice(np.arange(pool.num_row())).set_weight(np.ones(pool.num_row()))
+    return _weights_seen(plain, eval_set=plain)[-1]
+
+
+def has_subgroups(pool: Pool) -> bool:
+    """Whether rows share a `subgroup_id`, which shows only in PFound: it counts one row of each."""
+    if (queries := pool.get_group_id_hash()) is None or np.ndim(pool.get_label()) != 1:
+        return False
+    metric = "PFound:use_weights=false"
+    with host_refusals(), one_at_a_time():
+        stump = CatBoost(_ONE_STUMP | {"loss_function": "RMSE"}).fit(pool)
+        ((with_them,),) = stump.eval_metrics(pool, [metric], thread_count=1).values()
+        margins = stump.predict(pool, thread_count=1)
+        (without,) = eval_metric(pool.get_label(), margins, metric, group_id=queries)
+    return not np.isclose(with_them, without, rtol=1e-9)
 
 
 def cv_folds(pool: Pool, **splitting: Any) -> list[tuple[Ints, Ints]]:

@@ -94,14 +94,25 @@ class Searching(TernaryEstimator):
                 train, test = (np.flatnonzero(np.isin(queries, part)) for part in (train, test))
             judges = [(train, test)]
 
-        trials = []
+        # The refit keeps all its trees, so the last stage counts. On its one split, CatBoost goes
+        # by the best stage, and so prefers the settings that overfit.
+        goes_by_best = search_by_train_test_split and self.mode == "reference"
+        trials, refusals = [], []
         for number, setting in enumerate(settings):
-            rank, score, results = self._try(setting, pool, judges)
+            try:
+                rank, score, results = self._try(setting, pool, judges, goes_by_best)
+            except UnsupportedConfigError as error:  # CatBoost passes over such a setting too.
+                refusals.append(f"{setting}: {error}")
+                continue
             trials.append((rank, number, score, setting, results))
             if verbose and number % int(verbose) == 0:
                 _, best_number, best_score, *_ = min(trials)
                 line = f"{number}:\tloss: {score:.7f}\tbest: {best_score:.7f} ({best_number})"
                 print(line, file=log_cout, flush=True)
+        if not trials:
+            raise UnsupportedConfigError("no setting can be trained: " + "".join(refusals[:1]))
+        if refusals:
+            warn(f"{len(refusals)} setting(s) were passed over, first {refusals[0]}")
         *_, best, results = min(trials)
         outcome = {"params": dict(best)}
         if calc_cv_statistics or not search_by_train_test_split:
@@ -111,9 +122,9 @@ class Searching(TernaryEstimator):
         return outcome
 
     def _try(
-        self, setting: Mapping[str, Any], pool: Pool, folds: Any
+        self, setting: Mapping[str, Any], pool: Pool, folds: Any, goes_by_best: bool = False
     ) -> tuple[float, float, dict[str, list[Any]]]:
-        """A figure that is lower for a better setting, its best score, and its table."""
+        """A figure that is lower for a better setting, its score, and its table."""
         options = clone(self).set_params(**setting).get_params(deep=False)
         host = self._or_default(options.pop("host"))
         changes: dict[str, Any] = {"verbose": False}
@@ -127,8 +138,9 @@ class Searching(TernaryEstimator):
         results, metric = summarise(models), next(iter(models[0].evals_result_["validation"]))
         curve = results[f"test-{metric}-mean"]
         known = models[0].ensemble_.host_settings
-        score = best_scores({"": {metric: curve}}, known)[""][metric]
-        return -score if metric in known["maximised_metrics"] else score, score, results
+        score = best_scores({"": {metric: curve}}, known)[""][metric] if goes_by_best else curve[-1]
+        rank = -score if metric in known["maximised_metrics"] else score
+        return np.inf if np.isnan(rank) else rank, score, results
 
     def _training_pool(self, X: Any, y: Any) -> Pool:
         listed = Config(self._or_default(self.host).get_params(deep=False)).get("cat_features", ())

@@ -46,6 +46,7 @@ class XGBoostHost:
     save_native = staticmethod(loading.save_native)
     native_input = staticmethod(codebook.native_input)
     native_margins = staticmethod(native.native_margins)
+    native_predictions = staticmethod(native.native_predictions)
     native_staged_margins = staticmethod(native.native_staged_margins)
     native_shap_values = staticmethod(native.native_shap_values)
     native_facts = staticmethod(native.native_facts)

@@ -5,6 +5,7 @@ from typing import Any
 import xgboost
 
 from ternplug.estimators.base import TernaryEstimator
+from ternplug_xgboost.estimators import new_estimator
 from ternplug_xgboost.records import objective_of
 
 
@@ -29,9 +30,14 @@ class HostParameters(TernaryEstimator):
 
     @property
     def _config(self) -> xgboost.XGBModel:
-        if not isinstance(self.host, xgboost.XGBModel):
+        host = self._or_default(self.host)
+        if not isinstance(host, xgboost.XGBModel):
             raise AttributeError("host is no longer an XGBoost estimator; set it to one, or fit")
-        return self.host
+        return host
+
+    def _or_default(self, host: Any) -> Any:
+        """MLflow, for one, makes an empty estimator of this class and has it load a model."""
+        return new_estimator(self._task, {}) if host is None else host
 
     def _parameter(self, name: str) -> Any:
         value = getattr(self._config, name)

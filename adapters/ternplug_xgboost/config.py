@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.plan import Choice, Setting, TrainingPlan
+from ternplug.thread_count import count_threads
 from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import BernoulliSampler, GradientSampler, RowSampler
@@ -24,10 +26,12 @@ from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug.workers import Workers
 from ternplug_xgboost import borders, constraints, losses, records
 from ternplug_xgboost.calls import Config, check_loop
+from ternplug_xgboost.choices import spell
 from ternplug_xgboost.containers import RowFacts
 from ternplug_xgboost.documents import plain_errors
-from ternplug_xgboost.estimators import HOST_NAME, n_threads_of, spellings
-from ternplug_xgboost.internals import HOST_VERSION, warn_of_unchecked_version
+from ternplug_xgboost.estimators import HOST_NAME, max_threads_of, spellings
+from ternplug_xgboost.internals import HOST_VERSION, SORTS_QUANTILES, warn_of_unchecked_version
+from ternplug_xgboost.judging import check_metrics
 from ternplug_xgboost.metrics import CallbackMonitor
 from ternplug_xgboost.objectives import choose_loss
 from ternplug_xgboost.parameters import classify
@@ -50,17 +54,19 @@ def plan(problem: Problem) -> TrainingPlan:
     train, *evals = row_sets(problem, config)
     parameters = passed_parameters(problem, config)
     resolved = resolve(parameters, train.facts, is_custom=config["objective"] is not None)
+    for rows in evals:
+        check_metrics(resolved.metrics, rows)
     if not problem.needs_parity:
         _check_learnable(resolved.name, train.rows.targets)
-    n_threads = n_threads_of(given)
-    encoding = _encoding(problem, config, resolved, train.facts, n_threads)
+    max_threads = max_threads_of(given)
+    encoding = _encoding(problem, config, resolved, train.facts, count_threads(max_threads))
     names = {} if problem.start is None else records.column_names_of(problem.start)
     names = {**names, **config["column_names"]}
     shares_trees = (
         given.get("multi_strategy") == "multi_output_tree" and len(resolved.start_margin) > 1
     )
     tree = _tree_settings(problem, resolved, given, names)
-    tree = _for_vector_leaves(tree) if shares_trees else tree
+    tree = _for_vector_leaves(tree) if shares_trees and HOST_VERSION < (3, 4) else tree
     objective, prepare, leaves = choose_loss(
         train, config, resolved, tree.penalty, problem.needs_parity
     )
@@ -98,13 +104,17 @@ def plan(problem: Problem) -> TrainingPlan:
         sampler=_sampler(resolved, given),
         tree_per_output=not shares_trees,
         quantiles=quantiles if len(quantiles) > 1 else (),
+        sorts_quantiles=SORTS_QUANTILES,
         cover="hessian",
         start=problem.start,
         seed=resolved.seed % 2**64,
-        n_threads=n_threads,
+        max_threads=max_threads,
         chosen=frozenset(_choices(problem, config, resolved)),
         settings=settings,
-        parity_obstacles=tuple(_parity_obstacles(problem, resolved, tree, leaves, settings)),
+        parity_obstacles=tuple(
+            _parity_obstacles(problem, resolved, tree, leaves, settings, shares_trees)
+        ),
+        spell=partial(spell, objective=resolved.name),
         describe=describe,
     )
 
@@ -225,7 +235,7 @@ def _unit_of_weight(problem: Problem) -> float:
 
 
 def _for_vector_leaves(tree: TreeSettings) -> TreeSettings:
-    """`min_child_weight` then bars no split, but leaves out each output that falls short of it."""
+    """Before 3.4, `min_child_weight` bars no split, but leaves out each lighter output."""
     penalty = replace(tree.penalty, min_hessian=0.0, min_output_hessian=tree.penalty.min_hessian)
     return replace(tree, penalty=penalty)
 
@@ -276,6 +286,7 @@ def _parity_obstacles(
     tree: TreeSettings,
     leaves: LeafMethod,
     settings: tuple[Setting, ...],
+    shares_trees: bool,
 ) -> Iterator[str]:
     yield from (f"{s.name}={s.value!r}" for s in settings if s.treatment == "approximated")
     yield from (f"{n}={resolved.number(n):g}" for n in _SAMPLING if resolved.number(n) < 1)
@@ -285,8 +296,8 @@ def _parity_obstacles(
         yield f"objective={resolved.name!r}"
     if resolved.of_objective.get("lambdarank_pair_method") == "mean" and not _HAS_OLD_RULES:
         yield "lambdarank_pair_method='mean'"
-    if tree.penalty.min_output_hessian > 1 and not _HAS_OLD_RULES:
-        yield f"min_child_weight={tree.penalty.min_output_hessian:g} under multi_output_tree"
+    if shares_trees and math.isfinite(tree.penalty.max_step) and _HAS_OLD_RULES:
+        yield f"max_delta_step={tree.penalty.max_step:g} under multi_output_tree"
     table = problem.train.table
     for column, values in zip(table.schema.columns, table.columns, strict=True):
         if isinstance(values, Categories) and borders.n_codes(values) > borders.MAX_SET_CATEGORIES:

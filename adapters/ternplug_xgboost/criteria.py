@@ -16,7 +16,7 @@ from ternplug_xgboost.calls import Config
 from ternplug_xgboost.containers import dummy_matrix, row_facts
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.internals import is_rising, scores_in
-from ternplug_xgboost.judging import new_judge
+from ternplug_xgboost.judging import check_metrics, new_judge
 from ternplug_xgboost.resolving import Resolved, passed_parameters, resolve
 from ternplug_xgboost.row_sets import row_sets
 
@@ -27,7 +27,9 @@ _JUDGED_ALREADY = ("reg:squarederror", "reg:logistic", "binary:", "multi:")
 def criteria(problem: Problem) -> Criteria:
     config = cast(Config, problem.call.config)
     parameters, is_custom = passed_parameters(problem, config), config["objective"] is not None
-    resolved = resolve(parameters, row_sets(problem, config)[0].facts, is_custom=is_custom)
+    train = row_sets(problem, config)[0]
+    resolved = resolve(parameters, train.facts, is_custom=is_custom)
+    check_metrics(resolved.metrics, train)
     own = {} if is_custom else _of_objective(resolved)
     if config["parameters"].get("eval_metric"):
         return {"eval_metric": _last_metric(problem, config, parameters, resolved), **own}

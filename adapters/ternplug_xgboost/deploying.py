@@ -10,9 +10,9 @@ from ternplug.model.marked_trees import with_numeric_markers
 from ternplug.objectives.monitor import Record
 from ternplug_xgboost.codebook import known_labels, markers_without_code
 from ternplug_xgboost.export import export, with_scalar_leaves
-from ternplug_xgboost.internals import HOST_VERSION
+from ternplug_xgboost.internals import HOST_VERSION, SORTS_QUANTILES
 from ternplug_xgboost.losses import PREDICTING_CLASSES, link_of
-from ternplug_xgboost.records import objective_of
+from ternplug_xgboost.records import objective_of, quantiles_of
 
 
 def deploy(ensemble: Ensemble, record: Record | None = None) -> Deployment:
@@ -27,6 +27,7 @@ def deploy(ensemble: Ensemble, record: Record | None = None) -> Deployment:
         export(marked.ensemble, record),
         unread=unread,
         input_caveats=list(_input_caveats(ensemble)),
+        sorts_quantiles=SORTS_QUANTILES,
         output_caveats=list(_output_caveats(ensemble)),
     )
 
@@ -44,6 +45,11 @@ def _input_caveats(ensemble: Ensemble) -> Iterator[str]:
 
 def _output_caveats(ensemble: Ensemble) -> Iterator[str]:
     objective = objective_of(ensemble)
+    if SORTS_QUANTILES and quantiles_of(ensemble) and not ensemble.quantiles:
+        yield (
+            "this XGBoost sorts each row's quantiles, and the one that the model follows did not; "
+            "use output_margin=True"
+        )
     if ensemble.task != "classification":
         return
     if link_of(objective) == "identity" and objective not in PREDICTING_CLASSES:

@@ -2,10 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
-import joblib
 import xgboost
 from sklearn.base import is_classifier
 
@@ -114,7 +113,7 @@ def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str
 def listed_metrics(eval_metric: Any) -> list[Any]:
     if eval_metric is None:
         return []
-    return list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric]
+    return list(eval_metric) if isinstance(eval_metric, list | tuple | Set) else [eval_metric]
 
 
 def metric_names(eval_metric: Any) -> list[str]:
@@ -203,11 +202,12 @@ def seed_of(parameters: Mapping[str, Any]) -> int:
         raise ValueError(f"random_state (seed) must be a whole number, not {given!r}") from None
 
 
-def n_threads_of(parameters: Mapping[str, Any]) -> int:
-    wanted, cores = parameters.get("nthread", parameters.get("n_jobs", 0)), joblib.cpu_count()
+def max_threads_of(parameters: Mapping[str, Any]) -> int | None:
+    """None if the config leaves it to the machine."""
+    wanted = parameters.get("nthread", parameters.get("n_jobs", 0))
     if not str(wanted).removeprefix("-").isdigit():
         raise ValueError(f"n_jobs (nthread) must be a whole number, not {wanted!r}")
-    return min(int(wanted), cores) if int(wanted) > 0 else cores
+    return int(wanted) if int(wanted) > 0 else None
 
 
 def booster_of(native: xgboost.XGBModel | xgboost.Booster) -> xgboost.Booster:

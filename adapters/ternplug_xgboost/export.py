@@ -133,6 +133,7 @@ def _notes(ensemble: Ensemble, codebooks: Mapping[int, Codebook]) -> dict[str, A
     return {
         "made_by": f"ternplug {ternplug.__version__}",
         "has_offset": ensemble.has_offset,
+        "sorts_quantiles": bool(ensemble.quantiles),
         "zero_is_missing": ensemble.schema.zero_is_missing,
         "classes": None if ensemble.classes is None else ensemble.classes.tolist(),
         "original_names": {name: column.name for name, column in pairs if name != column.name},

@@ -1,16 +1,19 @@
 """Users' objectives and metrics into ternplug, and ternplug's losses out to XGBoost."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from inspect import signature
+from itertools import count
 from typing import Any
 
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
+from xgboost.objective import Objective as StagedObjective
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
+from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Derivatives, DerivativesError, Objective
 from ternplug.workers import Workers
 from ternplug_xgboost.documents import plain_errors
@@ -28,10 +31,12 @@ class UserObjective(Objective):
 
     hook: Hook
     matrix: xgboost.DMatrix
+    _rounds: Iterator[int] = field(default_factory=count, init=False)
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         given = np.array(margin[0] if len(margin) == 1 else margin.T, np.float32, order="C")
-        results = self.hook(given, self.matrix)
+        is_staged = isinstance(self.hook, StagedObjective)
+        results = self._derive_round(given) if is_staged else self.hook(given, self.matrix)
         if not isinstance(results, tuple | list) or len(results) != 2:
             raise DerivativesError("the objective must return two arrays: gradient and hessian")
         for name, result, target in zip(out._fields, results, out, strict=True):
@@ -43,9 +48,22 @@ class UserObjective(Objective):
                 )
             target[:] = np.reshape(result, margin.T.shape).T
 
+    def _derive_round(self, margin: NDArray[Any]) -> Any:
+        """An instance of XGBoost's `Objective` is told the round too."""
+        hook: Any = self.hook
+        results = hook(number := next(self._rounds), margin, self.matrix)
+        if hasattr(hook, "split_grad") and hook.split_grad(number, *results) is not None:
+            raise UnsupportedConfigError(
+                f"{type(hook).__name__}.split_grad gives the splits other gradients than the "
+                "leaves, which ternplug cannot follow; let it return None"
+            )
+        return results
+
 
 def from_estimator_objective(function: Callable[..., Any]) -> Hook:
     """From the estimators' convention, `function(y_true, margin)`."""
+    if isinstance(function, StagedObjective):
+        return function
 
     def hook(margin: NDArray[Any], matrix: xgboost.DMatrix) -> Any:
         weights = _weight_argument(matrix)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -37,11 +37,12 @@ from ternplug_xgboost.estimators import (
 from ternplug_xgboost.internals import (
     ESTIMATOR_ATTRIBUTE,
     HOST_VERSION,
+    SORTS_QUANTILES,
     Configuration,
     saved_estimator_type,
 )
 from ternplug_xgboost.losses import PREDICTING_CLASSES, model_link
-from ternplug_xgboost.records import host_settings
+from ternplug_xgboost.records import host_settings, quantiles_of
 
 # They describe how the trees came about, not the plain boosted model that they now make.
 _SPENT_PARAMETERS = ("base_score", "booster", "multi_strategy", "num_parallel_tree")
@@ -77,7 +78,7 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
 
     classes, task = classes_of(native), trained_task(native)
     parameters = parameters_of(native)
-    return Ensemble(
+    ensemble = Ensemble(
         Schema(
             columns,
             KEY_FUNCTION,
@@ -100,6 +101,8 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         trees_per_stage=len(bias),
         has_offset=notes.get("has_offset"),
     )
+    is_sorted = SORTS_QUANTILES or notes.get("sorts_quantiles")
+    return replace(ensemble, quantiles=quantiles_of(ensemble)) if is_sorted else ensemble
 
 
 def trained_task(native: xgboost.XGBModel | xgboost.Booster) -> Task:

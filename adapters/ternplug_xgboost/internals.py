@@ -14,6 +14,7 @@ from ternplug.objectives.monitor import History
 
 HOST_VERSION = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
 _CHECKED_VERSIONS = ((3, 2), (3, 3), (3, 4))
+SORTS_QUANTILES = HOST_VERSION >= (3, 4)  # in each row of its predictions
 
 # The booster attribute in which an estimator's `save_model` notes the estimator's kind.
 ESTIMATOR_ATTRIBUTE = "scikit_learn"

@@ -1,6 +1,6 @@
 """XGBoost's own metrics, measured on margins of ours."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,13 @@ import xgboost
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
+from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Metric
 from ternplug.workers import Workers
-from ternplug_xgboost.containers import dummy_matrix, row_facts
+from ternplug_xgboost.containers import BOUNDS, dummy_matrix, row_facts
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.internals import is_rising, scores_in
+from ternplug_xgboost.row_sets import RowSet
 
 # To which power each is a weighted mean over the rows.
 _POWERS = {
@@ -21,6 +23,31 @@ _POWERS = {
     **dict.fromkeys(("quantile", "aft-nloglik", "interval-regression-accuracy"), 1),
     **dict.fromkeys(("rmse", "rmsle"), 2),
 }
+_OF_QUERIES = ("auc", "aucpr", "pre", "ndcg", "map")
+_OF_BOUNDS = ("aft-nloglik", "interval-regression-accuracy")
+_OF_ONE_TARGET = ("ams", "cox-nloglik")
+
+
+def check_metrics(names: Iterable[str], rows: RowSet) -> None:
+    """Refuse a metric that would read what these rows lack.
+
+    XGBoost does not check that. It reads past its arrays, and may end the process.
+    """
+    facts = rows.facts
+    has_only_bounds = BOUNDS[0] in facts and not (rows.matrix and len(rows.matrix.get_label()))
+    for name in names:
+        kind = name.partition("@")[0].removesuffix("-")
+        if "group" in facts and "weight" in facts and kind not in _OF_QUERIES:
+            cause = "it weighs rows, and the weights are those of queries"
+        elif has_only_bounds and kind not in _OF_BOUNDS:
+            cause = "it needs labels, and there are only bounds"
+        elif facts["label"].ndim > 1 and kind in _OF_ONE_TARGET:
+            cause = "it takes one target"
+        else:
+            continue
+        raise UnsupportedConfigError(
+            f"XGBoost cannot measure eval_metric={name!r} on {rows.name}: {cause}"
+        )
 
 
 def new_judge(parameters: Mapping[str, Any], n_outputs: int) -> xgboost.Booster:

@@ -13,22 +13,27 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.data.columns import read_markers
-from ternplug.data.sources import open_table
+from ternplug.data.lazy import with_polars_collected
+from ternplug.data.sources import open_table, values_of
 from ternplug.data.sparse import with_names
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import Fitted
 from ternplug.estimators.partitioned import by_partition
-from ternplug.exporting import verified_deployment, warn_of_differences, warn_of_misread_input
+from ternplug.exporting import (
+    verified_deployment,
+    verified_import,
+    warn_of_differences,
+    warn_of_misread_input,
+)
 from ternplug.files import atomic_write
 from ternplug.host import Deployment
 from ternplug.model.file import is_model_file
 from ternplug.objectives.monitor import History
-from ternplug.offsets import offset_values, read_offset
+from ternplug.offsets import GIVEN_TWICE, read_offset
 from ternplug_xgboost import records
 from ternplug_xgboost.attributes import HostParameters
 from ternplug_xgboost.containers import unwrap
-from ternplug_xgboost.estimators import n_threads_of, new_estimator, parameters_of
-from ternplug_xgboost.importing import import_model
+from ternplug_xgboost.estimators import max_threads_of, new_estimator, parameters_of
 from ternplug_xgboost.internals import XGBoostError
 from ternplug_xgboost.loading import load_as, saved_bytes
 from ternplug_xgboost.native import native_leaves
@@ -75,6 +80,13 @@ class HostMethods(HostParameters):
         margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
         return squeezed(margins) if output_margin else self._predictions(margins)
 
+    @by_partition
+    def predict_margin(
+        self, X: Any, *, base_margin: Any = None, offset: Any = None, lazy: bool = False
+    ) -> Floats:
+        """Raw scores: `(rows,)`, or `(rows, outputs)`. The arguments are those of `predict`."""
+        return squeezed(self._scores(X, True, base_margin, None, offset))
+
     def apply(self, X: Any, iteration_range: IterationRange | None = None) -> NDArray[np.float32]:
         """Each row's leaf in each tree, as the number of its node in `get_booster()`."""
         first, stop = self._rounds(iteration_range)
@@ -111,14 +123,14 @@ class HostMethods(HostParameters):
         given = parameters_of(self._config)
         kept = {name: given[name] for name in _SCORING_PARAMETERS if name in given}
         native = load_as(self._task, source, kept)
-        ensemble = import_model(native)
+        ensemble = verified_import(native)
         if ensemble.task != self._task:
             other = type(new_estimator(ensemble.task, {})).__name__
             raise TypeError(f"this model is not for {self._task}; load it into a wrapped {other}")
         markers = read_markers(self.missing_values) + ensemble.schema.missing_values
         ensemble = replace(ensemble, schema=replace(ensemble.schema, missing_values=markers))
         best = getattr(native, "best_iteration", None)
-        self._fitted = Fitted(ensemble, best, max_threads=n_threads_of(given))
+        self._fitted = Fitted(ensemble, best, max_threads=max_threads_of(given))
         self.set_params(host__objective=native.objective)
 
     def to_host_input(self, X: Any) -> Any:
@@ -172,13 +184,13 @@ class HostMethods(HostParameters):
         offset: Any,
     ) -> Floats:
         ensemble, (first, stop) = self.ensemble_, self._rounds(iteration_range)
-        rows = unwrap(X)
+        rows = unwrap(X := with_polars_collected(X))
         part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
         cells = rows.X if by_name else self._by_position(rows.X)
         if (base_margin := rows.baseline if base_margin is None else base_margin) is None:
-            return self._margins(cells, part, offset=offset_values(X, offset))
+            return self._margins(cells, part, offset=values_of(X, offset))
         if offset is not None:
-            raise ValueError("offset is given twice: also as a base margin")
+            raise ValueError(GIVEN_TWICE)
         margins = self._own_margins(self._read(cells)[0], part, n_threads=None)
         return margins + (read_offset(ensemble, base_margin, len(margins)) - ensemble.bias)
 

@@ -26,6 +26,7 @@ from ternplug_xgboost.calls import Config
 from ternplug_xgboost.containers import dummy_matrix
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import spellings
+from ternplug_xgboost.hooks import StagedObjective
 from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
 from ternplug_xgboost.judging import new_judge, portable_metric
 from ternplug_xgboost.records import BEST_ATTRIBUTES, attributes_of, best_of
@@ -109,7 +110,9 @@ class CallbackMonitor(Monitor):
         self.attributes: dict[str, str] = {}
         self.has_ended = self._notes_last_round = False
         self._has_no_verbosity = config["given"].get("verbosity") == 0
-        self._container.before_training(self._model)
+        self._n_returned: int | None = None  # the rounds of the model that callbacks return
+        self._has_staged_objective = isinstance(config["objective"], StagedObjective)
+        _require_own(self._container.before_training(self._model), "before_training")
         if config["n_rounds"] == 0 or self._prepare(0):
             self._end()
 
@@ -139,6 +142,11 @@ class CallbackMonitor(Monitor):
                 "the members of mode='best' cannot follow a LearningRateScheduler; set "
                 "learning_rate, or use mode='fast'"
             )
+        if self._has_staged_objective:
+            raise UnsupportedConfigError(
+                "mode='best' has no one round to tell an xgboost.objective.Objective; give the "
+                "objective as a plain function, or use mode='fast'"
+            )
         self._container.callbacks = [c for c in callbacks if not isinstance(c, EarlyStopping)]
 
     def measure_elsewhere(self, number: int, measure: Callable[[Metric], float]) -> list[str]:
@@ -166,9 +174,12 @@ class CallbackMonitor(Monitor):
         return self.has_ended
 
     def stages_to_keep(self, n_trained: int) -> int:
+        counts = [n_trained]
         if self.keeps_best and self.best_stage is not None:
-            return self.best_stage + 1 - self._first_round
-        return n_trained
+            counts.append(self.best_stage + 1 - self._first_round)
+        if self._n_returned is not None:
+            counts.append(self._n_returned - self._first_round)
+        return min(counts)
 
     def _follow_early_stopping(self) -> None:
         """Only a best round that early stopping has noted costs the later ones their trees."""
@@ -180,8 +191,9 @@ class CallbackMonitor(Monitor):
         if self._notes_last_round and self.history:
             *_, scores = [*self.history.values()][-1].values()
             self._model.set_attr(best_iteration=self._model.n_rounds - 1, best_score=scores[-1])
-        self._container.after_training(self._model)
-        self.attributes.update(self._model.attributes())
+        returned = _require_own(self._container.after_training(self._model), "after_training")
+        self._n_returned = returned.n_rounds
+        self.attributes.update(returned.attributes())
         if self.best_stage is None and (best := best_of(self.history, self._maximize)):
             self.best_stage = self._first_round + best[0]
         self.has_ended = True
@@ -224,11 +236,20 @@ def _callbacks(config: Config, print_line: Callable[[str], None]) -> list[Traini
     return callbacks
 
 
+def _require_own(model: Any, method: str) -> "_ModelInTraining":
+    if not isinstance(model, _ModelInTraining):
+        raise UnsupportedConfigError(
+            f"a callback's {method} returns another model, which ternplug cannot take over; "
+            "return the one that it was given, or its first rounds"
+        )
+    return model
+
+
 class _ModelInTraining(xgboost.Booster):
     """What callbacks get in place of the model. It refuses whatever would need the trees."""
 
     def __init__(self, judge: xgboost.Booster, n_rounds: int) -> None:
-        self.n_rounds = n_rounds
+        self.n_rounds = self._n_given = n_rounds
         self.learning_rate: float | None = None
         self.last_scores = ""
         self.elsewhere: dict[str, Callable[[], float]] = {}  # by the name of a score
@@ -247,8 +268,19 @@ class _ModelInTraining(xgboost.Booster):
         return self.n_rounds
 
     def __getitem__(self, rounds: Any) -> "_ModelInTraining":
-        """EarlyStopping slices off the rounds after the best. The monitor sees to that."""
-        return self
+        """Stand for the first rounds, without the best iteration, as XGBoost's slice does."""
+        kept = range(self.n_rounds)[
+            rounds if isinstance(rounds, slice) else slice(rounds, rounds + 1)
+        ]
+        if kept.start or kept.step != 1 or len(kept) < self._n_given:
+            raise UnsupportedConfigError(
+                f"a callback takes the rounds {rounds!r}, but only the last new rounds can be "
+                "dropped; slice the Booster after training"
+            )
+        part = _ModelInTraining(self._judge, self._n_given)
+        part.n_rounds = len(kept)
+        part.set_attr(**self.attributes() | dict.fromkeys(BEST_ATTRIBUTES))
+        return part
 
     def set_param(self, params: Any, value: Any = None) -> None:
         for name, given in dict({params: value} if isinstance(params, str) else params).items():

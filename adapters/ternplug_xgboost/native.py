@@ -27,9 +27,10 @@ from ternplug_xgboost.estimators import (
     resolved_parameters,
     task_of,
 )
-from ternplug_xgboost.internals import give_booster
+from ternplug_xgboost.importing import trained_task
+from ternplug_xgboost.internals import Configuration, give_booster
 from ternplug_xgboost.interrupts import interrupts_held
-from ternplug_xgboost.losses import OF_BOUNDS, base_score_of
+from ternplug_xgboost.losses import OF_BOUNDS, PREDICTING_CLASSES, base_score_of, link_of
 
 
 def native_margins(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats:
@@ -39,17 +40,29 @@ def native_margins(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> 
 def native_staged_margins(
     native: xgboost.XGBModel | xgboost.Booster, table: Table, stages: Sequence[int]
 ) -> Iterator[Floats]:
-    booster, rows = booster_of(native), native_input(table)
-    for n_stages in stages:
-        with plain_errors():
-            margins = booster.inplace_predict(
-                rows,
-                iteration_range=(0, n_stages),
-                predict_type="margin",
-                validate_features=False,
-                strict_shape=True,
-            )
-        yield margins.astype(np.float64)
+    rows = native_input(table)
+    return (_predict(booster_of(native), rows, n_stages, "margin") for n_stages in stages)
+
+
+def native_predictions(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats | None:
+    booster = booster_of(native)
+    objective = Configuration.of(booster).objective["name"]
+    gives_margins = trained_task(native) == "classification" and link_of(objective) == "identity"
+    if gives_margins or objective in PREDICTING_CLASSES:
+        return None
+    return _predict(booster, native_input(table), kept_rounds(native), "value")
+
+
+def _predict(booster: xgboost.Booster, rows: Any, n_stages: int, kind: str) -> Floats:
+    with plain_errors():
+        predictions = booster.inplace_predict(
+            rows,
+            iteration_range=(0, n_stages),
+            predict_type=kind,
+            validate_features=False,
+            strict_shape=True,
+        )
+    return predictions.astype(np.float64)
 
 
 def native_shap_values(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats:

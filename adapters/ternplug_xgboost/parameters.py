@@ -62,7 +62,7 @@ _OTHER_RULES = (
     Rule("updater updater_seq", "honoured", values="grow_quantile_histmaker"),
     Rule("updater updater_seq", "refused", "leave it out to train as `hist` does"),
     Rule("sampling_method", "honoured", values="uniform"),
-    Rule("sampling_method", "approximated", "minimal variance sampling", "gradient_based"),
+    Rule("sampling_method", "honoured", "minimal variance sampling", "gradient_based"),
     Rule("sampling_method", "refused", "use `uniform`"),
     Rule("booster", "honoured", values="gbtree"),
     Rule("booster", "approximated", "plain boosting, without dropout", "dart"),

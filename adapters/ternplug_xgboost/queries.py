@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from ternplug.data.lazy import with_polars_collected
+from ternplug.data.sources import column_names, with_pandas_frames
 from ternplug.data.targets import read_queries
 from ternplug.estimators.tasks import QUERY_COLUMN
 from ternplug.host import RawRows
@@ -13,9 +14,10 @@ from ternplug.host import RawRows
 
 def split_off_ids(X: Any) -> tuple[Any, Any]:
     """X without its column of ids, and that column or None."""
-    if isinstance(X, pd.DataFrame) and QUERY_COLUMN in X:
-        return X.drop(columns=QUERY_COLUMN), X[QUERY_COLUMN]
-    return X, None
+    if QUERY_COLUMN not in column_names(X := with_polars_collected(X)):
+        return X, None
+    X = with_pandas_frames(X)
+    return X.drop(columns=QUERY_COLUMN), X[QUERY_COLUMN]
 
 
 def with_queries(rows: RawRows, ids: Any, sizes: Any) -> RawRows:

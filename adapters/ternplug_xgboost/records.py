@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
@@ -36,7 +36,7 @@ def host_settings(
     """
     plain = {}
     for name, value in parameters.items():
-        if name == "eval_metric" and isinstance(value, list | tuple):
+        if name == "eval_metric" and isinstance(value, list | tuple | Set):
             value = metric_names(value)
         elif isinstance(value, Mapping):  # JSON takes no tuple for a key
             value = {str(key): item for key, item in value.items()}

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 import ternplug
 from ternplug.arrays import Floats
+from ternplug.data.lazy import with_polars_collected
 from ternplug.data.table import Table, Targets
 from ternplug.data.targets import Target, read_queries
 from ternplug.estimators.partitioned import by_partition, predict_beside
@@ -72,6 +73,7 @@ class TernaryRanker(ternplug.TernaryRanker, HostMethods):
 
         They are `qid`, or else in a column `qid` of X or in its DMatrix, or else `groups`.
         """
+        X, y = with_polars_collected((X, y))
         ids = queries_to_score(X, unwrap(X).queries if qid is None else qid, groups)
         if ids is None and self.mode != "reference":
             raise no_queries_error("qid")

@@ -16,7 +16,7 @@ from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
 from ternplug.encoding.levels import LevelFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.objectives.normal import BalancedNormal, Normal, mean_and_log_deviation
-from ternplug.plan import Choice, Setting, TrainingPlan
+from ternplug.plan import Choice, TrainingPlan
 from ternplug.tree.leaves import EasedLeaves, NewtonLeaves, ScaledLeaves
 from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug.tree.sampling import GradientSampler
@@ -37,92 +37,94 @@ L2_PER_DISPERSION = 4.0  # log loss has a dispersion of 1
 MAX_NOISE, MAX_OBLIVIOUS_NOISE = 4.0, 6.0
 NOISE_PER_TOTAL_RATE = 0.25  # which is the learning rate times the number of stages
 
-# A changed plan and the value to show for it, or None if the change does not apply.
-_Outcome = tuple[TrainingPlan, Any] | None
-
 
 class _Change(NamedTuple):
-    name: str
-    unless_chosen: Choice | None
-    apply: Callable[[TrainingPlan], _Outcome]
-    reason: str
+    apply: Callable[[TrainingPlan], TrainingPlan]
+    unless_chosen: Choice | None = None
 
 
 def make_fast(plan: TrainingPlan) -> TrainingPlan:
-    for name, choice, apply, reason in _CHANGES:
-        if choice not in plan.chosen and (outcome := apply(plan)):
-            plan = outcome[0].noting(Setting(name, outcome[1], "chosen", reason))
+    for apply, choice in _CHANGES:
+        plan = plan if choice in plan.chosen else apply(plan)
     return plan
 
 
-def _search(plan: TrainingPlan) -> _Outcome:
-    return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True)), "quick"
+def _search(plan: TrainingPlan) -> TrainingPlan:
+    """Integer sums, and few pairs of cuts, are far quicker."""
+    return replace(plan, tree=replace(plan.tree, exhaustive=False, quantised=True))
 
 
-def _score(plan: TrainingPlan) -> _Outcome:
+def _score(plan: TrainingPlan) -> TrainingPlan:
     if plan.tree.is_newton:
-        return None
-    return replace(plan, tree=replace(plan.tree, score="NewtonL2")), "NewtonL2"
+        return plan
+    plan = replace(plan, tree=replace(plan.tree, score="NewtonL2"))
+    return plan.noting("score", "NewtonL2", "hessians weigh leaves as the loss does")
 
 
-def _search_l2(plan: TrainingPlan) -> _Outcome:
+def _search_l2(plan: TrainingPlan) -> TrainingPlan:
+    """The cosine score, which is about to be replaced, all but ignores `l2`."""
     if plan.tree.score != "Cosine" or "score" in plan.chosen:
-        return None
+        return plan
     penalty = replace(plan.tree.penalty, l2=SEARCH_L2 * plan.tree.penalty.l2)
-    return replace(plan, tree=replace(plan.tree, penalty=penalty)), round(penalty.l2, 3)
+    return replace(plan, tree=replace(plan.tree, penalty=penalty))
 
 
-def _noise(plan: TrainingPlan) -> _Outcome:
+def _noise(plan: TrainingPlan) -> TrainingPlan:
     """Noise slows a fit down, so one that is too short to overfit, or is constrained, gets less."""
     if plan.tree.score != "NewtonL2" or plan.quantiles:  # which are slow enough to converge
-        return None
+        return plan
     strength = plan.tree.random_strength if "noise" in plan.chosen else 1.0
     most = MAX_OBLIVIOUS_NOISE if plan.tree.growth == "oblivious" else MAX_NOISE
     noise = min(most, NOISE_PER_TOTAL_RATE * plan.n_stages * plan.learning_rate)
     n_columns = len({*(f.column for f in plan.encoding.features), *plan.encoding.statistic_columns})
     noise *= max(1 - len(plan.tree.monotone) / max(n_columns, 1), 0)
     if not strength * noise:
-        return None
+        return plan
     tree = replace(plan.tree, random_strength=strength, relative_noise=noise)
-    return replace(plan, tree=tree), round(strength * noise, 3)
+    reason = f"scores get noise of {strength * noise:.3g} times the spread of a useless split's"
+    return replace(plan, tree=tree).noting("noise", strength, reason)
 
 
-def _leaf_steps(plan: TrainingPlan) -> _Outcome:
+def _leaf_steps(plan: TrainingPlan) -> TrainingPlan:
     leaves = plan.leaves
     if not (isinstance(leaves, NewtonLeaves) and leaves.n_steps > 1):
-        return None
-    if plan.objective.is_ranking:  # a step moves a leaf's rivals too, so further ones overshoot
-        return replace(plan, leaves=NewtonLeaves(leaves.penalty)), 1
+        return plan
+    if plan.objective.is_ranking:  # A step moves a leaf's rivals too.
+        plan = replace(plan, leaves=NewtonLeaves(leaves.penalty))
+        return plan.noting("leaf steps", 1, "further steps would overshoot in a ranking")
     if not leaves.uses_hessian:
-        return None
+        return plan
     if plan.tree.monotone:  # a constraint takes back part of each step, and one falls short
-        return None
+        return plan
     if not plan.objective.is_pure:  # a hook is called only when its host would call it
-        return replace(plan, leaves=replace(leaves, n_steps=1)), 1
+        plan = replace(plan, leaves=replace(leaves, n_steps=1))
+        return plan.noting("leaf steps", 1, "each step would call the custom loss again")
     variance = _variance(plan.start_derivatives().gradient, plan.targets.weights)
     eased = EasedLeaves(leaves.penalty, leaves.n_steps, variance)
-    return replace(plan, leaves=eased), f"1 to {leaves.n_steps}"
+    reason = f"one Newton step, whose l2 falls to 1/{leaves.n_steps} of itself as the fit improves"
+    return replace(plan, leaves=eased).noting("leaf steps", 1, reason)
 
 
-def _l2(plan: TrainingPlan) -> _Outcome:
+def _l2(plan: TrainingPlan) -> TrainingPlan:
     """Claims and costs vary far more than their hessians say, so `l2` rises with the dispersion."""
     leaves, weights = plan.leaves, plan.targets.weights
     if not (isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps == 1):
-        return None
+        return plan
     if not (plan.link == "exp" and plan.objective.has_noisy_hessian):
-        return None
+        return plan
     means = np.atleast_1d(np.average(plan.targets.values, axis=0, weights=weights))
     if not (means > 0).all():
-        return None
+        return plan
     gradient, hessian = plan.start_derivatives(np.log(means))
     variance = _variance(gradient, weights)
     l2, least = float(L2_PER_DISPERSION * variance / np.mean(hessian * weights)), leaves.penalty.l2
     if not l2 > least > 0:
-        return None
+        return plan
     eased = EasedLeaves(replace(leaves.penalty, l2=l2), l2 / least, variance)
     penalty = replace(plan.tree.penalty, l2=l2) if plan.tree.is_newton else plan.tree.penalty
     tree = replace(plan.tree, penalty=penalty)
-    return replace(plan, tree=tree, leaves=eased), f"{l2:.3g} to {least:.3g}"
+    reason = f"the target varies more than its loss assumes; it falls to {least:.3g} during the fit"
+    return replace(plan, tree=tree, leaves=eased).noting("l2", l2, reason)
 
 
 def _variance(gradient: Floats, weights: Floats) -> float:
@@ -131,32 +133,36 @@ def _variance(gradient: Floats, weights: Floats) -> float:
     return float(np.mean((centred * weights) ** 2)) or 1.0
 
 
-def _quantile_leaves(plan: TrainingPlan) -> _Outcome:
+def _quantile_leaves(plan: TrainingPlan) -> TrainingPlan:
+    """One outlier must not set a small leaf."""
     if not isinstance(plan.leaves, QuantileLeaves):
-        return None
-    return replace(plan, leaves=replace(plan.leaves, limits_small_leaves=True)), "limited"
+        return plan
+    return replace(plan, leaves=replace(plan.leaves, limits_small_leaves=True))
 
 
-def _quantile_order(plan: TrainingPlan) -> _Outcome:
-    return (replace(plan, sorts_quantiles=True), "sorted") if plan.quantiles else None
+def _quantile_order(plan: TrainingPlan) -> TrainingPlan:
+    """Sorted predictions never cross."""
+    return replace(plan, sorts_quantiles=True) if plan.quantiles else plan
 
 
-def _balance(plan: TrainingPlan) -> _Outcome:
+def _balance(plan: TrainingPlan) -> TrainingPlan:
+    """The steps of a normal's spread are damped, since it overfits before the mean does."""
     if not (isinstance(plan.objective, Normal) and isinstance(plan.leaves, NewtonLeaves)):
-        return None
+        return plan
     unit = float(np.exp(mean_and_log_deviation(plan.targets)[1]))
     leaves = ScaledLeaves(NewtonLeaves(plan.leaves.penalty), (unit, 1.0))
-    return replace(plan, objective=BalancedNormal(unit), leaves=leaves), "balanced"
+    return replace(plan, objective=BalancedNormal(unit), leaves=leaves)
 
 
-def _free_missing(plan: TrainingPlan) -> _Outcome:
+def _free_missing(plan: TrainingPlan) -> TrainingPlan:
+    """A missing value has no place in an order, so no constraint binds its branch."""
     features, monotone = plan.encoding.features, plan.tree.monotone
     if not any(each.column in monotone and each.info.missing_bin >= 0 for each in features):
-        return None
-    return replace(plan, tree=replace(plan.tree, frees_missing=True)), "free"
+        return plan
+    return replace(plan, tree=replace(plan.tree, frees_missing=True))
 
 
-def _levels(plan: TrainingPlan) -> _Outcome:
+def _levels(plan: TrainingPlan) -> TrainingPlan:
     """A statistic knows nothing of order, so such a column has none."""
     encoding = plan.encoding
 
@@ -166,101 +172,119 @@ def _levels(plan: TrainingPlan) -> _Outcome:
         return is_scale or feature.column in plan.tree.monotone
 
     if not (levels := {each.column: each for each in encoding.levels if keeps_order(each)}):
-        return None
+        return plan
     features = *(f for f in encoding.features if f.column not in levels), *levels.values()
     columns = tuple(column for column in encoding.statistic_columns if column not in levels)
     encoding = replace(encoding, features=features, statistic_columns=columns)
-    return replace(plan, encoding=encoding), list(levels)
+    return replace(plan, encoding=encoding)
 
 
-def _sample(plan: TrainingPlan) -> _Outcome:
+def _sample(plan: TrainingPlan) -> TrainingPlan:
     if (n_rows := plan.n_rows) < MIN_ROWS_TO_SAMPLE:
-        return None
+        return plan
     share = max(MIN_SAMPLE, (1000 / n_rows) ** 0.25)
-    return replace(plan, sampler=GradientSampler(share)), round(share, 3)
+    reason = "this share of the rows, drawn by gradient, finds the splits; all rows fit the leaves"
+    return replace(plan, sampler=GradientSampler(share)).noting("sample", share, reason)
 
 
-def _guards(plan: TrainingPlan) -> _Outcome:
+def _guards(plan: TrainingPlan) -> TrainingPlan:
+    """Categories are guarded against copies of rows, and prepared for unseen ones."""
     has_categories = any(isinstance(each, CategoryFeature) for each in plan.encoding.features)
     if not (has_categories or plan.encoding.statistic_columns):
-        return None
-    return replace(plan, encoding=replace(plan.encoding, is_guarded=True)), "guarded"
+        return plan
+    return replace(plan, encoding=replace(plan.encoding, is_guarded=True))
 
 
-def _statistics(plan: TrainingPlan) -> _Outcome:
+def _statistics(plan: TrainingPlan) -> TrainingPlan:
     if not plan.encoding.statistic_columns:
-        return None
+        return plan
     statistics = choose_statistics(plan)
     return _with_statistics(
-        plan,
-        "suited to the loss",
+        plan.noting("statistics", None, "means of the loss's gradient, and counts, take its place"),
         features=tuple(_beside_statistics(plan.encoding)),
         statistics=statistics,
         combination_statistics=tuple(each for each in statistics if each.output is None),
     )
 
 
-def _scheme(plan: TrainingPlan) -> _Outcome:
-    return _with_statistics(plan, "out_of_fold", scheme="out_of_fold")
+def _scheme(plan: TrainingPlan) -> TrainingPlan:
+    """Out of fold, each row reads most others, and needs only one margin."""
+    return _with_statistics(plan, scheme="out_of_fold")
 
 
-def _own_branches(plan: TrainingPlan) -> _Outcome:
+def _own_branches(plan: TrainingPlan) -> TrainingPlan:
+    """Rarer categories seldom earn a third branch."""
     if plan.encoding.n_own_branches <= N_OWN_BRANCHES:
-        return None
-    return _with_statistics(plan, N_OWN_BRANCHES, n_own_branches=N_OWN_BRANCHES)
+        return plan
+    return _with_statistics(plan, n_own_branches=N_OWN_BRANCHES)
 
 
-def _combination_size(plan: TrainingPlan) -> _Outcome:
-    size = MAX_COMBINATION_SIZE
-    if not plan.encoding.can_export_combinations or plan.encoding.max_combination_size == size:
-        return None
-    return _with_statistics(plan, size, max_combination_size=size)
+def _combination_size(plan: TrainingPlan) -> TrainingPlan:
+    if not plan.encoding.can_export_combinations:
+        return plan
+    return _with_combination_size(plan, MAX_COMBINATION_SIZE, "combinations are chosen only once")
 
 
-def _combination_share(plan: TrainingPlan) -> _Outcome:
+def _additive_stumps(plan: TrainingPlan) -> TrainingPlan:
+    """A host combines a column only with those above it in the tree, so its stumps are additive."""
+    if not plan.tree.is_stump:
+        return plan
+    return _with_combination_size(plan, 1, "a tree of one split reads one column")
+
+
+def _with_combination_size(plan: TrainingPlan, size: int, reason: str) -> TrainingPlan:
+    if not plan.encoding.statistic_columns or plan.encoding.max_combination_size == size:
+        return plan
+    return _with_statistics(plan.noting("combinations", size, reason), max_combination_size=size)
+
+
+def _combination_share(plan: TrainingPlan) -> TrainingPlan:
     if plan.encoding.max_combination_size < 2:
-        return None
+        return plan
     return _with_statistics(
         plan,
-        COMBINATIONS_PER_TREE,
         combinations_per_tree=COMBINATIONS_PER_TREE,
         combination_penalty=COMBINATION_PENALTY,
         combinations_grow_in_tree=False,
     )
 
 
-def _size_penalty(plan: TrainingPlan) -> _Outcome:
-    return _with_statistics(plan, 0.0, size_penalty=0.0) if plan.encoding.size_penalty else None
+def _size_penalty(plan: TrainingPlan) -> TrainingPlan:
+    if not (plan.encoding.statistic_columns and plan.encoding.size_penalty):
+        return plan
+    reason = "the number of combinations is fixed before training, which bounds the size"
+    return _with_statistics(plan.noting("size penalty", 0.0, reason), size_penalty=0.0)
 
 
 _CHANGES = (
-    _Change("ordered columns", None, _levels, "these categories are cut in their order"),
-    _Change("missing branch", None, _free_missing, "a missing value has no place in an order"),
-    _Change("quantiles", None, _quantile_order, "so that predictions never cross"),
-    _Change("split search", None, _search, "integer sums, and few pairs of cuts, are far quicker"),
-    _Change("split l2", "l2", _search_l2, "the cosine, which is replaced, all but ignores l2"),
-    _Change("split score", "score", _score, "hessians weigh leaves as the loss does"),
-    _Change("split noise", None, _noise, "early trees that differ average out their errors"),
-    _Change("leaf steps", "leaf steps", _leaf_steps, "as l2 over this, rising as the fit improves"),
-    _Change("spread", "leaf steps", _balance, "its steps are damped, since it overfits first"),
-    _Change("l2", "l2", _l2, "the target varies more than its loss assumes"),
-    _Change("quantile leaves", None, _quantile_leaves, "one outlier must not set a small leaf"),
-    _Change("row sample", "sample", _sample, "this share, drawn by gradient, finds the splits"),
-    _Change("categories", None, _guards, "against copies of rows, and for unseen categories"),
-    _Change("statistics", "statistics", _statistics, "they average what the loss asks of a row"),
-    _Change("scheme", "permutations", _scheme, "each row reads most others, and needs one margin"),
-    _Change("own branches", None, _own_branches, "rarer categories seldom earn a third branch"),
-    _Change("combination size", "combinations", _combination_size, "from a pool chosen once"),
-    _Change("combinations per tree", None, _combination_share, "a share of the pool is enough"),
-    _Change("size penalty", "size penalty", _size_penalty, "the pool already bounds the size"),
+    _Change(_levels),
+    _Change(_free_missing),
+    _Change(_quantile_order),
+    _Change(_search),
+    _Change(_search_l2, "l2"),
+    _Change(_score, "score"),
+    _Change(_noise),
+    _Change(_leaf_steps, "leaf steps"),
+    _Change(_balance, "leaf steps"),
+    _Change(_l2, "l2"),
+    _Change(_quantile_leaves),
+    _Change(_sample, "sample"),
+    _Change(_guards),
+    _Change(_statistics, "statistics"),
+    _Change(_scheme, "permutations"),
+    _Change(_own_branches),
+    _Change(_combination_size, "combinations"),
+    _Change(_additive_stumps),
+    _Change(_combination_share),
+    _Change(_size_penalty, "size penalty"),
 )
 
 
-def _with_statistics(plan: TrainingPlan, shown: Any, **changes: Any) -> _Outcome:
+def _with_statistics(plan: TrainingPlan, **changes: Any) -> TrainingPlan:
     """A change to the encoding, if any column has statistics."""
     if not plan.encoding.statistic_columns:
-        return None
-    return replace(plan, encoding=replace(plan.encoding, **changes)), shown
+        return plan
+    return replace(plan, encoding=replace(plan.encoding, **changes))
 
 
 def _beside_statistics(encoding: EncodingSettings) -> Iterator[ColumnFeature]:

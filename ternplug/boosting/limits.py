@@ -1,5 +1,6 @@
 """Refusing, before any work is done, a plan that could not be trained or exported."""
 
+from ternplug.data.table import Schema
 from ternplug.encoding.features import MAX_BINS
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
@@ -12,27 +13,29 @@ _BINS_PER_STATISTIC = 32
 _LIKELY_STAGES = 10_000
 
 
-def check_limits(plan: TrainingPlan, n_rows: int) -> None:
-    tree = plan.tree
+def check_limits(plan: TrainingPlan, schema: Schema, given_depth: int | None) -> None:
+    """`given_depth` is the user's, before the arity has turned it into levels."""
+    tree, n_rows = plan.tree, plan.n_rows
     if n_rows >= MAX_ROWS:
         raise ValueError(f"{n_rows:,} rows are too many; the limit is {MAX_ROWS - 1:,}")
     for feature in plan.encoding.features:
         if feature.info.n_bins > MAX_BINS:
             raise UnsupportedConfigError(
-                f"column {feature.column} needs {feature.info.n_bins:,} bins and the limit is "
-                f"{MAX_BINS:,}; ask for fewer borders or, for categories, use mode='fast'"
+                f"column {schema.columns[feature.column].name!r} needs {feature.info.n_bins:,} "
+                f"bins and the limit is {MAX_BINS:,}; ask for fewer borders or, for categories, "
+                "use mode='fast'"
             )
     n_bytes = estimate_bytes(plan, n_rows)
-    shape = f"depth {'without limit' if tree.depth is None else tree.depth} at arity {tree.arity}"
-    need = f"would need about {n_bytes / 2**30:,.1f} GiB of memory"
+    shape = f"depth {given_depth or 'without limit'} at arity {tree.arity}"
     if n_bytes > MAX_BYTES:
         raise UnsupportedConfigError(
-            f"{plan.n_stages:,} trees of {shape} {need}, where the limit is {MAX_BYTES >> 30} GiB; "
+            f"{plan.n_stages:,} trees of {shape} would need about {n_bytes / 2**30:,.1f} GiB of "
+            f"memory, where the limit is {MAX_BYTES >> 30} GiB; "
             "lower the depth, `levels` or the number of trees"
         )
     if tree.growth == "oblivious" and tree.exported_depth > MAX_EXPORTED_LEVELS:
         raise UnsupportedConfigError(
-            f"{shape} {need} and export as {tree.exported_depth} binary levels, where the limit "
+            f"{shape} would export as {tree.exported_depth} binary levels, where the limit "
             f"is {MAX_EXPORTED_LEVELS}; lower the depth or `levels`"
         )
 

@@ -81,10 +81,12 @@ def apply_options(
     chosen = set(plan.chosen)
     if options.split_score:
         chosen.add("score")
+        plan = plan.noting("score", options.split_score, "split_score sets it")
     if options.gamma:
         chosen.add("sample")  # a thinner one inflates gains, and the price would prune less
     if not isinstance(options.levels, str):
         chosen.add("depth")
+        plan = plan.noting("depth", int(options.levels), "levels sets it")
     if options.scheme:
         chosen.add("permutations")
     plan = replace(

@@ -21,7 +21,7 @@ from ternplug.deadline import Deadline
 from ternplug.encoding.copies import find_originals
 from ternplug.objectives.base import DerivativesError, Metric
 from ternplug.objectives.monitor import Monitor, Watched
-from ternplug.plan import Setting, TrainingPlan
+from ternplug.plan import TrainingPlan
 from ternplug.workers import Workers
 
 HELD_OUT = 0.2
@@ -82,17 +82,18 @@ def run_pilot(
     total, n_stages = min(max(found, MIN_TOTAL), max_total), plan.n_stages
     if not keeps_stages:
         n_stages = min(max(math.ceil(total / FINE_RATE), FEWEST_STAGES), most_stages)
-    rate, reason = total / n_stages, f"a pilot on held-out rows puts rate × stages at {total:.3g}"
+    rate = total / n_stages
+    reason = f"on held-out rows, learning rate × number of trees did best at about {total:.3g}"
     if plan.monitor.stops_early and rate < (least := min(FINE_RATE, plan.learning_rate)):
         rate, reason = least, f"{reason}, and early stopping ends the fit"
     n_needed = min(n_stages, math.ceil(total / rate))
     if (n_affordable := deadline.affordable(n_needed, _SLOWER_THAN_PILOT * pace)) < n_needed:
         rate = max(rate, min(total / max(n_affordable, 1), HURRIED_RATE))
         n_stages = min(n_stages, math.ceil(total / rate))
-        reason = f"{reason}, and time_limit leaves time for about {n_affordable} stages"
+        reason = f"{reason}, and time_limit leaves time for about {n_affordable} trees"
     plan = replace(plan, learning_rate=float(f"{rate:.3g}"), n_stages=n_stages)
-    plan = plan.noting(Setting("learning rate", plan.learning_rate, "chosen", reason))
-    return plan if keeps_stages else plan.noting(Setting("stages", n_stages, "chosen", reason))
+    plan = plan.noting("learning rate", plan.learning_rate, reason)
+    return plan if keeps_stages else plan.noting("stages", n_stages, reason)
 
 
 def _may_choose(plan: TrainingPlan) -> bool:

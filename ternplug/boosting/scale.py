@@ -12,7 +12,7 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.constant import best_constant, constant_margin
-from ternplug.plan import Setting, TrainingPlan
+from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import NewtonLeaves
 from ternplug.workers import Workers
 
@@ -48,9 +48,8 @@ def _has_classes(plan: TrainingPlan) -> bool:
 def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:
     if "start" in plan.chosen or plan.start is not None or np.array_equal(bias, plan.bias):
         return plan
-    shown = [float(f"{value:.4g}") for value in bias]
-    reason = "near the targets, which the host spends trees on reaching"
-    return replace(plan, bias=bias).noting(Setting("start", shown, "chosen", reason))
+    reason = "the fit starts at the best constant, and spends no trees on reaching it"
+    return replace(plan, bias=bias).noting("start", bias, reason)
 
 
 def _with_limits_in_rows(plan: TrainingPlan, margin: Floats) -> TrainingPlan:
@@ -77,9 +76,8 @@ def _with_limits_in_rows(plan: TrainingPlan, margin: Floats) -> TrainingPlan:
         tree = replace(tree, penalty=tree.penalty.in_hessians_of(unit))
     if isinstance(leaves, NewtonLeaves) and leaves.uses_hessian:
         leaves = replace(leaves, penalty=leaves.penalty.in_hessians_of(unit))
-    reason = "l2 and the least hessian are multiplied by this, or they would forbid learning"
-    setting = Setting("hessian of a row", float(f"{unit:.3g}"), "chosen", reason)
-    return replace(plan, tree=tree, leaves=leaves).noting(setting)
+    reason = f"it is multiplied by a row's hessian, {unit:.3g}, or it would forbid learning"
+    return replace(plan, tree=tree, leaves=leaves).noting("l2", None, reason)
 
 
 def _with_bounded_steps(plan: TrainingPlan) -> TrainingPlan:
@@ -90,4 +88,4 @@ def _with_bounded_steps(plan: TrainingPlan) -> TrainingPlan:
         return plan
     leaves = replace(leaves, penalty=replace(leaves.penalty, max_step=most))
     reason = "on a logarithm, a Newton step can overshoot beyond recovery"
-    return replace(plan, leaves=leaves).noting(Setting("longest step", most, "chosen", reason))
+    return replace(plan, leaves=leaves).noting("longest step", most, reason)

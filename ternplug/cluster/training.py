@@ -18,7 +18,7 @@ from ternplug.data.review import warn_of_unfit_columns
 from ternplug.deadline import Deadline
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Ensemble
-from ternplug.plan import Setting, TrainingPlan
+from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import SummedLeaves
 from ternplug.workers import Workers
 
@@ -45,8 +45,7 @@ def fit_on_cluster(client: Client, request: Request) -> tuple[Ensemble, Training
             data = ClusterData.on_workers(plan, samples, rows, eval_rows, workers)
             ensemble, plan = fitting.boost(plan, problem, data, Workers(), deadline)
     fitting.warn_of_outcome(plan, ensemble, request.options, deadline)
-    note = "they stayed on the Dask workers, each of which used all its threads"
-    return ensemble, plan.noting(Setting("rows", plan.n_rows, "chosen", note))
+    return ensemble, plan
 
 
 def _check_request(request: Request) -> None:

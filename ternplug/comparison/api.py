@@ -19,6 +19,7 @@ from ternplug.comparison.summary import Summariser, Summary
 from ternplug.comparison.text import render_text
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
+from ternplug.data.sources import with_pandas_frames
 from ternplug.files import atomic_write
 from ternplug.host import RawRows, host_of
 from ternplug.tree.settings import Score
@@ -131,6 +132,7 @@ def compare(
         warn_of_collecting("compare cuts its folds in memory")
     roles = {"time": time, "groups": groups, "offset": offset}
     rows = collected({"X": X, "y": y, "sample_weight": sample_weight, "test": test, "named": roles})
+    rows = with_pandas_frames(rows)
     listed = () if cat_features is None else cat_features
     data = RawRows(rows["X"], rows["y"], rows["sample_weight"], categorical=listed)
     # Every fit would repeat each warning, so they are gathered and given once.

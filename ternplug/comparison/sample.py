@@ -11,13 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints
+from ternplug.data.sources import values_of
 from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.data.targets import read_time
 from ternplug.errors import warn
 from ternplug.host import FitCall, Host, RawRows
 from ternplug.offsets import with_offset
 from ternplug.reading import read_problem
-from ternplug.roles import check_roles, values_of
+from ternplug.roles import check_roles
 
 
 @dataclass(frozen=True, eq=False)

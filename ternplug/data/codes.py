@@ -1,4 +1,8 @@
-"""Codes such as "01234", which lose their leading zeros when a program takes them for numbers."""
+"""Codes such as "01234", which lose their leading zeros when a program takes them for numbers.
+
+Dask respells values in the other direction: it makes text of any object, so True becomes "True",
+and a decimal keeps its last zeros.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,17 +10,18 @@ from itertools import chain
 
 from ternplug.caching import cached_property
 
-# A whole number, spelt with zeros in front or as a float.
-_PADDED = re.compile(r"0[0-9]+(\.0)?|[0-9]+\.0")
+# A whole number with zeros in front, or any number with zeros at the end of its fraction.
+_PADDED = re.compile(r"0[0-9]+|-?[0-9]+\.[0-9]*0")
+BOOLEANS = {"False": "0", "True": "1"}
 
 
 class Spellings:
-    """A column's labels in training, found by the whole number that they spell."""
+    """A column's labels in training, found by the number that they spell."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = labels
         self._padded: dict[str, list[str]] = {}
-        for label in filter(_PADDED.fullmatch, labels):
+        for label in filter(_is_respelt, labels):
             self._padded.setdefault(_plain(label), []).append(label)
 
     def meant_by(self, label: str, *, is_number: bool = False) -> Sequence[str]:
@@ -24,7 +29,7 @@ class Spellings:
 
         Known text is always itself. The number 7 may once have been "007", even if "7" is known.
         """
-        is_padded = _PADDED.fullmatch(label)
+        is_padded = _is_respelt(label)
         if not (is_padded or label in self._padded):
             return ()
         if label in self._known and not is_number:
@@ -37,12 +42,18 @@ class Spellings:
         numerals = [*self._padded, *(x for x in self._labels if x.isascii() and x.isdigit())]
         plain = set(map(_plain, numerals))
         width = max(map(len, numerals), default=0)
-        return set(chain(*((x, f"{x}.0", x.zfill(width)) for x in plain))) - self._known
+        words = (word for word, number in BOOLEANS.items() if number in plain)
+        return set(chain(words, *((x, f"{x}.0", x.zfill(width)) for x in plain))) - self._known
 
     @cached_property
     def _known(self) -> frozenset[str]:
         return frozenset(self._labels)
 
 
+def _is_respelt(label: str) -> bool:
+    return label in BOOLEANS or _PADDED.fullmatch(label) is not None
+
+
 def _plain(label: str) -> str:
-    return label.removesuffix(".0").lstrip("0") or "0"
+    whole, _, fraction = BOOLEANS.get(label, label).partition(".")
+    return f"{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".removesuffix(".")

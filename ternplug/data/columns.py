@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Numbers
-from ternplug.data.codes import Spellings
+from ternplug.data.codes import BOOLEANS, Spellings
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.labels import Labelled, label_column
 from ternplug.data.table import Categories
@@ -83,7 +83,9 @@ class RawColumn:
             is_single = values.dtype.kind == "f" and values.dtype.itemsize == 4
             return values.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
         self._refuse_other_types()
-        if words := self.labelled().words():
+        if (words := self.labelled().words()) and BOOLEANS.keys() >= {*words}:
+            self.respell(BOOLEANS)
+        elif words:
             raise ValueError(f"{self._subject} must hold numbers, but holds {some_of(words)}")
         return self.labelled().numbers()
 
@@ -104,7 +106,9 @@ class RawColumn:
         is_number = self.integer_type() is not None
         return {
             label: meant
-            for label in text.filter(pc.match_substring_regex(text, r"^\d")).to_pylist()
+            for label in text.filter(
+                pc.match_substring_regex(text, r"^(-?\d|True$|False$)")
+            ).to_pylist()
             if (meant := known.meant_by(label, is_number=is_number))
         }
 

@@ -1,5 +1,6 @@
 """The containers that users bring, each opened as columns."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +13,17 @@ from scipy import sparse
 
 from ternplug.caching import cached_property
 from ternplug.data.collecting import collected
-from ternplug.data.lazy import is_lazy, warn_of_collecting
+from ternplug.data.columns import some_of
+from ternplug.data.lazy import is_lazy, replace_lazy, warn_of_collecting, with_polars_collected
 from ternplug.data.sparse import SparseCells, SparseNumbers, ready_to_read
+
+# The types that polars hands to Arrow in a form of its own, which pyarrow refuses or misreads.
+_BEYOND_ARROW = re.compile(r"^(?!Enum).*\b(U?Int128|Object)\b")
+_PLAIN_TYPES = {
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+    pa.float16(): pa.float32(),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +92,8 @@ def open_table(X: Any, *, as_host: bool = True) -> Source:
     if is_lazy(X):
         warn_of_collecting("only fit and predict, with its kin, can leave the rows in Dask")
         X = collected({"X": X})["X"]
+    if not isinstance(X, np.ndarray | pd.DataFrame | list):
+        X = with_pandas_frames(X)
     X = SparseCells(X, absent=0) if sparse.issparse(X) else X
     if isinstance(X, SparseCells):
         X = ready_to_read(X if as_host or X.left_out != "zeros" else replace(X, absent=0))
@@ -89,10 +101,6 @@ def open_table(X: Any, *, as_host: bool = True) -> Source:
         labels = X.columns.tolist() if isinstance(X, pd.DataFrame) else list(X.columns)
         is_numbered = labels == list(range(len(labels)))
         return Source(X, None if is_numbered else tuple(map(str, labels)))
-    if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", ())) == 2:
-        table = pa.table(X)
-        frame = pd.DataFrame(dict(enumerate(map(_from_arrow, table.columns))), copy=False)
-        return Source(frame, tuple(table.column_names))
     cells = _as_array(X)
     if cells.ndim == 0:
         raise TypeError(f"X must be a table of rows and columns, not a {type(X).__name__}")
@@ -105,6 +113,27 @@ def open_table(X: Any, *, as_host: bool = True) -> Source:
     return Source(cells)
 
 
+def column_names(X: Any) -> list[Any]:
+    """Return those of any kind of table. Arrow keeps them apart from its columns."""
+    return list(getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ()))
+
+
+def values_of(X: Any, given: Any) -> Any:
+    """Return an array as it is, or the column of X that a text names."""
+    if not isinstance(given, str):
+        return given
+    if not (names := column_names(X)):
+        raise ValueError(f"X has no named columns, so pass the values of {given!r}, not its name")
+    if given not in names:
+        raise ValueError(f"X has no column {given!r}; it has {some_of(names)}")
+    return X[given]
+
+
+def with_pandas_frames(value: Any) -> Any:
+    """Return it with a pandas frame in place of each polars or Arrow table that it is or holds."""
+    return replace_lazy(with_polars_collected(value), _as_frame, _is_arrow_table)
+
+
 def as_series(values: Any) -> pd.Series:
     """One column, from any of the libraries that tables come from."""
     if isinstance(values, pd.Series):
@@ -113,6 +142,8 @@ def as_series(values: Any) -> pd.Series:
         if isinstance(values.dtype, pd.ArrowDtype):
             return _from_arrow(pa.chunked_array(pa.array(values)))
         return values
+    if _is_from_polars(values) and _BEYOND_ARROW.search(str(values.dtype)):
+        return pd.Series(values.to_list(), dtype=object)
     if hasattr(values, "__arrow_c_stream__") or isinstance(values, pa.Array):
         return _from_arrow(pa.chunked_array(values))
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
@@ -120,6 +151,23 @@ def as_series(values: Any) -> pd.Series:
     array = _as_array(values)
     dtype = object if array.dtype.kind in "OSUT" else array.dtype.newbyteorder("=")
     return pd.Series(array.astype(dtype, copy=False), dtype=dtype, copy=False)
+
+
+def _is_arrow_table(value: Any) -> bool:
+    has_stream = hasattr(type(value), "__arrow_c_stream__") and not isinstance(value, pd.DataFrame)
+    return has_stream and len(getattr(value, "shape", ())) == 2
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    table = X if _is_from_polars(X) else pa.table(X)
+    columns = table.get_columns() if _is_from_polars(X) else table.columns
+    frame = pd.DataFrame(dict(enumerate(map(as_series, columns))), copy=False)
+    frame.columns = pd.Index(column_names(table), object)
+    return frame
+
+
+def _is_from_polars(value: Any) -> bool:
+    return type(value).__module__.startswith("polars")
 
 
 def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
@@ -139,8 +187,8 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
 
 
 def _plain(values: Any) -> Any:
-    """Text in a layout that all of Arrow's functions take. polars gives views."""
-    return values.cast(pa.large_string()) if values.type == pa.string_view() else values
+    """Return them in a type that all of Arrow's functions take. polars gives views."""
+    return values.cast(_PLAIN_TYPES[values.type]) if values.type in _PLAIN_TYPES else values
 
 
 def _as_array(values: Any) -> NDArray[Any]:

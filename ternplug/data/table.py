@@ -199,6 +199,8 @@ class Targets:
     weights: Floats  # (rows,)
     queries: Indices | None = None  # (rows,): each query's rows are adjacent
     pairs: Pairs | None = None  # if the user gave them
+    # (rows,): that of each row's query, for metrics of whole queries. By default its first row's.
+    query_weights: Floats | None = None
 
     @cached_property
     def total_weight(self) -> float:
@@ -243,6 +245,7 @@ class Targets:
             self.weights[rows],
             None if self.queries is None else self.queries[rows],
             None if self.pairs is None else self.pairs.take(rows, len(self.weights)),
+            None if self.query_weights is None else self.query_weights[rows],
         )
 
 

@@ -16,6 +16,8 @@ from ternplug.arrays import Floats
 from ternplug.cluster import entry
 from ternplug.data.collecting import collected
 from ternplug.data.frames import read_table
+from ternplug.data.lazy import with_polars_collected
+from ternplug.data.sources import values_of
 from ternplug.data.table import Table
 from ternplug.errors import warn
 from ternplug.estimators.fitted import Fitted
@@ -32,9 +34,9 @@ from ternplug.model.importance import gain_shares
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
 from ternplug.offsets import (
+    GIVEN_TWICE,
     added_at_scoring,
     eval_offsets,
-    offset_values,
     read_offset,
     remembered_column,
     warn_of_lacking_offset,
@@ -91,6 +93,7 @@ class TernaryEstimator(Parameters):
         Dask frames and arrays are trained on where they are, on the current client's workers.
         """
         options, host = self._options(), self._or_default(self.host)
+        X, y, eval_set = with_polars_collected((X, y, eval_set))
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
@@ -102,7 +105,7 @@ class TernaryEstimator(Parameters):
         given = {name: value for name, value in common.items() if value is not None}
         arguments = {"X": X, "y": y, "time": time, "groups": groups}
         arguments |= {
-            "offset": offset_values(X, offset),
+            "offset": values_of(X, offset),
             "eval_offsets": eval_offsets(eval_set, offset),
         }
         column = offset if isinstance(offset, str) else None
@@ -292,6 +295,7 @@ class TernaryEstimator(Parameters):
 
     def _read_with_offset(self, X: Any, offset: Any) -> tuple[Table, Floats | None]:
         """Return the rows to score, and what is added to their margins."""
+        X = with_polars_collected(X)
         if offset is not None:
             X, offset = collected({"X": X, "offset": offset}).values()
         table, baseline = self._read(X)
@@ -302,8 +306,8 @@ class TernaryEstimator(Parameters):
                 warn_of_lacking_offset(self.ensemble_)
             return table, baseline
         if baseline is not None:
-            raise ValueError("offset is given twice: also as a baseline or a base margin")
-        return table, added_at_scoring(self.ensemble_, offset_values(X, offset), table.n_rows)
+            raise ValueError(GIVEN_TWICE)
+        return table, added_at_scoring(self.ensemble_, values_of(X, offset), table.n_rows)
 
     def _margins(
         self, X: Any, part: Ensemble | None = None, n_threads: int | None = None, offset: Any = None

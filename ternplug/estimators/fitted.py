@@ -1,10 +1,7 @@
 """What a fit leaves behind: the model, and the record of how it was trained."""
 
 from dataclasses import dataclass, field, fields
-from functools import cache
 from typing import Any, Self
-
-import joblib
 
 from ternplug.caching import cached_property
 from ternplug.exporting import verified_export
@@ -13,6 +10,7 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History, Record
 from ternplug.plan import PortfolioRecord, Setting, TrainingPlan
+from ternplug.thread_count import count_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Fitted:
 
     @classmethod
     def by(cls, plan: TrainingPlan, ensemble: Ensemble) -> Self:
-        record = plan.monitor.best_stage, plan.monitor.history, plan.settings, plan.n_threads
+        record = plan.monitor.best_stage, plan.monitor.history, plan.settings, plan.max_threads
         return cls(ensemble, *record, portfolio=plan.portfolio)
 
     @property
@@ -40,8 +38,8 @@ class Fitted:
 
     @property
     def n_threads(self) -> int:
-        """As many as the fit had, if this machine has them."""
-        return min(self.max_threads or _cpu_count(), _cpu_count())
+        """As many as the config asks for, or else as this process may use."""
+        return count_threads(self.max_threads)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -55,8 +53,3 @@ class Fitted:
     def __getstate__(self) -> dict[str, Any]:
         """Without the predictor and the export, which are rebuilt when needed."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
-
-
-@cache
-def _cpu_count() -> int:
-    return joblib.cpu_count()

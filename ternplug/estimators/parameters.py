@@ -66,8 +66,8 @@ class Parameters(BaseEstimator):
         own = {name: parameters.pop(name) for name in self._get_param_names() if name in parameters}
         if not parameters and "gamma" not in own:
             return super().set_params(**own)
-        host = own.get("host", self.host)
-        adapter = adapter_or_none(host) if host is not None else load_host(DEFAULT_HOST)
+        host = self._or_default(own.get("host", self.host))
+        adapter = adapter_or_none(host)
         for name in parameters:
             if not (name.startswith(_HOST_PREFIX) or (adapter and adapter.spellings(name))):
                 super().set_params(**{name: None})  # for scikit-learn's own error
@@ -75,8 +75,17 @@ class Parameters(BaseEstimator):
             warn("gamma is ternplug's own option here; the host's parameter is host__gamma")
         if parameters:
             changes = {name.removeprefix(_HOST_PREFIX): v for name, v in parameters.items()}
-            own["host"] = unfitted_copy(self._or_default(host), **changes)
+            own["host"] = unfitted_copy(host, **changes)
         return super().set_params(**own)
+
+    def __repr__(self) -> str:
+        """Show the host's config, which CatBoost's own `repr` does not, and the options set."""
+        defaults, options = _named_parameters(Parameters), self.get_params(deep=False)
+        host = options.pop("host")
+        shown = {k: repr(v) for k, v in options.items() if repr(v) != repr(defaults.get(k))}
+        if host is not None:
+            shown = {"host": _describe(host)} | shown
+        return _as_call(type(self), shown)
 
     def __sklearn_clone__(self) -> Self:
         options = self.get_params(deep=False)
@@ -112,6 +121,17 @@ def unfitted_copy(host: Any, /, **changes: Any) -> Any:
     kept = {k: _copied(v) for k, v in adapter.parameters_of(host).items() if k not in replaced}
     given = {name: value for name, value in (kept | changes).items() if value is not None}
     return adapter.new_estimator(adapter.task_of(host), given)
+
+
+def _describe(host: Any) -> str:
+    adapter = adapter_or_none(host)
+    if adapter is None or not hasattr(host, "get_params"):
+        return repr(host)
+    return _as_call(type(host), {k: repr(v) for k, v in adapter.parameters_of(host).items()})
+
+
+def _as_call(kind: type, arguments: dict[str, str]) -> str:
+    return f"{kind.__name__}({', '.join(map('='.join, arguments.items()))})"
 
 
 def _copied(value: Any) -> Any:

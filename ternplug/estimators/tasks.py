@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
+from ternplug.data.sources import column_names
 from ternplug.data.table import Targets
 from ternplug.data.targets import Target, count_columns, read_target_columns, read_weights
 from ternplug.estimators.base import TernaryEstimator, squeezed
@@ -144,7 +145,7 @@ def queries_to_score(X: Any, given: Any, groups: Any) -> Any:
     """Each row's query, or None. Groups come last, since they may hold several queries each."""
     if given is not None:
         return given
-    return X[QUERY_COLUMN] if QUERY_COLUMN in getattr(X, "columns", ()) else groups
+    return X[QUERY_COLUMN] if QUERY_COLUMN in column_names(X) else groups
 
 
 def no_queries_error(argument: str) -> ValueError:

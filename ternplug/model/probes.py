@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Keys, Numbers
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Categories, Column, Table
+from ternplug.data.table import Categories, Column, Schema, Table
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Projection
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import labels_among, labels_in, numbers_among
@@ -146,6 +146,15 @@ class Probes:
             about = self._categories.get(column)
             columns[column] = Categories(values, about.labels, about.keys) if about else values
         return Table(self._schema, tuple(columns), n_rows)
+
+
+def plain_row(schema: Schema) -> Table:
+    """Return one row that any model of a host's takes: numbers are 0, and categories missing."""
+    missing = Categories(
+        np.zeros(1, np.uint32), (None,), KEY_FUNCTIONS[schema.key_function]([None])
+    )
+    columns = (missing if c.is_categorical else np.zeros(1, np.float32) for c in schema.columns)
+    return Table(schema, tuple(columns), 1)
 
 
 def _survey(ensemble: Ensemble) -> tuple[dict[int, list[Any]], dict[Projection, Keys]]:

@@ -82,7 +82,8 @@ class ChanceOfFinding:
 
 
 def _weighted_mean(of_query: Floats, targets: Targets) -> float:
-    return float(np.average(of_query, weights=targets.weights[targets.query_starts[:-1]]))
+    weights = targets.weights if targets.query_weights is None else targets.query_weights
+    return float(np.average(of_query, weights=weights[targets.query_starts[:-1]]))
 
 
 def _places(targets: Targets) -> Ints:

@@ -44,7 +44,7 @@ def report_stages(
             if not deadline.allows():
                 break
             if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):
-                return stage + 1
+                return monitor.stages_to_keep(stage + 1)
         last = [next(margins(rows, is_staged=False)) for rows in row_sets]
         monitor.after_stage(n_stages - 1, n_stages, last, workers)
-    return n_stages
+    return monitor.stages_to_keep(n_stages)

@@ -17,7 +17,7 @@ from ternplug.deadline import Deadline
 from ternplug.errors import warn
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.merging import weighted_sum
-from ternplug.plan import PortfolioRecord, Setting, TrainingPlan
+from ternplug.plan import Choice, PortfolioRecord, TrainingPlan
 from ternplug.portfolio.candidates import make_candidates
 from ternplug.portfolio.folds import make_folds
 from ternplug.portfolio.members import Member, fit_members, plan_members
@@ -30,6 +30,9 @@ from ternplug.progress import progress_bar
 _LONG_FIT = 1.0  # seconds, after which a progress bar appears
 # Of the time that is left after the race. The rest is for adding up the trees, and reporting.
 _SHARE_TO_FIT, _SHARE_TO_FIT_WATCHED = 0.92, 0.7
+_VARIED: tuple[Choice, ...] = (
+    *("learning rate", "stages", "depth", "l2", "sample", "column sample", "borders", "decay"),
+)
 
 
 def fit_portfolio(
@@ -42,8 +45,8 @@ def fit_portfolio(
     """`plan` is the fast mode's, and `row_sets` are the training rows and then the eval sets."""
     train, monitor = row_sets[0], plan.monitor
     if monitor.stops_early:
-        reason = "members stop on their own folds, so eval sets are only reported"
-        plan = plan.noting(Setting("early stopping", "by folds", "chosen", reason))
+        reason = "the averaged models stop on their own folds, so eval sets are only reported"
+        plan = plan.noting("early stopping", None, reason)
     monitor.report_only()
     with progress_bar("encoding", not monitor.is_silent, _LONG_FIT) as bar:
         folds, started = make_folds(train, holdout), perf_counter()
@@ -67,8 +70,9 @@ def fit_portfolio(
     if monitor.learning_rate is not None:
         warn("a callback set the learning rate, without effect: it sees only the finished members")
     ensemble = ensemble_of(used, bins.data, tuple(chain(*stages[:n_kept])), classes)
-    reason = f"of {len(candidates)} candidates, by their loss on {len(race.folds_run)} folds"
-    plan = plan.noting(Setting("members", len(members), "chosen", reason))
+    reason = f"each of the {len(members)} averaged models has its own: see members_"
+    for choice in _VARIED:
+        plan = plan.noting(choice, None, reason)
     record = PortfolioRecord(tuple(_describe(race, members)), out_of_fold.T)
     return ensemble, replace(plan, portfolio=record)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
+from ternplug.data.sources import values_of, with_pandas_frames
 from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
@@ -20,7 +21,7 @@ from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.originals import Original
 from ternplug.rewriting.report import RewriteReport
 from ternplug.rewriting.size import Size
-from ternplug.roles import check_roles, values_of
+from ternplug.roles import check_roles
 
 
 def rewrite(
@@ -69,7 +70,7 @@ def rewrite(
     if find_lazy((X, eval_set)):
         warn_of_collecting("rewrite refines in memory")
     given = {"X": X, "y": y, "eval_set": eval_set, "groups": groups, "offset": offset}
-    X, y, eval_set, groups, offset = collected(given).values()
+    X, y, eval_set, groups, offset = with_pandas_frames(collected(given)).values()
     trained = original.ensemble
     if offset is not None and trained.has_offset is False:
         # It was trained with its bias, which must stay.

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from ternplug.estimators.api import Estimator, from_ensemble, load
 from ternplug.estimators.base import TernaryEstimator
+from ternplug.exporting import verified_import
 from ternplug.host import host_names, host_of, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file
@@ -30,7 +31,7 @@ class Original:
             config = model._or_default(options.pop("host"))
             return cls(fitted.ensemble, config, options, fitted.settings)
         host = host_of(model)
-        ensemble = host.import_model(model)
+        ensemble = verified_import(model)
         return cls(ensemble, host.new_estimator(ensemble.task, host.parameters_of(model)))
 
     def rewritten(self, ensemble: Ensemble, report: RewriteReport) -> Estimator:

@@ -52,6 +52,8 @@ def score_cuts(
         for cut in range(n_segments):
             rows[cut] += node_rows[cut]
             hessian[cut] += node_hessian[cut]
+    if params.n_outputs > 1 and params.min_hessian > 0:
+        _average_hessians(sums, n_segments, params, hessian)
     _add_terms(sums, NONE, 0, n_segments, params, terms[BELOW : BELOW + 2])
     _add_terms(sums, n_segments - 1, 0, n_segments, params, terms[ABOVE : ABOVE + 2])
 
@@ -243,3 +245,13 @@ def _rescore_monotone(
 ) -> None:  # fmt: skip
     if score[0] > NO_SCORE:
         score[0] = split_score(*split_terms(sums, cuts, params.is_newton, monotone, params), params)
+
+
+@subroutine
+def _average_hessians(sums: Floats, n_segments: int, params: TreeParams, hessian: Floats) -> None:
+    """Turn `hessian (segments,)` from the first output's into the mean of all the outputs'."""
+    for cut in range(n_segments):
+        for node in range(len(sums)):
+            for output in range(1, params.n_outputs):
+                hessian[cut] += sums[node, 2 * output + 1, cut]
+        hessian[cut] /= params.n_outputs

@@ -120,12 +120,15 @@ class ScaledLeaves(LeafMethod):
 def _newton_steps(sums: Floats, penalty: tuple[float, ...], steps: Floats) -> None:
     """Fill `steps (outputs, leaves)` from `sums (outputs, leaves, 3)`: see `Penalty`."""
     l2, l1, max_step, min_hessian, min_output_hessian = penalty
-    for output in range(len(sums)):
-        for leaf in range(sums.shape[1]):
+    for leaf in range(sums.shape[1]):
+        mean_hessian = 0.0
+        for output in range(len(sums)):
+            mean_hessian += sums[output, leaf, 1] / len(sums)
+        for output in range(len(sums)):
             gradient, hessian = sums[output, leaf, 0], sums[output, leaf, 1]
             mass = hessian + l2
             # The search saw hessians sampled, rounded, and none below zero.
-            is_light = min_hessian > 0 and not hessian > 0.99 * min_hessian
+            is_light = min_hessian > 0 and not mean_hessian > 0.99 * min_hessian
             is_light |= 0 < min_output_hessian * (1 - 1e-9) > hessian
             step = (min(max(gradient, -l1), l1) - gradient) / mass
             step = -max_step if step < -max_step else max_step if step > max_step else step

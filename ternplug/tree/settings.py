@@ -19,10 +19,8 @@ class Penalty:
     l2: float
     l1: float = 0.0
     max_step: float = float("inf")
-    min_hessian: float = 0.0  # that each branch of a split must hold
-    min_output_hessian: float = (
-        0.0  # with less, a leaf gives that output nothing, and gains nothing
-    )
+    min_hessian: float = 0.0  # that each branch of a split must hold, in the mean of its outputs
+    min_output_hessian: float = 0.0  # with less, a leaf gives that output nothing
 
     @property
     def is_ridge(self) -> bool:
@@ -89,6 +87,11 @@ class TreeSettings:
     def is_newton(self) -> bool:
         """Whether the score weighs a leaf by its hessian, and not by its weight."""
         return self.score.startswith("Newton")
+
+    @property
+    def is_stump(self) -> bool:
+        """Whether a tree has room for only one split."""
+        return self.depth == 1 or self.max_leaves == 2
 
     @property
     def exported_depth(self) -> int:

@@ -147,9 +147,9 @@ def test_constrained_columns_take_their_share_off_the_noise():
     def noise(signs):
         host = CatBoostRegressor(iterations=8, learning_rate=0.5, monotone_constraints=signs)
         model = ternplug.wrap(host).fit(*planted_table("band", 0), verbose=0)
-        return model.settings_.set_index("name")["value"].get("split noise", 0)
+        return "".join(model.settings_["note"].str.extract(r"noise of (\S+)")[0].dropna())
 
-    assert [noise(signs) for signs in ([0] * 4, [0, 1, 0, 0], [1] * 4)] == [1, 0.75, 0]
+    assert [noise(signs) for signs in ([0] * 4, [0, 1, 0, 0], [1] * 4)] == ["1", "0.75", ""]
 
 
 def test_leaves_keep_up_with_ten_steps_on_a_clean_table_and_take_one_on_a_noisy_one():
@@ -175,7 +175,10 @@ def test_rare_large_claims_raise_l2_unless_it_is_given():
     ours, given = (
         ternplug.wrap(host).set_params(**p).fit(*claims(0)) for p in ({}, {"reg_lambda": 1})
     )
-    assert "l2" in set(ours.settings_["name"]) - set(given.settings_["name"])
+    assert [m.settings_.set_index("name")["treatment"]["reg_lambda"] for m in (ours, given)] == [
+        "chosen",
+        "honoured",
+    ]
     X, y = claims(1)
     raised, kept = (mean_tweedie_deviance(y, m.predict(X), power=1.5) for m in (ours, given))
     assert raised < 0.9 * kept
@@ -188,4 +191,6 @@ def test_a_monotone_constraint_keeps_the_hosts_leaf_steps():
         ternplug.wrap(host).set_params(monotone_constraints=signs).fit(X, y > 0.5)
         for signs in (None, {"x": 1})
     )
-    assert "leaf steps" in set(free.settings_["name"]) - set(bound.settings_["name"])
+    assert "leaf_estimation_iterations" in set(free.settings_["name"]) - set(
+        bound.settings_["name"]
+    )

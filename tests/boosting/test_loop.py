@@ -82,15 +82,16 @@ def test_decay_shrinks_earlier_trees_and_not_the_start(n_stages):
 
 @pytest.mark.parametrize("growth", ["oblivious", "lossguide"])
 @pytest.mark.parametrize("mode", ["fast", "reference"])
-def test_a_seed_gives_the_same_bits_at_any_thread_count(mode, growth):
+def test_a_seed_gives_the_same_bits_at_any_thread_count(mode, growth, monkeypatch):
+    monkeypatch.setattr("ternplug.thread_count._count_cores", lambda: 5)
     data = mixed_rows(0, 2 * ROWS_PER_BLOCK + 77)
 
     def leaves(**changes):
         plan = full_plan(data, Options(mode=mode), growth, n_stages=3, **changes)
         return [tree.values.tobytes() for tree in boost(plan, data, (), None).trees]
 
-    alone = leaves(n_threads=1)
-    assert alone == leaves(n_threads=2) == leaves(n_threads=5)
+    alone = leaves(max_threads=1)
+    assert alone == leaves(max_threads=2) == leaves(max_threads=5)
     assert alone != leaves(seed=1)
 
 

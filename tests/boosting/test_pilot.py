@@ -34,8 +34,10 @@ def table(noise, n_rows=1500, seed=0):
 
 
 def chosen(model):
-    rows = model.settings_.query("treatment == 'chosen' and name in ('learning rate', 'stages')")
-    return dict(zip(rows["name"], rows["value"], strict=True))
+    """The pilot's choices, under the same names for both hosts."""
+    names = {"learning_rate": "learning rate", "iterations": "stages", "n_estimators": "stages"}
+    rows = model.settings_.query("treatment == 'chosen'").itertuples()
+    return {names[row.name]: row.value for row in rows if row.name in names}
 
 
 def total_rate(model):

@@ -111,7 +111,7 @@ def test_weights_that_sum_to_one_give_the_model_of_equal_weights():
 def test_rare_counts_keep_the_hosts_limits():
     y = RNG.poisson(0.02, 800)
     model = ternplug.wrap(regressor("xgboost", "count:poisson")).fit(X, y)
-    assert "hessian of a row" not in set(model.settings_["name"])
+    assert "reg_lambda" not in set(model.settings_["name"])
 
 
 @given(power=st.floats(-3, 9), seed=st.integers(0, 99), number=st.integers(0, 3))

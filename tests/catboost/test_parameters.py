@@ -96,7 +96,7 @@ def test_a_refused_parameter_is_named_with_the_way_out(name):
         ({"dept": 3}, "dept .* did you mean depth"),
         ({"depth": 3, "max_depth": 4}, "depth and max_depth"),
         ({"verbose": 1, "silent": True}, "verbose and silent"),
-        ({"depth": 17}, "^CatBoost refuses this: Maximum tree depth is 16$"),
+        ({"depth": 17}, "^CatBoost refuses this: Maximum tree depth is 16 \\(given depth=17\\)$"),
         ({"iterations": "many"}, "iterations"),
         ({"auto_class_weights": "balanced"}, "balanced"),
         ({"class_weights": [1, 2, 3]}, "class weights"),

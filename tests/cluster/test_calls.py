@@ -1,5 +1,7 @@
 """Which calls stay on the cluster, and what the others are told."""
 
+import warnings
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -144,8 +146,10 @@ def test_large_counts_beside_a_named_offset_are_learned_on_the_workers(client, h
     rows = pd.DataFrame({"x": rng.normal(size=3000), "years": rng.uniform(-2, 0, 3000)})
     y = pd.Series(rng.poisson(1e4 * np.exp(0.5 * rows.x + rows.years)))
     config = hosts.regressor(host, loss, n_estimators=25, learning_rate=0.4)
-    model = wrap(config).fit(cut(rows), cut(y), offset="years")
-    assert "rows" in set(model.settings_["name"])
+    with warnings.catch_warnings(
+        action="error", category=TernplugWarning
+    ):  # as if it were collected
+        model = wrap(config).fit(cut(rows), cut(y), offset="years")
     assert model.score(cut(rows), cut(y), offset="years") > 0.9
     expected = wrap(config).fit(rows, y, offset="years").predict(rows, offset=rows.years)
     for offset in ("years", cut(rows.years)):

@@ -77,7 +77,7 @@ def test_a_pilot_and_a_holdout_work_and_threads_change_no_bit(case):
     rows, threads = rows_for(case.target, 900), "thread_count" if case.is_catboost else "n_jobs"
     configs = (case.config(n_estimators=50, learning_rate=None, **{threads: n}) for n in (1, 2))
     one, two = (fit(case, rows, config, holdout=0.2) for config in configs)
-    assert "learning rate" in set(one.settings_["name"])
+    assert "learning_rate" in set(one.settings_["name"])
     assert_array_equal(one.predict(rows.X), two.predict(rows.X))
 
 

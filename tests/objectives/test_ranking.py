@@ -18,6 +18,7 @@ from ternplug.objectives.queries import QuerySoftmax, QuerySquaredError
 from ternplug.objectives.ranking_metrics import MeanAveragePrecision, Ndcg
 from ternplug.objectives.swaps import Change, LambdaRank, Noise, YetiRank
 from ternplug.workers import Workers
+from ternplug_catboost.losses import built_in_loss
 from ternplug_catboost.metrics import host_metrics
 from tests.objectives.differences import derive, differences
 
@@ -167,5 +168,5 @@ def test_metrics_are_catboosts(name, seed):
     margin, targets = margin.round(), replace(targets, values=targets.values / 2)
     rows = {"group_id": targets.queries, "group_weight": targets.weights}
     (expected,) = eval_metric(targets.values, margin[0], name, **rows, thread_count=1)
-    (metric,) = host_metrics([name], [name], 1)
+    (metric,) = host_metrics([name], [name], built_in_loss("QueryRMSE"))
     assert metric.evaluate(margin, targets, Workers()) == pytest.approx(expected, rel=1e-6)

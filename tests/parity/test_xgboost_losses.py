@@ -69,7 +69,7 @@ def test_train_gives_the_same_margins_and_metrics(name, is_weighted):
     parameters = case.parameters | {"max_depth": 2, "nthread": 1}
     results = {}, {}
     common = {"num_boost_round": 6, "evals": [(new, "new")], "verbose_eval": False}
-    if name in ("drawn pairs", "light outputs") and not HAS_OLD_RULES:
+    if name == "drawn pairs" and not HAS_OLD_RULES:
         with pytest.warns(ternplug.TernplugWarning, match="only statistically"):
             ternplug_xgboost.train(parameters, train, **common, **REFERENCE)
         return

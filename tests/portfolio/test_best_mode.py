@@ -204,7 +204,7 @@ def test_an_eval_set_is_reported_and_decides_nothing(host):
     assert_allclose(
         model.to_host().predict_proba(model.to_host_input(X)), alone.predict_proba(X), atol=1e-5
     )
-    assert "early stopping" in set(model.settings_["name"])
+    assert model.settings_["note"].str.contains("eval sets are only reported").any()
     if host == "xgboost":
         assert (model.best_iteration, model.best_score) == (
             len(staged) - 1,

@@ -91,12 +91,6 @@ def test_odd_columns_train_and_export():
     assert_same(model.to_host().predict(model.to_host_input(X)), model.predict(X))
 
 
-@pytest.mark.parametrize(("n_jobs", "wanted"), [(1, 1), (-1, None), (None, None), (9999, None)])
-def test_threads_follow_n_jobs_up_to_the_cores(n_jobs, wanted, monkeypatch):
-    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
-    assert HOST.plan(problem_of(regressor(n_jobs=n_jobs), *numbers())).n_threads == (wanted or 3)
-
-
 def test_missing_and_sparse_input_mean_what_they_mean_to_xgboost():
     X, y = numbers()
     for host, rows in [

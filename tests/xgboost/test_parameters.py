@@ -63,7 +63,6 @@ def test_settings_list_what_was_given_and_one_warning_covers_the_doubtful():
         **dict.fromkeys(["n_estimators", "max_depth", "n_jobs", "eta"], "honoured"),
         **dict.fromkeys(["device", "tree_method"], "approximated"),
         **dict.fromkeys(["verbosity", "max_dept"], "without effect"),
-        **dict.fromkeys(["split search", "split noise"], "chosen"),
     }
 
 
