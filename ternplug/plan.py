@@ -99,8 +99,8 @@ class TrainingPlan:
     # The host's parameters, with their values, that say what a choice of ours says. There may be
     # none. A value of None stands for a method that no value of the host's describes.
     spell: Callable[[Choice, Any], Mapping[str, Any]] = lambda _choice, _value: {}
-    # The model's `host_settings`, given the learning rate and the number of stages that were used.
-    describe: Callable[[float, int], Mapping[str, Any]] = lambda _rate, _n_stages: {}
+    # The model's `host_settings`, given the plan as it was trained.
+    describe: Callable[["TrainingPlan"], Mapping[str, Any]] = lambda _plan: {}
 
     @property
     def n_rows(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from ternplug.arrays import Floats
 from ternplug.host import Problem
 from ternplug.objectives.base import Metric
+from ternplug.plan import TrainingPlan
 from ternplug_catboost.config import Config
 from ternplug_catboost.defaults import QUIET, Resolved
 from ternplug_catboost.losses import Loss
@@ -18,13 +19,16 @@ def host_settings(
     loss: Loss,
     class_weights: Floats | None,
     metrics: Iterable[Metric],
-    learning_rate: float,
-    n_stages: int,
+    used: TrainingPlan,
 ) -> dict[str, Any]:
     config: Config = problem.call.config["parameters"]
     metadata = {str(key): str(value) for key, value in config.get("metadata", {}).items()}
     options = _options(problem, config, resolved, class_weights)
-    options["boosting_options"] |= {"learning_rate": learning_rate, "iterations": n_stages}
+    options["boosting_options"] |= {
+        "learning_rate": used.learning_rate,
+        "iterations": used.n_stages,
+    }
+    _note_choices(options, used)
     return {
         "loss_function": loss.description,
         "parameters": config.as_json(),
@@ -33,6 +37,17 @@ def host_settings(
         "metadata": metadata,
         "maximised_metrics": sorted({metric.name for metric in metrics if metric.higher_is_better}),
     }
+
+
+def _note_choices(options: dict[str, Any], used: TrainingPlan) -> None:
+    """Put what ternplug chose in place of CatBoost's defaults, wherever the options have room."""
+    settings = (each for each in used.settings if each.treatment == "chosen")
+    chosen = {each.name: each.value for each in settings if each.value is not None}
+    for group in ("boosting_options", "tree_learner_options", "cat_feature_params"):
+        options[group] |= {name: chosen[name] for name in options[group] if name in chosen}
+    if "subsample" in chosen:
+        bootstrap = {"type": chosen["bootstrap_type"], "subsample": chosen["subsample"]}
+        options["tree_learner_options"]["bootstrap"] = bootstrap
 
 
 def _options(

@@ -145,10 +145,7 @@ class Inspecting(Predicting, LoggingWithMlflow):
         trees = self.ensemble_.host_settings.get("options", {}).get("tree_learner_options", {})
         parameters |= {name: trees[name] for name in ("depth", "max_leaves") if name in trees}
         settings = (each for each in self._model.settings if each.name in MAIN_NAME)
-        parameters |= {each.name: each.value for each in settings if each.treatment == "chosen"}
-        if parameters.get("bootstrap_type") != "Bayesian":
-            parameters.pop("bagging_temperature", None)
-        return parameters
+        return parameters | {s.name: s.value for s in settings if s.treatment == "chosen"}
 
     def get_evals_result(self) -> History:
         """Each metric stage by stage."""

@@ -76,8 +76,9 @@ def plan(problem: Problem) -> TrainingPlan:
     start_bias = 0.0 if problem.start is None else problem.start.bias
     rate, n_rounds = resolved.number("learning_rate"), int(config["n_rounds"])
 
-    def describe(used_rate: float, n_stages: int) -> dict[str, Any]:
+    def describe(used: TrainingPlan) -> dict[str, Any]:
         """What a pilot chose is kept as if the user had given it."""
+        used_rate, n_stages = used.learning_rate, used.n_stages
         piloted: dict[str, Any] = {} if used_rate == rate else {"learning_rate": used_rate}
         piloted |= {} if n_stages in (0, n_rounds) else {"n_estimators": n_stages}
         return records.host_settings(

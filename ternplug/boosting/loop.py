@@ -187,7 +187,7 @@ def ensemble_of(
         bias=plan.bias,
         link=plan.link,
         host=plan.host,
-        host_settings=plan.describe(plan.learning_rate, plan.n_stages),
+        host_settings=plan.describe(plan),
         classes=classes,
         trees_per_stage=len(plan.bias) if plan.tree_per_output else 1,
         quantiles=plan.quantiles if plan.sorts_quantiles else (),

@@ -48,7 +48,11 @@ def test_all_params_agree_with_the_settings(target, options, tmp_path):
     assert chosen
     assert {name: parameters[name] for name in chosen} == chosen
     assert parameters["l2_leaf_reg"] == 5
-    assert "bagging_temperature" not in parameters
+    if "mode" not in options:  # The file has no place for None, nor for a ternary depth.
+        exported = model.to_host().get_all_params()
+        plain = {name: v for name, v in chosen.items() if v is not None and name != "depth"}
+        assert {name: exported[name] for name in plain} == pytest.approx(plain)
+        assert "bagging_temperature" not in parameters
     assert (parameters["learning_rate"] is None) == (options.get("mode") == "best")
 
 
