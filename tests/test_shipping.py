@@ -62,6 +62,10 @@ def test_other_tools_read_an_xgboost_export(kind, tmp_path):
         np.testing.assert_allclose(found.ravel(), expected, atol=1e-4)
 
 
+class Subclass(ternplug.TernaryRegressor):
+    pass
+
+
 def fitted_for(host, task):
     frame = pd.DataFrame(X, columns=list("abcd")).assign(shop=np.where(X[:, 2] > 0, "up", "down"))
     if task == "ranking":
@@ -69,7 +73,7 @@ def fitted_for(host, task):
         grades = np.digitize(Y, [1, 2])
         return ternplug.wrap(config).fit(frame, grades, groups=np.arange(len(Y)) // 10), frame
     if task == "regression":
-        return ternplug.wrap(regressor(host)).fit(frame, Y), frame
+        return Subclass(regressor(host)).fit(frame, Y), frame
     return ternplug.wrap(classifier(host)).fit(frame, np.where(Y > 1, "late", "repaid")), frame
 
 

@@ -54,6 +54,8 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
     if task == "ranking" and train.queries is None and _has_query_column(train):
         train, *evals = map(_with_query_column, (train, *evals))
         ignored = (*ignored, QUERY_COLUMN)
+    if task == "ranking" or train.queries is not None:
+        train = _with_unweighted_queries(train)
     soft_labels = config.get("loss_function") == "CrossEntropy"
     kind = _target_kind(task, config, train.y)
     if soft_labels or kind != "single" or task == "ranking":  # no border cuts these
@@ -82,6 +84,13 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         is_in_time_order=bool(config.get("has_time")),
         holdout=float(config.get("eval_fraction", 0)),
     )
+
+
+def _with_unweighted_queries(rows: RawRows) -> RawRows:
+    """A `sample_weight` for each row weighs no query, even if it is equal within each."""
+    shape = np.shape(rows.weight)
+    is_by_row = rows.query_weight is None and shape and shape[:1] == np.shape(rows.y)[:1]
+    return replace(rows, query_weight=np.ones(shape[0])) if is_by_row else rows
 
 
 def _has_query_column(rows: RawRows) -> bool:
@@ -170,8 +179,6 @@ def _training_rows(
     if not isinstance(X, Pool):
         if query_weight is not None:
             weight = query_weight = _query_weights(query_weight, queries, weight)
-        elif queries is not None and weight is not None and len(weight) == len(queries):
-            query_weight = np.ones(len(queries))
         rows = RawRows(X, y, weight, baseline, listed, queries, *pairs)
         return replace(rows, query_weight=query_weight)
     for name, value in ({"y": y} | given).items():

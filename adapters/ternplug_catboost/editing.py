@@ -12,7 +12,6 @@ from ternplug.arrays import Floats
 from ternplug.data.names import refuse_repeats
 from ternplug.estimators.base import TernaryEstimator
 from ternplug.estimators.fitted import Fitted
-from ternplug.exporting import verified_import
 from ternplug.host import host_of
 from ternplug.model.ensemble import Link
 from ternplug.model.trees import Tree
@@ -35,7 +34,7 @@ class Editing(Predicting):
         """Replace the model and the config by those of a CatBoost file."""
         with host_refusals():
             native = CatBoost().load_model(fname, format, stream, blob)
-        ensemble = verified_import(native)
+        ensemble = import_model(native)
         if {ensemble.task, self._task} == {"regression", "ranking"}:  # both predict the margin
             link: Link = "ranking" if self._task == "ranking" else "identity"
             ensemble = (

@@ -13,15 +13,16 @@ from catboost import CatBoost, CatBoostError, Pool
 from ternplug.arrays import Floats
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.estimators.base import TernaryEstimator
+from ternplug.estimators.mlflow_support import LoadableByMlflow
 from ternplug.exporting import verified_deployment, warn_of_differences
 from ternplug.files import atomic_write, write_whole
 from ternplug.model.importance import value_change_shares
 from ternplug.model.markers import labels_among
 from ternplug.objectives.monitor import History
+from ternplug_catboost.config import ESTIMATORS
 from ternplug_catboost.deploying import format_caveats
 from ternplug_catboost.export_info import best_scores
 from ternplug_catboost.exporting import native_input
-from ternplug_catboost.logging_with_mlflow import LoggingWithMlflow
 from ternplug_catboost.native import table_pool
 from ternplug_catboost.parameters import MAIN_NAME, spellings
 from ternplug_catboost.predicting import Predicting, as_table
@@ -52,7 +53,9 @@ def _once_fitted(read: Callable[[Any], Any]) -> property:
     return property(lambda self: read(self) if self.is_fitted() else None, doc=read.__doc__)
 
 
-class Inspecting(Predicting, LoggingWithMlflow):
+class Inspecting(Predicting, LoadableByMlflow):
+    _mlflow_module = "mlflow.catboost"
+
     calc_feature_statistics = _of_export(CatBoost.calc_feature_statistics)
     calc_leaf_indexes = _of_export(CatBoost.calc_leaf_indexes, "data")
     compare = _of_export(CatBoost.compare, "data")
@@ -199,6 +202,10 @@ class Inspecting(Predicting, LoggingWithMlflow):
     def random_seed_(self) -> int:
         """The seed of the fit."""
         return self._model.export.random_seed_
+
+    def _class_for_mlflow(self) -> type:
+        """It knows only CatBoost's own classes."""
+        return ESTIMATORS[self._task]
 
     def _names(self, rows: Any) -> Pool | None:
         """The rows from which source code learns its categories' names, and so the markers' too."""

@@ -51,7 +51,9 @@ class Ranking(Predicting):
 
         Without `group_id`, the queries are in a column `qid` of X, or else they are `groups`.
         """
-        X, y = with_polars_collected((X, y))
+        X, y, group_id, group_weight, groups = with_polars_collected(
+            (X, y, group_id, group_weight, groups)
+        )
         if group_id is None and isinstance(X, Pool):
             group_id = X.get_group_id_hash()
         if (group_id := queries_to_score(X, group_id, groups)) is None:

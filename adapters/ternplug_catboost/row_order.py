@@ -74,12 +74,15 @@ def has_subgroups(pool: Pool) -> bool:
     """Whether rows share a `subgroup_id`, which shows only in PFound: it counts one row of each."""
     if (queries := pool.get_group_id_hash()) is None or np.ndim(pool.get_label()) != 1:
         return False
+    labels = pd.to_numeric(pool.get_label(), errors="coerce").astype(np.float64)
+    if not ((labels >= 0) & (labels <= 1)).all():  # PFound refuses any others.
+        return False
     metric = "PFound:use_weights=false"
     with host_refusals(), one_at_a_time():
         stump = CatBoost(_ONE_STUMP | {"loss_function": "RMSE"}).fit(pool)
         ((with_them,),) = stump.eval_metrics(pool, [metric], thread_count=1).values()
         margins = stump.predict(pool, thread_count=1)
-        (without,) = eval_metric(pool.get_label(), margins, metric, group_id=queries)
+        (without,) = eval_metric(labels, margins, metric, group_id=queries)
     return not np.isclose(with_them, without, rtol=1e-9)
 
 

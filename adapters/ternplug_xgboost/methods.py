@@ -18,6 +18,7 @@ from ternplug.data.sources import open_table, values_of
 from ternplug.data.sparse import with_names
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.mlflow_support import LoadableByMlflow
 from ternplug.estimators.partitioned import by_partition
 from ternplug.exporting import (
     verified_deployment,
@@ -26,14 +27,14 @@ from ternplug.exporting import (
     warn_of_misread_input,
 )
 from ternplug.files import atomic_write
-from ternplug.host import Deployment
+from ternplug.host import Deployment, load_host
 from ternplug.model.file import is_model_file
 from ternplug.objectives.monitor import History
 from ternplug.offsets import GIVEN_TWICE, read_offset
 from ternplug_xgboost import records
 from ternplug_xgboost.attributes import HostParameters
 from ternplug_xgboost.containers import unwrap
-from ternplug_xgboost.estimators import max_threads_of, new_estimator, parameters_of
+from ternplug_xgboost.estimators import HOST_NAME, max_threads_of, new_estimator, parameters_of
 from ternplug_xgboost.internals import XGBoostError
 from ternplug_xgboost.loading import load_as, saved_bytes
 from ternplug_xgboost.native import native_leaves
@@ -46,7 +47,8 @@ _SCORING_PARAMETERS = ("missing", "n_jobs", "nthread", "importance_type")
 _HANDED_OUT: WeakKeyDictionary[Fitted, Deployment] = WeakKeyDictionary()
 
 
-class HostMethods(HostParameters):
+class HostMethods(HostParameters, LoadableByMlflow):
+    _mlflow_module = "mlflow.utils"
     # `fit` takes the host's arguments as `**`, where scikit-learn cannot find them for routing.
     __metadata_request__fit = dict.fromkeys(
         (
@@ -167,6 +169,10 @@ class HostMethods(HostParameters):
             _HANDED_OUT[model] = verified_deployment(model.ensemble, model.record)
         return _HANDED_OUT[model]
 
+    def _class_for_mlflow(self) -> type:
+        """A user's subclass has no `load_model` until it is given a host."""
+        return load_host(HOST_NAME).wrapper_class(self._task)
+
     def _of_early_stopping(self, name: str) -> str:
         noted = records.attributes_of(self.ensemble_, self._model.record)
         if name not in noted:
@@ -184,7 +190,8 @@ class HostMethods(HostParameters):
         offset: Any,
     ) -> Floats:
         ensemble, (first, stop) = self.ensemble_, self._rounds(iteration_range)
-        rows = unwrap(X := with_polars_collected(X))
+        X, base_margin, offset = with_polars_collected((X, base_margin, offset))
+        rows = unwrap(X)
         part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
         cells = rows.X if by_name else self._by_position(rows.X)
         if (base_margin := rows.baseline if base_margin is None else base_margin) is None:

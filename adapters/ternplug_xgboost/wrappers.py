@@ -73,7 +73,7 @@ class TernaryRanker(ternplug.TernaryRanker, HostMethods):
 
         They are `qid`, or else in a column `qid` of X or in its DMatrix, or else `groups`.
         """
-        X, y = with_polars_collected((X, y))
+        X, y, qid, groups = with_polars_collected((X, y, qid, groups))
         ids = queries_to_score(X, unwrap(X).queries if qid is None else qid, groups)
         if ids is None and self.mode != "reference":
             raise no_queries_error("qid")

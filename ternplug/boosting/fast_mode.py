@@ -222,17 +222,10 @@ def _own_branches(plan: TrainingPlan) -> TrainingPlan:
 def _combination_size(plan: TrainingPlan) -> TrainingPlan:
     if not plan.encoding.can_export_combinations:
         return plan
-    return _with_combination_size(plan, MAX_COMBINATION_SIZE, "combinations are chosen only once")
+    return with_combination_size(plan, MAX_COMBINATION_SIZE, "combinations are chosen only once")
 
 
-def _additive_stumps(plan: TrainingPlan) -> TrainingPlan:
-    """A host combines a column only with those above it in the tree, so its stumps are additive."""
-    if not plan.tree.is_stump:
-        return plan
-    return _with_combination_size(plan, 1, "a tree of one split reads one column")
-
-
-def _with_combination_size(plan: TrainingPlan, size: int, reason: str) -> TrainingPlan:
+def with_combination_size(plan: TrainingPlan, size: int, reason: str) -> TrainingPlan:
     if not plan.encoding.statistic_columns or plan.encoding.max_combination_size == size:
         return plan
     return _with_statistics(plan.noting("combinations", size, reason), max_combination_size=size)
@@ -274,7 +267,6 @@ _CHANGES = (
     _Change(_scheme, "permutations"),
     _Change(_own_branches),
     _Change(_combination_size, "combinations"),
-    _Change(_additive_stumps),
     _Change(_combination_share),
     _Change(_size_penalty, "size penalty"),
 )

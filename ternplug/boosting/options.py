@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from ternplug.arrays import Floats
-from ternplug.boosting.fast_mode import make_fast
+from ternplug.boosting.fast_mode import make_fast, with_combination_size
 from ternplug.boosting.scale import suit_scale
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
@@ -73,12 +73,16 @@ def apply_options(
             "predictions will agree with the host's only statistically, because of "
             + ", ".join(plan.parity_obstacles)
         )
+    chosen = set(plan.chosen)
+    if options.mode != "reference" and _asks_for_stumps(plan.tree, options):
+        # A host combines a column only with those above it in the tree, so its stumps are additive.
+        plan = with_combination_size(plan, 1, "a tree of one split reads one column")
+        chosen.add("combinations")
     encoding = replace(
         plan.encoding,
         scheme=options.scheme or plan.encoding.scheme,
         n_own_branches=0 if options.arity == 2 else _REFERENCE_OWN_BRANCHES,
     )
-    chosen = set(plan.chosen)
     if options.split_score:
         chosen.add("score")
         plan = plan.noting("score", options.split_score, "split_score sets it")
@@ -96,6 +100,11 @@ def apply_options(
         chosen=frozenset(chosen),
     )
     return plan if options.mode == "reference" else make_fast(suit_scale(plan, offset))
+
+
+def _asks_for_stumps(tree: TreeSettings, options: Options) -> bool:
+    depth = tree.depth if isinstance(options.levels, str) else options.levels
+    return depth == 1 or tree.max_leaves == 2
 
 
 def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:

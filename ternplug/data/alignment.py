@@ -95,7 +95,7 @@ def _refuse_lone_moves(one: Order, other: Order, moved: str, kept: str) -> None:
         name = min(moves - {SORTED_BY_INDEX}).name
         raise ValueError(
             f"Dask's {name} moves the rows of {moved} and not those of {kept}, so they cannot be "
-            f"matched; take both from the frame that {name} returns"
+            f"matched; take both from the frame that it gives"
         )
 
 

@@ -35,7 +35,9 @@ class Spellings:
         if label in self._known and not is_number:
             return ()
         plain = _plain(label) if is_padded else label
-        return self._padded.get(plain, []) + [plain] * (plain in self._known)
+        meant = self._padded.get(plain, []) + [plain] * (plain in self._known)
+        # As text, "3.10" may be another version than "3.1".
+        return [*meant, label] if meant and "." in plain and not is_number else meant
 
     def variants(self) -> set[str]:
         """The usual other spellings: with no zeros, as a float, and as wide as the widest code."""

@@ -103,7 +103,7 @@ class RawColumn:
     def other_spellings(self, known: Spellings) -> dict[str, Sequence[str]]:
         """For each code that is not plainly itself, the known labels it may mean."""
         text = self.labelled().labels
-        is_number = self.integer_type() is not None
+        is_number = self._content in _NUMBER_OBJECTS or self.integer_type() is not None
         return {
             label: meant
             for label in text.filter(

@@ -16,6 +16,7 @@ _MOVING_STEPS = {
     "ShuffleBase": "shuffle",
     "DropDuplicates": "drop_duplicates",
     "Sample": "sample",
+    "GroupByApply": "groupby",
 }
 
 
@@ -48,6 +49,10 @@ def _move_of(step: Any, n_rows: int) -> Move | None:
         # A shorter frame was only joined to these rows.
         is_moved = step.sort and len(index) >= n_rows and not index.is_monotonic_increasing
         return SORTED_BY_INDEX if is_moved else None
+    if _is_a(step, "MaybeAlignPartitions"):  # Without divisions, it aligns by a shuffle.
+        frames = [each for each in step.dependencies() if each.ndim > 0]
+        is_moved = any(each.npartitions > 1 and not each.known_divisions for each in frames)
+        return Move("alignment", tokenize(step)) if is_moved else None
     names = (name for kind, name in _MOVING_STEPS.items() if _is_a(step, kind))
     name = None if _is_lookup(step) else next(names, None)
     return None if name is None else Move(name, tokenize(step))
@@ -55,6 +60,8 @@ def _move_of(step: Any, n_rows: int) -> Move | None:
 
 def _is_lookup(step: Any) -> bool:
     """Whether it is a merge that leaves the left frame's rows in their order, as pandas does."""
+    if _is_a(step, "MergeAsof"):
+        return True
     if not (_is_a(step, "Merge") and step.how in ("left", "inner", "leftsemi")):
         return False
     return step.right.npartitions == 1 or (step.merge_indexed_left and step.merge_indexed_right)

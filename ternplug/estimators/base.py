@@ -93,7 +93,9 @@ class TernaryEstimator(Parameters):
         Dask frames and arrays are trained on where they are, on the current client's workers.
         """
         options, host = self._options(), self._or_default(self.host)
-        X, y, eval_set = with_polars_collected((X, y, eval_set))
+        X, y, sample_weight, eval_set, time, groups, offset, host_arguments = with_polars_collected(
+            (X, y, sample_weight, eval_set, time, groups, offset, host_arguments)
+        )
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
@@ -295,7 +297,7 @@ class TernaryEstimator(Parameters):
 
     def _read_with_offset(self, X: Any, offset: Any) -> tuple[Table, Floats | None]:
         """Return the rows to score, and what is added to their margins."""
-        X = with_polars_collected(X)
+        X, offset = with_polars_collected((X, offset))
         if offset is not None:
             X, offset = collected({"X": X, "offset": offset}).values()
         table, baseline = self._read(X)

@@ -89,11 +89,6 @@ class TreeSettings:
         return self.score.startswith("Newton")
 
     @property
-    def is_stump(self) -> bool:
-        """Whether a tree has room for only one split."""
-        return self.depth == 1 or self.max_leaves == 2
-
-    @property
     def exported_depth(self) -> int:
         """The binary levels that a full tree needs at least, or 0 if its depth has no limit."""
         return (self.depth or 0) * (2 if self.arity == 3 else 1)

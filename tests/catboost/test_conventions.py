@@ -52,9 +52,17 @@ def pool(**given):
 def test_eval_metrics_keeps_group_weights_beside_markers():
     host = CatBoostRanker(loss_function="QueryRMSE", **SHORT)
     ours = ternplug.wrap(host, arity=2, mode="reference", missing_values=[-999]).fit(pool())
-    judged, metrics = pool(group_weight=GROUP_WEIGHTS), ["QueryRMSE", "NDCG"]
+    judged = Pool(X, GRADES, group_id=QUERIES, group_weight=GROUP_WEIGHTS)
+    metrics = ["QueryRMSE", "NDCG"]
     found, expected = (model.eval_metrics(judged, metrics) for model in (ours, host.fit(pool())))
     assert_allclose([*found.values()], [*expected.values()], atol=1e-5)
+
+
+@pytest.mark.parametrize("weight", [2.0, GROUP_WEIGHTS])
+def test_row_weights_count_alike_however_the_queries_come(weight):
+    model = ternplug.wrap(CatBoostRanker(**SHORT, eval_metric="NDCG"), holdout=0.3)
+    by_id = model.fit(X, GRADES, group_id=QUERIES, sample_weight=weight).evals_result_
+    assert model.fit(X, GRADES, groups=QUERIES, sample_weight=weight).evals_result_ == by_id
 
 
 def test_subgroups_never_decide_when_to_stop():

@@ -160,6 +160,11 @@ MOVES = {
     "set_index": lambda rows: rows.set_index("id"),
     "shuffle": lambda rows: rows.shuffle("key").reset_index(drop=True),
     "drop_duplicates": lambda rows: rows.drop_duplicates("id").reset_index(drop=True),
+    "groupby": lambda rows: (
+        rows.groupby("key")[list(KEYED)]
+        .apply(lambda part: part, meta=KEYED[:0])
+        .reset_index(drop=True)
+    ),
     "sample": lambda rows: rows.sample(frac=1.0, random_state=0).reset_index(drop=True),
 }
 
@@ -184,3 +189,6 @@ def test_looking_values_up_moves_no_row():
         merged = rows.merge(lookup, on="key", how="left")
         for y in (rows["y"], Y.to_numpy()):
             assert fitted().score(merged[list(X)], y) == pytest.approx(fitted().score(X, Y))
+    times = dd.from_pandas(KEYED.assign(time=np.arange(600)), npartitions=4)
+    merged = dd.merge_asof(times, pd.DataFrame({"time": [0, 300], "rate": [1, 2]}), on="time")
+    assert fitted().score(merged[list(X)], merged["y"]) == pytest.approx(fitted().score(X, Y))

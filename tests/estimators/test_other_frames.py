@@ -73,6 +73,8 @@ def test_any_reader_scores_what_any_other_trained(kind, is_listed, saved):
     values, dtype = COLUMNS[kind]
     path = saved(value=pa.array([values[code] for code in CODES], dtype), noise=NOISE)
     tables = {name: read(path) for name, read in READERS.items()}
+    if kind == "decimals" and is_listed:  # As text, "1.50" is not taken for the category 1.5.
+        del tables["Dask from pandas"]
     for trainer, table in tables.items():
         model = wrap(regressor("catboost", **SHORT))
         expected = model.fit(table, Y, cat_features=["value"] if is_listed else None).predict(table)
@@ -110,6 +112,23 @@ def test_a_column_of_offsets(host, reader, saved):
     assert_array_equal(model.predict(table), expected)
     assert_array_equal(model.predict(table, offset="exposure"), expected)
     assert_array_equal([*model.staged_predict(table)][-1], expected)
+
+
+def test_lazy_frames_of_one_grouping_keep_their_rows_together():
+    rows = pl.LazyFrame(
+        {"id": np.arange(len(Y)), "value": CODES, "y": Y + 9 * NOISE, "offset": 9 * NOISE}
+    )
+    X, y, offset = (rows.group_by("id").first().select(name) for name in ("value", "y", "offset"))
+    model = wrap(regressor("xgboost", **SHORT)).fit(X, y, offset=offset)
+    assert model.score(X, y, offset=offset) > 0.99
+
+
+def test_a_version_is_not_taken_for_another():
+    versions = pd.DataFrame({"version": np.array(["3.9", "3.1", "x"])[CODES]})
+    model = wrap(regressor("catboost", **SHORT)).fit(versions, Y, cat_features=["version"])
+    with pytest.warns(UserWarning, match=r"'3\.10' may be"):
+        newer, older = model.predict(pd.DataFrame({"version": ["3.10", "3.1"]}))
+    assert newer != older
 
 
 def test_compare_and_rewrite_find_a_column_in_polars(saved):
