@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-_FOLDER = Path(os.environ.get("TERNPLUG_TEST_DATA", Path(__file__).parents[2] / "shared"))
+FOLDER = Path(os.environ.get("TERNPLUG_TEST_DATA", Path(__file__).parents[2] / "shared"))
 
 
 def outside_file(relative_path):
-    path = _FOLDER / relative_path
+    path = FOLDER / relative_path
     # A folder that is named or present must be whole: a test then fails, and does not skip.
-    if not (_FOLDER.exists() or "TERNPLUG_TEST_DATA" in os.environ):
+    if not (FOLDER.exists() or "TERNPLUG_TEST_DATA" in os.environ):
         pytest.skip(f"{relative_path} is not available; set TERNPLUG_TEST_DATA")
     return path
 

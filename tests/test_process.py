@@ -9,6 +9,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ternplug
@@ -298,3 +299,19 @@ def test_a_failed_write_to_the_kernel_cache_never_leads_to_other_code(tmp_path):
         if release:
             (tmp_path / "a_kernel.py").write_text(source + "#" * release)
         assert run(script.format(is_full=is_full, dtype=dtype), tmp_path) == ["1.0"]
+
+
+def test_kernels_run_as_plain_python_and_give_the_compiled_model(tmp_path):
+    script = """
+        from xgboost import XGBClassifier
+
+        X, y = table(300)
+        hosts = [(config(3, border_count=8), y), (XGBClassifier(n_estimators=2, max_bin=8), y > 1)]
+        for host, target in hosts:
+            print(*ternplug.wrap(host, arity=3).fit(X, target).predict_margin(X))
+    """
+    compiled, plain = (
+        np.loadtxt(run(script, tmp_path, NUMBA_DISABLE_JIT=flag)) for flag in ("0", "1")
+    )
+    assert compiled.std(axis=1).min() > 0.1
+    np.testing.assert_allclose(plain, compiled, atol=1e-6)

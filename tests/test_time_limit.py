@@ -92,7 +92,7 @@ def test_a_limit_must_be_seconds(limit):
 
 
 @pytest.mark.parametrize("after", [10, 700])
-def test_ctrl_c_stops_every_member_and_leaves_the_estimator_as_it_was(clock, after):
+def test_ctrl_c_stops_every_member_and_leaves_the_estimator_as_it_was(clock, ctrl_c, after):
     model = wrap(CatBoostRegressor(**QUIET | {"iterations": 5, "thread_count": 2})).fit(X, y)
     before, n_threads, has_rung = model.predict(X), threading.active_count(), threading.Event()
 
@@ -101,12 +101,9 @@ def test_ctrl_c_stops_every_member_and_leaves_the_estimator_as_it_was(clock, aft
             has_rung.set()
             signal.raise_signal(signal.SIGINT)
 
-    clock.alarm, handler = ring, signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.set_params(mode="best", iterations=None).fit(X, y)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    clock.alarm = ring
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(mode="best", iterations=None).fit(X, y)
     assert clock.now < after + 150
     assert threading.active_count() == n_threads
     assert_array_equal(model.predict(X), before)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -45,3 +46,10 @@ def test_city64_extends_city32_and_tells_its_collisions_apart():
 def test_no_labels_give_no_keys(key_function):
     keys = key_function([])
     assert (keys.shape, keys.dtype) == ((0,), np.int64)
+
+
+def test_city64_gives_the_keys_that_saved_models_hold():
+    """The digest is of keys from release 1afeff3, for labels of every length up to 299."""
+    labels = [(text * 300)[:length] for text in ("aé東🌲 0", "x") for length in range(300)]
+    digest = hashlib.sha256(city64([*labels, None]).astype("<i8").tobytes()).hexdigest()
+    assert digest == "77d736e282625efcb29684a1e7ec2d4111ac8fd0377374f85a229fc0f00e5076"

@@ -133,7 +133,7 @@ def fail():
         ),
     ],
 )
-def test_a_mishap_in_one_fold_ends_them_all(mishap, error):
+def test_a_mishap_in_one_fold_ends_them_all(mishap, error, ctrl_c):
     calls, threads = [], threading.active_count()
 
     def objective(margin, rows):

@@ -76,7 +76,7 @@ def test_a_version_that_was_not_checked_gives_a_warning(monkeypatch):
     [lambda host: ternplug.wrap(host).fit(X, Y), lambda host: ternplug.compare(host, X, Y, cv=2)],
     ids=["fit", "compare"],
 )
-def test_ctrl_c_while_xgboost_reads_rows_through_a_callback(run, monkeypatch):
+def test_ctrl_c_while_xgboost_reads_rows_through_a_callback(run, monkeypatch, ctrl_c):
     set_info, handler = xgboost.DMatrix.set_info, signal.getsignal(signal.SIGINT)
 
     def interrupted(matrix, **facts):
