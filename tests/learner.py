@@ -15,6 +15,7 @@ from ternplug.encoding.binned import SPARSE
 from ternplug.encoding.encoder import encode
 from ternplug.encoding.features import CategoryFeature, NumericFeature
 from ternplug.encoding.settings import EncodingSettings
+from ternplug.model.trees import ObliviousTree
 from ternplug.objectives import pointwise
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.monitor import Monitor, Watched
@@ -108,7 +109,7 @@ def grower_for(data, gradient, hessian, **settings):
 def leaves_of(tree, table):
     """Each row's leaf, by the definitions of the conditions."""
     branches = [split.branches(table).astype(int) for split in tree.splits]
-    if tree.children is None:
+    if isinstance(tree, ObliviousTree):
         places = np.cumprod([1, *(split.n_branches for split in tree.splits)])
         return sum(map(np.multiply, places, branches), np.zeros(table.n_rows, int))
     node = np.full(table.n_rows, 0 if tree.splits else -1)

@@ -26,6 +26,7 @@ from ternplug_xgboost.calls import Config
 from ternplug_xgboost.containers import dummy_matrix
 from ternplug_xgboost.documents import plain_errors
 from ternplug_xgboost.estimators import spellings
+from ternplug_xgboost.hooks import StagedObjective
 from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
 from ternplug_xgboost.judging import new_judge, portable_metric
 from ternplug_xgboost.records import BEST_ATTRIBUTES, attributes_of, best_of

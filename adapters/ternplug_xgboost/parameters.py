@@ -123,17 +123,3 @@ def booster_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Those that XGBoost is to resolve."""
     names = {name for rule in _BOOSTER_RULES for name in rule.names.split()}
     return {name: value for name, value in parameters.items() if name in names}
-
-
-def markdown_table() -> str:
-    """The rules, as the docs show them."""
-
-    def code(words: str) -> str:
-        return ", ".join(f"`{word}`" for word in words.split())
-
-    lines = ["| parameter | value | treatment | note |", "| --- | --- | --- | --- |"]
-    for index, rule in enumerate(RULES):
-        is_fallback = index > 0 and RULES[index - 1].names == rule.names
-        values = code(rule.values) or ("other" if is_fallback else "any")
-        lines.append(f"| {code(rule.names)} | {values} | {rule.treatment} | {rule.note} |")
-    return "\n".join(lines)

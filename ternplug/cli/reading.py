@@ -10,7 +10,7 @@ import pandas as pd
 from ternplug.cli.columns import Cells
 from ternplug.cli.parquet import is_parquet
 from ternplug.cli.sheets import Sheet
-from ternplug.comparison.terminal import table
+from ternplug.comparison.text import table
 from ternplug.data.columns import Markers, some_of, to_float32
 from ternplug.data.table import Column
 from ternplug.model.ensemble import Task

@@ -1,9 +1,9 @@
 """A summary in words and as a plain table. The report shares its sentences and number formats."""
 
 import math
+from collections.abc import Sequence
 
 from ternplug.comparison.summary import QUESTIONS, Summary
-from ternplug.comparison.terminal import table
 from ternplug.model.wording import printable
 
 ABSENT = "n/a"
@@ -152,3 +152,10 @@ def _differences(summary: Summary) -> str:
         for (arm, baseline), difference in headline_differences(summary).items()
     ]
     return table([header, *rows], "<>>>><")
+
+
+def table(rows: Sequence[Sequence[str]], alignments: str) -> str:
+    """Rows of text in columns, each aligned by its "<" or ">"."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{alignment}{width}" for alignment, width in zip(alignments, widths, strict=True)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,6 @@ def read_record(
     """The options, the host's parameters and the fit. A file need not hold a record."""
     record = _from_json(dict(extras))
     settings = tuple(Setting(*setting) for setting in record.get("settings", ()))
-    if any(setting.name == "offset" for setting in settings):  # as format version 3 recorded one
-        ensemble = replace(ensemble, has_offset=True)
     fitted = Fitted(
         ensemble,
         record.get("best_iteration"),

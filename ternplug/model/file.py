@@ -17,6 +17,7 @@ from ternplug.files import atomic_write
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file_reading import read_ensemble
 from ternplug.model.file_writing import write_ensemble
+from ternplug.model.migration import upgrade
 
 MAGIC = b"TERNPLUG"
 VERSION = 4
@@ -120,6 +121,7 @@ def _check_header(header: bytes, file_bytes: int) -> None:
 def _read_contents(description: bytes, arrays: bytes) -> tuple[Ensemble, dict[str, Any]]:
     try:
         contents = json.loads(description)
+        upgrade(contents)
         return read_ensemble(contents["model"], arrays), dict(contents["extras"])
     except KeyError as error:
         raise ValueError(f"the model is invalid: it lacks the field {error}") from None

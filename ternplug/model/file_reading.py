@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats, Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
-from ternplug.data.table import UNKNOWN_BASIS, Column, Schema
+from ternplug.data.table import Column, Schema
 from ternplug.model.conditions import (
     Condition,
     Exceeds,
@@ -47,7 +47,7 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
     _require(trees_per_stage > 0 and not len(trees) % trees_per_stage, "a stage is incomplete")
     link: Link = _one_of(model["link"], get_args(Link), "link")
     _require(link != "normal" or len(bias) == 2, "a mean and a variance need two outputs")
-    quantiles = tuple(map(_share, _typed(model.get("quantiles", []), list)))  # from version 3
+    quantiles = tuple(map(_share, _typed(model["quantiles"], list)))
     _require(len(quantiles) in (0, len(bias)), "the quantiles do not match the outputs")
     return Ensemble(
         schema=schema,
@@ -58,10 +58,10 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
         host_settings=_typed(model["host_settings"], dict),
         classes=None if model["classes"] is None else _classes(model["classes"], len(bias)),
         trees_per_stage=trees_per_stage,
-        class_threshold=_share(model.get("class_threshold", 0.5)),  # not in version 1
+        class_threshold=_share(model["class_threshold"]),
         quantiles=quantiles,
-        has_offset=_optional(model.get("has_offset"), bool),  # from version 4, as is the next
-        offset_column=_optional(model.get("offset_column"), str),
+        has_offset=_optional(model["has_offset"], bool),
+        offset_column=_optional(model["offset_column"], str),
     )
 
 
@@ -102,13 +102,11 @@ def _schema(record: Any) -> Schema:
             had_missing=_typed(column["had_missing"], bool),
             labels=_labels(column["labels"]),
             integer_type=_one_of(column["integer_type"], _INTEGER_TYPES, "integer type"),
-            # Version 1 has none of these.
-            unused_labels=_labels(column.get("unused_labels", [])),
-            unseen_share=None if (share := column.get("unseen_share")) is None else _share(share),
-            lacks_zeros=_typed(column.get("lacks_zeros", False), bool),
-            is_ignored=_typed(column.get("is_ignored", False), bool),
-            # From version 4.
-            unseen_basis=_index(column.get("unseen_basis", UNKNOWN_BASIS), 2**63, "count of rows"),
+            unused_labels=_labels(column["unused_labels"]),
+            unseen_share=None if (share := column["unseen_share"]) is None else _share(share),
+            lacks_zeros=_typed(column["lacks_zeros"], bool),
+            is_ignored=_typed(column["is_ignored"], bool),
+            unseen_basis=_index(column["unseen_basis"], 2**63, "count of rows"),
         )
         for column in record["columns"]
     )
@@ -118,10 +116,9 @@ def _schema(record: Any) -> Schema:
         key_function=_one_of(record["key_function"], list(KEY_FUNCTIONS), "key function"),
         is_named=_typed(record["is_named"], bool),
         missing_values=tuple(_scalars(record["missing_values"])),
-        # From version 4.
-        reads_as_host=_typed(record.get("reads_as_host", True), bool),
-        zero_is_missing=_typed(record.get("zero_is_missing", False), bool),
-        notation=Notation(**record.get("notation", {})),
+        reads_as_host=_typed(record["reads_as_host"], bool),
+        zero_is_missing=_typed(record["zero_is_missing"], bool),
+        notation=Notation(**record["notation"]),
     )
 
 
@@ -193,7 +190,7 @@ class _Reader:
         keys = _item(key_lists, record["key_list"], "key list")
         bins = self.array(record["bins"], "<u2")
         _require(len(bins) == len(keys), "a lookup's bins do not match its keys")
-        credit = tuple(map(_share, _typed(record.get("credit", []), list)))  # not in version 1
+        credit = tuple(map(_share, _typed(record["credit"], list)))
         _require(len(credit) in (0, len(columns)), "a lookup's credit does not match its columns")
         return Lookup(
             projection=Projection(columns, tuple(map(self._on_column, record["conditions"]))),

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from math import prod
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,8 +64,6 @@ class Tree:
 @dataclass(frozen=True, eq=False)
 class ObliviousTree(Tree):
     """A split per level. A leaf's index is its path as a mixed-radix number, lowest digit first."""
-
-    children: ClassVar[None] = None
 
     @property
     def depth(self) -> int:

@@ -19,8 +19,7 @@ from ternplug.reading import read_problem
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.originals import Original
-from ternplug.rewriting.report import RewriteReport
-from ternplug.rewriting.size import Size
+from ternplug.rewriting.report import RewriteReport, Size
 from ternplug.roles import check_roles
 
 

@@ -1,12 +1,29 @@
 """What `rewrite` did to a model."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from ternplug.model.ensemble import Ensemble
 from ternplug.model.wording import printable
-from ternplug.rewriting.size import Size
 
 _CLEAR_GAIN = 2  # standard errors: a model that is no better passes about one trial in forty
+
+
+@dataclass(frozen=True)
+class Size:
+    """The size of a model. `depth` is the mean over its trees, and the rest are totals."""
+
+    splits: int
+    ternary_splits: int
+    depth: float
+    leaves: int
+
+    @classmethod
+    def of(cls, ensemble: Ensemble) -> Self:
+        branches = [split.n_branches for split in ensemble.splits()]
+        depth = sum(tree.depth for tree in ensemble.trees) / max(len(ensemble.trees), 1)
+        leaves = sum(tree.n_leaves for tree in ensemble.trees)
+        return cls(len(branches), branches.count(3), depth, leaves)
 
 
 class Trial(NamedTuple):

@@ -19,7 +19,7 @@ NUMERIC, CATEGORICAL = (0, 2, 5), (1, 3, 4)
 
 def naive_leaves(tree, table):
     branches = [split.branches(table).astype(np.int64) for split in tree.splits]
-    if tree.children is None:
+    if isinstance(tree, ObliviousTree):
         leaves = np.zeros(table.n_rows, np.int64)
         for split, branch in reversed(list(zip(tree.splits, branches, strict=True))):
             leaves = leaves * split.n_branches + branch

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ternplug.model.trees import ObliviousTree
+
 
 class Fork(NamedTuple):
     """The stage at which two models part, and the score of each one's split there."""
@@ -22,7 +24,7 @@ def first_fork(host, ours, table, gradient_at, weights, l2, score_function):
     `gradient_at(stage)` is `(outputs, rows)`. A split that a model did not make scores as no split.
     """
     for stage, (host_tree, our_tree) in enumerate(zip(host.trees, ours.trees, strict=True)):
-        find = _level_fork if host_tree.children is None else _node_fork
+        find = _level_fork if isinstance(host_tree, ObliviousTree) else _node_fork
         if found := find(host_tree, our_tree, table):
             rows, partitions = found
             gradient = gradient_at(stage)[:, rows]

@@ -11,7 +11,7 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.nesting import nest
 from ternplug.rewriting.reading import Reading
-from ternplug.rewriting.size import Size
+from ternplug.rewriting.report import Size
 from tests.model.ensembles import (
     Builder,
     ensembles,

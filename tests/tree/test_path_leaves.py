@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ternplug.model.trees import ObliviousTree
 from ternplug.tree.path_leaves import PathLeaves
 from tests.learner import dataset, grow_one, leaves_of
 
@@ -17,7 +18,7 @@ def by_recursion(tree, table, gradient, hessian, l2):
             values[own] = moved = value - (gradient + hessian * value)[own].sum() / (
                 hessian[own].sum() + l2
             )
-            child = split + 1 if tree.children is None else tree.children[split][branch]
+            child = split + 1 if isinstance(tree, ObliviousTree) else tree.children[split][branch]
             if 0 < child < len(tree.splits):
                 descend(child, own, moved)
 

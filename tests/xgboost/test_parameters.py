@@ -11,7 +11,7 @@ import xgboost
 import ternplug
 import ternplug_xgboost
 from ternplug.errors import TernplugWarning, UnsupportedConfigError
-from ternplug_xgboost.parameters import RULES, markdown_table
+from ternplug_xgboost.parameters import RULES
 from tests.tables import outside_file
 from tests.xgboost.samples import assert_same, matrix, mixed, numbers, regressor
 
@@ -45,6 +45,20 @@ def test_the_table_has_every_parameter_of_the_installed_xgboost():
 def test_every_value_of_a_parameter_meets_a_rule():
     for name in {name for rule in RULES for name in rule.names.split()}:
         assert any(rule.matches(name, "some other value") for rule in RULES), name
+
+
+def markdown_table():
+    """The rules, as the docs show them."""
+
+    def code(words):
+        return ", ".join(f"`{word}`" for word in words.split())
+
+    lines = ["| parameter | value | treatment | note |", "| --- | --- | --- | --- |"]
+    for index, rule in enumerate(RULES):
+        is_fallback = index > 0 and RULES[index - 1].names == rule.names
+        values = code(rule.values) or ("other" if is_fallback else "any")
+        lines.append(f"| {code(rule.names)} | {values} | {rule.treatment} | {rule.note} |")
+    return "\n".join(lines)
 
 
 def test_the_docs_show_the_table():
