@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from ternplug.arrays import Floats
+from ternplug.compute.thread_count import count_threads
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import Ensemble, Link
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.monitor import Monitor, as_read
-from ternplug.thread_count import count_threads
 from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
 from ternplug.boosting.limits import check_limits
 from ternplug.boosting.loop import Booster
+from ternplug.compute.workers import Workers
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
 from ternplug.encoding.binned import SPARSE
@@ -23,7 +24,6 @@ from ternplug.plan import TrainingPlan
 from ternplug.tree.grower import Grower
 from ternplug.tree.leaves import NewtonLeaves
 from ternplug.tree.settings import Penalty, TreeSettings
-from ternplug.workers import Workers
 
 
 def dataset(columns, y=None, weights=None):

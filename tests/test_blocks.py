@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.blocks import Blocks, rows_per_task, total
+from ternplug.compute.blocks import Blocks, rows_per_task, total
 
 
 @given(st.integers(1, 3_000_000), st.lists(st.floats(0, 1), max_size=6), st.integers(0, 99))

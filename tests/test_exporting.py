@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ternplug import exporting
-from ternplug.exporting import export_to_file, verified_export
+from ternplug.export import api
+from ternplug.export.api import export_to_file, verified_export
 from ternplug.host import load_host
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from tests.model.ensembles import ensemble_of, naive_margins, random_ensemble, table_of
@@ -27,7 +27,7 @@ class FaultyHost:
 
 @pytest.fixture
 def give_faults(monkeypatch):
-    return lambda **f: monkeypatch.setattr(exporting, "load_host", lambda _: FaultyHost(**f))
+    return lambda **f: monkeypatch.setattr(api, "load_host", lambda _: FaultyHost(**f))
 
 
 @pytest.mark.parametrize("suffix", [".cbm", ".json"])

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from ternplug.files import atomic_write
+from ternplug.support.files import atomic_write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 

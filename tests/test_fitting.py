@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ternplug import fitting, wrap
+from ternplug import wrap
 from ternplug.boosting.options import Options
+from ternplug.fitting import api
 from ternplug.host import load_host
 from tests.estimators.cases import START, config, loan_classes, loans, on_both_hosts
 
@@ -59,7 +60,7 @@ def test_the_stage_callback_replaces_progress_lines_and_can_stop(capsys):
         seen.append((done, most))
         return done == 3
 
-    ensemble, _ = fitting.fit(host, call, Options(), on_stage=on_stage)
+    ensemble, _ = api.fit(host, call, Options(), on_stage=on_stage)
     assert (seen, ensemble.n_stages) == ([(1, 8), (2, 8), (3, 8)], 3)
     assert capsys.readouterr().out == ""
 

@@ -14,11 +14,11 @@ import ternplug
 import ternplug_xgboost
 from ternplug import TernplugWarning
 from ternplug.data.frames import read_table
-from ternplug.exporting import export_to_file, verified_deployment
+from ternplug.export.api import export_to_file, verified_deployment
 from ternplug.host import load_host
 from ternplug.model import marked_trees
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
-from ternplug_catboost import export_markers
+from ternplug_catboost.exchange import export_markers
 from tests.model.ensembles import (
     ensemble_of,
     naive_margins,

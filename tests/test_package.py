@@ -45,7 +45,9 @@ def test_wrap_takes_and_passes_on_all_that_the_estimators_take():
 
 def test_constants_that_kernels_read_come_from_modules_that_the_cache_watches():
     root = Path(ternplug.__file__).parent
-    watched = {path for path in root.rglob("*.py") if "ternplug.kernels" in path.read_text("utf-8")}
+    watched = {
+        path for path in root.rglob("*.py") if "ternplug.compute.kernels" in path.read_text("utf-8")
+    }
     for path in watched:
         module = ast.parse(path.read_text("utf-8"))
         compiled = [f for f in module.body if isinstance(f, ast.FunctionDef) and f.decorator_list]

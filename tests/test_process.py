@@ -277,7 +277,8 @@ def test_a_damaged_kernel_cache_costs_only_a_compilation(tmp_path, suffix):
 
 
 def test_a_failed_write_to_the_kernel_cache_never_leads_to_other_code(tmp_path):
-    source = "from ternplug.kernels import kernel\n@kernel\ndef first(v):\n    return v[0] + 0.0\n"
+    source = "from ternplug.compute.kernels import kernel\n"
+    source += "@kernel\ndef first(v):\n    return v[0] + 0.0\n"
     script = """
         import sys
         from numba.core.caching import IndexDataCacheFile

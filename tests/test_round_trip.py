@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
-from ternplug.exporting import export_to_file
+from ternplug.export.api import export_to_file
 from ternplug.host import load_host
 
 pytestmark = pytest.mark.filterwarnings("ignore::ternplug.TernplugWarning")

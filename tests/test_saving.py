@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 
 import ternplug
 from ternplug import TernplugWarning
-from ternplug.exporting import export_to_file
-from ternplug.files import write_whole
+from ternplug.export.api import export_to_file
+from ternplug.support.files import write_whole
 
 QUIET = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
 RNG = np.random.default_rng(0)

@@ -13,7 +13,7 @@ import ternplug
 import ternplug_xgboost
 from ternplug.data.frames import read_training_table
 from ternplug.data.sparse import SparseNumbers
-from ternplug_catboost.borders import read_borders
+from ternplug_catboost.config.borders import read_borders
 
 QUIET = {"verbose": False, "allow_writing_files": False}
 ABSENT = {"catboost": 0.0, "xgboost": np.nan}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from ternplug.kernels import lean_kernel
-from ternplug.structs import Struct
+from ternplug.compute.kernels import lean_kernel
+from ternplug.compute.structs import Struct
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import xgboost
 from threadpoolctl import threadpool_limits
 
 import ternplug
-from ternplug.reading import read_problem
+from ternplug.reading.problems import read_problem
 from ternplug_catboost import HOST as CATBOOST
 from ternplug_xgboost import HOST as XGBOOST
 from tests.catboost.training import generated

@@ -11,9 +11,10 @@ from catboost import CatBoostRegressor
 from numpy.testing import assert_array_equal
 from xgboost import XGBRegressor
 
-from ternplug import TernplugWarning, progress, wrap
+from ternplug import TernplugWarning, wrap
 from ternplug.boosting.loop import Booster
 from ternplug.portfolio import race, training
+from ternplug.support import progress
 from tests.catboost.training import QUIET
 from tests.losses import rows_for
 

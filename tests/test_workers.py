@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from ternplug.workers import Workers
+from ternplug.compute.workers import Workers
 
 
 def test_results_come_in_order_and_nested_calls_work():

@@ -12,6 +12,8 @@ from xgboost.core import XGBoostError as XGBoostError
 from ternplug.errors import warn
 from ternplug.objectives.monitor import History
 
+Document = dict[str, Any]
+
 HOST_VERSION = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
 _CHECKED_VERSIONS = ((3, 2), (3, 3), (3, 4))
 SORTS_QUANTILES = HOST_VERSION >= (3, 4)  # in each row of its predictions
@@ -62,6 +64,12 @@ class Configuration:
     @property
     def metric_names(self) -> list[str]:
         return [metric["name"] for metric in self.metrics]
+
+
+def objective_parameters(objective: Document) -> dict[str, str]:
+    """The parameters of an objective or a metric, from XGBoost's description of it."""
+    groups = (group for group in objective.values() if isinstance(group, dict))
+    return {name: value for group in groups for name, value in group.items()}
 
 
 def saved_estimator_type(booster: xgboost.Booster) -> str | None:

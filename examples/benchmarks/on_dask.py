@@ -28,7 +28,7 @@ from xgboost.dask import DaskXGBClassifier
 
 import generated
 from speed import make
-from ternplug.cluster.shards import Shards
+from ternplug.backends.dask.shards import Shards
 
 N_TREES, PARTITION_ROWS = 200, 250_000
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.boosting.margins import start_margin
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
 from ternplug.objectives.constant import best_constant, constant_margin, imbalance
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaf_problem import LeafSums
-from ternplug.workers import Workers
 
 FAR = 0.5  # of the best constant's loss: so much more is far above it
 ENOUGH_TOTAL_RATE = 5.0  # a fit with less was made short, and may end anywhere on its way

@@ -10,21 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
+from ternplug.backends.memory.store import BinnedData, generators
 from ternplug.boosting.convergence import check_stopping_curves, find_failure
-from ternplug.boosting.data import BinnedData, generators
 from ternplug.boosting.margins import TrainingMargins, margin_before
+from ternplug.compute.workers import Workers
 from ternplug.data.unseen import with_expectations
-from ternplug.deadline import Deadline
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
 from ternplug.objectives.base import DerivativesError
 from ternplug.plan import TrainingPlan
+from ternplug.support.deadline import Deadline
 from ternplug.tree.leaf_problem import LeafSums
 from ternplug.tree.monotone import constrain_outputs, orders_of
 from ternplug.tree.structure import Structure
 from ternplug.tree.unseen import UnseenRouter
-from ternplug.workers import Workers
 
 _MIN_ROWS_FOR_THREADS = 20_000
 _SECONDS_TO_KEEP_A_SPLIT = 5e-6  # about what `Booster.trees` takes

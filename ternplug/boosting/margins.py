@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.blocks import Blocks
+from ternplug.compute.blocks import Blocks
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset, Targets
 from ternplug.encoding.binned import BinnedRows
 from ternplug.model.ensemble import Ensemble
@@ -16,7 +17,6 @@ from ternplug.plan import TrainingPlan
 from ternplug.tree.grower import Grower
 from ternplug.tree.leaf_problem import LeafProblem, add_leaves
 from ternplug.tree.structure import Structure
-from ternplug.workers import Workers
 
 
 class Margins(Protocol):

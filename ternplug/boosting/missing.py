@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Numbers
-from ternplug.caching import cached_property
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.features import ColumnFeature, NumericFeature
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.missing_levels import Fill, add_missing_levels
 from ternplug.plan import TrainingPlan
+from ternplug.support.caching import cached_property
 
 # Missing values are too few to learn from below both of these, unless their targets stand out.
 HANDFUL, HANDFUL_SHARE = 50, 0.05

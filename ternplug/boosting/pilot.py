@@ -13,16 +13,16 @@ from time import perf_counter
 import numpy as np
 
 from ternplug.arrays import Ints
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
 from ternplug.boosting.loop import Booster
+from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
-from ternplug.deadline import Deadline
 from ternplug.encoding.copies import find_originals
 from ternplug.objectives.base import DerivativesError, Metric
 from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.plan import TrainingPlan
-from ternplug.workers import Workers
+from ternplug.support.deadline import Deadline
 
 HELD_OUT = 0.2
 MIN_ROWS, MIN_STAGES = 500, 50  # with fewer, the host's values stand

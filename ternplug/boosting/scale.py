@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.constant import best_constant, constant_margin
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import NewtonLeaves
-from ternplug.workers import Workers
 
 # Log loss gives a row a hessian of up to this, so the hosts' limits suit anything from here on.
 USUAL_HESSIAN = 0.25

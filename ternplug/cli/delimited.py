@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ternplug.cli.options import FileOptions
-from ternplug.cli.quotes import Record, RowPattern
+from ternplug.cli.quotes import CsvRecord, RowPattern
 from ternplug.errors import warn
 
 NO_SEPARATOR = ""  # that of a file of one column
@@ -70,7 +70,7 @@ class DelimitedFile:
         return _SEPARATORS[0]
 
     def _refuse_stray_quotes(self, widths: range, n_rows: int) -> None:
-        def rows() -> Iterator[Record]:
+        def rows() -> Iterator[CsvRecord]:
             return filterfalse(self._is_blank, self._records())
 
         first, step = 0 if self._options.no_header else 1, 1 + n_rows // _SAMPLE_ROWS
@@ -103,10 +103,10 @@ class DelimitedFile:
         is_row = bytes(not self._is_blank(record) for record in self._records())
         return is_row.strip(b"\0").count(0)
 
-    def _is_blank(self, record: Record) -> bool:
+    def _is_blank(self, record: CsvRecord) -> bool:
         return len(record.fields) <= 1 and not record.lines[0].strip(" \t")
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[CsvRecord]:
         """Those below the skipped lines."""
         taken: list[str] = []
 
@@ -121,7 +121,7 @@ class DelimitedFile:
         )
         for number, fields in enumerate(reader):
             if number >= self._options.skip_rows:
-                yield Record(reader.line_num - len(taken) + 1, taken.copy(), fields)
+                yield CsvRecord(reader.line_num - len(taken) + 1, taken.copy(), fields)
             taken.clear()
 
     def _lines(self) -> Iterator[list[str]]:

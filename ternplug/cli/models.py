@@ -18,18 +18,18 @@ from ternplug.cli.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheet
 from ternplug.data.notation import Notation
 from ternplug.data.table import Schema
 from ternplug.errors import held_warnings, warn
-from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.record import read_record
-from ternplug.exporting import export_to_file
-from ternplug.files import atomic_write
+from ternplug.export.api import export_to_file
 from ternplug.model.describe import summary_text, tree_text
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import load_model
 from ternplug.model.wording import printable
-from ternplug.offsets import warn_of_lacking_offset
-from ternplug.progress import progress_bar
+from ternplug.reading.offsets import warn_of_lacking_offset
 from ternplug.rewriting.api import rewrite
 from ternplug.rewriting.originals import Original, load_trained
+from ternplug.support.files import atomic_write
+from ternplug.support.progress import progress_bar
 
 _OTHER_TABLES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, ".tsv")
 
@@ -140,7 +140,7 @@ def run_show(model: Path, tree: int) -> None:
     print(summary_text(ensemble), tree_text(ensemble, tree), sep="\n\n")
 
 
-def _load(model: Path) -> Fitted:
+def _load(model: Path) -> FittedModel:
     ensemble, extras = load_model(model)
     try:
         return read_record(extras, ensemble)[-1]

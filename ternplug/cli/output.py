@@ -14,8 +14,8 @@ from ternplug.data.columns import Markers
 from ternplug.data.notation import Notation
 from ternplug.errors import TernplugWarning, warn
 from ternplug.estimators.api import Estimator
-from ternplug.files import atomic_write
 from ternplug.host import load_host
+from ternplug.support.files import atomic_write
 
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 

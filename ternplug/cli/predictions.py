@@ -15,7 +15,7 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
 from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
-from ternplug.offsets import added_at_scoring
+from ternplug.reading.offsets import added_at_scoring
 
 
 def predictions_of(

@@ -12,7 +12,7 @@ _MISSING = re.compile(r"\W*|na|#?n/a|<na>|nan|null|none", re.IGNORECASE)
 _NUMBER = re.compile(r"[+−-]?[\d.,' ]+(e[+-]?\d+)?", re.IGNORECASE)
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     """What a CSV reader takes for one row."""
 
     start: int  # the number of its first line, from 1
@@ -24,7 +24,7 @@ class RowPattern:
     """What a file's rows look like: how many fields they have, and of what kinds."""
 
     def __init__(
-        self, sample: Iterable[Record], sep: str, widths: range, markers: Sequence[str]
+        self, sample: Iterable[CsvRecord], sep: str, widths: range, markers: Sequence[str]
     ) -> None:
         self._sep, self._widths, self._markers = sep, widths, markers
         mark = re.escape(sep)
@@ -36,7 +36,7 @@ class RowPattern:
             for position, field in enumerate(self._split(" ".join(record.lines))):
                 self._kinds[position].update(self._kinds_of(field))
 
-    def has_swallowed_rows(self, record: Record, is_first: bool) -> bool:
+    def has_swallowed_rows(self, record: CsvRecord, is_first: bool) -> bool:
         """Whether it spans lines, and is no whole row itself or has mostly lines that are."""
         if len(record.lines) == 1:
             return False

@@ -24,9 +24,9 @@ try:
 except ImportError as error:
     raise ModuleNotFoundError("--scheduler needs Dask: pip install 'ternplug[dask]'") from error
 
-from ternplug.cluster import sources
-from ternplug.cluster.scoring import repeat_warnings
-from ternplug.cluster.tasks import Cluster, LostRowsError
+from ternplug.backends.dask import sources
+from ternplug.backends.dask.scoring import repeat_warnings
+from ternplug.backends.dask.tasks import Cluster, LostRowsError
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,8 @@ class RemoteSheet:
                 cluster.release(futures)
         repeat_warnings(messages)
 
-    def _reader(self, read: Callable[[Sheet], Any], if_empty: Any) -> "_Reader":
-        return _Reader(self.options, self.path.is_dir(), read, if_empty)
+    def _reader(self, read: Callable[[Sheet], Any], if_empty: Any) -> "_FileReader":
+        return _FileReader(self.options, self.path.is_dir(), read, if_empty)
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def open_remotely(address: str, path: Path, options: FileOptions) -> Iterator[Re
 
 
 @dataclass(frozen=True, eq=False)
-class _Reader:
+class _FileReader:
     options: FileOptions
     is_in_folder: bool
     of_sheet: Callable[[Sheet], Any]

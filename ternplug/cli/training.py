@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from ternplug.backends.dask import entry
 from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
 from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.remembering import with_checked_marks
 from ternplug.cli.sheets import Sheet, read_sheet
-from ternplug.cluster import entry
 from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
 from ternplug.data.notation import Notation
@@ -25,7 +25,7 @@ from ternplug.estimators import from_ensemble
 from ternplug.host import FitCall, Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
-from ternplug.progress import progress_bar
+from ternplug.support.progress import progress_bar
 from ternplug.tree.settings import Arity
 
 if TYPE_CHECKING:

@@ -20,8 +20,8 @@ from ternplug.comparison.text import render_text
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.data.sources import with_pandas_frames
-from ternplug.files import atomic_write
 from ternplug.host import RawRows, host_of
+from ternplug.support.files import atomic_write
 from ternplug.tree.settings import Score
 
 

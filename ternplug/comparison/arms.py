@@ -11,22 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ternplug import fitting
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options
 from ternplug.comparison.curves import Curve, learning_curve, ran_out_of_trees
 from ternplug.comparison.folds import Fold
 from ternplug.comparison.measures import Measures
-from ternplug.comparison.metrics import Metric, Scored
-from ternplug.comparison.sample import Sample
+from ternplug.comparison.metrics import ReportedMetric, Scored
+from ternplug.comparison.sample import ComparedRows
 from ternplug.data.frames import read_table
 from ternplug.data.table import Column, Dataset, Table
+from ternplug.fitting import api
 from ternplug.host import FitCall, Host, NativeFacts, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, middle_output, uncrossed
 from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
-from ternplug.reading import read_problem
+from ternplug.reading.problems import read_problem
 from ternplug.tree.settings import Arity
 
 ARITIES: Mapping[str, Arity] = {"binary": 2, "ternary": 3, "auto": "auto"}
@@ -44,7 +44,7 @@ class Study:
 
     host_name: str
     estimator: Any
-    sample: Sample
+    sample: ComparedRows
     options: Options
     extra_arms: tuple[str, ...]
     token: str  # tells a worker whether it has warmed up for this study
@@ -94,7 +94,7 @@ class _Clock:
         return perf_counter() - self._started
 
 
-class Bench:
+class FoldRunner:
     """One fold's rows, on which any arm can be fitted. Times run from data frame to result."""
 
     def __init__(self, study: Study, fold: Fold) -> None:
@@ -202,7 +202,7 @@ class Bench:
         self, estimator: Any, options: Options, on_stage: Callable[[int, int], bool]
     ) -> tuple[Ensemble, TrainingPlan]:
         call = self._call(estimator)
-        return fitting.fit(
+        return api.fit(
             self.host, call, options, time=self._time, groups=self._groups, on_stage=on_stage
         )
 
@@ -230,7 +230,9 @@ class Bench:
         """The learning curve, and whether the trees ran out, on which test rows have no say."""
         loss, headline = self.measures.metrics[0], self.measures.headline
 
-        def figures(rows: Dataset, metrics: Sequence[Metric], stages: Sequence[int]) -> Floats:
+        def figures(
+            rows: Dataset, metrics: Sequence[ReportedMetric], stages: Sequence[int]
+        ) -> Floats:
             scored = (score(margins, rows) for margins in staged(rows.table, stages))
             return np.array([[m.of(each, rows.targets) for m in metrics] for each in scored]).T
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import model_selection
 
 from ternplug.arrays import Ints
-from ternplug.comparison.sample import Sample
+from ternplug.comparison.sample import ComparedRows
 from ternplug.comparison.stopping import split_off_stop
 from ternplug.data.holdout import without_shared_time
 from ternplug.errors import warn
@@ -34,7 +34,7 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class FoldDesign:
     folds: list[Fold]  # repeat by repeat
     description: str
     n_repeats: int
@@ -51,7 +51,7 @@ class Design:
         return float(np.mean([len(f.test) / (len(f.train) + len(f.stop)) for f in self.folds]))
 
 
-def design_folds(sample: Sample, cv: Any, repeats: int, seed: int) -> Design:
+def design_folds(sample: ComparedRows, cv: Any, repeats: int, seed: int) -> FoldDesign:
     _require_whole("repeats", repeats, least=1)
     _require_whole("seed", seed, least=0)
     if sample.time is not None and sample.groups is not None:
@@ -84,10 +84,10 @@ def design_folds(sample: Sample, cv: Any, repeats: int, seed: int) -> Design:
         for position, fold in enumerate(folds)
     ]
     stops_on_latest = is_in_order or sample.time is not None
-    return Design(folds, description, repeats, reshuffles, blocks, stops_on_latest)
+    return FoldDesign(folds, description, repeats, reshuffles, blocks, stops_on_latest)
 
 
-def _test_later_rows(sample: Sample, parts: Parts) -> bool:
+def _test_later_rows(sample: ComparedRows, parts: Parts) -> bool:
     """Whether the folds treat the order of the rows as that of time.
 
     One such fold among others says nothing: the last of any unshuffled K-fold is one. Nor does a
@@ -101,7 +101,7 @@ def _require_whole(name: str, value: Any, least: int) -> None:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
-def _parts(sample: Sample, cv: Any, seed: int) -> tuple[Parts, str]:
+def _parts(sample: ComparedRows, cv: Any, seed: int) -> tuple[Parts, str]:
     n_rows = len(sample.X) - sample.n_fixed_test
     if sample.n_fixed_test:
         if cv != DEFAULT_FOLDS:
@@ -119,7 +119,7 @@ def _parts(sample: Sample, cv: Any, seed: int) -> tuple[Parts, str]:
     return _shuffled(sample, cv, seed)
 
 
-def _shuffled(sample: Sample, n_folds: int, seed: int) -> tuple[Parts, str]:
+def _shuffled(sample: ComparedRows, n_folds: int, seed: int) -> tuple[Parts, str]:
     n_units = len(sample.X) if sample.groups is None else sample.groups.max() + 1
     if n_units < n_folds:
         units = "rows" if sample.groups is None else "groups"
@@ -136,7 +136,7 @@ def _shuffled(sample: Sample, n_folds: int, seed: int) -> tuple[Parts, str]:
     return _checked(sample, parts), f"{n_folds} {description}"
 
 
-def _out_of_time(sample: Sample, n_folds: int) -> Parts:
+def _out_of_time(sample: ComparedRows, n_folds: int) -> Parts:
     """Periods of about equal size, each tested on all before it. Equal times are never parted."""
     assert sample.time is not None
     order = np.argsort(sample.time, kind="stable")
@@ -154,7 +154,7 @@ def _out_of_time(sample: Sample, n_folds: int) -> Parts:
     return [(order[:start], order[start:end]) for start, end in pairwise(bounds)]
 
 
-def _checked(sample: Sample, pairs: Iterable[tuple[Any, Any]]) -> Parts:
+def _checked(sample: ComparedRows, pairs: Iterable[tuple[Any, Any]]) -> Parts:
     everything = np.arange(len(sample.X))
     try:
         parts = [(everything[rest], everything[test]) for rest, test in pairs]
@@ -178,7 +178,7 @@ def _checked(sample: Sample, pairs: Iterable[tuple[Any, Any]]) -> Parts:
     return [(without_shared_time(rest, test, time), test) for rest, test in parts]
 
 
-def _blocks(sample: Sample, test: Ints, is_in_order: bool, rng: np.random.Generator) -> Ints:
+def _blocks(sample: ComparedRows, test: Ints, is_in_order: bool, rng: np.random.Generator) -> Ints:
     """Rows that may depend on each other, by time or group, stay in one block."""
     known = sample.groups if sample.time is None else sample.time
     if known is not None and not sample.n_fixed_test:

@@ -6,26 +6,26 @@ from typing import Self
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.comparison.metrics import CLASSIFICATION, REGRESSION, Metric
+from ternplug.comparison.metrics import CLASSIFICATION, REGRESSION, ReportedMetric
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.host import Problem
 from ternplug.objectives import base
 from ternplug.objectives.criteria import Criteria
-from ternplug.workers import Workers
 
 _OF_AN_ORDER = {"ndcg", "concordance"}
 
 
 @dataclass(frozen=True)
 class Measures:
-    metrics: tuple[Metric, ...]  # "loss" first
-    headline: Metric
+    metrics: tuple[ReportedMetric, ...]  # "loss" first
+    headline: ReportedMetric
     predicts_targets: bool  # and not only their order, so that RMSE and calibration mean something
 
     @classmethod
     def of(cls, problem: Problem, criteria: Criteria) -> Self:
         classifies = problem.call.task == "classification"
-        plain: tuple[Metric, ...] = CLASSIFICATION if classifies else REGRESSION
+        plain: tuple[ReportedMetric, ...] = CLASSIFICATION if classifies else REGRESSION
         if problem.call.target_kind == "bounds":
             plain = tuple(replace(metric, measure=lambda *_: np.nan) for metric in plain)
         elif problem.train.targets.values.ndim > 1:
@@ -43,14 +43,14 @@ class Measures:
         return cls(metrics, metrics[len(plain) if own else 0], predicts_targets)
 
 
-def _on_margins(key: str, metric: base.Metric) -> Metric:
+def _on_margins(key: str, metric: base.Metric) -> ReportedMetric:
     def measure(margins: Floats, targets: Targets) -> float:
         return float(metric.evaluate(np.ascontiguousarray(margins.T), targets, Workers()))
 
-    return Metric(key, metric.name, measure, metric.higher_is_better, metric.ideal, True)
+    return ReportedMetric(key, metric.name, measure, metric.higher_is_better, metric.ideal, True)
 
 
-def _averaged(metric: Metric, are_labels: bool) -> Metric:
+def _averaged(metric: ReportedMetric, are_labels: bool) -> ReportedMetric:
     """Over the targets for which it is defined."""
 
     def measure(predictions: Floats, targets: Targets) -> float:

@@ -26,7 +26,7 @@ class Scored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Metric:
+class ReportedMetric:
     key: str  # in frames and JSON
     title: str
     measure: Callable[[Floats, Targets], float]
@@ -101,13 +101,13 @@ def _r2(values: Floats, targets: Targets) -> float:
 
 # The first of each is the loss. The second stands beside it in print.
 CLASSIFICATION = (
-    Metric("loss", "log loss", _log_loss),
-    Metric("auc", "AUC", _auc, higher_is_better=True),
-    Metric("ks", "KS", _ks, higher_is_better=True),
-    Metric("brier", "Brier score", _brier),
+    ReportedMetric("loss", "log loss", _log_loss),
+    ReportedMetric("auc", "AUC", _auc, higher_is_better=True),
+    ReportedMetric("ks", "KS", _ks, higher_is_better=True),
+    ReportedMetric("brier", "Brier score", _brier),
 )
 REGRESSION = (
-    Metric("loss", "RMSE", _rmse),
-    Metric("r2", "R²", _r2, higher_is_better=True),
-    Metric("mae", "MAE", _mae),
+    ReportedMetric("loss", "RMSE", _rmse),
+    ReportedMetric("r2", "R²", _r2, higher_is_better=True),
+    ReportedMetric("mae", "MAE", _mae),
 )

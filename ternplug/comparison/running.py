@@ -10,13 +10,13 @@ from typing import Any
 import joblib
 
 from ternplug.arrays import Mask
-from ternplug.comparison.arms import ARITIES, Bench, Deployed, Outcome, Study
+from ternplug.comparison.arms import ARITIES, Deployed, FoldRunner, Outcome, Study
 from ternplug.comparison.folds import Fold
 from ternplug.comparison.inspection import of_whole_queries, subgroups_of, valuable_splits
 from ternplug.comparison.metrics import Scored
 from ternplug.host import NativeFacts
 from ternplug.plan import Setting, TrainingPlan
-from ternplug.progress import progress_bar
+from ternplug.support.progress import progress_bar
 
 Tell = Callable[[str, int], None]  # the arm being fitted, and its stages so far
 
@@ -58,23 +58,23 @@ def _tell_nobody(arm: str, stages: int) -> None:
 
 
 def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
-    started, bench = perf_counter(), Bench(study, fold)
-    result = FoldResult(subgroups_of(bench.test.table, bench.problem.train.table))
-    if bench.task == "ranking":
-        result.subgroups = of_whole_queries(result.subgroups, bench.test.targets)
+    started, runner = perf_counter(), FoldRunner(study, fold)
+    result = FoldResult(subgroups_of(runner.test.table, runner.problem.train.table))
+    if runner.task == "ranking":
+        result.subgroups = of_whole_queries(result.subgroups, runner.test.targets)
     if study.token not in _warmed_up:
-        bench.warm_up()
+        runner.warm_up()
         _warmed_up.add(study.token)
         result.warm_up_seconds = perf_counter() - started
-    estimator = bench.configured(study.estimator, fold.seed)
+    estimator = runner.configured(study.estimator, fold.seed)
     is_first = fold.number == fold.repeat == 0  # exports are slow, so only its models are exported
-    plan = _run_our_arms(bench, estimator, result, tell, is_first)
+    plan = _run_our_arms(runner, estimator, result, tell, is_first)
 
     def run_host_arm(arm: str, config: Any) -> NativeFacts:
         indicators = arm == "host_indicators"
-        outcome, native, facts = bench.fit_host(config, plan, partial(tell, arm), indicators)
+        outcome, native, facts = runner.fit_host(config, plan, partial(tell, arm), indicators)
         if is_first:
-            deployed = Deployed(bench.file_size(native), outcome.score_seconds)
+            deployed = Deployed(runner.file_size(native), outcome.score_seconds)
             outcome = replace(outcome, deployed=deployed)
         result.outcomes[arm] = outcome
         return facts
@@ -82,30 +82,30 @@ def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
     facts = run_host_arm("host", estimator)
     result.parameters = facts.parameters
     # The host's defaults move with the data, so the extra arms get those of the plain fit.
-    resolved = bench.host.new_estimator(bench.task, facts.parameters)
+    resolved = runner.host.new_estimator(runner.task, facts.parameters)
     for arm in study.extra_arms:
         depth = _matched_depth(facts.depth, result.outcomes) if arm == "host_matched" else None
-        run_host_arm(arm, bench.configured(resolved, fold.seed, depth))
+        run_host_arm(arm, runner.configured(resolved, fold.seed, depth))
 
     for seed in fold.check_seeds:
-        reseeded, telling = bench.configured(estimator, seed), partial(tell, "another seed")
+        reseeded, telling = runner.configured(estimator, seed), partial(tell, "another seed")
         for arm, (outcome, *_) in {
-            "host": bench.fit_host(reseeded, plan, telling),
-            "binary": bench.fit_ours(reseeded, ARITIES["binary"], telling),
+            "host": runner.fit_host(reseeded, plan, telling),
+            "binary": runner.fit_ours(reseeded, ARITIES["binary"], telling),
         }.items():
             result.reseeded.setdefault(arm, []).append(outcome.scored)
     return result
 
 
 def _run_our_arms(
-    bench: Bench, estimator: Any, result: FoldResult, tell: Tell, is_first: bool
+    runner: FoldRunner, estimator: Any, result: FoldResult, tell: Tell, is_first: bool
 ) -> TrainingPlan:
     for arm, arity in ARITIES.items():
-        outcome, ensemble, plan = bench.fit_ours(estimator, arity, partial(tell, arm))
+        outcome, ensemble, plan = runner.fit_ours(estimator, arity, partial(tell, arm))
         if is_first:
-            outcome = replace(outcome, deployed=bench.export(ensemble, plan))
+            outcome = replace(outcome, deployed=runner.export(ensemble, plan))
             result.splits[arm] = valuable_splits(
-                ensemble, bench.test, bench.measures.predicts_targets
+                ensemble, runner.test, runner.measures.predicts_targets
             )
         result.outcomes[arm], result.settings = outcome, plan.settings
     return plan

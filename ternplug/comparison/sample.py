@@ -16,13 +16,13 @@ from ternplug.data.table import Categories, Dataset, Schema, Targets
 from ternplug.data.targets import read_time
 from ternplug.errors import warn
 from ternplug.host import FitCall, Host, RawRows
-from ternplug.offsets import with_offset
-from ternplug.reading import read_problem
-from ternplug.roles import check_roles
+from ternplug.reading.offsets import with_offset
+from ternplug.reading.problems import read_problem
+from ternplug.reading.roles import check_roles
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ComparedRows:
     """All rows, those of a fixed test set last. Times and `groups` cover only the others."""
 
     X: pd.DataFrame  # float32 and category columns
@@ -104,7 +104,7 @@ class Sample:
 
 def read_sample(
     host: Host, estimator: Any, data: RawRows, test: Any, missing_values: Any, **roles: Any
-) -> Sample:
+) -> ComparedRows:
     """`roles` are the time, the groups and the offset, each an array or the name of a column."""
     names = tuple(value for value in roles.values() if isinstance(value, str))
     time, groups, offset = (values_of(data.X, roles[role]) for role in ("time", "groups", "offset"))
@@ -120,7 +120,7 @@ def read_sample(
         raise ValueError("compare needs a class for each row, but the target holds probabilities")
     # Folds by time keep each query whole by themselves.
     is_by_time = time is not None and (groups is None or call.task == "ranking")
-    return Sample(
+    return ComparedRows(
         _frame(parts),
         problem.train.table.schema,
         targets,

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ternplug.arrays import Floats, Mask
-from ternplug.comparison.folds import Design
+from ternplug.comparison.folds import FoldDesign
 from ternplug.comparison.intervals import Interval, corrected_resampled_t, single_split_interval
-from ternplug.comparison.metrics import Metric, Scored
+from ternplug.comparison.metrics import ReportedMetric, Scored
 from ternplug.comparison.running import FoldResult
-from ternplug.comparison.sample import Sample
+from ternplug.comparison.sample import ComparedRows
 
 
 class Scores:
@@ -17,10 +17,10 @@ class Scores:
 
     def __init__(
         self,
-        sample: Sample,
-        design: Design,
+        sample: ComparedRows,
+        design: FoldDesign,
         results: Sequence[FoldResult],
-        metric: Metric,
+        metric: ReportedMetric,
         subgroup: str | None = None,
     ) -> None:
         self.metric = metric

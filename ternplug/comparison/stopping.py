@@ -8,14 +8,16 @@ from numpy.typing import NDArray
 from sklearn import model_selection
 
 from ternplug.arrays import Ints
-from ternplug.comparison.sample import Sample
+from ternplug.comparison.sample import ComparedRows
 from ternplug.data.holdout import cut_between_times, groups_last
 
 STOP_SHARE = 0.15  # of each training part
 MIN_TRAINING_ROWS = 10
 
 
-def split_off_stop(sample: Sample, rest: Ints, seed: int, is_in_order: bool) -> tuple[Ints, Ints]:
+def split_off_stop(
+    sample: ComparedRows, rest: Ints, seed: int, is_in_order: bool
+) -> tuple[Ints, Ints]:
     """The rows to train on and those to stop on. `is_in_order` says that they follow time."""
     n_classes = 0 if sample.classes is None else len(sample.classes)
     if len(rest) < max(MIN_TRAINING_ROWS, n_classes / STOP_SHARE):
@@ -51,7 +53,7 @@ def _cut(times: NDArray[Any], wanted: int, is_panel: bool = False) -> int:
     return cut
 
 
-def _split_off_last(sample: Sample, rest: Ints) -> tuple[Ints, Ints]:
+def _split_off_last(sample: ComparedRows, rest: Ints) -> tuple[Ints, Ints]:
     """The last rows, or the groups that begin last."""
     groups = None if sample.groups is None else sample.groups[rest]
     units = rest if groups is None else groups

@@ -13,8 +13,8 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.comparison import predictions
-from ternplug.comparison.arms import ARITIES, Bench, Outcome, Study
-from ternplug.comparison.folds import Design
+from ternplug.comparison.arms import ARITIES, FoldRunner, Outcome, Study
+from ternplug.comparison.folds import FoldDesign
 from ternplug.comparison.inspection import SUBGROUPS
 from ternplug.comparison.intervals import CONFIDENCE
 from ternplug.comparison.metrics import variance
@@ -32,10 +32,10 @@ _PACKAGES = ("ternplug", "numba", "numpy", "pandas", "scikit-learn")
 
 
 class Summariser:
-    def __init__(self, study: Study, design: Design, results: Sequence[FoldResult]) -> None:
+    def __init__(self, study: Study, design: FoldDesign, results: Sequence[FoldResult]) -> None:
         self._study, self._sample, self._design = study, study.sample, design
         self._results = results
-        self._bench = Bench(study, design.folds[0])
+        self._bench = FoldRunner(study, design.folds[0])
         self._metrics, self._headline = self._bench.measures.metrics, self._bench.measures.headline
         self._scores = [Scores(study.sample, design, results, m) for m in self._metrics]
         # Figures that pool rows read the first repeat, so that no row is counted again.

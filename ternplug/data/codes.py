@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
-from ternplug.caching import cached_property
+from ternplug.support.caching import cached_property
 
 # A whole number with zeros in front, or any number with zeros at the end of its fraction.
 _PADDED = re.compile(r"0[0-9]+|-?[0-9]+\.[0-9]*0")

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ternplug.caching import cached_property
 from ternplug.data.collecting import collected
 from ternplug.data.columns import some_of
 from ternplug.data.lazy import is_lazy, replace_lazy, warn_of_collecting, with_polars_collected
 from ternplug.data.sparse import SparseCells, SparseNumbers, ready_to_read
+from ternplug.support.caching import cached_property
 
 # The types that polars hands to Arrow in a form of its own, which pyarrow refuses or misreads.
 _BEYOND_ARROW = re.compile(r"^(?!Enum).*\b(U?Int128|Object)\b")

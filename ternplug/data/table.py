@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers
-from ternplug.caching import cached_property
 from ternplug.data.codes import Spellings
 from ternplug.data.notation import Notation
 from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
+from ternplug.support.caching import cached_property
 
 _Derived = TypeVar("_Derived")
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ternplug.arrays import Bins, Bytes, Indices, Ints
-from ternplug.kernels import inlined, subroutine
-from ternplug.structs import Struct
+from ternplug.compute.kernels import inlined, subroutine
+from ternplug.compute.structs import Struct
 
 NARROW, WIDE, SPARSE = range(3)
 _MAX_SPARSE_FILL = 1 / 8  # the histograms of a fuller feature are built sooner from a dense block

@@ -14,13 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Numbers
+from ternplug.compute.kernels import lean_kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Table
 from ternplug.encoding.keyed_rows import KeyedRows, Sharing
 from ternplug.encoding.schemes import Ordered, by_time, shuffled
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import standardise
-from ternplug.kernels import lean_kernel
-from ternplug.workers import Workers
 
 # These bound the time and memory, whatever the size of the table.
 MAX_ROWS = 50_000

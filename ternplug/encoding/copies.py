@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Floats, Indices, Ints, Keys
+from ternplug.compute.kernels import lean_kernel
 from ternplug.data.table import Categories, Dataset
-from ternplug.kernels import lean_kernel
 
 _MAX_CHANCE = 0.02  # that independent rows would repeat a row which is taken for a copy
 # Labels of equal rows that disagree this often, against labels of any two rows, are independent.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Indices, Ints, Keys, Mask
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset, Table
 from ternplug.encoding.binned import BinnedRows, SparseBins
 from ternplug.encoding.combinations import choose_combinations
@@ -24,7 +25,6 @@ from ternplug.encoding.guards import Guards, plan_guards
 from ternplug.encoding.newcomers import are_enough
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, mix_keys
-from ternplug.workers import Workers
 
 RARE_BELOW = 5  # a category with fewer training rows is rare
 _COMMON_FROM = 50  # rows; trees can reach so common a key through its columns
@@ -42,15 +42,15 @@ class Encoding:
         return BinnedRows.gather(bins, table.n_rows, 1)[0]
 
 
-class Fitted(NamedTuple):
+class BinnedFeature(NamedTuple):
     feature: Feature
     bins: list[Any]  # of the training rows: one array per permutation, or one for all
 
 
-class Design(NamedTuple):
+class EncodingDesign(NamedTuple):
     """All that is decided before any statistic is computed."""
 
-    columns: list[Fitted]
+    columns: list[BinnedFeature]
     guards: Guards | None = None  # if there are statistics
     # Each projection, with its columns' shares in the credit if it has several.
     projections: Sequence[tuple[Projection, tuple[float, ...]]] = ()
@@ -77,46 +77,48 @@ def encode(
 
 def choose_design(
     settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
-) -> Design:
+) -> EncodingDesign:
     table = train.table
     fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
     if not (settings.statistic_columns and settings.statistics):
-        return Design(fitted)
+        return EncodingDesign(fitted)
     plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
     dense = [bins for bins in plain if not isinstance(bins, SparseBins)]
     guards = plan_guards(settings, train, dense, rng)
     combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
     credit = share_credit(combinations, table, settings.main_target, guards.sharing)
     projected = *((column,) for column in settings.statistic_columns), *combinations
-    return Design(fitted, guards, [(Projection(each), credit.get(each, ())) for each in projected])
+    return EncodingDesign(
+        fitted, guards, [(Projection(each), credit.get(each, ())) for each in projected]
+    )
 
 
 def fit_statistics(
-    design: Design, settings: EncodingSettings, table: Table, workers: Workers
-) -> list[Fitted]:
+    design: EncodingDesign, settings: EncodingSettings, table: Table, workers: Workers
+) -> list[BinnedFeature]:
     if (guards := design.guards) is None:
         return []
     fitted = workers.map(lambda p: fit_projection(*p, settings, table, guards), design.projections)
     return list(chain(*fitted))
 
 
-def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> Fitted:
+def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> BinnedFeature:
     if settings.is_guarded and isinstance(feature, CategoryFeature):
         feature = feature.for_keys_in(table)
-    return Fitted(feature, [feature.stored_bins(table)])
+    return BinnedFeature(feature, [feature.stored_bins(table)])
 
 
 def _has_statistics(feature: Feature, settings: EncodingSettings) -> bool:
     return feature.columns[0] in settings.statistic_columns
 
 
-def with_newcomers(fitted: Fitted, newcomers: Mapping[int, Mask]) -> Fitted:
+def with_newcomers(fitted: BinnedFeature, newcomers: Mapping[int, Mask]) -> BinnedFeature:
     """A column's own feature, with the rows that read as new in the bin of unseen keys."""
     feature, (bins,) = fitted
     if not (isinstance(feature, CategoryFeature) and feature.column in newcomers):
         return fitted
     bins[newcomers[feature.column]] = len(feature.keys)
-    return Fitted(without_unseen_bin(feature, newcomers), [bins])
+    return BinnedFeature(without_unseen_bin(feature, newcomers), [bins])
 
 
 def without_unseen_bin(feature: Feature, newcomer_columns: Container[int]) -> Feature:
@@ -131,7 +133,7 @@ def fit_projection(
     settings: EncodingSettings,
     table: Table,
     guards: Guards,
-) -> list[Fitted]:
+) -> list[BinnedFeature]:
     codes, keys = pd.factorize(projection.keys(table), sort=True)
     if len(keys) < 2:  # its statistic would tell only of a row's place in the permutation
         return []
@@ -148,7 +150,7 @@ def fit_projection(
     is_single = len(projection.categorical) == 1
     common_share = counts[counts >= _COMMON_FROM].sum() / counts.sum()
     penalty = 0.0 if is_single else settings.combination_penalty * common_share
-    fitted: list[Fitted] = []
+    fitted: list[BinnedFeature] = []
     for statistic in settings.statistics if is_single else settings.combination_statistics:
         encoded = statistic.encode(rows)
         key_bins = encoded.keys[kept].astype(np.uint16)
@@ -168,7 +170,7 @@ def fit_projection(
             kind = bin_type(feature.info.n_bins)
             encoded.rows[:] = [(offsets + bins).astype(kind) for bins in encoded.rows]
         if len(encoded.edges):
-            fitted.append(Fitted(feature, encoded.rows))
+            fitted.append(BinnedFeature(feature, encoded.rows))
     return fitted
 
 

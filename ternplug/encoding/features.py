@@ -8,12 +8,12 @@ from typing import Literal, Self
 import numpy as np
 
 from ternplug.arrays import Bins, Bytes, Indices, Keys, Numbers
-from ternplug.caching import cached_property
+from ternplug.compute.kernels import lean_kernel
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.binned import SparseBins
-from ternplug.kernels import lean_kernel
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Split
+from ternplug.support.caching import cached_property
 
 MAX_BINS = 1 << 16
 _LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from numbers

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers
-from ternplug.caching import cached_property
+from ternplug.compute.kernels import lean_kernel
 from ternplug.encoding.schemes import Permutation
-from ternplug.kernels import lean_kernel
+from ternplug.support.caching import cached_property
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -83,7 +83,7 @@ class KeyedRows:
 
         The variance between keys is what independent rows of one key have in common.
         """
-        within, between = self._variances(centred)
+        within, between = self.variances(centred)
         if between <= 0:
             return _MAX_SMOOTHING
         return float(np.clip(within / between, _MIN_SMOOTHING, _MAX_SMOOTHING))
@@ -92,7 +92,8 @@ class KeyedRows:
         """The share of the variance that lies between keys."""
         return 1 / (1 + self.smoothing(centred))
 
-    def _variances(self, centred: Floats) -> tuple[float, float]:
+    def variances(self, centred: Floats) -> tuple[float, float]:
+        """Return the variance of a centred target within keys, and that between them."""
         weights = self.sharing.weights
         codes, sums, sizes = self.codes, weights * centred, weights
         if self.sharing.groups is not None:

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from ternplug.arrays import Bins, Bytes, Ints, Keys
-from ternplug.caching import cached_property
 from ternplug.data.table import Categories, Table
 from ternplug.encoding.features import ColumnFeature, FeatureInfo, Kind, bin_type, split_into_sets
 from ternplug.model.conditions import Split
+from ternplug.support.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

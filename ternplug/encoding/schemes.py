@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints, Mask, Numbers
-from ternplug.kernels import lean_kernel
+from ternplug.compute.kernels import lean_kernel
 
 N_FOLDS = 5
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ternplug.boosting.options import Mode, Options
 from ternplug.encoding.settings import Scheme
-from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.parameters import unfitted_copy
 from ternplug.estimators.record import read_record
 from ternplug.estimators.tasks import TernaryClassifier, TernaryRanker, TernaryRegressor
@@ -107,14 +107,14 @@ def from_ensemble(
 
     `host` is an estimator of the host's, fitted or not. Only its parameters are kept.
     """
-    fitted = Fitted(ensemble) if plan is None else Fitted.by(plan, ensemble)
+    fitted = FittedModel(ensemble) if plan is None else FittedModel.by(plan, ensemble)
     fitted = replace(fitted, rewrite_report=report, settings=fitted.settings + notes)
     if host is None:
         host = fitted.adapter.new_estimator(ensemble.task, {})
     return _holding(fitted, unfitted_copy(host), asdict(options or Options()))
 
 
-def _holding(fitted: Fitted, host: Any, options: dict[str, Any]) -> Estimator:
+def _holding(fitted: FittedModel, host: Any, options: dict[str, Any]) -> Estimator:
     missing_values = list(fitted.ensemble.schema.missing_values) or None
     options = {"missing_values": missing_values} | options
     estimator = _ESTIMATORS[fitted.ensemble.task](host, **options)

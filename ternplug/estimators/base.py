@@ -13,19 +13,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
-from ternplug.cluster import entry
+from ternplug.backends.dask import entry
 from ternplug.data.collecting import collected
 from ternplug.data.frames import read_table
 from ternplug.data.lazy import with_polars_collected
 from ternplug.data.sources import values_of
 from ternplug.data.table import Table
 from ternplug.errors import warn
-from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
 from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
-from ternplug.exporting import verified_deployment, warn_of_differences
+from ternplug.export.api import verified_deployment, warn_of_differences
 from ternplug.host import FitCall, host_of
 from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
@@ -33,7 +33,8 @@ from ternplug.model.file import save_model
 from ternplug.model.importance import gain_shares
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
-from ternplug.offsets import (
+from ternplug.plan import Setting
+from ternplug.reading.offsets import (
     GIVEN_TWICE,
     added_at_scoring,
     eval_offsets,
@@ -42,12 +43,11 @@ from ternplug.offsets import (
     warn_of_lacking_offset,
     with_offsets,
 )
-from ternplug.plan import Setting
-from ternplug.reading import with_holdout
+from ternplug.reading.problems import with_holdout
 
 
 class TernaryEstimator(Parameters):
-    _fitted: Fitted | None = None
+    _fitted: FittedModel | None = None
     _follows_host = False  # set in each class of ours and of an adapter's, and not inherited
     # So that a search which routes `groups` to its splitter hands them on, and does not raise.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -121,7 +121,7 @@ class TernaryEstimator(Parameters):
 
         request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
         ensemble, plan = entry.fit(request)
-        self._fitted = Fitted.by(plan, replace(ensemble, offset_column=column))
+        self._fitted = FittedModel.by(plan, replace(ensemble, offset_column=column))
         return self
 
     @by_partition
@@ -275,7 +275,7 @@ class TernaryEstimator(Parameters):
         return tags
 
     @property
-    def _model(self) -> Fitted:
+    def _model(self) -> FittedModel:
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._fitted

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from ternplug.caching import cached_property
-from ternplug.exporting import verified_export
+from ternplug.compute.thread_count import count_threads
+from ternplug.export.api import verified_export
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History, Record
 from ternplug.plan import PortfolioRecord, Setting, TrainingPlan
-from ternplug.thread_count import count_threads
+from ternplug.support.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedModel:
     ensemble: Ensemble
     best_iteration: int | None = None
     history: History = field(default_factory=dict)

@@ -11,7 +11,7 @@ import numpy as np
 from ternplug.data.alignment import Order, Origin, aligned, index_of
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import is_lazy, warn_of_collecting
-from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.fitted import FittedModel
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ def by_partition(method: _Method) -> _Method:
             return method(self, *given, **named)
         if lazy and not is_lazy(X):
             raise ValueError(f"lazy=True is for a Dask frame or array, not a {type(X).__name__}")
-        from ternplug.cluster import scoring
+        from ternplug.backends.dask import scoring
 
         rest = {key: value for key, value in named.items() if key != name}
         of_rows = {key: value for key, value in rest.items() if _is_of_rows(value)}
@@ -62,7 +62,7 @@ def predict_beside(
         rows = collected({"X": X, **of_rows, **options})
         predictions = estimator.predict(rows["X"], **{name: rows[name] for name in options})
         return predictions, *(rows[name] for name in of_rows)
-    from ternplug.cluster import scoring
+    from ternplug.backends.dask import scoring
 
     scorer = _Scorer(type(estimator).predict, _bare_copy(estimator), (), options, [])
     return scoring.score_beside(scorer, X, of_rows)
@@ -92,5 +92,5 @@ def _is_of_rows(value: Any) -> bool:
 def _bare_copy(estimator: Any) -> Any:
     """Without the config and the record, which may hold callbacks. A task has one thread."""
     bare = copy(estimator)
-    vars(bare).update(host=None, _fitted=Fitted(estimator.ensemble_, max_threads=1))
+    vars(bare).update(host=None, _fitted=FittedModel(estimator.ensemble_, max_threads=1))
     return bare

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ternplug.estimators.fitted import Fitted
+from ternplug.estimators.fitted import FittedModel
 from ternplug.model.ensemble import Ensemble
 from ternplug.plan import PortfolioRecord, Setting
 
 
 def write_record(
-    options: Mapping[str, Any], host_parameters: Mapping[str, Any], fitted: Fitted
+    options: Mapping[str, Any], host_parameters: Mapping[str, Any], fitted: FittedModel
 ) -> dict[str, Any]:
     return _to_json(
         {
@@ -29,11 +29,11 @@ def write_record(
 
 def read_record(
     extras: Mapping[str, Any], ensemble: Ensemble
-) -> tuple[dict[str, Any], dict[str, Any], Fitted]:
+) -> tuple[dict[str, Any], dict[str, Any], FittedModel]:
     """The options, the host's parameters and the fit. A file need not hold a record."""
     record = _from_json(dict(extras))
     settings = tuple(Setting(*setting) for setting in record.get("settings", ()))
-    fitted = Fitted(
+    fitted = FittedModel(
         ensemble,
         record.get("best_iteration"),
         record.get("history", {}),

@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.data.sources import column_names
 from ternplug.data.table import Targets
 from ternplug.data.targets import Target, count_columns, read_target_columns, read_weights
@@ -22,7 +23,6 @@ from ternplug.model.links import (
     predicted_values,
 )
 from ternplug.objectives.criteria import concordance
-from ternplug.workers import Workers
 
 QUERY_COLUMN = "qid"
 

@@ -15,7 +15,7 @@ from ternplug.arrays import Bytes, Floats, Keys, Mask
 from ternplug.data.table import Table
 
 # Keys are mixed as CatBoost mixes them, so that tables move between it and us unchanged.
-# `ternplug.kernels` compiles this in.
+# `ternplug.compute.kernels` compiles this in.
 KEY_MULTIPLIER = 0x4906BA494954CB65
 _LARGEST = float(np.finfo(np.float32).max)
 

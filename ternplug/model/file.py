@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ternplug.files import atomic_write
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file_reading import read_ensemble
 from ternplug.model.file_writing import write_ensemble
 from ternplug.model.migration import upgrade
+from ternplug.support.files import atomic_write
 
 MAGIC = b"TERNPLUG"
 VERSION = 4

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Table
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor_channels import Channels
 from ternplug.model.predictor_trees import Forest
-from ternplug.workers import Workers
 
 # A block stays in the cache. Its length is an odd number of cache lines, since channels that lie a
 # power of two apart would push each other out.

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Indices, Ints, Keys, Numbers
+from ternplug.compute.kernels import kernel, subroutine
 from ternplug.data.table import Table
-from ternplug.kernels import kernel, subroutine
 from ternplug.model.conditions import (
     KEY_MULTIPLIER,
     Condition,

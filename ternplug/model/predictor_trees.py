@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices
-from ternplug.kernels import inlined, kernel, subroutine
+from ternplug.compute.kernels import inlined, kernel, subroutine
 from ternplug.model.conditions import Condition
 from ternplug.model.predictor_channels import BYTE_TEST, ByteTest, joined, spans
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree

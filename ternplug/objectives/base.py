@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.workers import Workers
 
 
 class DerivativesError(ValueError):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ternplug.arrays import Floats, Mask
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.workers import Workers
 
 _BALANCED = 1e-3  # an imbalance below this is as good as none
 _WIDENINGS = 66  # each is four times the last, which passes the largest target

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Mask
+from ternplug.compute.kernels import kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
-from ternplug.workers import Workers
 
 _LEAST_RISK = 1e-150  # its square is within float64
 

@@ -10,15 +10,15 @@ from scipy.special import ndtri
 from sklearn.metrics import mean_tweedie_deviance
 
 from ternplug.arrays import Floats, Ints
+from ternplug.compute.kernels import kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
 from ternplug.objectives.base import Metric
 from ternplug.objectives.failure_time import closed_bounds
 from ternplug.objectives.normal import Normal
 from ternplug.objectives.quantile import pinball
 from ternplug.objectives.ranking_metrics import Ndcg
 from ternplug.objectives.several import per_output
-from ternplug.workers import Workers
 
 Criteria = Mapping[str, Metric]
 

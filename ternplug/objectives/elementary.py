@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ternplug.kernels import inlined
+from ternplug.compute.kernels import inlined
 
 _LN2_HIGH = 0.6931471803691238  # ln 2 in two parts; whole multiples of the first are exact
 _LN2_LOW = 1.9082149292705877e-10

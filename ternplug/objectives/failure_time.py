@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.kernels import inlined, lean_kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import inlined, lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.workers import Workers
 
 DISTRIBUTIONS = ("normal", "logistic", "extreme")
 _NORMAL, _LOGISTIC, _EXTREME = range(3)

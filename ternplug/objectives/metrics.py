@@ -7,12 +7,12 @@ regression or the log-odds of class 1; several are a score per class.
 import numpy as np
 
 from ternplug.arrays import Floats, Ints
+from ternplug.compute.kernels import kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
 from ternplug.objectives.pointwise import logistic, squared_error
 from ternplug.objectives.quantile import absolute_error
 from ternplug.objectives.softmax import Softmax
-from ternplug.workers import Workers
 
 
 def log_loss(margin: Floats, targets: Targets, workers: Workers) -> float:

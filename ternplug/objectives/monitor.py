@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Metric
-from ternplug.workers import Workers
 
 History = dict[str, dict[str, list[float]]]  # by set of rows, then by metric
 
@@ -70,7 +70,7 @@ class Monitor:
         return not self.print_period
 
     @property
-    def has_audience(self) -> bool:
+    def needs_staged_metrics(self) -> bool:
         """Whether an eval set or a callback wants to see each stage."""
         return bool(self.evals or self.callbacks)
 

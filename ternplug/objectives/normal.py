@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.kernels import lean_kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp
-from ternplug.workers import Workers
 
 _LOG_ROOT_OF_TWO_PI = 0.5 * math.log(2 * math.pi)
 _SPREAD_WEIGHT = 0.3  # of the spread's gain against the mean's

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Indices, Ints
+from ternplug.compute.kernels import inlined, lean_kernel, summing
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Pairs, Targets
-from ternplug.kernels import inlined, lean_kernel, summing
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.elementary import exp, log
 from ternplug.objectives.queries import RankingObjective, over_queries
-from ternplug.workers import Workers
 
 MAX_PAIRS = 1 << 28  # 4 GiB
 

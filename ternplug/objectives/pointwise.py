@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.kernels import lean_kernel
+from ternplug.compute.workers import ROWS_PER_BLOCK, Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
-from ternplug.workers import ROWS_PER_BLOCK, Workers
 
 MAX_LOG_STEP = 3.0  # a factor of 20
 _ALMOST_ZERO = 1e-100

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.blocks import Blocks, PartialSum
+from ternplug.compute.blocks import Blocks, PartialSum
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Metric
-from ternplug.workers import Workers
 
 
 def by_block(margin: Floats, targets: Targets, blocks: Blocks) -> Iterator[tuple[Floats, Targets]]:

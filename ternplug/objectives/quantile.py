@@ -7,7 +7,7 @@ gradient one.
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.kernels import kernel
+from ternplug.compute.kernels import kernel
 from ternplug.objectives.pointwise import Pointwise
 
 

@@ -12,11 +12,11 @@ from typing import TypeVar
 import numpy as np
 
 from ternplug.arrays import Floats, Ints
+from ternplug.compute.kernels import inlined, lean_kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import inlined, lean_kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
-from ternplug.workers import Workers
 
 _Result = TypeVar("_Result")
 

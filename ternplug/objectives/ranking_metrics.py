@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Indices, Ints
+from ternplug.compute.kernels import kernel
+from ternplug.compute.sorting import argsort
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
-from ternplug.sorting import argsort
-from ternplug.workers import Workers
 
 ALL = 1 << 40  # places
 

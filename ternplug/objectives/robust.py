@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.workers import Workers
 
 _LEAST_ERROR, _NO_ERROR = 0.25, 0.01  # of the typical one
 _FAR_BELOW = np.exp(-4.0)  # as the ratio of a prediction to its target

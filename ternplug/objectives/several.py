@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.workers import Workers
 
 
 def per_output(losses: Sequence[Objective]) -> Objective:

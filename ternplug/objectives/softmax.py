@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
+from ternplug.compute.kernels import kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
-from ternplug.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Ints
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.ranking_metrics import Ndcg
-from ternplug.workers import Workers
 
 _N_POINTS = 6  # of the quadrature
 

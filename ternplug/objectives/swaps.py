@@ -11,18 +11,18 @@ from enum import IntEnum
 import numpy as np
 
 from ternplug.arrays import Floats, Indices, Ints
+from ternplug.compute.kernels import inlined, kernel
+from ternplug.compute.random_bits import hashed, uniform
+from ternplug.compute.sorting import argsort
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import inlined, kernel
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.pairs import add_pair, start_query
 from ternplug.objectives.queries import RankingObjective, over_queries
 from ternplug.objectives.ranking_metrics import ALL, Ndcg
-from ternplug.random_bits import hashed, uniform
-from ternplug.sorting import argsort
-from ternplug.workers import Workers
 
 
-class Change(IntEnum):
+class PairWeight(IntEnum):
     """What a pair weighs."""
 
     NOTHING = 0  # all the same
@@ -38,13 +38,13 @@ class Noise(IntEnum):
     NORMAL = 2
 
 
-_NOTHING, _GAIN, _NDCG, _AVERAGE_PRECISION, _GAP = map(int, Change)
+_NOTHING, _GAIN, _NDCG, _AVERAGE_PRECISION, _GAP = map(int, PairWeight)
 _, _LOGISTIC, _NORMAL = map(int, Noise)
 
 
 @dataclass(frozen=True)
 class _Swaps(RankingObjective):
-    change: Change
+    change: PairWeight
     ndcg: Ndcg  # its gains, its discounts, and the places whose rows are paired with later ones
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
@@ -52,7 +52,7 @@ class _Swaps(RankingObjective):
 
     def _gains(self, targets: Targets) -> Floats:
         gains = self.ndcg.gains(targets)
-        if self.change != Change.NDCG:
+        if self.change != PairWeight.NDCG:
             return gains
         ideal = self.ndcg.ideal(targets)
         return gains / np.repeat(np.where(ideal > 0, ideal, np.inf), np.diff(targets.query_starts))
@@ -84,7 +84,7 @@ class YetiRank(_Swaps):
 
     seed: int = 0
     n_orders: int = 10
-    decay: float = 0.85  # of the discount, for `Change.GAP`
+    decay: float = 0.85  # of the discount, for `PairWeight.GAP`
     n_neighbours: int = 1
     noise: Noise = Noise.LOGISTIC
     noise_scale: float = 1.0
@@ -92,7 +92,7 @@ class YetiRank(_Swaps):
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         seed = zlib.crc32(np.ascontiguousarray(margin).data, self.seed % 2**32)
         rows = margin[0], targets.derived(self._gains), targets.weights
-        top = ALL if self.change == Change.GAP else self.ndcg.top
+        top = ALL if self.change == PairWeight.GAP else self.ndcg.top
         rule = int(self.change), top, self.n_neighbours, self.n_orders
         noise = int(self.noise), float(self.noise_scale), seed
         results = out.gradient[0], out.hessian[0], targets.derived(self._discounts)
@@ -100,7 +100,7 @@ class YetiRank(_Swaps):
 
     def _discounts(self, targets: Targets) -> Floats:
         n_places = np.diff(targets.query_starts).max()
-        if self.change == Change.GAP:
+        if self.change == PairWeight.GAP:
             return 0.15 * self.decay ** np.arange(n_places, dtype=np.float64)
         return self.ndcg.discounts(n_places)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.portfolio.trials import Entrant, Loss
+from ternplug.portfolio.trials import CandidateTrials, Loss
 
 _STEPS_PER_MEMBER = 1  # so half of the weight is shared equally, whatever the folds say
 
-Counts = dict[Entrant, int]  # a blend: how many times each member is in the mean
+Counts = dict[CandidateTrials, int]  # a blend: how many times each member is in the mean
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ class Blender:
     def mean(self, losses: Sequence[float], folds: Sequence[int]) -> float:
         return float(np.average(losses, weights=[self.weights[fold] for fold in folds]))
 
-    def thinned(self, members: Sequence[Entrant], n_kept: int) -> list[Entrant]:
+    def thinned(self, members: Sequence[CandidateTrials], n_kept: int) -> list[CandidateTrials]:
         """Drops, one by one, the member whose mean misses it least.
 
         That keeps one which is weak alone but errs differently, as ranking by loss would not.
@@ -42,7 +42,7 @@ class Blender:
             kept.remove(min(reversed(kept), key=lambda each: self.loss(_without(kept, each))))
         return kept
 
-    def weighed(self, members: Sequence[Entrant], folds: Sequence[int]) -> Counts:
+    def weighed(self, members: Sequence[CandidateTrials], folds: Sequence[int]) -> Counts:
         """From equal weights, the member that helps most is added again and again (Caruana).
 
         Before that, a member goes if the mean is better without it on every fold.
@@ -66,5 +66,5 @@ class Blender:
         return self._known[key]
 
 
-def _without(members: Sequence[Entrant], left_out: Entrant) -> Counts:
+def _without(members: Sequence[CandidateTrials], left_out: CandidateTrials) -> Counts:
     return {each: 1 for each in members if each is not left_out}

@@ -28,7 +28,7 @@ Borders = Literal["host's", "coarse", "fine"]
 Categories = Literal["as in fast", "one-hot", "no combinations", "ordered"]
 
 
-class _Recipe(NamedTuple):
+class _Variation(NamedTuple):
     # "mixed" takes three branches wherever they gain at all, until the exported levels run out.
     shape: Literal["auto", "binary", "mixed"]
     more_levels: int = 0
@@ -44,21 +44,21 @@ class _Recipe(NamedTuple):
 
 
 # In the order in which they are tried, which matters under a time limit.
-_RECIPES = (
-    _Recipe("auto"),
-    _Recipe("binary", 2, is_along_path=True, decay=DECAY),
-    _Recipe("mixed", -1, l2=0.3, categories="one-hot"),
-    _Recipe(
+_VARIATIONS = (
+    _Variation("auto"),
+    _Variation("binary", 2, is_along_path=True, decay=DECAY),
+    _Variation("mixed", -1, l2=0.3, categories="one-hot"),
+    _Variation(
         "auto", l2=0.4, decay=DECAY, columns_per_tree=0.6, categories="ordered", is_oblivious=True
     ),
-    _Recipe("binary", -3, l2=0.3, borders="fine", is_oblivious=True),
-    _Recipe("binary", 1, l2=0.15, columns_per_level=0.25),
-    _Recipe("auto", l2=0.5, is_along_path=True, decay=DECAY, borders="fine", is_oblivious=True),
-    _Recipe("mixed", -2, l2=0.2, categories="no combinations"),
-    _Recipe("binary", 2),
-    _Recipe("binary", l2=0.3, borders="coarse", categories="one-hot"),
-    _Recipe("mixed", -1, l2=5.0, columns_per_level=0.3, categories="ordered"),
-    _Recipe("auto", -1, rows_per_tree=0.35, is_oblivious=True),
+    _Variation("binary", -3, l2=0.3, borders="fine", is_oblivious=True),
+    _Variation("binary", 1, l2=0.15, columns_per_level=0.25),
+    _Variation("auto", l2=0.5, is_along_path=True, decay=DECAY, borders="fine", is_oblivious=True),
+    _Variation("mixed", -2, l2=0.2, categories="no combinations"),
+    _Variation("binary", 2),
+    _Variation("binary", l2=0.3, borders="coarse", categories="one-hot"),
+    _Variation("mixed", -1, l2=5.0, columns_per_level=0.3, categories="ordered"),
+    _Variation("auto", -1, rows_per_tree=0.35, is_oblivious=True),
 )
 # The choices of the user's that rule out a treatment of categories.
 _RULED_OUT_BY: dict[Categories, set[Choice]] = {
@@ -86,7 +86,7 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
 
     one_hot = {feature.column: feature for feature in _one_hot_features(plan, table)}
     candidates = []
-    for number, recipe in enumerate(_within_choices(each, plan) for each in _RECIPES):
+    for number, recipe in enumerate(_within_choices(each, plan) for each in _VARIATIONS):
         tree, base = _shaped(plan.tree, recipe), plan.encoding
         features = tuple(with_borders(each, recipe.borders) for each in base.features)
         encoding = _with_categories(replace(base, features=features), recipe.categories, one_hot)
@@ -100,7 +100,7 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
             if (share := recipe.rows_per_tree) < 1
             else plan.sampler,
             encoding=encoding,
-            seed=plan.seed * len(_RECIPES) + number,
+            seed=plan.seed * len(_VARIATIONS) + number,
         )
         has_same_categories = all(
             getattr(encoding, name) == getattr(base, name)
@@ -123,7 +123,7 @@ def make_candidates(plan: TrainingPlan, table: Table) -> list[Candidate]:
     return candidates
 
 
-def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
+def _within_choices(recipe: _Variation, plan: TrainingPlan) -> _Variation:
     """Under `arity=2`, binary trees with about as many leaves stand in for the mixed ones."""
     chosen, levels = plan.chosen, recipe.more_levels
     if plan.tree.arity == 2 and recipe.shape == "mixed":
@@ -133,7 +133,7 @@ def _within_choices(recipe: _Recipe, plan: TrainingPlan) -> _Recipe:
     borders = recipe.borders
     if _is_wide(plan):
         levels, borders = min(levels, 0), "host's" if borders == "fine" else borders
-    return _Recipe(
+    return _Variation(
         recipe.shape,
         0 if "depth" in chosen else levels,
         1.0 if "l2" in chosen else recipe.l2,
@@ -173,7 +173,7 @@ def _is_wide(plan: TrainingPlan) -> bool:
     return n_bins * plan.outputs_per_tree > _MAX_SUMS_TO_GROW
 
 
-def _shaped(tree: TreeSettings, recipe: _Recipe) -> TreeSettings:
+def _shaped(tree: TreeSettings, recipe: _Variation) -> TreeSettings:
     tree = replace(
         tree,
         depth=tree.depth and max(tree.depth + recipe.more_levels, 1),

@@ -18,14 +18,14 @@ _LATE = 1 / 3  # of the rows
 _Sides = tuple[Mask, Mask]  # the rows that are trained on, and those held out
 
 
-class Fold(NamedTuple):
+class TrialFold(NamedTuple):
     """Positions of rows, ascending."""
 
     trained: Ints
     held_out: Ints
 
 
-def make_folds(rows: Dataset, holdout: Holdout) -> list[Fold]:
+def make_folds(rows: Dataset, holdout: Holdout) -> list[TrialFold]:
     """Groups stay whole. With times, each fold trains on the past, and the latest comes first."""
     if not holdout.follows_time(rows):
         sides = _dealt_sides(rows, holdout)
@@ -42,7 +42,7 @@ def make_folds(rows: Dataset, holdout: Holdout) -> list[Fold]:
         raise ValueError(
             f"mode='best' holds rows out, but only one {unit} has any weight; use mode='fast'"
         )
-    return [Fold(*map(np.flatnonzero, pair)) for pair in usable]
+    return [TrialFold(*map(np.flatnonzero, pair)) for pair in usable]
 
 
 def _copies(rows: Dataset, labels: np.ndarray) -> Ints:

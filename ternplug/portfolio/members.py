@@ -11,14 +11,14 @@ from time import perf_counter
 
 from ternplug.boosting.loop import Booster
 from ternplug.boosting.pilot import HURRIED_RATE
-from ternplug.deadline import Deadline
+from ternplug.compute.workers import Workers
 from ternplug.model.merging import Stage
 from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.blending import Counts
 from ternplug.portfolio.sharing import SharedBins, count_at_once, side_by_side
-from ternplug.portfolio.trials import Entrant, Schedule
-from ternplug.workers import Workers
+from ternplug.portfolio.trials import CandidateTrials, Schedule
+from ternplug.support.deadline import Deadline
 
 # More rows, a lower rate and a mean of models all bear a higher total. The longer the folds went
 # on learning, the less there is to lose by overshooting, and least without a link: see the pilot.
@@ -32,7 +32,7 @@ _ENOUGH_DONE = 0.7  # of its stages, or a member that the deadline cut short is 
 
 @dataclass(eq=False)
 class Member:
-    entrant: Entrant
+    entrant: CandidateTrials
     weight: float
     learning_rate: float
     n_stages: int
@@ -94,7 +94,7 @@ def fit_members(
     return [replace(each, weight=each.weight / total) for each in kept or members[:1]]
 
 
-def _total(plan: TrainingPlan, entrant: Entrant, schedule: Schedule) -> float:
+def _total(plan: TrainingPlan, entrant: CandidateTrials, schedule: Schedule) -> float:
     if not entrant.trials:
         return plan.n_stages * plan.learning_rate
     found = schedule.total_at(entrant.best_check)
@@ -107,7 +107,7 @@ def _total(plan: TrainingPlan, entrant: Entrant, schedule: Schedule) -> float:
     return found * min(max(found / TOTAL_PER_STRETCH, LEAST_STRETCH), most)
 
 
-def _seconds_per_stage(entrant: Entrant) -> float:
+def _seconds_per_stage(entrant: CandidateTrials) -> float:
     return _SLOWER_THAN_TRIAL * fmean([each.seconds_per_stage for each in entrant.trials] or [0.0])
 
 

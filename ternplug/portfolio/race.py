@@ -6,16 +6,16 @@ from time import perf_counter
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
-from ternplug.deadline import Deadline
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.blending import Blender
 from ternplug.portfolio.candidates import Candidate
-from ternplug.portfolio.folds import Fold
+from ternplug.portfolio.folds import TrialFold
 from ternplug.portfolio.sharing import SharedBins, side_by_side
-from ternplug.portfolio.trials import Entrant, Schedule, Trial, held_out_loss, run_trial
-from ternplug.progress import Bar
-from ternplug.workers import Workers
+from ternplug.portfolio.trials import CandidateTrials, Schedule, Trial, held_out_loss, run_trial
+from ternplug.support.deadline import Deadline
+from ternplug.support.progress import Bar
 
 SURVIVORS = 8, 6  # after the first fold, and from the second on
 FINAL_COST = 2.5  # a member's fit on all rows, in trials
@@ -28,13 +28,13 @@ class Race:
         plan: TrainingPlan,
         train: Dataset,
         candidates: list[Candidate],
-        folds: list[Fold],
+        folds: list[TrialFold],
         schedule: Schedule,
         bar: Bar,
     ) -> None:
         self._plan, self._train, self._folds, self._bar = plan, train, folds, bar
         self.schedule, self.blender = schedule, Blender()
-        self.entrants = [Entrant(candidate) for candidate in candidates]
+        self.entrants = [CandidateTrials(candidate) for candidate in candidates]
         self.survivors = self.entrants
         later = (SURVIVORS[min(fold, len(SURVIVORS) - 1)] for fold in range(len(folds) - 1))
         self._work = len(candidates) + sum(later) + FINAL_COST * SURVIVORS[-1]
@@ -86,7 +86,7 @@ class Race:
             margin[:, self._folds[number].held_out] = self.blender.margin(counts, number)
         return margin
 
-    def _run_fold(self, fold: Fold, deadline: Deadline) -> bool:
+    def _run_fold(self, fold: TrialFold, deadline: Deadline) -> bool:
         """Whether it counts. Past the first, a fold needs the whole trial of every survivor."""
         plan, is_first = self._plan, not self.folds_run
         self.advance(doing := f"fold {len(self.folds_run) + 1} of {len(self._folds)}")
@@ -98,7 +98,7 @@ class Race:
         )
         loss, least = held_out_loss(plan, fold), [np.inf]
 
-        def run(entrant: Entrant, workers: Workers) -> Trial | None:
+        def run(entrant: CandidateTrials, workers: Workers) -> Trial | None:
             if entrant is not self.survivors[0] and not deadline.allows():
                 return None
             data = bins.view(entrant.candidate)

@@ -8,12 +8,12 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.boosting.margins import start_margin
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
-from ternplug.deadline import Deadline
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
 from ternplug.plan import TrainingPlan
-from ternplug.workers import Workers
+from ternplug.support.deadline import Deadline
 
 
 def report_stages(
@@ -40,7 +40,7 @@ def report_stages(
 
     with Workers(plan.n_threads) as workers:
         staged = [margins(rows, is_staged=True) for rows in row_sets]
-        for stage in range(n_stages - 1 if monitor.has_audience else 0):
+        for stage in range(n_stages - 1 if monitor.needs_staged_metrics else 0):
             if not deadline.allows():
                 break
             if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
-from ternplug.deadline import Deadline
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.candidates import Candidate
-from ternplug.workers import Workers
+from ternplug.support.deadline import Deadline
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

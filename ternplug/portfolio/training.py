@@ -13,7 +13,6 @@ from ternplug.boosting.loop import ensemble_of
 from ternplug.boosting.pilot import MAX_RATE
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
-from ternplug.deadline import Deadline
 from ternplug.errors import warn
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.merging import weighted_sum
@@ -25,7 +24,8 @@ from ternplug.portfolio.race import FINAL_COST, Race
 from ternplug.portfolio.reporting import report_stages
 from ternplug.portfolio.sharing import SharedBins
 from ternplug.portfolio.trials import Schedule
-from ternplug.progress import progress_bar
+from ternplug.support.deadline import Deadline
+from ternplug.support.progress import progress_bar
 
 _LONG_FIT = 1.0  # seconds, after which a progress bar appears
 # Of the time that is left after the race. The rest is for adding up the trees, and reporting.
@@ -58,7 +58,9 @@ def fit_portfolio(
         out_of_fold = race.out_of_fold_margin()
 
         counts = race.blender.weighed(race.survivors, race.folds_run)
-        to_fit = deadline.part(_SHARE_TO_FIT_WATCHED if monitor.has_audience else _SHARE_TO_FIT)
+        to_fit = deadline.part(
+            _SHARE_TO_FIT_WATCHED if monitor.needs_staged_metrics else _SHARE_TO_FIT
+        )
         members = plan_members(plan, counts, race.schedule, max_total, to_fit)
         race.advance(doing := "fitting the members on all rows")
         members = fit_members(plan, members, bins, to_fit, lambda: race.advance(doing, FINAL_COST))

@@ -12,17 +12,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
 from ternplug.boosting.loop import Booster
 from ternplug.boosting.pilot import MAX_PILOT_TOTAL
-from ternplug.deadline import Deadline
+from ternplug.compute.workers import Workers
 from ternplug.objectives.base import DerivativesError
 from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.objectives.subsets import on_rows
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.candidates import Candidate
-from ternplug.portfolio.folds import Fold
-from ternplug.workers import Workers
+from ternplug.portfolio.folds import TrialFold
+from ternplug.support.deadline import Deadline
 
 RATES = 0.12, 0.4  # between them, the rate is a hundredth of the total so far
 CHECK_EVERY = 1.22  # the loss is measured whenever the total has grown by this factor
@@ -70,7 +70,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(eq=False)
-class Entrant:
+class CandidateTrials:
     """A candidate, and its trials on the first so many folds."""
 
     candidate: Candidate
@@ -81,7 +81,7 @@ class Entrant:
         return _lowest([(trial.curve, trial.weight) for trial in self.trials])
 
 
-def held_out_loss(plan: TrainingPlan, fold: Fold) -> Loss:
+def held_out_loss(plan: TrainingPlan, fold: TrialFold) -> Loss:
     objective, targets = on_rows(plan.objective, plan.targets, fold.held_out, plan.bias)
 
     def loss(margin: Floats | Numbers) -> float:
@@ -94,8 +94,8 @@ def held_out_loss(plan: TrainingPlan, fold: Fold) -> Loss:
 
 
 def run_trial(
-    entrant: Entrant,
-    fold: Fold,
+    entrant: CandidateTrials,
+    fold: TrialFold,
     data: BinnedData,
     loss: Loss,
     schedule: Schedule,

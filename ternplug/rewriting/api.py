@@ -14,13 +14,13 @@ from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
 from ternplug.host import FitCall, RawRows, load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.offsets import with_offset
-from ternplug.reading import read_problem
+from ternplug.reading.offsets import with_offset
+from ternplug.reading.problems import read_problem
+from ternplug.reading.roles import check_roles
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.originals import Original
 from ternplug.rewriting.report import RewriteReport, Size
-from ternplug.roles import check_roles
 
 
 def rewrite(

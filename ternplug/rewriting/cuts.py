@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from ternplug.arrays import Floats, Indices, Ints
-from ternplug.kernels import inlined, kernel
+from ternplug.compute.kernels import inlined, kernel
 from ternplug.objectives.base import Derivatives
 from ternplug.rewriting.scales import Scale
 from ternplug.tree.gain import leaf_terms

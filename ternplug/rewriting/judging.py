@@ -7,6 +7,7 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options, apply_options
+from ternplug.compute.workers import Workers
 from ternplug.data.columns import some_of
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
@@ -19,8 +20,7 @@ from ternplug.rewriting.noise import paired_standard_error
 from ternplug.rewriting.ordered_statistics import ordered_statistics
 from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.refining import refine
-from ternplug.rewriting.report import Trial
-from ternplug.workers import Workers
+from ternplug.rewriting.report import HoldoutResult
 
 _HELD_OUT_SHARE = 0.2
 _MIN_ROWS = 10
@@ -28,7 +28,7 @@ _MIN_ROWS = 10
 
 class Attempt(NamedTuple):
     model: Ensemble
-    trials: tuple[Trial, ...]
+    trials: tuple[HoldoutResult, ...]
 
     @property
     def least_gain(self) -> float:
@@ -78,10 +78,12 @@ def refine_and_try(
     def measure(margin: Floats) -> float:
         return float(metric.evaluate(margin, watched.targets, Workers()))
 
-    def trial(model: Ensemble, name: str) -> Trial:
+    def trial(model: Ensemble, name: str) -> HoldoutResult:
         old, new = before[name], judges[name].margin(model, offset)
         noise = paired_standard_error(measure, old, new, is_in_order, held_out.groups)
-        return Trial(name, metric.name, measure(old), measure(new), metric.higher_is_better, noise)
+        return HoldoutResult(
+            name, metric.name, measure(old), measure(new), metric.higher_is_better, noise
+        )
 
     def attempt(reading: Reading) -> Attempt:
         model = refine(grown or ensemble, plan, reading, _offset(train, plan), fixed)

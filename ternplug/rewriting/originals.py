@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ternplug.estimators.api import Estimator, from_ensemble, load
 from ternplug.estimators.base import TernaryEstimator
-from ternplug.exporting import verified_import
+from ternplug.export.api import verified_import
 from ternplug.host import host_names, host_of, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.blocks import Blocks
+from ternplug.compute.blocks import Blocks
+from ternplug.compute.workers import Workers
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
@@ -24,7 +25,6 @@ from ternplug.tree.leaf_problem import LeafProblem, add_leaves
 from ternplug.tree.monotone import constrain_outputs
 from ternplug.tree.params import TreeParams
 from ternplug.tree.structure import Structure
-from ternplug.workers import Workers
 
 
 def refine(

@@ -26,7 +26,7 @@ class Size:
         return cls(len(branches), branches.count(3), depth, leaves)
 
 
-class Trial(NamedTuple):
+class HoldoutResult(NamedTuple):
     """The host's metric for the fused and the refined model, on rows that refining did not see."""
 
     rows: str
@@ -59,7 +59,7 @@ class RewriteReport:
     original: Size
     fused: Size
     refined: Size | None = None
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[HoldoutResult, ...] = ()
 
     @property
     def n_fused(self) -> int:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Mask
+from ternplug.compute.kernels import inlined, subroutine
+from ternplug.compute.random_bits import hashed, uniform
 from ternplug.encoding.features import Feature
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.kernels import inlined, subroutine
-from ternplug.random_bits import hashed, uniform
 from ternplug.tree.params import TreeParams
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.state import NONE, Columns, Nodes, Record, Search

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.kernels import inlined, subroutine
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.tree.gain import (
     ABOVE,
     BELOW,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.kernels import inlined, subroutine
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.tree.params import EMPTY, TreeParams
 from ternplug.tree.state import Record
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.kernels import inlined, subroutine, summing
+from ternplug.compute.kernels import inlined, subroutine, summing
 from ternplug.tree.params import TreeParams
 from ternplug.tree.state import Record, Rows, Sample
 

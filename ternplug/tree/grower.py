@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
-from ternplug.blocks import Blocks, rows_per_task, total
+from ternplug.compute.blocks import Blocks, rows_per_task, total
+from ternplug.compute.team import MAX_TEAM, Team
+from ternplug.compute.workers import Workers
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import Feature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.objectives.base import Derivatives, DerivativesError
-from ternplug.team import MAX_TEAM, Team
 from ternplug.tree import state, steps, workspace
 from ternplug.tree.column_sampler import ColumnSampler
 from ternplug.tree.growth import MAX_BATCH
@@ -22,7 +23,6 @@ from ternplug.tree.params import SamplerParams, TreeParams, count_packs
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.structure import NodeStructure, ObliviousStructure, Structure
-from ternplug.workers import Workers
 
 _FIRST_NODES, _FIRST_SLOTS = 1024, 64
 # Work is counted in rows times features. Searching a bin down a tree is as long as so many rows.

@@ -8,7 +8,7 @@ Without one, the newest are split in batches, which keeps few histograms alive.
 import numpy as np
 
 from ternplug.arrays import Ints, Mask
-from ternplug.kernels import inlined, subroutine
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.tree.params import NO_LIMIT, TreeParams
 from ternplug.tree.state import NONE, Grown, Nodes, Record, Sample, Search
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Indices
+from ternplug.compute.kernels import inlined, prefetch, subroutine
 from ternplug.encoding.binned import NARROW, WIDE, BinnedRows, first_entry
-from ternplug.kernels import inlined, prefetch, subroutine
 from ternplug.tree.packing import GROUP_SIZE, spread
 from ternplug.tree.state import NONE, Nodes, Record, Records, Sample
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints
+from ternplug.compute.kernels import inlined, subroutine
+from ternplug.compute.sorting import stable_sort
 from ternplug.encoding.features import Kind
-from ternplug.kernels import inlined, subroutine
-from ternplug.sorting import stable_sort
 from ternplug.tree.gain import leaf_value
 from ternplug.tree.gradients import unpack
 from ternplug.tree.params import TreeParams

@@ -7,14 +7,14 @@ from typing import Literal, Self
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
-from ternplug.blocks import Blocks, PartialSum, total
-from ternplug.caching import cached_property
+from ternplug.compute.blocks import Blocks, PartialSum, total
+from ternplug.compute.kernels import lean_kernel, summing
+from ternplug.compute.workers import ROWS_PER_BLOCK, Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import lean_kernel, summing
 from ternplug.objectives.base import Derivatives, Metric, Objective
 from ternplug.objectives.pooling import by_block, sum_metric
+from ternplug.support.caching import cached_property
 from ternplug.tree.structure import Structure
-from ternplug.workers import ROWS_PER_BLOCK, Workers
 
 Summand = Literal["derivatives", "squared gradients", "full hessians", "loss"]
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.caching import cached_property
-from ternplug.kernels import lean_kernel
+from ternplug.compute.kernels import lean_kernel
+from ternplug.support.caching import cached_property
 from ternplug.tree.leaf_problem import LeafProblem, LeafSums
 from ternplug.tree.settings import Penalty
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Ints
-from ternplug.kernels import kernel
+from ternplug.compute.kernels import kernel
 from ternplug.tree.state import NONE, Record, Records
 
 _SWEEPS = 200

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ternplug.arrays import Ints, Mask
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.encoding.binned import NARROW, SPARSE, WIDE, BinnedRows
-from ternplug.kernels import inlined, subroutine
 from ternplug.tree.state import ENTRIES_PER_LINE, NONE, Record, Records, Sample
 
 GROUP_SIZE = 8  # of narrow features; half as many wide ones fit

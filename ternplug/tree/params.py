@@ -1,13 +1,13 @@
 """`TreeSettings` as the scalars that kernels read. They hold for a whole fit.
 
-`ternplug.kernels` compiles these definitions in.
+`ternplug.compute.kernels` compiles these definitions in.
 """
 
 import math
 from dataclasses import dataclass
 from typing import Self
 
-from ternplug.structs import Struct
+from ternplug.compute.structs import Struct
 from ternplug.tree.settings import TreeSettings
 
 NO_LIMIT = 1 << 30

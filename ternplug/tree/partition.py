@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Indices
+from ternplug.compute.kernels import inlined, prefetch, subroutine
 from ternplug.encoding.binned import NARROW, SPARSE, BinnedRows, bin_of
-from ternplug.kernels import inlined, prefetch, subroutine
 from ternplug.tree.state import ENTRIES_PER_LINE, Nodes, Record, Sample, Search
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
-from ternplug.kernels import lean_kernel
+from ternplug.compute.kernels import lean_kernel
 from ternplug.tree.leaf_problem import LeafSums
 from ternplug.tree.leaves import SummedLeaves
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from ternplug.arrays import Floats, Indices, Ints
+from ternplug.compute.kernels import kernel
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
 from ternplug.tree.leaf_problem import LeafProblem
 from ternplug.tree.leaves import LeafMethod
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Indices, Ints
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.encoding.binned import NARROW, BinnedRows, bin_of
-from ternplug.kernels import inlined, subroutine
 from ternplug.tree.partition import partition
 from ternplug.tree.state import Records
 

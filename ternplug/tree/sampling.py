@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Numbers
-from ternplug.kernels import inlined, lean_kernel, subroutine
-from ternplug.random_bits import hashed, uniform
+from ternplug.compute.kernels import inlined, lean_kernel, subroutine
+from ternplug.compute.random_bits import hashed, uniform
 from ternplug.tree.params import SamplerParams
 from ternplug.tree.state import Record
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Mask, Numbers
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.encoding.features import Kind
-from ternplug.kernels import inlined, subroutine
 from ternplug.tree.gain import NO_SCORE, cosine, third_branch_min_gain
 from ternplug.tree.params import TreeParams
 from ternplug.tree.search import PROMISING, Searched, ranked_score

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask
-from ternplug.kernels import inlined, subroutine
+from ternplug.compute.kernels import inlined, subroutine
 from ternplug.tree.cuts import Line, Pair, best_cut, best_pair_from, good_pair, score_cuts
 from ternplug.tree.gain import (
     ABOVE,

@@ -1,7 +1,7 @@
 """All that growing a tree reads and changes, as records and named arrays.
 
 It is allocated once for a fit. Kernels allocate nothing and keep no state of their own.
-`ternplug.kernels` compiles these definitions in.
+`ternplug.compute.kernels` compiles these definitions in.
 """
 
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask, Numbers
+from ternplug.compute.structs import Struct
+from ternplug.compute.team import Team
 from ternplug.encoding.binned import BinnedRows
-from ternplug.structs import Struct
-from ternplug.team import Team
 from ternplug.tree.params import SamplerParams, TreeParams
 
 Records = NDArray[Any]

@@ -7,9 +7,9 @@ Each step is a set of tasks that write to places of their own, so the result has
 whoever does which. Between two steps the leader alone decides what comes next.
 """
 
-from ternplug.kernels import inlined, lean_kernel, merged, subroutine
-from ternplug.random_bits import hashed
-from ternplug.team import DISMISSED, announce, await_job, claim, read_job, report
+from ternplug.compute.kernels import inlined, lean_kernel, merged, subroutine
+from ternplug.compute.random_bits import hashed
+from ternplug.compute.team import DISMISSED, announce, await_job, claim, read_job, report
 from ternplug.tree.column_sampler import offer_features
 from ternplug.tree.gain import scale_noise
 from ternplug.tree.gradients import choose_units, pack_block, sum_block

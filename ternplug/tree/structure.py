@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints
-from ternplug.blocks import MOST_ROWS
+from ternplug.compute.blocks import MOST_ROWS
+from ternplug.compute.kernels import lean_kernel
 from ternplug.encoding.binned import BinnedRows
-from ternplug.kernels import lean_kernel
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 from ternplug.tree.monotone import Orders, clip_subtrees, project_onto_order
 from ternplug.tree.routing import route_by_level, route_by_node

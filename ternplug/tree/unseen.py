@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Ints
+from ternplug.compute.kernels import inlined, kernel
 from ternplug.encoding.features import Kind
-from ternplug.kernels import inlined, kernel
 from ternplug.tree.state import NONE, Record, Records
 from ternplug.tree.structure import Structure
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ternplug.arrays import Ints
+from ternplug.compute.team import Team
 from ternplug.encoding.features import Feature, FeatureInfo, StatisticFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
-from ternplug.team import Team
 from ternplug.tree import state
 from ternplug.tree.gain import N_TERMS
 from ternplug.tree.packing import count_groups

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
 from ternplug.boosting.loop import Booster
 from ternplug.boosting.options import Options, apply_options
+from ternplug.compute.workers import ROWS_PER_BLOCK, Workers
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import RelativeCount, TargetRate
@@ -15,7 +16,6 @@ from ternplug.model.predictor import Predictor
 from ternplug.objectives import pointwise
 from ternplug.objectives.softmax import Softmax
 from ternplug.tree.sampling import BayesianSampler, GradientSampler
-from ternplug.workers import ROWS_PER_BLOCK, Workers
 from tests.learner import Given, boost, column_features, dataset, plan_for
 
 
@@ -83,7 +83,7 @@ def test_decay_shrinks_earlier_trees_and_not_the_start(n_stages):
 @pytest.mark.parametrize("growth", ["oblivious", "lossguide"])
 @pytest.mark.parametrize("mode", ["fast", "reference"])
 def test_a_seed_gives_the_same_bits_at_any_thread_count(mode, growth, monkeypatch):
-    monkeypatch.setattr("ternplug.thread_count._count_cores", lambda: 5)
+    monkeypatch.setattr("ternplug.compute.thread_count._count_cores", lambda: 5)
     data = mixed_rows(0, 2 * ROWS_PER_BLOCK + 77)
 
     def leaves(**changes):

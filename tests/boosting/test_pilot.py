@@ -13,10 +13,10 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
 import ternplug_xgboost
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
+from ternplug.compute.workers import Workers
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
-from ternplug.workers import Workers
 from tests.learner import dense_bins, plan_for
 
 QUIET = {"verbose": False, "allow_writing_files": False, "depth": 4}

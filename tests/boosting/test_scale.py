@@ -9,11 +9,11 @@ from scipy.optimize import minimize_scalar
 from sklearn.metrics import mean_tweedie_deviance, r2_score
 
 import ternplug
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives import pointwise
 from ternplug.objectives.constant import best_constant
 from ternplug.objectives.robust import SecantHessian, SquaredLogError
-from ternplug.workers import Workers
 from tests.hosts import both_hosts, classifier, regressor
 
 RNG = np.random.default_rng(0)

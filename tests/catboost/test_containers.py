@@ -7,7 +7,7 @@ from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
 from ternplug.errors import held_warnings
-from ternplug_catboost.pool_reading import read_columns
+from ternplug_catboost.exchange.pool_reading import read_columns
 from tests.catboost.training import CATEGORICAL, QUIET, generated
 
 X, Y = generated()
@@ -88,7 +88,7 @@ def test_a_pool_is_scored_and_warned_of_as_its_frame(change, n_warnings):
 
 def test_an_ordinary_pool_is_not_read(monkeypatch):
     model, rows = wrapped().fit(X, Y), NEW_X[1:]
-    monkeypatch.delattr("ternplug_catboost.containers.read_columns")
+    monkeypatch.delattr("ternplug_catboost.exchange.containers.read_columns")
     pool = Pool(rows, cat_features=CATEGORICAL, baseline=np.full(len(rows), 3.0))
     np.testing.assert_allclose(model.predict_margin(pool), model.predict_margin(rows) + 3)
 

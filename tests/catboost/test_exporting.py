@@ -17,7 +17,8 @@ from scipy.special import expit, softmax
 
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection, Split
 from ternplug.model.ensemble import Ensemble
-from ternplug_catboost.exporting import export, native_input, native_margins, native_shap_values
+from ternplug_catboost.exchange.exporting import export
+from ternplug_catboost.exchange.scoring import native_input, native_margins, native_shap_values
 from tests.model.ensembles import (
     CATEGORICAL,
     FLOAT_MAX,
@@ -310,7 +311,7 @@ def test_missing_values_that_catboost_cannot_route_are_refused(conditions):
 
 
 def test_a_nested_tree_beyond_catboosts_size_is_refused(monkeypatch):
-    monkeypatch.setattr("ternplug_catboost.export_trees._MAX_NESTED_NODES", 2)
+    monkeypatch.setattr("ternplug_catboost.exchange.export_trees._MAX_NESTED_NODES", 2)
     with pytest.raises(ValueError, match=r"a tree has \d+ leaves"):
         export(exportable(growth="node by node")[0])
 

@@ -8,7 +8,8 @@ from catboost import CatBoostClassifier, CatBoostRegressor, MultiTargetCustomObj
 from scipy.special import softmax
 
 import ternplug
-from ternplug_catboost import hooks, objective_hook
+from ternplug_catboost import objective_hook
+from ternplug_catboost.losses import hooks
 from tests.catboost.training import DETERMINISTIC, assert_same_margins, fit_both, generated, plan_of
 
 SETTINGS = DETERMINISTIC | {"iterations": 6, "depth": 3}

@@ -18,7 +18,7 @@ from ternplug.data.frames import read_table
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds
 from ternplug.model.predictor import Predictor
-from ternplug_catboost.importing import import_model, load_native
+from ternplug_catboost.exchange.importing import import_model, load_native
 
 CATEGORICAL = ["shop", "flag", "région"]
 QUIET = {"thread_count": 1, "verbose": False, "allow_writing_files": False}

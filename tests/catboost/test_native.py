@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
 
-from ternplug.reading import read_problem
+from ternplug.reading.problems import read_problem
 from ternplug_catboost import HOST
 from tests.catboost.training import CATEGORICAL, QUIET, generated
 

@@ -12,7 +12,7 @@ from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
 import ternplug
 from ternplug import TernplugWarning, UnsupportedConfigError
 from ternplug_catboost import HOST
-from ternplug_catboost.parameters import RULE_OF, RULES
+from ternplug_catboost.config.parameters import RULE_OF, RULES
 from tests.catboost.training import CATEGORICAL, QUIET, generated, plan_of
 from tests.tables import outside_file
 

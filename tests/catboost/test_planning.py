@@ -7,9 +7,10 @@ from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
 from ternplug.boosting.options import Options, apply_options
-from ternplug.reading import read_problem
+from ternplug.reading.problems import read_problem
 from ternplug.tree.sampling import BayesianSampler, BernoulliSampler, GradientSampler
-from ternplug_catboost import HOST, borders
+from ternplug_catboost import HOST
+from ternplug_catboost.config import borders
 from tests.catboost.training import (
     CATEGORICAL,
     DETERMINISTIC,

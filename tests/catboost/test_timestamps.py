@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import ternplug_catboost
 from ternplug import wrap
-from ternplug_catboost.row_order import time_ranks, times_of
+from ternplug_catboost.exchange.row_order import time_ranks, times_of
 from tests.catboost.training import QUIET
 
 X = np.random.default_rng(0).normal(size=(300, 2))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import ternplug
-from ternplug.reading import read_problem
+from ternplug.reading.problems import read_problem
 from ternplug_catboost import HOST
 
 QUIET = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}

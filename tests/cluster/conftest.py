@@ -2,7 +2,7 @@ import dask
 import pytest
 from distributed import Client
 
-from ternplug.cluster import sources
+from ternplug.backends.dask import sources
 from tests.cluster.clusters import SMALL_SAMPLE, local_cluster
 
 

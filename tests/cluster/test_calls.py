@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from ternplug import TernplugWarning, UnsupportedConfigError, wrap
-from ternplug.cluster.shards import Shards
+from ternplug.backends.dask.shards import Shards
 from tests import hosts
 from tests.catboost.training import QUIET
 from tests.cluster.clusters import SHORT, classifier, cut, regressor, table, wait_until_empty
@@ -69,7 +69,7 @@ def test_sparse_chunks_are_collected(client):
 
 
 def test_a_table_that_the_client_cannot_hold_is_refused(client, monkeypatch):
-    monkeypatch.setattr("ternplug.cluster.training.MEMORY_LIMIT", 1000)
+    monkeypatch.setattr("ternplug.backends.dask.training.MEMORY_LIMIT", 1000)
     with pytest.raises(UnsupportedConfigError, match=r"mode='best' cannot .* needs about"):
         wrap(PLAIN, mode="best").fit(cut(X, 200), Y)
     assert wait_until_empty(client)

@@ -12,8 +12,8 @@ from distributed import futures_of
 from numpy.testing import assert_array_equal
 
 from ternplug import wrap
-from ternplug.cluster import statistics
-from ternplug.cluster.shards import Shards
+from ternplug.backends.dask import statistics
+from ternplug.backends.dask.shards import Shards
 from tests.cluster.clusters import SHORT, cut, regressor, table, wait_until_empty
 
 pytestmark = pytest.mark.slow

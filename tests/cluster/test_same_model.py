@@ -79,7 +79,7 @@ def test_a_larger_table_gives_the_same_bits_on_any_cluster(client, small_sample,
 @both_hosts
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_larger_table_is_learned_as_well_as_in_memory(client, monkeypatch, host, copies):
-    monkeypatch.setattr("ternplug.cluster.sources.SAMPLE_ROWS", 20_000)
+    monkeypatch.setattr("ternplug.backends.dask.sources.SAMPLE_ROWS", 20_000)
     rows, y = (each.iloc[np.arange(60_000) // copies] for each in table(60_000))
     new, new_y = table(50_000, seed=1)
     config = regressor(host, n_estimators=60, learning_rate=0.15, max_depth=4)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 from ternplug.comparison.folds import design_folds
-from ternplug.comparison.sample import Sample
+from ternplug.comparison.sample import ComparedRows
 from ternplug.data.table import Schema, Targets
 
 N_ROWS = 200
@@ -18,7 +18,9 @@ Y = (np.random.default_rng(0).random(N_ROWS) < 0.3).astype(float)
 
 def sample(y=Y, classes=("no", "yes"), **more):
     X, targets = pd.DataFrame({"x": np.zeros(len(y))}), Targets(y, np.ones(len(y)))
-    return Sample(X, Schema((), "city64", True), targets, classes and np.array(classes), **more)
+    return ComparedRows(
+        X, Schema((), "city64", True), targets, classes and np.array(classes), **more
+    )
 
 
 @pytest.mark.parametrize("classes", [None, ("no", "yes")])

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ternplug.compute.workers import Workers
 from ternplug.encoding.combinations import choose_combinations
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.sharing import plan_sharing
 from ternplug.encoding.statistics import SmoothedMean
-from ternplug.workers import Workers
 from tests.learner import dataset
 
 

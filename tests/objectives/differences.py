@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ternplug.compute.workers import Workers
 from ternplug.objectives.base import Derivatives
-from ternplug.workers import Workers
 
 
 def derive(objective, margin, targets, workers=None):

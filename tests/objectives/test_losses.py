@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import special
 
+from ternplug.compute.kernels import kernel
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
-from ternplug.kernels import kernel
 from ternplug.objectives import pointwise
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.elementary import exp, log
 from ternplug.objectives.softmax import Softmax
-from ternplug.workers import Workers
 
 
 def softmax_loss(m, y):

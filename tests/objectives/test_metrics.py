@@ -3,9 +3,9 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics as reference
 
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives import metrics
-from ternplug.workers import Workers
 
 RNG = np.random.default_rng(0)
 MARGINS = RNG.normal(size=(3, 300)).round(1)  # with many ties

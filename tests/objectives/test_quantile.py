@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss
 
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives import quantile
 from ternplug.objectives.base import Derivatives
-from ternplug.workers import Workers
 
 RNG = np.random.default_rng(0)
 MARGIN, Y, W = RNG.normal(size=(1, 20)), 2 * RNG.normal(size=20), RNG.uniform(0.1, 2, 20)

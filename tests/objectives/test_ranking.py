@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Pairs, Targets
 from ternplug.objectives import pairs
 from ternplug.objectives.pairs import PairLogistic
 from ternplug.objectives.queries import QuerySoftmax, QuerySquaredError
 from ternplug.objectives.ranking_metrics import MeanAveragePrecision, Ndcg
-from ternplug.objectives.swaps import Change, LambdaRank, Noise, YetiRank
-from ternplug.workers import Workers
-from ternplug_catboost.losses import built_in_loss
-from ternplug_catboost.metrics import host_metrics
+from ternplug.objectives.swaps import LambdaRank, Noise, PairWeight, YetiRank
+from ternplug_catboost.losses.built_in import built_in_loss
+from ternplug_catboost.losses.metrics import host_metrics
 from tests.objectives.differences import derive, differences
 
 seeds = st.integers(0, 2**16)
@@ -105,10 +105,10 @@ def test_given_pairs_follow_their_rows():
     assert np.column_stack(taken.pairs).tolist() == [[2, 3, 3], [12, 16, 2]]
 
 
-@pytest.mark.parametrize("change", [Change.NDCG, Change.AVERAGE_PRECISION])
+@pytest.mark.parametrize("change", [PairWeight.NDCG, PairWeight.AVERAGE_PRECISION])
 @pytest.mark.parametrize("kind", ["lambda", "yeti"])
 def test_a_pair_weighs_what_swapping_it_changes(kind, change):
-    is_binary = change == Change.AVERAGE_PRECISION
+    is_binary = change == PairWeight.AVERAGE_PRECISION
     margin, targets = sample(sizes=[9], n_grades=2 if is_binary else 4)
     targets = replace(targets, weights=np.ones(9))
     metric = MeanAveragePrecision() if is_binary else Ndcg(is_exponential=True)
@@ -139,13 +139,14 @@ def test_yeti_rank_pairs_neighbours_as_often_as_the_noise_makes_them_so(noise):
             loser, winner = sorted(order[place : place + 2], key=y.__getitem__)
             weights[winner, loser] += share * 0.15 * 0.85**place * (y[winner] - y[loser])
     slopes = weights * expit(margin - margin.T)
-    objective = YetiRank(Change.GAP, Ndcg(), n_orders=200_000, noise=noise)
+    objective = YetiRank(PairWeight.GAP, Ndcg(), n_orders=200_000, noise=noise)
     gradient = derive(objective, margin, Targets(y, np.ones(4))).gradient[0]
     assert_allclose(gradient, slopes.sum(axis=0) - slopes.sum(axis=1), atol=1e-3)
 
 
 @pytest.mark.parametrize(
-    "objective", [PairLogistic(), LambdaRank(Change.NDCG, Ndcg(8)), YetiRank(Change.GAP, Ndcg())]
+    "objective",
+    [PairLogistic(), LambdaRank(PairWeight.NDCG, Ndcg(8)), YetiRank(PairWeight.GAP, Ndcg())],
 )
 def test_threads_change_no_bit(objective):
     margin, targets = sample(sizes=[300, *[17] * 700])

@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives import pointwise, quantile
 from ternplug.objectives.normal import BalancedNormal, Normal
 from ternplug.objectives.several import PerOutput
-from ternplug.workers import Workers
-from ternplug_catboost.uncommon_losses import RelativeSquaredError, squared_ratio
+from ternplug_catboost.losses.uncommon import RelativeSquaredError, squared_ratio
 from tests.losses import rows_for
 from tests.objectives.differences import derive, differences
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.cox import Cox
 from ternplug.objectives.criteria import concordance
 from ternplug.objectives.failure_time import FailureTime
-from ternplug.workers import Workers
 from tests.losses import rows_for
 from tests.objectives.differences import derive, differences
 

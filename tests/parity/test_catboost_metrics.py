@@ -9,8 +9,8 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostError, CatBoostRegressor, Pool
 
 import ternplug
-from ternplug_catboost.losses import _KINDS
-from ternplug_catboost.metrics import _FATAL
+from ternplug_catboost.losses.built_in import _KINDS
+from ternplug_catboost.losses.metrics import _FATAL
 from tests.catboost.training import DETERMINISTIC
 from tests.losses import CATBOOST, catboost_case, rows_for
 

@@ -10,11 +10,11 @@ import pytest
 from catboost import CatBoostClassifier
 from sklearn.metrics import log_loss
 
-from ternplug.boosting.data import BinnedData
+from ternplug.backends.memory.store import BinnedData
 from ternplug.boosting.loop import Booster
 from ternplug.boosting.options import Options, apply_options
-from ternplug.reading import read_problem
-from ternplug.workers import Workers
+from ternplug.compute.workers import Workers
+from ternplug.reading.problems import read_problem
 from ternplug_catboost import HOST
 from tests.catboost.training import QUIET, assert_same_margins, fit_both
 

@@ -119,7 +119,7 @@ def test_scale_pos_weight():
 
 
 def test_a_difference_that_is_no_tie_is_caught(monkeypatch):
-    monkeypatch.setattr("ternplug_xgboost.config._MIN_GAIN", 5.0)
+    monkeypatch.setattr("ternplug_xgboost.training.planning._MIN_GAIN", 5.0)
     with pytest.raises(AssertionError, match="unmatched gains"):
         check("binary:logistic")
 

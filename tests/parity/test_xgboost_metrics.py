@@ -12,7 +12,7 @@ import xgboost
 from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
-from ternplug_xgboost.losses import OWN_LOSSES
+from ternplug_xgboost.losses.built_in import OWN_LOSSES
 from tests.losses import XGBOOST, rows_for, xgboost_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Targets
 from ternplug.model.conditions import Exceeds, Split
@@ -21,8 +22,7 @@ from ternplug.objectives.softmax import Softmax
 from ternplug.objectives.subsets import on_rows
 from ternplug.portfolio.blending import Blender
 from ternplug.portfolio.folds import make_folds
-from ternplug.portfolio.trials import Entrant, Trial
-from ternplug.workers import Workers
+from ternplug.portfolio.trials import CandidateTrials, Trial
 from tests.learner import dataset
 
 seeds = st.integers(0, 2**16)
@@ -69,7 +69,7 @@ def race_of(errors):
     """Entrants whose margins, `(entrants, folds, rows)`, should be 0."""
     blender = Blender([lambda m: float(np.mean(m**2))] * errors.shape[1], [1.0] * errors.shape[1])
     trials = [[Trial([], 1, fold[None], 0, 0, True) for fold in own] for own in errors]
-    return blender, [Entrant(None, own) for own in trials]
+    return blender, [CandidateTrials(None, own) for own in trials]
 
 
 def test_a_weaker_member_that_errs_differently_outlasts_a_twin():

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.quantile import pinball
 from ternplug.tree.leaf_problem import LeafProblem
 from ternplug.tree.quantile_leaves import QuantileLeaves
-from ternplug.workers import Workers
 
 
 @given(st.integers(0, 999), st.integers(1, 200), st.floats(0.01, 0.99), st.booleans())

@@ -13,13 +13,13 @@ from sklearn.metrics import mean_absolute_percentage_error, roc_auc_score
 from xgboost.callback import EarlyStopping
 
 import ternplug
-from ternplug import fitting
 from ternplug.boosting.options import Options, apply_options
+from ternplug.compute.workers import Workers
 from ternplug.errors import TernplugWarning
+from ternplug.fitting import api
 from ternplug.model.conditions import LookupExceeds
-from ternplug.reading import read_problem
+from ternplug.reading.problems import read_problem
 from ternplug.tree.sampling import GradientSampler
-from ternplug.workers import Workers
 from ternplug_xgboost import HOST
 from tests.xgboost.samples import (
     assert_same,
@@ -67,12 +67,12 @@ def test_bins_fit_a_byte_unless_values_are_missing():
 
 
 def test_cuts_from_a_sample_miss_no_rare_value(monkeypatch):
-    monkeypatch.setattr("ternplug_xgboost.borders._SKETCHED_ROWS", 1000)
+    monkeypatch.setattr("ternplug_xgboost.config.borders._SKETCHED_ROWS", 1000)
     X, y = numbers(20_000)
     X[:, 2] = np.arange(len(X)) == 77
     call = HOST.read_fit_call(regressor(n_estimators=1), X, y)
     sampled, exact = (
-        fitting.fit(HOST, call, Options(mode=mode))[1].encoding.features
+        api.fit(HOST, call, Options(mode=mode))[1].encoding.features
         for mode in ("fast", "reference")
     )
     assert not np.array_equal(sampled[0].borders, exact[0].borders)

@@ -10,8 +10,8 @@ from xgboost.objective import Objective, TreeObjective
 import ternplug
 import ternplug_xgboost
 from ternplug import UnsupportedConfigError
-from ternplug_xgboost import losses
 from ternplug_xgboost.internals import HOST_VERSION
+from ternplug_xgboost.losses import built_in
 from tests.hosts import regressor
 from tests.losses import rows_for
 
@@ -80,13 +80,13 @@ def loaded(native):
 @pytest.mark.parametrize("imported", [ternplug.rewrite, loaded])
 def test_an_import_with_an_unknown_link_is_refused(imported, monkeypatch):
     native = regressor("xgboost", "count:poisson").fit(X, Y)
-    monkeypatch.delitem(losses._LINKS, "count:poisson")
+    monkeypatch.delitem(built_in._LINKS, "count:poisson")
     with pytest.raises(UnsupportedConfigError, match="ternplug does not know"):
         imported(native)
 
 
 def test_an_export_with_an_unknown_link_is_refused(monkeypatch):
-    monkeypatch.delitem(losses._LINKS, "count:poisson")
+    monkeypatch.delitem(built_in._LINKS, "count:poisson")
     with pytest.raises(RuntimeError, match="ternplug does not know"):
         ternplug.wrap(regressor("xgboost", "count:poisson")).fit(X, Y).to_host()
 

@@ -13,11 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ternplug
 from ternplug.data.frames import read_table
-from ternplug.exporting import export_to_file
+from ternplug.export.api import export_to_file
 from ternplug.model.conditions import Exceeds, IsIn, Projection, Split
 from ternplug.model.ensemble import Ensemble
-from ternplug_xgboost import HOST, borders
-from ternplug_xgboost.documents import learner_of, model_of
+from ternplug_xgboost import HOST
+from ternplug_xgboost.config import borders
+from ternplug_xgboost.exchange.documents import learner_of, model_of
 from tests.model.ensembles import CATEGORICAL, Builder, naive_margins, new_table, random_table
 from tests.xgboost.samples import (
     HAS_OLD_XGBOOST,

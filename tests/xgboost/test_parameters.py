@@ -11,7 +11,7 @@ import xgboost
 import ternplug
 import ternplug_xgboost
 from ternplug.errors import TernplugWarning, UnsupportedConfigError
-from ternplug_xgboost.parameters import RULES
+from ternplug_xgboost.config.parameters import RULES
 from tests.tables import outside_file
 from tests.xgboost.samples import assert_same, matrix, mixed, numbers, regressor
 

@@ -15,11 +15,11 @@ from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallb
 
 import ternplug
 import ternplug_xgboost
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Derivatives
-from ternplug.workers import Workers
-from ternplug_xgboost.gradients import HostObjective
+from ternplug_xgboost.training.host_objective import HostObjective
 from tests.xgboost.samples import HAS_OLD_XGBOOST, REFERENCE, assert_same, matrix, mixed, numbers
 
 SMALL = {"max_depth": 3, "nthread": 1}

@@ -1,0 +1,1 @@
+"""ternplug's estimators with CatBoost's own methods."""

@@ -1,0 +1,173 @@
+"""CatBoost's methods that change a model. Each changes ternplug's, and the export follows."""
+
+from collections.abc import Iterator, MutableMapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from catboost import CatBoost
+
+from ternplug.arrays import Floats
+from ternplug.data.names import refuse_repeats
+from ternplug.estimators.base import TernaryEstimator
+from ternplug.estimators.fitted import FittedModel
+from ternplug.host import host_of
+from ternplug.model.ensemble import Link
+from ternplug.model.trees import Tree
+from ternplug_catboost.config.estimators import new_estimator
+from ternplug_catboost.errors import host_refusals
+from ternplug_catboost.estimator.predicting import Predicting
+from ternplug_catboost.exchange.export_info import RESERVED_KEYS
+from ternplug_catboost.exchange.exporting import export
+from ternplug_catboost.exchange.importing import import_model
+
+
+class Editing(Predicting):
+    def copy(self) -> Self:
+        """An independent estimator with the same config and model."""
+        return deepcopy(self)
+
+    def load_model(
+        self, fname: Any = None, format: str = "cbm", stream: Any = None, blob: Any = None
+    ) -> Self:
+        """Replace the model and the config by those of a CatBoost file."""
+        with host_refusals():
+            native = CatBoost().load_model(fname, format, stream, blob)
+        ensemble = import_model(native)
+        if {ensemble.task, self._task} == {"regression", "ranking"}:  # both predict the margin
+            link: Link = "ranking" if self._task == "ranking" else "identity"
+            ensemble = (
+                replace(ensemble, link=link)
+                if ensemble.link in ("identity", "ranking")
+                else ensemble
+            )
+        if ensemble.task != self._task:
+            raise ValueError(f"the model is not for {self._task}; use ternplug.rewrite to load it")
+        self.host = new_estimator(self._task, host_of(native).parameters_of(native))
+        self._fitted = FittedModel(ensemble, native.get_best_iteration(), native.get_evals_result())
+        return self
+
+    def shrink(self, ntree_end: int, ntree_start: int = 0) -> None:
+        """Keep only the trees from `ntree_start` up to `ntree_end`."""
+        if not ntree_start < ntree_end:
+            raise ValueError(f"ntree_start={ntree_start} must be less than ntree_end={ntree_end}")
+        part = self._part(ntree_start, ntree_end) or self.ensemble_
+        self._change_model(trees=part.trees, bias=part.bias)
+
+    def drop_unused_features(self) -> None:
+        """Ignore the columns that no split reads, so that a named table need not have them."""
+        schema = self.ensemble_.schema
+        used = {column for split in self.ensemble_.splits() for column in split.columns}
+        unused = {"is_ignored": True, "had_missing": True, "unseen_share": None}
+        columns = (c if i in used else replace(c, **unused) for i, c in enumerate(schema.columns))  # type: ignore[arg-type]
+        self._change_model(schema=replace(schema, columns=tuple(columns)))
+
+    def set_feature_names(self, feature_names: Sequence[str]) -> None:
+        """Rename the columns."""
+        schema, names = self.ensemble_.schema, list(map(str, feature_names))
+        if len(names) != len(schema.columns):
+            raise ValueError(f"{len(names)} feature_names for {len(schema.columns)} columns")
+        refuse_repeats(names, names)
+        columns = (replace(c, name=name) for c, name in zip(schema.columns, names, strict=True))
+        self._change_model(schema=replace(schema, columns=tuple(columns), is_named=True))
+
+    def get_scale_and_bias(self) -> tuple[float, Any]:
+        """A margin is `scale` times the sum of the leaves, plus `bias`."""
+        bias = self.ensemble_.bias.tolist()
+        return self._scale, bias if len(bias) > 1 else bias[0]
+
+    def set_scale_and_bias(self, scale: float, bias: Any) -> None:
+        """Set what `get_scale_and_bias` returns."""
+        ensemble, biases = self.ensemble_, np.array(bias, np.float64, ndmin=1)
+        if biases.shape != ensemble.bias.shape or not np.isfinite([scale, *biases]).all():
+            raise ValueError(f"scale must be a number, and bias {ensemble.n_outputs} number(s)")
+        if scale == 0:
+            raise ValueError("scale=0 would erase the trees; use a constant instead of the model")
+        self._change_model(
+            trees=_scaled(ensemble.trees, scale / self._scale),
+            bias=biases,
+            host_settings={**ensemble.host_settings, "scale": float(scale)},
+        )
+
+    def get_leaf_values(self) -> Floats:
+        """The export's leaves, tree after tree, before the scale and the bias."""
+        return self._plain_export().get_leaf_values()
+
+    def set_leaf_values(self, new_leaf_values: Any) -> None:
+        """Set what `get_leaf_values` returns. Each ternary split becomes two binary ones."""
+        native = self._plain_export()
+        with host_refusals():
+            native.set_leaf_values(np.array(new_leaf_values, np.float64))
+        self._change_model(trees=_scaled(import_model(native).trees, self._scale))
+
+    def get_metadata(self) -> MutableMapping[str, str]:
+        """The text that is saved in the model. Your own entries may be set and deleted."""
+        return _Metadata(self)
+
+    @property
+    def _scale(self) -> float:
+        """The leaves hold it already."""
+        return self.ensemble_.host_settings.get("scale", 1.0)
+
+    def _plain_export(self) -> CatBoost:
+        ensemble = self.ensemble_
+        trees = _scaled(ensemble.trees, 1 / self._scale)
+        return export(replace(ensemble, trees=trees, bias=np.zeros_like(ensemble.bias)))
+
+
+class EditingThreshold(Editing):
+    def get_probability_threshold(self) -> float:
+        """Of two classes, the probability above which `predict` gives the second."""
+        return self.ensemble_.class_threshold
+
+    def set_probability_threshold(
+        self, binclass_probability_threshold: float | None = None
+    ) -> None:
+        """Set what `get_probability_threshold` returns. None is 0.5."""
+        threshold = binclass_probability_threshold
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ValueError(f"binclass_probability_threshold must be 0 to 1, not {threshold!r}")
+        self._change_model(class_threshold=0.5 if threshold is None else float(threshold))
+
+
+def _scaled(trees: Sequence[Tree], factor: float) -> tuple[Tree, ...]:
+    return tuple(replace(tree, values=tree.values * factor) for tree in trees)
+
+
+class _Metadata(MutableMapping[str, str]):
+    """Reads the export's entries, and writes to the model from which exports are made."""
+
+    def __init__(self, estimator: TernaryEstimator) -> None:
+        self._estimator = estimator
+
+    def __getitem__(self, key: str) -> str:
+        return self._entries()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries())
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    def __setitem__(self, key: str, value: str) -> None:
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise TypeError(f"metadata holds text, not {key!r}: {value!r}")
+        self._store(self._own(key) | {key: value})
+
+    def __delitem__(self, key: str) -> None:
+        own = self._own(key)
+        del own[key]
+        self._store(own)
+
+    def _entries(self) -> dict[str, str]:
+        return dict(self._estimator._model.export.get_metadata())
+
+    def _own(self, key: str) -> dict[str, str]:
+        if key in RESERVED_KEYS:
+            raise ValueError(f"the metadata {key!r} describes the model; change it on to_host()")
+        return dict(self._estimator.ensemble_.host_settings.get("metadata", {}))
+
+    def _store(self, own: dict[str, str]) -> None:
+        settings = self._estimator.ensemble_.host_settings
+        self._estimator._change_model(host_settings={**settings, "metadata": own})

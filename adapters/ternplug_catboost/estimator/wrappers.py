@@ -1,0 +1,44 @@
+"""ternplug's estimators with CatBoost's own methods."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ternplug
+from ternplug.model.ensemble import Task
+from ternplug_catboost.estimator.editing import Editing, EditingThreshold
+from ternplug_catboost.estimator.inspecting import Inspecting
+from ternplug_catboost.estimator.predicting import PredictingProbabilities
+from ternplug_catboost.estimator.ranking import Ranking
+from ternplug_catboost.estimator.searching import Searching
+
+
+class TernaryClassifier(
+    PredictingProbabilities, Inspecting, EditingThreshold, Searching, ternplug.TernaryClassifier
+):
+    """A `CatBoostClassifier`'s config, trained with three-way splits. See `ternplug.wrap`."""
+
+    _follows_host = True
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels of the classes or, where a row has several labels, their `class_names`."""
+        names = self.ensemble_.host_settings.get("parameters", {}).get("class_names")
+        return np.array(names) if names and self.ensemble_.classes is None else super().classes_
+
+
+class TernaryRegressor(Inspecting, Editing, Searching, ternplug.TernaryRegressor):
+    """A `CatBoostRegressor`'s config, trained with three-way splits. See `ternplug.wrap`."""
+
+    _follows_host = True
+
+
+class TernaryRanker(Ranking, Inspecting, Editing, Searching, ternplug.TernaryRanker):
+    """A `CatBoostRanker`'s config, trained with three-way splits. See `ternplug.wrap`."""
+
+    _follows_host = True
+
+
+def wrapper_class(task: Task) -> type:
+    return {kind._task: kind for kind in (TernaryClassifier, TernaryRegressor, TernaryRanker)}[task]

@@ -1,0 +1,1 @@
+"""Models and rows, to and from CatBoost's own formats."""

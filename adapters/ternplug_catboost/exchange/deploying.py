@@ -1,0 +1,34 @@
+"""The export that users get: it reads raw rows, and it can be summed with other models."""
+
+from ternplug.data.columns import some_of
+from ternplug.host import Deployment
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.marked_trees import with_numeric_markers
+from ternplug.objectives.monitor import Record
+from ternplug_catboost.exchange.export_markers import with_marked_conditions
+from ternplug_catboost.exchange.exporting import export, is_oblivious
+
+
+def deploy(ensemble: Ensemble, record: Record | None = None) -> Deployment:
+    in_tables = with_marked_conditions(ensemble)
+    in_trees = with_numeric_markers(in_tables.ensemble, keeps_oblivious=is_oblivious(ensemble))
+    left_out = {*in_tables.left_out, *in_trees.left_out}
+    native = export(in_trees.ensemble, record, signs_tables=True)
+    return Deployment(native, unread=dict.fromkeys(left_out, ensemble.schema.missing_values))
+
+
+def format_caveats(ensemble: Ensemble, model_format: str) -> list[str]:
+    """How a format that is not CatBoost's own predicts otherwise than the model."""
+    caveats = []
+    if model_format not in ("cbm", "json") and ensemble.link in ("exp", "normal"):
+        caveats.append(
+            f"the {model_format} file gives margins, where predict gives "
+            + ("exp(margin)" if ensemble.link == "exp" else "exp(2 * margin) as the variance")
+        )
+    columns = ensemble.schema.columns if model_format == "python" else ()
+    if names := [c.name for c in columns if not all(map(str.isascii, c.labels))]:
+        caveats.append(
+            f"CatBoost's Python source takes the categories of {some_of(names)} that are not "
+            "ASCII for unseen ones; save as cbm, or rename them before training"
+        )
+    return caveats

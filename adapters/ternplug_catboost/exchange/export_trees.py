@@ -1,0 +1,113 @@
+"""Trees as CatBoost's JSON model holds them: all oblivious, or all nested."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.model.conditions import Condition
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import ObliviousTree, Tree
+from ternplug_catboost.exchange.export_splits import NativeSplit
+
+_Json = dict[str, Any]
+
+# If any leaf has a value and no weight, CatBoost weighs leaves by the rows that it is explaining,
+# and a row's SHAP values then depend on its batch.
+_EMPTY_LEAF_WEIGHT = 1e-6
+_MAX_NESTED_NODES = 1 << 16  # CatBoost keeps the distance to a child in 16 bits
+
+
+def whole_trees(ensemble: Ensemble) -> list[Tree]:
+    """At least one tree, each with a value for every output, and the bias in the first.
+
+    CatBoost's ONNX export misplaces a classifier's bias, and shap's own explainer leaves it out.
+    """
+    stump = ObliviousTree((), np.zeros((1, ensemble.n_outputs)), np.ones(1), np.zeros(0))
+    trees: list[Tree] = []
+    for index, tree in enumerate(ensemble.trees or [stump]):
+        values = np.zeros((tree.n_leaves, ensemble.n_outputs))
+        values[:, tree.outputs] = tree.values
+        values += ensemble.bias if index == 0 else 0.0
+        trees.append(replace(tree, values=values, first_output=0))
+    return trees
+
+
+def add_idle_nodes(roots: Sequence[_Json], split_indexes: Iterable[int]) -> None:
+    """Turn a leaf of these nested trees into a node for each split, with that leaf on both sides.
+
+    CatBoost cannot sum or continue such trees if a part of a combination is no node's split.
+    """
+    nodes = deque(roots)
+    for split_index in split_indexes:
+        while "split" in (node := nodes.popleft()):
+            nodes += node["left"], node["right"]
+        leaf = {"value": node.pop("value"), "weight": node.pop("weight") / 2}
+        node |= {"split": {"split_index": split_index}, "left": leaf, "right": leaf.copy()}
+        nodes.append(node)
+
+
+@dataclass(frozen=True)
+class TreeWriter:
+    tree: Tree
+    splits: Sequence[NativeSplit]  # one for each of the tree's own
+    split_index: Mapping[Condition, int]
+
+    def oblivious(self) -> _Json:
+        """Each condition is a level, and the first is the lowest bit of the leaf index."""
+        leaves, shares, place_value = np.zeros(1, np.intp), np.ones(1), 1
+        for split in self.splits:
+            leaves = np.add.outer(place_value * np.array(split.branch_of), leaves).ravel()
+            shares = np.outer(split.shares, shares).ravel()
+            place_value *= len(split.conditions) + 1
+        values = np.where(shares[:, None] > 0, self.tree.values[leaves], 0.0)
+        weights = shares * self.tree.covers[leaves]
+        weights[(weights <= 0) & values.any(axis=1)] = _EMPTY_LEAF_WEIGHT
+        return {
+            "splits": [self._split(c) for split in self.splits for c in split.conditions],
+            "leaf_values": values.ravel().tolist(),
+            "leaf_weights": weights.tolist(),
+        }
+
+    def nested(self) -> _Json:
+        if 2 * self.tree.n_leaves > _MAX_NESTED_NODES:
+            raise ValueError(
+                f"CatBoost cannot hold this model: a tree has {self.tree.n_leaves:,} leaves, and "
+                f"one that is not oblivious may have {_MAX_NESTED_NODES // 2:,}"
+            )
+        return self._subtree(0, 0, 1.0)
+
+    def _split(self, condition: Condition) -> _Json:
+        return {"split_index": self.split_index[condition]}
+
+    def _subtree(self, node: int, leaf: int, share: float) -> _Json:
+        """From split `node` on or, past the last split, `leaf`."""
+        if node < len(self.splits):
+            return self._tell_apart(self.splits[node].outcomes, node, leaf, share)
+        values: Floats = self.tree.values[leaf]
+        return {
+            "value": values.tolist() if len(values) > 1 else values.item(),
+            "weight": share * float(self.tree.covers[leaf]) or _EMPTY_LEAF_WEIGHT,
+        }
+
+    def _tell_apart(self, outcomes: Sequence[int], node: int, leaf: int, share: float) -> _Json:
+        """The binary nodes that lead some outcomes of a split to their branches."""
+        split = self.splits[node]
+
+        def n_branches(some: Sequence[int]) -> int:
+            return len({split.branch_of[outcome] for outcome in some})
+
+        def sides(bit: int) -> list[list[int]]:
+            return [[o for o in outcomes if o >> bit & 1 == side] for side in (0, 1)]
+
+        if n_branches(outcomes) == 1:
+            share *= float(split.shares[list(outcomes)].sum())
+            return self._subtree(*self.tree.follow(node, leaf, split.branch_of[outcomes[0]]), share)
+        # Asked in the right order, the conditions reach each branch once.
+        useful = [bit for bit in range(len(split.conditions)) if all(sides(bit))]
+        bit = min(useful, key=lambda bit: sum(map(n_branches, sides(bit))))
+        left, right = (self._tell_apart(side, node, leaf, share) for side in sides(bit))
+        return {"split": self._split(split.conditions[bit]), "left": left, "right": right}

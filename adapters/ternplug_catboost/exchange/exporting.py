@@ -1,0 +1,67 @@
+"""An ensemble as a native CatBoost model."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from catboost import CatBoost
+
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import ObliviousTree
+from ternplug.objectives.monitor import Record
+from ternplug_catboost.config.estimators import ESTIMATORS
+from ternplug_catboost.exchange.export_features import ExportedFeatures
+from ternplug_catboost.exchange.export_info import model_info
+from ternplug_catboost.exchange.export_splits import SplitTranslator
+from ternplug_catboost.exchange.export_trees import TreeWriter, add_idle_nodes, whole_trees
+from ternplug_catboost.exchange.signatures import with_signed_tables
+
+_Json = dict[str, Any]
+
+
+def export(
+    ensemble: Ensemble, record: Record | None = None, *, signs_tables: bool = False
+) -> CatBoost:
+    """A fitted estimator with the same margins. See `signatures` for `signs_tables`."""
+    native = ESTIMATORS[ensemble.task]()
+    model = _model(ensemble, record, signs_tables)
+    with TemporaryDirectory() as folder:  # CatBoost reads JSON only from a file
+        path = Path(folder, "model.json")
+        path.write_text(json.dumps(model, separators=(",", ":"), allow_nan=False))
+        native.load_model(str(path), format="json")
+    if "oblivious_trees" in model:  # CatBoost's parser may miss a number's last bit
+        native.set_leaf_values(np.concatenate([t["leaf_values"] for t in model["oblivious_trees"]]))
+    native.get_feature_importance(type="PredictionValuesChange")  # fills `feature_importances_`
+    return native
+
+
+def is_oblivious(ensemble: Ensemble) -> bool:
+    """A single leaf counts as such: CatBoost's SHAP crashes on a nested model with no split."""
+    return all(isinstance(tree, ObliviousTree) or not tree.splits for tree in ensemble.trees)
+
+
+def _model(ensemble: Ensemble, record: Record | None, signs_tables: bool) -> _Json:
+    trees, translate = whole_trees(ensemble), SplitTranslator()
+    splits = [list(map(translate, tree.splits)) for tree in trees]
+    if signs_tables:
+        splits = with_signed_tables(splits, ensemble.schema)
+    conditions = [c for tree in splits for split in tree for c in split.conditions]
+    features = ExportedFeatures(ensemble.schema, conditions)
+    writers = [TreeWriter(*pair, features.split_index) for pair in zip(trees, splits, strict=True)]
+    model: _Json = {
+        "model_info": model_info(ensemble, record),
+        "features_info": features.info,
+        "scale_and_bias": [1, [0] * ensemble.n_outputs],
+    }
+    if is_oblivious(ensemble):
+        model["oblivious_trees"] = [writer.oblivious() for writer in writers]
+    else:
+        model["trees"] = [writer.nested() for writer in writers]
+        if signs_tables:
+            asked = {features.split_index[condition] for condition in conditions}
+            add_idle_nodes(model["trees"], sorted(set(features.split_index.values()) - asked))
+    if features.tables:
+        model["ctr_data"] = features.tables
+    return model

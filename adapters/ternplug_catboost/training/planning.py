@@ -1,0 +1,290 @@
+"""From a CatBoost config and its data to a plan that describes CatBoost's method."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ternplug.arrays import Floats
+from ternplug.data.table import Targets
+from ternplug.data.targets import check_bounds, check_events, check_rankable
+from ternplug.encoding.features import NumericFeature
+from ternplug.encoding.settings import EncodingSettings
+from ternplug.errors import UnsupportedConfigError
+from ternplug.host import Problem
+from ternplug.plan import TrainingPlan
+from ternplug.tree import sampling
+from ternplug.tree.leaves import LeafMethod, NewtonLeaves
+from ternplug.tree.settings import Growth, Penalty, TreeSettings
+from ternplug_catboost.config import borders
+from ternplug_catboost.config.choices import spell
+from ternplug_catboost.config.estimators import HOST_NAME
+from ternplug_catboost.config.given import GivenParameters, max_threads
+from ternplug_catboost.config.resolving import ResolvedOptions, resolve, starts_from_margins
+from ternplug_catboost.exchange.records import host_settings
+from ternplug_catboost.losses.built_in import Loss, built_in_loss, default_loss
+from ternplug_catboost.losses.hooks import hook_loss
+from ternplug_catboost.losses.metrics import query_weights
+from ternplug_catboost.losses.quirks import RELATIVE_LEAVES, UnweightedLeaves
+from ternplug_catboost.losses.ranking import Centred
+from ternplug_catboost.training.monitoring import check_subgroups, monitor
+from ternplug_catboost.training.statistics import StatisticsRecipe, encoding_settings
+
+_GROWTH: Mapping[str, Growth] = {
+    "SymmetricTree": "oblivious",
+    "Depthwise": "depthwise",
+    "Lossguide": "lossguide",
+}
+_SETTING_NAN_SIDES = ("nan_mode", "per_float_feature_quantization", "input_borders")
+_MIN_NODE_GAIN = 1e-9
+_HARMLESS_ROUNDING = 1e-4  # of the target's standard deviation
+_IMPOSSIBLE = -50.0  # a margin
+
+
+def plan(problem: Problem) -> TrainingPlan:
+    config: GivenParameters = problem.call.config["parameters"]
+    loss = loss_of(problem)
+    _check_start(problem, loss)
+    resolved = resolve(config, problem, loss)
+    class_weights = _class_weights(config, resolved, problem)
+    is_single = problem.needs_parity or _suits_float32(problem.train.targets)
+    prepare = partial(_host_targets, class_weights=class_weights, is_single=is_single)
+    targets, *eval_targets = (prepare(rows.targets) for rows in (problem.train, *problem.evals))
+    for each in (targets, *eval_targets):
+        _check_targets(loss, each, is_trained=each is targets)
+    table, seed = problem.train.table, resolved["random_seed"]
+    has_labels = problem.classes is not None and not problem.call.soft_labels
+    recipe = StatisticsRecipe(targets, max(loss.n_outputs, 2) if has_labels else None, seed)
+    encoding = encoding_settings(table, _numeric_features(problem, resolved), recipe, resolved)
+    penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
+    watching = monitor(config, resolved, loss, targets, eval_targets, prepare)
+    metrics = [metric for rows in (watching.train, *watching.evals) for metric in rows.metrics]
+    check_subgroups(watching, problem.call.config["eval_sets"])
+    config.warn_of_approximations()
+    return TrainingPlan(
+        objective=loss.objective,
+        targets=targets,
+        link="ranking" if problem.call.task == "ranking" else loss.link,
+        bias=_bias(problem, resolved, loss, targets),
+        n_stages=resolved["iterations"],
+        learning_rate=_single(resolved["learning_rate"]),
+        encoding=encoding,
+        tree=_tree_settings(resolved, penalty, loss),
+        leaves=_leaf_method(config, resolved, penalty, loss, problem.needs_parity),
+        monitor=watching,
+        host=HOST_NAME,
+        prepare=prepare,
+        sampler=_sampler(resolved),
+        quantiles=loss.quantiles,
+        start=problem.start,
+        seed=seed,
+        max_threads=max_threads(config),
+        chosen=config.chosen | loss.needs,
+        settings=config.settings,
+        parity_obstacles=tuple(_parity_obstacles(config, resolved, loss, encoding, table.n_rows)),
+        spell=partial(spell, mean_weight=targets.total_weight / table.n_rows),
+        describe=partial(host_settings, problem, resolved, loss, class_weights, metrics),
+    )
+
+
+def _single(value: float) -> float:
+    """CatBoost holds its settings, targets and weights in float32."""
+    return float(np.float32(value))
+
+
+def loss_of(problem: Problem) -> Loss:
+    call, n_targets = problem.call, problem.train.targets.n_columns
+    n_classes = 0 if problem.classes is None else len(problem.classes)
+    given = call.config["parameters"].get(
+        "loss_function", default_loss(call.task, n_targets, n_classes)
+    )
+    if isinstance(given, str):
+        spread = float(np.nan_to_num(problem.train.targets.values, posinf=0.0).std())
+        loss = built_in_loss(given, n_classes or n_targets, problem.needs_parity, call.seed, spread)
+    else:
+        loss = hook_loss(given, n_classes)
+    if n_classes > 2 and loss.n_outputs == 1:
+        raise UnsupportedConfigError(
+            f"loss_function {given!r} is for two classes, and the target has {n_classes}; "
+            "use 'MultiClass', or set target_border"
+        )
+    return loss
+
+
+def _check_start(problem: Problem, loss: Loss) -> None:
+    """A regressor always names RMSE, so it may not mean to leave the loss of `init_model`."""
+    start = problem.start
+    if problem.needs_parity or start is None or loss.name != "RMSE" or start.link != "exp":
+        return
+    raise UnsupportedConfigError(
+        f"init_model was trained for {start.host_settings.get('loss_function')!r}, so its margins "
+        "are logarithms and those of RMSE are not; name the model's loss_function to keep it"
+    )
+
+
+def _class_weights(
+    config: GivenParameters, resolved: ResolvedOptions, problem: Problem
+) -> Floats | None:
+    kind = config.get("auto_class_weights", "None")
+    if kind == "None" or problem.classes is None:
+        return np.array(resolved["class_weights"]) if resolved.get("class_weights") else None
+    totals = problem.weigh_classes()
+    if problem.needs_parity:
+        totals = np.floor(totals.astype(np.float32))  # CatBoost passes them as integers
+    ratios = np.divide(totals.max(), totals, out=np.ones_like(totals), where=totals > 0)
+    return np.sqrt(ratios) if kind == "SqrtBalanced" else ratios
+
+
+def _suits_float32(targets: Targets) -> bool:
+    """CatBoost's rounding would erase targets that lie close together and far from 0."""
+    values = np.nan_to_num(targets.values, posinf=0.0)
+    errors = np.abs(values.astype(np.float32) - values)
+    return bool((errors.mean(axis=0) <= _HARMLESS_ROUNDING * values.std(axis=0)).all())
+
+
+def _host_targets(targets: Targets, class_weights: Floats | None, is_single: bool) -> Targets:
+    if targets.queries is not None:  # The weights of classes weigh no query.
+        targets = replace(targets, query_weights=query_weights(targets))
+    weights = targets.weights.astype(np.float32)
+    if class_weights is not None:
+        weights *= class_weights.astype(np.float32)[targets.values.astype(np.intp)]
+    values = targets.values.astype(np.float32).astype(np.float64) if is_single else targets.values
+    return replace(targets, values=values, weights=weights.astype(np.float64))
+
+
+def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
+    values = targets.values
+    needs_no_negatives = (loss.link == "exp" and is_trained) or loss.name == "QuerySoftMax"
+    if needs_no_negatives and (least := values.min()) < 0:
+        raise ValueError(f"the target holds {least:g}, and {loss.description} needs 0 or more")
+    if loss.name == "SurvivalAft":
+        check_bounds(values, open_end=-1)
+    if is_trained and loss.name == "Cox":
+        check_events(targets)
+    if is_trained and loss.name == "RMSPE" and not values.all():
+        raise ValueError("the target holds 0, by which RMSPE would divide")
+    if is_trained and loss.link == "ranking" and targets.pairs is None:
+        check_rankable(targets)
+
+
+def _bias(problem: Problem, resolved: ResolvedOptions, loss: Loss, targets: Targets) -> Floats:
+    if resolved["boost_from_average"] or (
+        loss.link == "normal" and not starts_from_margins(problem)
+    ):
+        return loss.best_constant(targets)
+    if loss.n_outputs == 1 or problem.call.classes is None or problem.start is not None:
+        return np.zeros(loss.n_outputs)
+    # CatBoost gives no probability to a declared class without rows.
+    has_rows = np.bincount(targets.values.astype(np.intp), minlength=loss.n_outputs) > 0
+    return np.where(has_rows, 0.0, _IMPOSSIBLE)
+
+
+def _numeric_features(problem: Problem, resolved: ResolvedOptions) -> dict[int, NumericFeature]:
+    config, table = problem.call.config["parameters"], problem.train.table
+    features = problem.call.config["borders"]  # those by which a Pool was read, if one was
+    if features is None:
+        features = borders.numeric_features(
+            table, problem.n_rows, resolved, config.get("input_borders")
+        )
+        if not (problem.needs_parity or any(name in config for name in _SETTING_NAN_SIDES)):
+            features = borders.with_nan_beside_markers(features, table, problem.start)
+    elif not all(isinstance(value, str) for value in table.schema.missing_values):
+        raise UnsupportedConfigError(
+            "numbers in missing_values cannot be found in a Pool with categorical columns; give a "
+            "data frame"
+        )
+    if "output_borders" in config:
+        borders.write_borders(features, config.get("output_borders"))
+    return features
+
+
+def _tree_settings(resolved: ResolvedOptions, penalty: Penalty, loss: Loss) -> TreeSettings:
+    if resolved["depth"] == 0:
+        raise UnsupportedConfigError("depth=0 allows no split; use 1 or more")
+    growth = _GROWTH[resolved["grow_policy"]]
+    score = resolved["score_function"]
+    if loss.name == "YetiRank" and not score.startswith("Newton"):
+        score = (
+            f"Newton{score}"  # CatBoost weighs a row by its drawn pairs, much as the hessian does
+        )
+    return TreeSettings(
+        growth=growth,
+        depth=resolved["depth"],
+        penalty=penalty,
+        score=score,
+        max_leaves=resolved["max_leaves"] if growth == "lossguide" else None,
+        min_gain=0.0 if growth == "oblivious" else _MIN_NODE_GAIN,
+        min_node_rows=1 if growth == "oblivious" else resolved["min_data_in_leaf"],
+        min_branch_rows=max(resolved["min_data_in_leaf"], 1),
+        features_per_level=resolved["rsm"],
+        random_strength=resolved["random_strength"],
+        monotone=resolved.monotone,
+    )
+
+
+def _leaf_method(
+    config: GivenParameters,
+    resolved: ResolvedOptions,
+    penalty: Penalty,
+    loss: Loss,
+    needs_parity: bool,
+) -> LeafMethod:
+    method = resolved["leaf_estimation_method"]
+    is_open = not (needs_parity or loss.is_hook or "leaf_estimation_method" in config)
+    if is_open and method == "Gradient" and loss.link == "identity":
+        # A gradient step has the same length whatever the size of the targets.
+        method = "Newton" if loss.exact_leaves is None else "Exact"
+    if method == "Exact" and loss.exact_leaves is not None:
+        if not needs_parity or loss.n_outputs > 1:
+            return loss.exact_leaves
+        return UnweightedLeaves(RELATIVE_LEAVES.get(loss.name, loss.exact_leaves))
+    steps = NewtonLeaves(
+        penalty,
+        n_steps=resolved["leaf_estimation_iterations"],
+        uses_hessian=method != "Gradient",
+        backtracks=resolved["leaf_estimation_backtracking"] != "No",
+    )
+    return Centred(steps) if needs_parity and loss.name in ("PairLogit", "YetiRank") else steps
+
+
+def _sampler(resolved: ResolvedOptions) -> sampling.RowSampler | None:
+    kind = resolved["bootstrap_type"]
+    if kind == "Bayesian" and resolved["bagging_temperature"] > 0:
+        return sampling.BayesianSampler(resolved["bagging_temperature"])
+    if kind == "Bernoulli" and resolved["subsample"] < 1:
+        return sampling.BernoulliSampler(resolved["subsample"])
+    if kind == "MVS" and resolved["subsample"] < 1:
+        return sampling.GradientSampler(resolved["subsample"], resolved.get("mvs_reg"))
+    return None
+
+
+def _parity_obstacles(
+    config: GivenParameters,
+    resolved: ResolvedOptions,
+    loss: Loss,
+    encoding: EncodingSettings,
+    n_rows: int,
+) -> Iterator[str]:
+    has_statistics = bool(encoding.statistic_columns)
+    stands_in_the_way = {
+        "bootstrap_type": _sampler(resolved) is not None,
+        "random_strength": resolved["random_strength"] != 0,
+        "rsm": resolved["rsm"] != 1,
+        "leaf_estimation_backtracking": resolved["leaf_estimation_iterations"] > 1
+        and resolved["leaf_estimation_backtracking"] != "No",
+        "has_time": has_statistics and not resolved["has_time"],
+        "max_ctr_complexity": encoding.max_combination_size > 1,
+        # CatBoost then scores some nodes from the wrong parent's histogram, and misses their best.
+        "min_data_in_leaf": resolved["grow_policy"] == "Depthwise"
+        and resolved["min_data_in_leaf"] > 1,
+        "monotone_constraints": bool(resolved.monotone),
+        "loss_function": loss.name == "YetiRank" or "max_pairs" in loss.description,
+    }
+    known = {**resolved.statistics, **resolved.parameters}
+    yield from (f"{name}={known[name]!r}" for name, does in stands_in_the_way.items() if does)
+    yield from (f"{setting.name}={setting.value!r}" for setting in config.approximated)
+    if loss.name == "Cox" and not (n_rows <= 500 or 10_000 <= n_rows <= 64_000):
+        yield f"CatBoost's wrong leaves for Cox on {n_rows:,} rows"
+    if n_rows > borders.MAX_ROWS:
+        yield f"rows={n_rows}"

@@ -1,0 +1,1 @@
+"""XGBoost's parameters: which there are, and what XGBoost itself makes of them."""

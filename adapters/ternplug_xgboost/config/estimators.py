@@ -1,0 +1,214 @@
+"""XGBoost's scikit-learn estimators, and the parameters that they hold."""
+
+import json
+import math
+from collections.abc import Mapping, Set
+from typing import Any
+
+import xgboost
+from sklearn.base import is_classifier
+
+from ternplug.errors import UnsupportedConfigError
+from ternplug.model.ensemble import Task
+from ternplug_xgboost.config.parameters import RULES
+from ternplug_xgboost.internals import Configuration, objective_parameters
+
+HOST_NAME = "xgboost"
+KEY_FUNCTION = "city64"
+
+_CLASSES = {
+    "classification": xgboost.XGBClassifier,
+    "regression": xgboost.XGBRegressor,
+    "ranking": xgboost.XGBRanker,
+}
+# The defaults that a comparison reports.
+_MAIN_PARAMETERS = (
+    "learning_rate",
+    "max_depth",
+    "max_bin",
+    "min_child_weight",
+    "reg_lambda",
+    "reg_alpha",
+    "gamma",
+)
+_ALIASES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+    "seed": "random_state",
+    "nthread": "n_jobs",
+}
+# These have no default, so an objective or a metric that reads one cannot do without it.
+_ALPHAS = ("quantile_alpha", "expectile_alpha")
+
+
+def new_estimator(task: Task, parameters: Mapping[str, Any]) -> xgboost.XGBModel:
+    parameters = dict(parameters)
+    if isinstance(parameters.get("monotone_constraints"), list):  # as JSON gives a tuple back
+        parameters["monotone_constraints"] = tuple(parameters["monotone_constraints"])
+    return _CLASSES[task](**parameters)
+
+
+def task_of(estimator: Any) -> Task:
+    if isinstance(estimator, xgboost.XGBRFClassifier | xgboost.XGBRFRegressor):
+        raise UnsupportedConfigError(
+            f"{type(estimator).__name__} is a random forest, and ternplug only boosts; "
+            "use XGBClassifier or XGBRegressor"
+        )
+    if not isinstance(estimator, xgboost.XGBModel):
+        raise UnsupportedConfigError(
+            f"{type(estimator).__name__} cannot be wrapped; wrap an XGBClassifier, an XGBRegressor "
+            "or an XGBRanker, or pass a DMatrix to ternplug_xgboost.train"
+        )
+    return task_of_class(estimator)
+
+
+def task_of_class(estimator: xgboost.XGBModel) -> Task:
+    if isinstance(estimator, xgboost.XGBRanker):
+        return "ranking"
+    return "classification" if is_classifier(estimator) else "regression"
+
+
+def task_of_loss(parameters: Mapping[str, Any]) -> Task | None:
+    objective = str(parameters.get("objective"))
+    if objective.startswith(("reg:", "count:", "survival:")) and objective != "reg:logistic":
+        return "regression"
+    return "ranking" if objective.startswith("rank:") else None
+
+
+def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
+    """Those that differ from the defaults.
+
+    A Booster, or an estimator that was loaded from a file, has them only in its trained config.
+    """
+    if isinstance(native, xgboost.Booster):
+        return _trained_choices(native)
+    defaults = _CLASSES[task_of_class(native)]().get_params()
+    given = {
+        name: value
+        for name, value in native.get_params(deep=False).items()
+        if value is not None and repr(value) != repr(defaults.get(name))
+    }
+    # `load_model` leaves `base_score` as a list.
+    is_loaded = native.__sklearn_is_fitted__() and isinstance(native.base_score, list)
+    return overridden(_trained_choices(native.get_booster()), given) if is_loaded else given
+
+
+def spellings(name: str) -> list[str]:
+    """All the names of a parameter, the estimators' first; none if XGBoost has no such one."""
+    if not any(name in rule.names.split() for rule in RULES):
+        return []
+    main = _ALIASES.get(name, name)
+    return [main, *(alias for alias in _ALIASES if _ALIASES[alias] == main)]
+
+
+def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Both sets of parameters. A later one replaces the earlier under any of its names."""
+    replaced = {spelling for name in later for spelling in spellings(name)}
+    return {name: value for name, value in earlier.items() if name not in replaced} | dict(later)
+
+
+def listed_metrics(eval_metric: Any) -> list[Any]:
+    if eval_metric is None:
+        return []
+    return list(eval_metric) if isinstance(eval_metric, list | tuple | Set) else [eval_metric]
+
+
+def metric_names(eval_metric: Any) -> list[str]:
+    """XGBoost's own among the metrics."""
+    return [metric for metric in listed_metrics(eval_metric) if not callable(metric)]
+
+
+def common_parameters(
+    estimator: xgboost.XGBModel, *, seed: int | None = None, depth: int | None = None
+) -> dict[str, Any]:
+    parameters = parameters_of(estimator)
+    if seed is not None:
+        parameters.pop("seed", None)
+        parameters["random_state"] = seed
+    if depth is not None:
+        parameters["max_depth"] = depth
+    return parameters
+
+
+def resolved_parameters(native: xgboost.XGBModel) -> dict[str, Any]:
+    """The parameters of a trained estimator, with the main defaults filled in."""
+    trained, given = _trained_config(native.get_booster()), parameters_of(native)
+    covered = {_ALIASES.get(name, name) for name in given}
+    main = ("objective", *_MAIN_PARAMETERS)
+    return {name: trained[name] for name in main if name not in covered} | given
+
+
+def _trained_choices(booster: xgboost.Booster) -> dict[str, Any]:
+    """Its objective, and the parameters in which it differs from a new booster with that one."""
+    trained = _trained_config(booster)
+    required: dict[str, float] = {"num_class": 2} if "num_class" in trained else {}
+    required |= {name: 0.5 for name in _ALPHAS if name in trained}
+    new = xgboost.Booster({"objective": trained["objective"], **required})
+    new.set_param({"num_feature": 1, "validate_parameters": False})
+    defaults = _trained_config(new)
+    return {
+        name: value
+        for name, value in trained.items()
+        if name == "objective" or name in required or value != defaults.get(name)
+    }
+
+
+def _trained_config(booster: xgboost.Booster) -> dict[str, Any]:
+    """The parameters that shape a model, as values, without aliases."""
+    config = Configuration.of(booster)
+    of_metrics = (
+        pair for metric in config.metrics for pair in objective_parameters(metric).items()
+    )
+    texts = {name: text for name, text in of_metrics if name in _ALPHAS} | dict(config.of_trees)
+    texts |= objective_parameters(config.objective) | {"objective": config.objective["name"]}
+    values = {name: _value_of(text) for name, text in texts.items() if name not in _ALIASES}
+    return values | {
+        "random_state": config.seed,
+        "disable_default_eval_metric": config.disables_default_metric,
+    }
+
+
+def _value_of(text: str) -> Any:
+    try:  # to float32's digits, so that 0.3 comes back as 0.3
+        return json.loads(text, parse_float=lambda digits: float(f"{float(digits):.7g}"))
+    except ValueError:
+        return text
+
+
+def missing_values_of(parameters: Mapping[str, Any]) -> tuple[float, ...]:
+    try:
+        marker = float(given := parameters.get("missing", math.nan))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"missing must be a number, not {given!r}; text goes in missing_values or --na"
+        ) from None
+    return () if math.isnan(marker) else (marker,)
+
+
+def seed_of(parameters: Mapping[str, Any]) -> int:
+    given = parameters.get("seed", parameters.get("random_state", 0))
+    try:
+        return int(given)
+    except (TypeError, ValueError):
+        raise ValueError(f"random_state (seed) must be a whole number, not {given!r}") from None
+
+
+def max_threads_of(parameters: Mapping[str, Any]) -> int | None:
+    """None if the config leaves it to the machine."""
+    wanted = parameters.get("nthread", parameters.get("n_jobs", 0))
+    if not str(wanted).removeprefix("-").isdigit():
+        raise ValueError(f"n_jobs (nthread) must be a whole number, not {wanted!r}")
+    return int(wanted) if int(wanted) > 0 else None
+
+
+def booster_of(native: xgboost.XGBModel | xgboost.Booster) -> xgboost.Booster:
+    return native.get_booster() if isinstance(native, xgboost.XGBModel) else native
+
+
+def kept_rounds(native: xgboost.XGBModel | xgboost.Booster) -> int:
+    """The rounds that its `predict` uses: an estimator stops at the best, a Booster does not."""
+    booster = booster_of(native)
+    best = booster.attr("best_iteration") if booster is not native else None
+    return booster.num_boosted_rounds() if best is None else int(best) + 1

@@ -1,0 +1,1 @@
+"""ternplug's estimators with XGBoost's own methods."""

@@ -1,0 +1,61 @@
+"""The host's parameters as attributes of the wrapper, as XGBoost's estimators have them."""
+
+from typing import Any
+
+import xgboost
+
+from ternplug.estimators.base import TernaryEstimator
+from ternplug_xgboost.config.estimators import new_estimator
+from ternplug_xgboost.exchange.records import objective_of
+
+
+class HostParameters(TernaryEstimator):
+    """`model.max_depth` is `host__max_depth`, to read and to set. ternplug's own names win."""
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The host's parameters that concern a booster."""
+        parameters = self._config.get_xgb_params()
+        if "objective" in parameters:
+            parameters["objective"] = self._parameter("objective")
+        return parameters
+
+    def get_num_boosting_rounds(self) -> int:
+        """The number of rounds that a fit may take."""
+        return self._config.get_num_boosting_rounds()
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        """The host's parameters that its constructor does not list, if it was given any."""
+        return dict(self._config.kwargs)
+
+    @property
+    def _config(self) -> xgboost.XGBModel:
+        host = self._or_default(self.host)
+        if not isinstance(host, xgboost.XGBModel):
+            raise AttributeError("host is no longer an XGBoost estimator; set it to one, or fit")
+        return host
+
+    def _or_default(self, host: Any) -> Any:
+        """MLflow, for one, makes an empty estimator of this class and has it load a model."""
+        return new_estimator(self._task, {}) if host is None else host
+
+    def _parameter(self, name: str) -> Any:
+        value = getattr(self._config, name)
+        if name == "objective" and value == "binary:logistic" and self._fitted is not None:
+            return objective_of(self.ensemble_)  # XGBoost changes it on meeting more classes
+        return value
+
+
+def _attribute(name: str) -> property:
+    def read(model: HostParameters) -> Any:
+        return model._parameter(name)
+
+    def write(model: HostParameters, value: Any) -> None:
+        model.set_params(**{f"host__{name}": value})
+
+    return property(read, write, doc=f"The host's `{name}`. A new value counts from the next fit.")
+
+
+# From the installed version, so that its newest parameters are there too.
+for _name in xgboost.XGBModel().get_params().keys() - TernaryEstimator().get_params().keys():
+    setattr(HostParameters, _name, _attribute(_name))

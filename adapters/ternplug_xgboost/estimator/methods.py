@@ -1,0 +1,227 @@
+"""What a fitted XGBoost estimator offers, on ternplug's."""
+
+import os
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from ternplug.adapter_kit.mlflow_support import LoadableByMlflow
+from ternplug.arrays import Floats
+from ternplug.data.columns import read_markers
+from ternplug.data.lazy import with_polars_collected
+from ternplug.data.sources import open_table, values_of
+from ternplug.data.sparse import with_names
+from ternplug.estimators.base import squeezed
+from ternplug.estimators.fitted import FittedModel
+from ternplug.estimators.partitioned import by_partition
+from ternplug.export.api import (
+    verified_deployment,
+    verified_import,
+    warn_of_differences,
+    warn_of_misread_input,
+)
+from ternplug.host import Deployment, load_host
+from ternplug.model.file import is_model_file
+from ternplug.objectives.monitor import History
+from ternplug.reading.offsets import GIVEN_TWICE, read_offset
+from ternplug.support.files import atomic_write
+from ternplug_xgboost.config.estimators import (
+    HOST_NAME,
+    max_threads_of,
+    new_estimator,
+    parameters_of,
+)
+from ternplug_xgboost.estimator.attributes import HostParameters
+from ternplug_xgboost.exchange import records
+from ternplug_xgboost.exchange.containers import unwrap
+from ternplug_xgboost.exchange.saving import load_as, saved_bytes
+from ternplug_xgboost.exchange.scoring import native_leaves
+from ternplug_xgboost.internals import XGBoostError
+
+IterationRange = tuple[int, int]
+
+# A model file has none of these, so the estimator that loads it keeps its own.
+_SCORING_PARAMETERS = ("missing", "n_jobs", "nthread", "importance_type")
+# The export whose booster a user holds, and may change. It is kept while the model lives.
+_HANDED_OUT: WeakKeyDictionary[FittedModel, Deployment] = WeakKeyDictionary()
+
+
+class HostMethods(HostParameters, LoadableByMlflow):
+    _mlflow_module = "mlflow.utils"
+    # `fit` takes the host's arguments as `**`, where scikit-learn cannot find them for routing.
+    __metadata_request__fit = dict.fromkeys(
+        (
+            "base_margin",
+            "verbose",
+            "xgb_model",
+            "sample_weight_eval_set",
+            "base_margin_eval_set",
+            "feature_weights",
+        )
+    )
+
+    @by_partition
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: IterationRange | None = None,
+        offset: Any = None,
+        lazy: bool = False,
+    ) -> NDArray[Any]:
+        """Each row's class or value, or with `output_margin` its raw score.
+
+        Without `validate_features`, columns go by position whatever their names. `base_margin`
+        takes the place of the intercept, and `offset` is added to it. `iteration_range=(a, b)` uses
+        the rounds `a` to `b - 1`. For a Dask table, `lazy` gives a Dask collection.
+        """
+        margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
+        return squeezed(margins) if output_margin else self._predictions(margins)
+
+    @by_partition
+    def predict_margin(
+        self, X: Any, *, base_margin: Any = None, offset: Any = None, lazy: bool = False
+    ) -> Floats:
+        """Raw scores: `(rows,)`, or `(rows, outputs)`. The arguments are those of `predict`."""
+        return squeezed(self._scores(X, True, base_margin, None, offset))
+
+    def apply(self, X: Any, iteration_range: IterationRange | None = None) -> NDArray[np.float32]:
+        """Each row's leaf in each tree, as the number of its node in `get_booster()`."""
+        first, stop = self._rounds(iteration_range)
+        if first:
+            raise ValueError("apply takes an iteration_range from 0; slice its result instead")
+        return native_leaves(self._handed_out.native, self._read(X)[0], stop)
+
+    def get_booster(self) -> xgboost.Booster:
+        """The model as an ordinary Booster, the same one on every call until the next fit.
+
+        Changes to it reach `save_model`. To predict with them, `load_model(booster.save_raw())`.
+        """
+        warn_of_misread_input(self._handed_out, self.ensemble_)
+        return self._handed_out.native.get_booster()
+
+    def evals_result(self) -> History:
+        """Each metric round by round, for each eval set."""
+        if not self.evals_result_:
+            raise XGBoostError("nothing was measured: give fit an eval_set, or wrap a holdout")
+        return self.evals_result_
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write XGBoost's own file, whole or not at all: JSON for `.json`, and else UBJSON."""
+        deployment = self._handed_out
+        with atomic_write(Path(fname).expanduser()) as temporary:
+            temporary.write_bytes(saved_bytes(deployment.native, temporary.suffix))
+        warn_of_differences(deployment, self.ensemble_)
+
+    def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
+        """Become the model in one of XGBoost's files or buffers, up to its best iteration."""
+        source = fname if isinstance(fname, bytearray) else Path(fname).expanduser()
+        if isinstance(source, Path) and is_model_file(source):
+            raise ValueError(f"{source} is ternplug's own file; read it with ternplug.load")
+        given = parameters_of(self._config)
+        kept = {name: given[name] for name in _SCORING_PARAMETERS if name in given}
+        native = load_as(self._task, source, kept)
+        ensemble = verified_import(native)
+        if ensemble.task != self._task:
+            other = type(new_estimator(ensemble.task, {})).__name__
+            raise TypeError(f"this model is not for {self._task}; load it into a wrapped {other}")
+        markers = read_markers(self.missing_values) + ensemble.schema.missing_values
+        ensemble = replace(ensemble, schema=replace(ensemble.schema, missing_values=markers))
+        best = getattr(native, "best_iteration", None)
+        self._fitted = FittedModel(ensemble, best, max_threads=max_threads_of(given))
+        self.set_params(host__objective=native.objective)
+
+    def to_host_input(self, X: Any) -> Any:
+        """A table as the estimator from `to_host`, or the Booster, needs it."""
+        table = super().to_host_input(X)
+        if self.ensemble_.schema.is_named:
+            table.columns = records.exported_names(self.ensemble_)
+        return table
+
+    @property
+    def best_iteration(self) -> int:
+        """The round that early stopping chose, from 0."""
+        return int(self._of_early_stopping("best_iteration"))
+
+    @property
+    def best_score(self) -> float:
+        """The metric that early stopping watched, in the round that it chose."""
+        return float(self._of_early_stopping("best_score"))
+
+    @property
+    def intercept_(self) -> NDArray[np.float32]:
+        """The `base_score` of each output."""
+        return self._model.export.intercept_
+
+    @property
+    def coef_(self) -> NDArray[np.float32]:
+        """Not defined for trees, as in XGBoost."""
+        raise AttributeError("trees have no coefficients; use feature_importances_")
+
+    @property
+    def _handed_out(self) -> Deployment:
+        model = self._model
+        if model not in _HANDED_OUT:
+            _HANDED_OUT[model] = verified_deployment(model.ensemble, model.record)
+        return _HANDED_OUT[model]
+
+    def _class_for_mlflow(self) -> type:
+        """A user's subclass has no `load_model` until it is given a host."""
+        return load_host(HOST_NAME).wrapper_class(self._task)
+
+    def _of_early_stopping(self, name: str) -> str:
+        noted = records.attributes_of(self.ensemble_, self._model.record)
+        if name not in noted:
+            raise AttributeError(
+                f"{name} needs early stopping; without it, see best_iteration_ and evals_result_"
+            )
+        return noted[name]
+
+    def _scores(
+        self,
+        X: Any,
+        by_name: bool,
+        base_margin: Any,
+        iteration_range: IterationRange | None,
+        offset: Any,
+    ) -> Floats:
+        ensemble, (first, stop) = self.ensemble_, self._rounds(iteration_range)
+        X, base_margin, offset = with_polars_collected((X, base_margin, offset))
+        rows = unwrap(X)
+        part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
+        cells = rows.X if by_name else self._by_position(rows.X)
+        if (base_margin := rows.baseline if base_margin is None else base_margin) is None:
+            return self._margins(cells, part, offset=values_of(X, offset))
+        if offset is not None:
+            raise ValueError(GIVEN_TWICE)
+        margins = self._own_margins(self._read(cells)[0], part, n_threads=None)
+        return margins + (read_offset(ensemble, base_margin, len(margins)) - ensemble.bias)
+
+    def _by_position(self, X: Any) -> Any:
+        source, names = open_table(X), [column.name for column in self.ensemble_.schema.columns]
+        if source.names is None:
+            return X
+        labels = names if source.n_columns == len(names) else range(source.n_columns)
+        return with_names(source.cells, labels)
+
+    def _rounds(self, iteration_range: IterationRange | None) -> IterationRange:
+        """As in XGBoost's estimators, a range that ends at 0 stands for the whole model."""
+        n_rounds = self.ensemble_.n_stages
+        ends = (0, 0) if iteration_range is None else iteration_range
+        if np.shape(ends) == (2,) and all(isinstance(end, Integral) for end in ends):
+            first, stop = map(int, ends)
+            if stop == 0 or 0 <= first <= stop <= n_rounds:
+                return (first, stop) if stop else (0, n_rounds)
+        raise ValueError(
+            f"iteration_range must be two ascending numbers from 0 to {n_rounds}, the rounds that "
+            f"the model kept, not {iteration_range!r}"
+        )

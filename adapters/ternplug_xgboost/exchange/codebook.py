@@ -1,0 +1,193 @@
+"""Columns as an XGBoost model names them, and categories as it codes them."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ternplug.arrays import Keys
+from ternplug.data.keys import KEY_FUNCTIONS
+from ternplug.data.table import Categories, Column, Schema, Table
+from ternplug.model.markers import INTEGER, labels_among, labels_in
+from ternplug_xgboost.internals import Document
+
+UNSEEN = "(unseen)"
+
+# A node keeps one bit for each code up to its largest, so larger codes are worth avoiding.
+_MAX_CHEAP_CODE = 1 << 16
+_MAX_CODE = 1 << 24  # XGBoost holds codes in float32
+# The integer types that every supported version can save, and the format's number for each.
+_TYPE_NUMBERS = {"int8": 9, "uint8": 10, "int16": 11, "int32": 13, "int64": 15}
+_FLIP_SIGN = bytes(byte ^ 0x80 for byte in range(256))
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """The categories that an exported model knows by name: the column's own, then "unseen".
+
+    The markers of missing values count among the column's own, with the key of a missing value.
+
+    XGBoost 3.2 garbles a name from pandas unless it is ASCII. Such a category has a second code,
+    under an escaped name, and `native_input` uses that one.
+    """
+
+    names: Sequence[str]  # by code
+    keys: Keys  # by code
+    unseen_code: int
+    integer_type: str | None
+    # Whether a category's code is its own value, so that an array of numbers can be scored as it
+    # is. Any code may then turn up, and XGBoost sends those that it does not know to the left.
+    is_by_value: bool
+
+    @classmethod
+    def of(cls, schema: Schema, column: int, used_keys: Keys) -> Self:
+        """`used_keys`, those that the trees single out, get the cheap codes if these are scarce."""
+        key_of = KEY_FUNCTIONS[schema.key_function]
+        labels = known_labels(schema.columns[column], schema)
+        unseen, integer_type = _unseen_name(labels, schema.columns[column].integer_type)
+        escaped = _escaped_names(labels)
+        is_by_value = integer_type is not None and _are_codes(labels, schema.is_named)
+        if is_by_value:
+            labels = [str(code) for code in range(int(unseen))]
+        elif len(labels) > _MAX_CHEAP_CODE:
+            order = np.argsort(~np.isin(key_of(labels), used_keys), kind="stable")
+            labels = [labels[code] for code in order.tolist()]
+        names = [*labels, unseen, *escaped.values()]
+        markers = labels_among(schema.missing_values)
+        keys = key_of([None if name in markers else name for name in (*labels, unseen, *escaped)])
+        return cls(names, keys, len(labels), integer_type, is_by_value)
+
+    def encoding(self) -> tuple[Document, NDArray[np.intp]]:
+        """The names in the model's format, and the order in which XGBoost bisects them."""
+        if self.integer_type is not None:
+            values = _integers(self.names, self.integer_type)
+            return {"type": _TYPE_NUMBERS[self.integer_type], "values": values}, values.argsort()
+        encoded = [name.encode() for name in self.names]
+        signed = np.array([name.translate(_FLIP_SIGN) for name in encoded], object)
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+        text = np.frombuffer(b"".join(encoded), np.int8)
+        return {"offsets": offsets, "values": text}, signed.argsort()
+
+
+def known_labels(column: Column, schema: Schema) -> list[str]:
+    """A column's labels, and then the markers that it can hold and that can have a code."""
+    left_out = markers_without_code(column, schema)
+    markers = [each for each in labels_in(column, schema.missing_values) if each not in left_out]
+    return list(dict.fromkeys([*column.labels, *markers]))
+
+
+def markers_without_code(column: Column, schema: Schema) -> list[str]:
+    """A type's largest integer leaves none for "unseen". In an array a category is its own code."""
+    markers = labels_in(column, schema.missing_values)
+    if not markers or not (integer_type := _unseen_name(column.labels, column.integer_type)[1]):
+        return []
+    limits = np.iinfo(integer_type)
+    is_array = not schema.is_named and _are_codes(column.labels, is_named=False)
+    lowest, end = (0, min(_MAX_CHEAP_CODE, limits.max)) if is_array else (limits.min, limits.max)
+    return [label for label in markers if not lowest <= int(label) < end]
+
+
+def feature_names(schema: Schema, renamed: Mapping[str, str] | None = None) -> list[str]:
+    """The columns' names, with an underscore for each character that XGBoost forbids."""
+    names = [column.name for column in schema.columns]
+    taken, renamed = set(names), renamed or {}
+    for index, name in enumerate(names):
+        if (allowed := re.sub(r"[\[\]<]", "_", renamed.get(name, name))) != name:
+            names[index] = _unused(allowed, taken)
+            taken.add(names[index])
+    return names
+
+
+def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
+    """A frame or, for unnamed numbers, an array, that any of XGBoost's entry points takes.
+
+    XGBoost refuses a category that its model lacks even if no row has it, so the unseen one is
+    listed only where it is needed, or with `declares_unseen` for a model yet to be trained.
+    """
+    schema, largest = table.schema, np.finfo(np.float32).max
+    columns = [
+        _categorical(values, column, schema, declares_unseen)
+        if isinstance(values, Categories)
+        else values.clip(-largest, largest)  # a DMatrix refuses infinity
+        for column, values in zip(schema.columns, table.dense_columns(), strict=True)
+    ]
+    if not (schema.is_named or schema.has_categories):
+        return np.column_stack(columns)
+    names = feature_names(schema) if schema.is_named else range(len(columns))
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+
+
+def _categorical(
+    values: Categories, column: Column, schema: Schema, declares_unseen: bool
+) -> pd.Categorical:
+    if column not in _VOCABULARIES:
+        _VOCABULARIES[column] = _Vocabulary.of(column, schema)
+    keys, known, with_unseen = _VOCABULARIES[column]
+    code_of = keys.get_indexer(values.keys)
+    code_of[code_of < 0] = len(keys)
+    code_of[values.keys == values.missing_key] = -1
+    codes = code_of[values.codes]
+    lists_unseen = declares_unseen or not len(keys) or (codes == len(keys)).any()
+    return pd.Categorical.from_codes(codes, dtype=with_unseen if lists_unseen else known)
+
+
+class _Vocabulary(NamedTuple):
+    """A column's keys, and the dtype of their names without and with the unseen one."""
+
+    keys: pd.Index
+    known: pd.CategoricalDtype
+    with_unseen: pd.CategoricalDtype
+
+    @classmethod
+    def of(cls, column: Column, schema: Schema) -> Self:
+        labels = known_labels(column, schema)
+        unseen, integer_type = _unseen_name(labels, column.integer_type)
+        escaped = _escaped_names(labels)
+        texts = [*(escaped.get(label, label) for label in labels), unseen]
+        names = pd.Index(_integers(texts, integer_type) if integer_type else texts)
+        keys = pd.Index(KEY_FUNCTIONS[schema.key_function](labels))
+        return cls(keys, pd.CategoricalDtype(names[:-1]), pd.CategoricalDtype(names))
+
+
+# Kept while the model lives, so that preparing a few rows costs little however many categories.
+_VOCABULARIES: WeakKeyDictionary[Column, _Vocabulary] = WeakKeyDictionary()
+
+
+def _unseen_name(labels: Sequence[str], given_type: str | None) -> tuple[str, str | None]:
+    """The name of all other categories, and the integer type, if any, that holds every name."""
+    if given_type is not None and all(map(INTEGER.fullmatch, labels)):
+        values = [int(label) for label in labels] or [-1]
+        for name in (given_type, "int64"):
+            limits = np.iinfo(name)
+            if name in _TYPE_NUMBERS and limits.min <= min(values) and max(values) < limits.max:
+                return str(max(values) + 1), name
+    return _unused(UNSEEN, labels), None
+
+
+def _integers(names: Sequence[str], integer_type: str) -> NDArray[Any]:
+    return np.array([int(name) for name in names], integer_type)
+
+
+def _are_codes(labels: Sequence[str], is_named: bool) -> bool:
+    values = [int(label) for label in labels]
+    if min(values, default=-1) < 0:
+        return False
+    has_gaps = max(values) >= len(values)
+    return max(values) < ((0 if is_named else _MAX_CHEAP_CODE) if has_gaps else _MAX_CODE - 1)
+
+
+def _escaped_names(labels: Sequence[str]) -> dict[str, str]:
+    awkward = [label for label in labels if not label.isascii() or "\0" in label]
+    taken = set(labels) if awkward else set()
+    return {label: _unused(label.encode("unicode_escape").decode(), taken) for label in awkward}
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

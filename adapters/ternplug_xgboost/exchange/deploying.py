@@ -1,0 +1,69 @@
+"""The export that users get, which reads raw rows, and where it predicts otherwise than we do."""
+
+from collections.abc import Iterator
+
+from ternplug.data.columns import Markers, some_of
+from ternplug.data.labels import label_of
+from ternplug.host import Deployment
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.marked_trees import with_numeric_markers
+from ternplug.objectives.monitor import Record
+from ternplug_xgboost.exchange.codebook import known_labels, markers_without_code
+from ternplug_xgboost.exchange.exporting import export, with_scalar_leaves
+from ternplug_xgboost.exchange.records import objective_of, quantiles_of
+from ternplug_xgboost.internals import HOST_VERSION, SORTS_QUANTILES
+from ternplug_xgboost.losses.built_in import PREDICTING_CLASSES, link_of
+
+
+def deploy(ensemble: Ensemble, record: Record | None = None) -> Deployment:
+    """Any export knows the markers of a categorical column, as names in its codebook."""
+    schema = ensemble.schema
+    marked = with_numeric_markers(with_scalar_leaves(ensemble), keeps_oblivious=False)
+    unread: dict[int, Markers] = dict.fromkeys(marked.left_out, schema.missing_values)
+    for at, column in enumerate(schema.columns):
+        if column.is_categorical and (labels := markers_without_code(column, schema)):
+            unread[at] = tuple(m for m in schema.missing_values if label_of(m) in labels)
+    return Deployment(
+        export(marked.ensemble, record),
+        unread=unread,
+        input_caveats=list(_input_caveats(ensemble)),
+        sorts_quantiles=SORTS_QUANTILES,
+        output_caveats=list(_output_caveats(ensemble)),
+    )
+
+
+def _input_caveats(ensemble: Ensemble) -> Iterator[str]:
+    schema = ensemble.schema
+    columns = [column for column in schema.columns if column.is_categorical]
+    names = [c.name for c in columns if not all(map(str.isascii, known_labels(c, schema)))]
+    if names and HOST_VERSION < (3, 3):
+        yield (
+            f"XGBoost 3.2 garbles category names that are not ASCII, as in {some_of(names)}; give "
+            "the export its rows through to_host_input, or serve it with a later XGBoost"
+        )
+
+
+def _output_caveats(ensemble: Ensemble) -> Iterator[str]:
+    objective = objective_of(ensemble)
+    if SORTS_QUANTILES and quantiles_of(ensemble) and not ensemble.quantiles:
+        yield (
+            "this XGBoost sorts each row's quantiles, and the one that the model follows did not; "
+            "use output_margin=True"
+        )
+    if ensemble.task != "classification":
+        return
+    if link_of(objective) == "identity" and objective not in PREDICTING_CLASSES:
+        yield (
+            f"with objective={objective!r} the export takes margins for probabilities, so its "
+            "predict parts the classes at 0.5 and ternplug's at 0; use output_margin=True"
+        )
+    elif objective == "binary:hinge":
+        yield (
+            "with objective='binary:hinge' the export's predict_proba gives 0 or 1, and "
+            "ternplug's the logistic of the margin; use output_margin=True"
+        )
+    elif objective == "multi:softprob" and ensemble.n_outputs == 2:
+        yield (
+            "with objective='multi:softprob' and two classes the export's predict gives a column "
+            "for each class; use its predict_proba, or train with 'binary:logistic'"
+        )

@@ -1,0 +1,1 @@
+"""XGBoost's losses and metrics, built in or written by the user."""

@@ -1,0 +1,147 @@
+"""`xgboost.train`, with ternary splits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import xgboost
+from xgboost.callback import TrainingCallback
+
+from ternplug.boosting.options import Mode, Options
+from ternplug.encoding.settings import Scheme
+from ternplug.export.api import verified_deployment, warn_of_misread_input
+from ternplug.fitting import api
+from ternplug.host import FitCall, load_host
+from ternplug.model.ensemble import Ensemble
+from ternplug.objectives.monitor import Record
+from ternplug.reading.problems import with_holdout
+from ternplug.tree.settings import Arity, Score
+from ternplug_xgboost.config.estimators import HOST_NAME, listed_metrics, seed_of
+from ternplug_xgboost.config.given import CallConfig
+from ternplug_xgboost.exchange.containers import unwrap, with_bounds
+from ternplug_xgboost.exchange.naming import named_for
+from ternplug_xgboost.exchange.records import attributes_of
+from ternplug_xgboost.losses.built_in import OF_BOUNDS
+from ternplug_xgboost.training.calls import target_kind
+from ternplug_xgboost.training.continuing import read_start, with_inherited
+
+Params = Mapping[str, Any] | Sequence[tuple[str, Any]]
+
+
+def train(
+    params: Params,
+    dtrain: xgboost.DMatrix,
+    num_boost_round: int = 10,
+    evals: Sequence[tuple[xgboost.DMatrix, str]] | None = None,
+    *,
+    obj: Callable[..., Any] | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    evals_result: dict[str, Any] | None = None,
+    verbose_eval: bool | int | None = True,
+    xgb_model: Any = None,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    custom_metric: Callable[..., Any] | None = None,
+    arity: Arity = "auto",
+    levels: Literal["round", "floor"] | int = "round",
+    mode: Mode = "fast",
+    split_score: Score | None = None,
+    gamma: float | None = None,
+    missing_values: Sequence[str | float] | None = None,
+    time_limit: float | None = None,
+    scheme: Scheme | None = None,
+    holdout: float | None = None,
+) -> xgboost.Booster:
+    """Train as `xgboost.train` does, and return an ordinary Booster.
+
+    The arguments up to `custom_metric` are XGBoost's, and the rest are those of `ternplug.wrap`.
+    As in XGBoost, early stopping notes `best_iteration` and keeps the later trees unless an
+    `EarlyStopping` callback has `save_best`.
+    """
+    options = Options(arity, levels, mode, split_score, gamma, scheme, time_limit)
+    call = matrix_call(
+        params,
+        dtrain,
+        num_boost_round,
+        list(evals or ()),
+        objective=obj,
+        metric=custom_metric,
+        callbacks=callbacks or (),
+        print_period=int(verbose_eval or 0),
+        patience=early_stopping_rounds,
+        maximize=maximize,
+        xgb_model=xgb_model,
+    )
+    call = with_holdout(call, holdout)
+    ensemble, plan = api.fit(load_host(HOST_NAME), call, options, missing_values)
+    if evals_result is not None:
+        evals_result.update(plan.monitor.history)
+    return trained_booster(ensemble)
+
+
+def matrix_call(
+    params: Params,
+    dtrain: xgboost.DMatrix,
+    n_rounds: int,
+    evals: Sequence[tuple[xgboost.DMatrix, str]],
+    *,
+    objective: Callable[..., Any] | None,
+    metric: Callable[..., Any] | None,
+    callbacks: Sequence[TrainingCallback],
+    print_period: int = 0,
+    patience: int | None = None,
+    is_stopped_by_cv: bool = False,
+    maximize: bool | None = None,
+    xgb_model: Any = None,
+) -> FitCall:
+    """A fit in the conventions of `xgboost.train`."""
+    matrices = [dtrain, *(matrix for matrix, _ in evals)]
+    if others := [type(m).__name__ for m in matrices if not isinstance(m, xgboost.DMatrix)]:
+        raise TypeError(f"dtrain and each of evals must be a DMatrix, not {others[0]}")
+    given, start = as_dict(params), read_start(xgb_model)
+    config = CallConfig(
+        given=given,
+        parameters=with_inherited(given, start, given.get("objective")),
+        of_estimator=False,
+        n_rounds=n_rounds,
+        objective=objective,
+        metric=metric,
+        callbacks=callbacks,
+        print_period=print_period,
+        patience=patience,
+        is_stopped_by_cv=is_stopped_by_cv,
+        maximize=maximize,
+        eval_names=[name for _, name in evals],
+        matrices=matrices,
+        column_names={},
+    )
+    has_bounds = config["parameters"].get("objective") == OF_BOUNDS
+    rows = [named_for(start, unwrap(matrix)) for matrix in matrices]
+    rows = list(map(with_bounds, rows, matrices)) if has_bounds else rows
+    kind = target_kind("regression", rows[0].y, has_bounds)
+    # Labels go to the objective as they are, so to the core even classes are a regression.
+    return FitCall(
+        "regression",
+        rows[0],
+        tuple(rows[1:]),
+        config,
+        start,
+        target_kind=kind,
+        seed=seed_of(config["parameters"]),
+    )
+
+
+def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
+    """Unlike an estimator, a Booster may note a best iteration and yet predict with later trees."""
+    deployment = verified_deployment(ensemble)
+    warn_of_misread_input(deployment, ensemble)
+    booster = deployment.native.get_booster()
+    booster.set_attr(**attributes_of(ensemble, Record()))
+    return booster
+
+
+def as_dict(params: Params) -> dict[str, Any]:
+    """A list of pairs may name `eval_metric` several times. None leaves the default."""
+    pairs = list(params.items() if isinstance(params, Mapping) else params)
+    metrics = [m for name, value in pairs if name == "eval_metric" for m in listed_metrics(value)]
+    parameters = {name: value for name, value in pairs if value is not None}
+    return parameters | {"eval_metric": metrics} if len(metrics) > 1 else parameters

@@ -1,0 +1,301 @@
+"""XGBoost's own metrics and callbacks, run on ternplug's margins."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+import xgboost
+from xgboost.callback import (
+    EarlyStopping,
+    EvaluationMonitor,
+    LearningRateScheduler,
+    TrainingCallback,
+    TrainingCheckPoint,
+)
+
+from ternplug.arrays import Floats
+from ternplug.compute.workers import Workers
+from ternplug.data.table import Targets
+from ternplug.errors import UnsupportedConfigError
+from ternplug.host import Problem
+from ternplug.objectives.base import Metric
+from ternplug.objectives.monitor import Monitor, Record, Watched
+from ternplug_xgboost.config.estimators import spellings
+from ternplug_xgboost.config.given import CallConfig
+from ternplug_xgboost.errors import plain_errors
+from ternplug_xgboost.exchange.records import BEST_ATTRIBUTES, attributes_of, best_of
+from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
+from ternplug_xgboost.losses.hooks import StagedObjective
+from ternplug_xgboost.losses.matrices import dummy_matrix
+from ternplug_xgboost.losses.metrics import new_judge, portable_metric
+from ternplug_xgboost.training.row_sets import RowSet
+
+
+@dataclass(frozen=True, eq=False)
+class _EvalSet:
+    """A booster without trees predicts its matrix's `base_margin`, so our margins go there."""
+
+    name: str
+    matrix: xgboost.DMatrix
+    offset: Floats | float
+
+    def move_to(self, margin: Floats) -> None:
+        self.matrix.set_base_margin((margin - self.offset).T)
+
+    def measure(self, model: xgboost.Booster) -> list[tuple[str, float]]:
+        """Each of XGBoost's own metrics."""
+        with plain_errors():
+            return scores_in(model.eval_set([(self.matrix, "")]))
+
+    def last_metric(self, model: xgboost.Booster) -> list[Metric]:
+        """The last of those, if there are any, for judging a model outside a fit."""
+
+        def evaluate(margin: Floats, _targets: Targets, _workers: Workers) -> float:
+            self.move_to(margin)
+            return self.measure(model)[-1][1]
+
+        return [Metric(name, evaluate, is_rising(name)) for name, _ in self.measure(model)[-1:]]
+
+
+class CallbackMonitor(Monitor):
+    """Leaves measuring, printing and stopping to XGBoost, so they are as its users know them."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        config: CallConfig,
+        parameters: Mapping[str, Any],
+        evals: Sequence[RowSet],
+        bias: Floats,
+    ) -> None:
+        """`parameters` are for a booster, and `bias` is the model's."""
+        self._first_round = 0 if problem.start is None else problem.start.n_stages
+        self._model = _ModelInTraining(new_judge(parameters, len(bias)), self._first_round)
+        if problem.start is not None:
+            self._model.set_attr(**attributes_of(problem.start, Record()))
+            self._model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
+        # In XGBoost a base margin takes the bias's place; in ternplug it is added.
+        self._sets = [
+            _EvalSet(name, dummy_matrix(facts), 0.0 if rows.baseline is None else bias[:, None])
+            for name, rows, facts, _ in evals
+        ]
+        self._evals = [(each.matrix, each.name) for each in self._sets]
+        watched = [
+            Watched(each.name, rows.targets, each.last_metric(self._model))
+            for each, rows in zip(self._sets, problem.evals, strict=True)
+        ]
+        super().__init__(Watched("train", problem.train.targets, ()), watched)
+        self.print_period = config["print_period"]
+        self._maximize, self._is_stopped_by_cv = config["maximize"], config["is_stopped_by_cv"]
+        self._drops_later_rounds = config["of_estimator"] or any(
+            isinstance(callback, EarlyStopping) and callback.save_best
+            for callback in config["callbacks"]
+        )
+
+        # A custom metric gets the user's own matrix, if there is one.
+        pairs = zip(self._evals, (each.matrix for each in evals), strict=True)
+        source = {id(own): own if given is None else given for (own, _), given in pairs}
+        metric = config["metric"]
+        self._parameters, self._has_bounds = parameters, problem.call.target_kind == "bounds"
+        self._custom_names = [] if metric is None else ["the custom eval_metric"]
+        self._container = CallbackContainer(
+            _callbacks(config, self._print),
+            metric=metric and (lambda predictions, own: metric(predictions, source[id(own)])),
+            output_margin=config["objective"] is not None,
+        )
+        self.history = self._container.history
+        # What callbacks note on the model. It is filled when training ends.
+        self.attributes: dict[str, str] = {}
+        self.has_ended = self._notes_last_round = False
+        self._has_no_verbosity = config["given"].get("verbosity") == 0
+        self._n_returned: int | None = None  # the rounds of the model that callbacks return
+        self._has_staged_objective = isinstance(config["objective"], StagedObjective)
+        _require_own(self._container.before_training(self._model), "before_training")
+        if config["n_rounds"] == 0 or self._prepare(0):
+            self._end()
+
+    @property
+    def stops_early(self) -> bool:
+        has_rule = any(isinstance(each, EarlyStopping) for each in self._container.callbacks)
+        return has_rule or self._is_stopped_by_cv
+
+    @property
+    def is_silent(self) -> bool:
+        return super().is_silent or self._has_no_verbosity
+
+    @property
+    def needs_staged_metrics(self) -> bool:
+        own = (each for each in self._container.callbacks if type(each) is not EvaluationMonitor)
+        return super().needs_staged_metrics or any(own)
+
+    def stopping_curves(self) -> dict[str, list[float]]:
+        return stopping_curves(self._container)
+
+    def report_only(self) -> None:
+        """Notebooks read `best_iteration` after early stopping, so the last round is given it."""
+        self._notes_last_round = self.stops_early
+        callbacks = self._container.callbacks
+        if any(isinstance(each, LearningRateScheduler) for each in callbacks):
+            raise UnsupportedConfigError(
+                "the members of mode='best' cannot follow a LearningRateScheduler; set "
+                "learning_rate, or use mode='fast'"
+            )
+        if self._has_staged_objective:
+            raise UnsupportedConfigError(
+                "mode='best' has no one round to tell an xgboost.objective.Objective; give the "
+                "objective as a plain function, or use mode='fast'"
+            )
+        self._container.callbacks = [c for c in callbacks if not isinstance(c, EarlyStopping)]
+
+    def measure_elsewhere(self, number: int, measure: Callable[[Metric], float]) -> list[str]:
+        if number == 0:
+            return []
+        rows = self._sets[number - 1]
+        recipe = self._parameters, rows.offset, self._has_bounds
+        metrics = [portable_metric(name, *recipe) for name, _ in rows.measure(self._model)]
+        for metric in (each for each in metrics if each.power):
+            self._model.elsewhere[f"{rows.name}-{metric.name}"] = partial(measure, metric)
+        return [each.name for each in metrics if not each.power] + self._custom_names
+
+    def after_stage(
+        self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
+    ) -> bool:
+        for each, margin in zip(self._sets, margins[1:], strict=True):
+            each.move_to(margin)
+        self._model.n_rounds = self._first_round + stage + 1
+        with plain_errors():
+            stops = self._container.after_iteration(self._model, stage, None, self._evals)
+        self._follow_early_stopping()
+        stops |= any(callback(stage, self.history) for callback in self.callbacks)
+        if stops or stage + 1 == n_stages or self._prepare(stage + 1):
+            self._end()
+        return self.has_ended
+
+    def stages_to_keep(self, n_trained: int) -> int:
+        counts = [n_trained]
+        if self.keeps_best and self.best_stage is not None:
+            counts.append(self.best_stage + 1 - self._first_round)
+        if self._n_returned is not None:
+            counts.append(self._n_returned - self._first_round)
+        return min(counts)
+
+    def _follow_early_stopping(self) -> None:
+        """Only a best round that early stopping has noted costs the later ones their trees."""
+        if (noted := self._model.attr("best_iteration")) is not None:
+            self.best_stage = int(noted)  # as in XGBoost, a continued model's rounds count too
+            self.keeps_best = self._drops_later_rounds
+
+    def _end(self) -> None:
+        if self._notes_last_round and self.history:
+            *_, scores = [*self.history.values()][-1].values()
+            self._model.set_attr(best_iteration=self._model.n_rounds - 1, best_score=scores[-1])
+        returned = _require_own(self._container.after_training(self._model), "after_training")
+        self._n_returned = returned.n_rounds
+        self.attributes.update(returned.attributes())
+        if self.best_stage is None and (best := best_of(self.history, self._maximize)):
+            self.best_stage = self._first_round + best[0]
+        self.has_ended = True
+
+    def _prepare(self, stage: int) -> bool:
+        stops = self._container.before_iteration(self._model, stage, None, self._evals)
+        self.learning_rate = self._model.learning_rate
+        return stops
+
+    def _print(self, line: str) -> None:
+        if self.print_period:
+            print(line, end="", flush=True)
+
+
+def stopping_curves(container: CallbackContainer) -> dict[str, list[float]]:
+    """Return what each rule watches: unless it names them, the last metric of the last eval set."""
+    curves, history = {}, container.history
+    for rule in container.callbacks if history else ():
+        if isinstance(rule, EarlyStopping):
+            of_rows = history[rule.data or [*history][-1]]
+            name = rule.metric_name or [*of_rows][-1]
+            # Over folds, each round has a mean and a deviation.
+            curves[name] = [np.ravel(scores)[0] for scores in of_rows[name]]
+    return curves
+
+
+def _callbacks(config: CallConfig, print_line: Callable[[str], None]) -> list[TrainingCallback]:
+    """The user's, then those that XGBoost makes of its arguments."""
+    callbacks = list(config["callbacks"])
+    if config["print_period"]:
+        callbacks.append(EvaluationMonitor(period=config["print_period"], logger=print_line))
+    if config["patience"]:
+        callbacks.append(EarlyStopping(rounds=config["patience"], maximize=config["maximize"]))
+    for callback in callbacks:
+        if isinstance(callback, TrainingCheckPoint):
+            raise UnsupportedConfigError(
+                "the callback TrainingCheckPoint is refused: no XGBoost model exists until "
+                "training ends; train in parts with xgb_model, and save each"
+            )
+    return callbacks
+
+
+def _require_own(model: Any, method: str) -> "_ModelInTraining":
+    if not isinstance(model, _ModelInTraining):
+        raise UnsupportedConfigError(
+            f"a callback's {method} returns another model, which ternplug cannot take over; "
+            "return the one that it was given, or its first rounds"
+        )
+    return model
+
+
+class _ModelInTraining(xgboost.Booster):
+    """What callbacks get in place of the model. It refuses whatever would need the trees."""
+
+    def __init__(self, judge: xgboost.Booster, n_rounds: int) -> None:
+        self.n_rounds = self._n_given = n_rounds
+        self.learning_rate: float | None = None
+        self.last_scores = ""
+        self.elsewhere: dict[str, Callable[[], float]] = {}  # by the name of a score
+        self._judge = judge
+        super().__init__()
+
+    def eval_set(self, *arguments: Any) -> str:
+        fields = self._judge.eval_set(*arguments).split("\t")
+        for position, name in enumerate([field.rpartition(":")[0] for field in fields]):
+            if name in self.elsewhere:
+                fields[position] = f"{name}:{self.elsewhere[name]()!r}"
+        self.last_scores = "\t".join(fields)
+        return self.last_scores
+
+    def num_boosted_rounds(self) -> int:
+        return self.n_rounds
+
+    def __getitem__(self, rounds: Any) -> "_ModelInTraining":
+        """Stand for the first rounds, without the best iteration, as XGBoost's slice does."""
+        kept = range(self.n_rounds)[
+            rounds if isinstance(rounds, slice) else slice(rounds, rounds + 1)
+        ]
+        if kept.start or kept.step != 1 or len(kept) < self._n_given:
+            raise UnsupportedConfigError(
+                f"a callback takes the rounds {rounds!r}, but only the last new rounds can be "
+                "dropped; slice the Booster after training"
+            )
+        part = _ModelInTraining(self._judge, self._n_given)
+        part.n_rounds = len(kept)
+        part.set_attr(**self.attributes() | dict.fromkeys(BEST_ATTRIBUTES))
+        return part
+
+    def set_param(self, params: Any, value: Any = None) -> None:
+        for name, given in dict({params: value} if isinstance(params, str) else params).items():
+            if name in spellings("learning_rate"):
+                self.learning_rate = float(given)
+            elif name != "validate_parameters":  # which every new booster sets
+                raise UnsupportedConfigError(
+                    f"a callback sets {name}, but only learning_rate can change during training"
+                )
+
+    def _refuse(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
+        raise UnsupportedConfigError(
+            "a callback reads the model's trees, but no XGBoost model exists until training ends; "
+            "watch an eval set with a custom metric instead"
+        )
+
+    predict = inplace_predict = eval = get_score = get_dump = _refuse
+    save_model = save_raw = save_config = __getstate__ = _refuse

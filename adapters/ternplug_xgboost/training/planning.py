@@ -1,0 +1,318 @@
+"""A config, resolved by XGBoost itself, as a training plan."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import xgboost
+from xgboost.callback import LearningRateScheduler
+
+from ternplug.arrays import Floats
+from ternplug.compute.thread_count import count_threads
+from ternplug.compute.workers import Workers
+from ternplug.data.table import Categories, Targets
+from ternplug.data.targets import check_events, check_rankable
+from ternplug.encoding.levels import level_features
+from ternplug.encoding.settings import EncodingSettings
+from ternplug.errors import UnsupportedConfigError, warn
+from ternplug.host import Problem
+from ternplug.plan import Choice, Setting, TrainingPlan
+from ternplug.tree.leaves import LeafMethod
+from ternplug.tree.quantile_leaves import QuantileLeaves
+from ternplug.tree.sampling import BernoulliSampler, GradientSampler, RowSampler
+from ternplug.tree.settings import Growth, Penalty, TreeSettings
+from ternplug_xgboost.config import borders, constraints
+from ternplug_xgboost.config.choices import spell
+from ternplug_xgboost.config.estimators import HOST_NAME, max_threads_of, spellings
+from ternplug_xgboost.config.given import CallConfig
+from ternplug_xgboost.config.parameters import classify
+from ternplug_xgboost.config.resolving import ResolvedParameters, passed_parameters, resolve
+from ternplug_xgboost.errors import plain_errors
+from ternplug_xgboost.exchange import records
+from ternplug_xgboost.internals import HOST_VERSION, SORTS_QUANTILES, warn_of_unchecked_version
+from ternplug_xgboost.losses import built_in
+from ternplug_xgboost.losses.matrices import RowFacts
+from ternplug_xgboost.training.calls import check_loop
+from ternplug_xgboost.training.monitoring import CallbackMonitor
+from ternplug_xgboost.training.objectives import choose_loss
+from ternplug_xgboost.training.row_sets import check_metrics, row_sets
+
+_MIN_GAIN = 1e-6  # XGBoost's own
+_LIGHT_WEIGHT = 0.1
+_SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+# After 3.2, a clipped score pays for `alpha`, light categories sort by their own value, and
+# absolute and quantile error are smoothed.
+_HAS_OLD_RULES = HOST_VERSION < (3, 3)
+
+
+def plan(problem: Problem) -> TrainingPlan:
+    warn_of_unchecked_version()
+    config = cast(CallConfig, problem.call.config)
+    given, settings = config["parameters"], _settings(config)
+    check_loop(config["n_rounds"], config["patience"], config["callbacks"])
+    train, *evals = row_sets(problem, config)
+    parameters = passed_parameters(problem, config)
+    resolved = resolve(parameters, train.facts, is_custom=config["objective"] is not None)
+    for rows in evals:
+        check_metrics(resolved.metrics, rows)
+    if not problem.needs_parity:
+        _check_learnable(resolved.name, train.rows.targets)
+    max_threads = max_threads_of(given)
+    encoding = _encoding(problem, config, resolved, train.facts, count_threads(max_threads))
+    names = {} if problem.start is None else records.column_names_of(problem.start)
+    names = {**names, **config["column_names"]}
+    shares_trees = (
+        given.get("multi_strategy") == "multi_output_tree" and len(resolved.start_margin) > 1
+    )
+    tree = _tree_settings(problem, resolved, given, names)
+    tree = _for_vector_leaves(tree) if shares_trees and HOST_VERSION < (3, 4) else tree
+    objective, prepare, leaves = choose_loss(
+        train, config, resolved, tree.penalty, problem.needs_parity
+    )
+    quantiles = built_in.leaf_quantiles(resolved.name, resolved.of_objective)
+    bias = _bias(problem, resolved, config)
+    monitor = CallbackMonitor(problem, config, parameters, evals, bias)
+    start_bias = 0.0 if problem.start is None else problem.start.bias
+    rate, n_rounds = resolved.number("learning_rate"), int(config["n_rounds"])
+
+    def describe(used: TrainingPlan) -> dict[str, Any]:
+        """What a pilot chose is kept as if the user had given it."""
+        used_rate, n_stages = used.learning_rate, used.n_stages
+        piloted: dict[str, Any] = {} if used_rate == rate else {"learning_rate": used_rate}
+        piloted |= {} if n_stages in (0, n_rounds) else {"n_estimators": n_stages}
+        return records.host_settings(
+            resolved.objective,
+            {**given, **piloted},
+            metrics=resolved.metrics,
+            attributes=monitor.attributes,
+            column_names=names,
+        )
+
+    return TrainingPlan(
+        objective=objective,
+        targets=prepare(train.rows.targets),
+        prepare=prepare,
+        link=built_in.model_link(resolved.name, problem.call.task, problem.classes is not None),
+        bias=bias - start_bias,
+        n_stages=0 if monitor.has_ended else n_rounds,
+        learning_rate=rate,
+        encoding=encoding,
+        tree=tree,
+        leaves=leaves,
+        monitor=monitor,
+        host=HOST_NAME,
+        sampler=_sampler(resolved, given),
+        tree_per_output=not shares_trees,
+        quantiles=quantiles if len(quantiles) > 1 else (),
+        sorts_quantiles=SORTS_QUANTILES,
+        cover="hessian",
+        start=problem.start,
+        seed=resolved.seed % 2**64,
+        max_threads=max_threads,
+        chosen=frozenset(_choices(problem, config, resolved)),
+        settings=settings,
+        parity_obstacles=tuple(
+            _parity_obstacles(problem, resolved, tree, leaves, settings, shares_trees)
+        ),
+        spell=partial(spell, objective=resolved.name),
+        describe=describe,
+    )
+
+
+def _check_learnable(objective: str, targets: Targets) -> None:
+    """XGBoost would train on these targets, and learn nothing."""
+    if objective == "survival:cox":
+        check_events(targets)
+    if objective.startswith("rank:"):
+        check_rankable(targets)
+
+
+def _settings(config: CallConfig) -> tuple[Setting, ...]:
+    settings = classify(config["given"], of_estimator=config["of_estimator"])
+    matrix = config["matrices"][0]
+    if matrix is not None and len(weights := matrix.get_float_info("feature_weights")):
+        settings += classify({"feature_weights": weights}, of_estimator=True)
+    return settings
+
+
+def _bias(problem: Problem, resolved: ResolvedParameters, config: CallConfig) -> Floats:
+    """The whole model's. A base margin takes its place, and a model to continue brings its own."""
+    bias, start, given = resolved.start_margin, problem.start, config["parameters"]
+    is_named = "objective" in config["given"]
+    if start is not None:
+        if start.n_outputs != len(bias):
+            raise ValueError(
+                f"xgb_model has {start.n_outputs} outputs, and this config {len(bias)}"
+            )
+        if built_in.link_of(earlier := records.objective_of(start)) != built_in.link_of(
+            resolved.name
+        ):
+            mismatch = (
+                f"xgb_model was trained for {earlier!r}, so its margins are on another scale than "
+                f"those of objective={resolved.name!r}; name the model's objective to keep it"
+            )
+            if not (problem.needs_parity or is_named):
+                raise UnsupportedConfigError(mismatch)
+            warn(mismatch)
+        if "base_score" not in given:
+            bias = start.bias
+    return bias if problem.train.baseline is None else np.zeros_like(bias)
+
+
+def _encoding(
+    problem: Problem,
+    config: CallConfig,
+    resolved: ResolvedParameters,
+    facts: RowFacts,
+    n_threads: int,
+) -> EncodingSettings:
+    table, matrix = problem.train.table, config["matrices"][0]
+    if isinstance(matrix, xgboost.QuantileDMatrix):
+        cuts = borders.matrix_cuts(matrix)
+    else:
+        max_bin = int(resolved.of_trees["max_bin"])
+        if max_bin > borders.MAX_NUMERIC_BINS:
+            raise UnsupportedConfigError(
+                f"max_bin={max_bin} is refused: use up to {borders.MAX_NUMERIC_BINS:,}"
+            )
+        with Workers(n_threads) as workers, plain_errors():
+            cuts = borders.sketched_cuts(
+                table, facts, max_bin, workers, is_exact=problem.needs_parity
+            )
+    features = borders.features_of(
+        table,
+        cuts,
+        max_cat_to_onehot=int(resolved.of_trees["max_cat_to_onehot"]),
+        max_cat_threshold=int(resolved.of_trees["max_cat_threshold"]),
+        needs_parity=problem.needs_parity,
+    )
+    categorical = [index for index, c in enumerate(table.schema.columns) if c.is_categorical]
+    return EncodingSettings(
+        features,
+        statistic_columns=tuple(categorical),
+        levels=level_features(table),
+        can_export_combinations=False,
+        max_statistic_keys=borders.MAX_STATISTIC_CATEGORIES,
+    )
+
+
+def _tree_settings(
+    problem: Problem,
+    resolved: ResolvedParameters,
+    given: Mapping[str, Any],
+    names: constraints.Names,
+) -> TreeSettings:
+    number, schema = resolved.number, problem.train.table.schema
+    depth, max_leaves = int(number("max_depth")) or None, int(number("max_leaves")) or None
+    signs = constraints.monotone_signs(given.get("monotone_constraints"), schema, names)
+    unit = _unit_of_weight(problem)
+
+    def limit(name: str) -> float:
+        return number(name) * (1.0 if given.keys() & spellings(name) else unit)
+
+    return TreeSettings(
+        growth=cast(Growth, resolved.of_trees["grow_policy"]),
+        depth=depth,
+        max_leaves=max_leaves,
+        penalty=Penalty(
+            l2=limit("reg_lambda"),
+            l1=number("reg_alpha"),
+            max_step=number("max_delta_step") or math.inf,
+            min_hessian=limit("min_child_weight"),
+        ),
+        score="NewtonL2",
+        gamma=number("min_split_loss") / 2,  # XGBoost compares it with a gain that lacks the half
+        min_gain=_MIN_GAIN * unit,
+        features_per_tree=number("colsample_bytree"),
+        features_per_level=number("colsample_bylevel"),
+        features_per_node=number("colsample_bynode"),
+        monotone=constraints.ordered_signs(signs, problem),
+        interactions=constraints.interaction_groups(
+            given.get("interaction_constraints"), schema, names
+        ),
+        l1_in_clipped_score=not _HAS_OLD_RULES,
+        light_categories_sort_as_zero=_HAS_OLD_RULES,
+    )
+
+
+def _unit_of_weight(problem: Problem) -> float:
+    """XGBoost's default limits are for weights near 1, and forbid every split if they sum to 1."""
+    targets = problem.train.targets
+    mean = float(targets.weights.mean())
+    is_light = mean < _LIGHT_WEIGHT and targets.queries is None
+    return mean if is_light and not problem.needs_parity else 1.0
+
+
+def _for_vector_leaves(tree: TreeSettings) -> TreeSettings:
+    """Before 3.4, `min_child_weight` bars no split, but leaves out each lighter output."""
+    penalty = replace(tree.penalty, min_hessian=0.0, min_output_hessian=tree.penalty.min_hessian)
+    return replace(tree, penalty=penalty)
+
+
+def _sampler(resolved: ResolvedParameters, given: Mapping[str, Any]) -> RowSampler | None:
+    if (share := resolved.number("subsample")) == 1:
+        return None
+    is_by_gradient = given.get("sampling_method") == "gradient_based"
+    return GradientSampler(share) if is_by_gradient else BernoulliSampler(share)
+
+
+def _choices(
+    problem: Problem, config: CallConfig, resolved: ResolvedParameters
+) -> Iterator[Choice]:
+    given = config["parameters"]
+    is_scheduled = any(isinstance(each, LearningRateScheduler) for each in config["callbacks"])
+    if is_scheduled or given.keys() & spellings("learning_rate"):
+        yield "learning rate"
+    if "n_estimators" in given or config["callbacks"] or not config["of_estimator"]:
+        yield "stages"  # callbacks may count on them
+    if given.keys() & spellings("reg_lambda"):
+        yield "l2"
+    if given.keys() & {"max_depth", "max_leaves"}:
+        yield "depth"
+    if given.keys() & {"grow_policy", "min_child_weight"}:
+        yield "growth"
+    if given.keys() & {*_SAMPLING[1:]}:
+        yield "column sample"
+    if "max_bin" in given or isinstance(config["matrices"][0], xgboost.QuantileDMatrix):
+        yield "borders"
+    if given.keys() & {"max_cat_to_onehot", "max_cat_threshold"}:
+        yield "sets"
+    if _keeps_host_sample(resolved, given):
+        yield "sample"
+    if given.keys() & {"base_score", "boost_from_average"}:
+        yield "start"
+
+
+def _keeps_host_sample(resolved: ResolvedParameters, given: Mapping[str, Any]) -> bool:
+    """If the config sets the sample, or moves a limit on sums that a sample would only estimate."""
+    has_limits = resolved.number("min_child_weight") != 1 or resolved.number("min_split_loss") != 0
+    return (
+        has_limits or "subsample" in given or given.get("sampling_method", "uniform") != "uniform"
+    )
+
+
+def _parity_obstacles(
+    problem: Problem,
+    resolved: ResolvedParameters,
+    tree: TreeSettings,
+    leaves: LeafMethod,
+    settings: tuple[Setting, ...],
+    shares_trees: bool,
+) -> Iterator[str]:
+    yield from (f"{s.name}={s.value!r}" for s in settings if s.treatment == "approximated")
+    yield from (f"{n}={resolved.number(n):g}" for n in _SAMPLING if resolved.number(n) < 1)
+    if tree.monotone:
+        yield "monotone_constraints"
+    if isinstance(leaves, QuantileLeaves) and not _HAS_OLD_RULES:
+        yield f"objective={resolved.name!r}"
+    if resolved.of_objective.get("lambdarank_pair_method") == "mean" and not _HAS_OLD_RULES:
+        yield "lambdarank_pair_method='mean'"
+    if shares_trees and math.isfinite(tree.penalty.max_step) and _HAS_OLD_RULES:
+        yield f"max_delta_step={tree.penalty.max_step:g} under multi_output_tree"
+    table = problem.train.table
+    for column, values in zip(table.schema.columns, table.columns, strict=True):
+        if isinstance(values, Categories) and borders.n_codes(values) > borders.MAX_SET_CATEGORIES:
+            yield f"over {borders.MAX_SET_CATEGORIES:,} categories in {column.name!r}"

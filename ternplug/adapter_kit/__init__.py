@@ -1,0 +1,1 @@
+"""What an adapter may use of the upper layers, and what every adapter needs."""

@@ -1,0 +1,148 @@
+"""Reading a fit's rows where they are. The host and the plan get a sample of each large set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ternplug.backends.dask import sources, survey
+from ternplug.backends.dask.entry import ObstacleError, Request
+from ternplug.backends.dask.partitions import Partitions, Place
+from ternplug.backends.dask.sources import ROLES, DaskCollection
+from ternplug.data.alignment import index_of
+from ternplug.data.columns import read_markers
+from ternplug.data.frames import read_table
+from ternplug.data.lazy import find_lazy, replace_lazy
+from ternplug.data.sources import open_table
+from ternplug.data.table import Dataset, Schema
+from ternplug.data.targets import Target
+from ternplug.errors import held_warnings
+from ternplug.host import FitCall, Problem, RawRows
+from ternplug.reading import problems
+
+# For the training rows and each eval set: its partitions, unless it was given in memory.
+RowSets = list[Partitions | None]
+
+
+def read_problem(request: Request, opened: Sequence[DaskCollection]) -> tuple[Problem, RowSets]:
+    """The problem's rows are the samples, in the order of their positions."""
+    call, raw = _read_call(request, opened)
+    given = [call.train, *call.evals]
+    samples = [
+        rows if own is None else sources.fetch_sample(own, rows)
+        for rows, own in zip(given, raw, strict=True)
+    ]
+    with held_warnings():  # they come when the final sample is read
+        schema, classes = _schema_and_classes(request, call, samples[0])
+    light = replace(call, train=RawRows(None), evals=(), config={}, start=None)
+    reader = opened[0].parts.cluster.constant((light, schema, classes))
+    row_sets = [
+        own and own.mapped(partial(_read_partition, number), reader)
+        for number, own in enumerate(raw)
+    ]
+    for number, (own, typed) in enumerate(zip(raw, row_sets, strict=True)):
+        if own and typed and not typed.is_sample_whole:
+            extremes = survey.find_extremes(typed, classes is not None and not call.soft_labels)
+            sampled = np.union1d(own.sampled, extremes)
+            samples[number] = sources.fetch_sample(replace(own, sampled=sampled), given[number])
+            row_sets[number] = replace(typed, sampled=sampled)
+    call = replace(call, train=samples[0], evals=tuple(samples[1:]))
+    problem = problems.read_problem(request.host, call, request.missing_values, is_sample=True)
+    return _with_whole_table(*_after_holdout(replace(problem, needs_parity=False), row_sets))
+
+
+def _read_call(request: Request, opened: Sequence[DaskCollection]) -> tuple[FitCall, RowSets]:
+    """The host sorts out its arguments with a stand-in for each, which shows what each is for."""
+    stand_ins = [source.head for source in opened]
+    for at, collection in enumerate(find_lazy(request.arguments)):
+        if (
+            not isinstance(stand_ins[at], pd.DataFrame | pd.Series)
+            and type(stand_ins[at]) is not np.ndarray
+        ):
+            raise ObstacleError(f"its partitions are of the type {type(stand_ins[at]).__name__}")
+        is_column = stand_ins[at].shape[1:] in ((), (1,))
+        if collection is request.arguments["y"] and request.task == "classification" and is_column:
+            stand_ins[at] = sources.distinct_values(opened[at])
+    in_turn = iter(stand_ins)
+    call = request.read_call(replace_lazy(request.arguments, lambda _: next(in_turn)))
+    if call.is_in_time_order:
+        raise ObstacleError("rows in the order of time cannot be trained on across workers yet")
+    source_of = dict(zip(map(id, stand_ins), opened, strict=True))
+    placed = {id(getattr(rows, role)) for rows in (call.train, *call.evals) for role in ROLES}
+    y = request.arguments["y"]
+    has_lost_index = index_of(y) is not None and call.train.y is not y
+    if source_of.keys() - placed or has_lost_index:
+        raise ObstacleError(
+            "the config changes values as it reads them (target_border, feature_types)"
+        )
+    if id(call.train.X) not in source_of:
+        raise ObstacleError("X itself is no Dask collection")
+
+    def line_up(number: int, rows: RawRows) -> Partitions | None:
+        given = {role: source_of.get(id(value := getattr(rows, role)), value) for role in ROLES}
+        if isinstance(table := given.pop("X"), DaskCollection):
+            try:
+                return sources.line_up(table, given)
+            except ValueError as error:
+                within = f"in eval_set {number - 1}: " if number else ""
+                raise ValueError(f"{within}{error}") from None
+        if any(isinstance(value, DaskCollection) for value in given.values()):
+            raise ObstacleError("an eval set has its X in memory, and the rest of it in Dask")
+        return None
+
+    return call, [line_up(*each) for each in enumerate((call.train, *call.evals))]
+
+
+def _schema_and_classes(request: Request, call: FitCall, sample: RawRows) -> tuple[Schema, Any]:
+    """The call's target is the user's own, or has each of its values."""
+    markers = read_markers(request.missing_values) + call.missing_values
+    start = None if call.start is None else problems.read_start(request.host, call.start)
+    table = problems.read_features(request.host, replace(call, train=sample), start, markers)
+    if call.task != "classification" or call.target_kind != "single":
+        return table.schema, None
+    target = Target(call.train.y, len(call.train.y) if np.ndim(call.train.y) else table.n_rows)
+    return table.schema, problems.find_classes(call, target, start)
+
+
+def _read_partition(
+    number: int, place: Place, rows: RawRows, reader: tuple[FitCall, Schema, Any]
+) -> Dataset:
+    call, schema, classes = reader
+    if call.target_kind == "single" and np.shape(rows.y)[1:] == (1,):  # the sample has warned of it
+        rows = replace(rows, y=open_table(rows.y).column(0))
+    try:
+        return problems.read_dataset(call, rows, read_table(rows.X, schema), classes)
+    except ValueError as error:
+        within = f" of eval_set {number - 1}" if number else ""
+        ends = f"{place.first_row:,} to {place.first_row + place.n_rows - 1:,}"
+        raise ValueError(f"in the partition with the rows {ends}{within}: {error}") from None
+
+
+def _after_holdout(problem: Problem, row_sets: RowSets) -> tuple[Problem, RowSets]:
+    if problem.positions is None or (rows := row_sets[0]) is None:
+        return problem, row_sets
+    trained, held_out = np.split(problem.positions, [problem.train.table.n_rows])
+    train, watched = (
+        problem.train.take(trained.argsort()),
+        problem.evals[0].take(held_out.argsort()),
+    )
+    sides = rows.split(held_out, problem.call.holdout, problem.call.seed - 1)
+    return replace(problem, train=train, evals=(watched,), positions=None), [*sides]
+
+
+def _with_whole_table(problem: Problem, row_sets: RowSets) -> tuple[Problem, RowSets]:
+    if (rows := row_sets[0]) is None or rows.is_sample_whole:
+        return problem, row_sets
+    sample, weights = problem.train, None
+    if problem.classes is not None:
+        weights = survey.weigh_classes(sample, rows, len(problem.classes))
+    whole = replace(
+        problem,
+        train=survey.with_whole_counts(sample, rows),
+        n_other_rows=rows.n_rows - sample.table.n_rows,
+        whole_class_weights=weights,
+    )
+    return whole, row_sets

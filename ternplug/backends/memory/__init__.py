@@ -1,0 +1,1 @@
+"""Training on rows in the memory of this process."""

@@ -1,0 +1,70 @@
+"""numba's compiler, less the work that code without reference counts does not need.
+
+numba optimises and assembles each function twice by itself, and again for each layer of calls above
+it. Here a subroutine is only translated, and the kernel that calls it is optimised once, whole.
+`ternplug.compute.kernels` compiles with these.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, DefaultPassBuilder
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
+
+
+class _KernelLibrary(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        # Where there are 512-bit vectors, LLVM uses half of each unless it is asked.
+        for function in module.functions:
+            set.add(function.attributes, '"prefer-vector-width"="512"')
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _SubroutineLibrary(_KernelLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:  # a copy in each caller would be optimised again
+            if not (function.is_declaration or "alwaysinline" in function.attributes):
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """With no machine code, there is no place to note the function's Python environment."""
+        return SimpleNamespace(set_env=lambda *_: None)
+
+
+class KernelCompiler(Compiler):
+    _library: type[JITCodeLibrary] = _KernelLibrary
+
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = self._library(
+            self.state.targetctx.codegen(), self.state.func_id.func_name
+        )
+        self.state.library.enable_object_caching()
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        unneeded = NopythonRewrites, InlineClosureLikes  # for whole arrays, and for closures
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in unneeded]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class SubroutineCompiler(KernelCompiler):
+    _library = _SubroutineLibrary

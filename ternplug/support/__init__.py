@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of trees: files, caching, deadlines and progress bars."""

@@ -1,0 +1,127 @@
+"""A worker's part in growing a tree: sampling its rows, dividing them, and summing histograms."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ternplug.arrays import Bytes, Floats, Ints
+from ternplug.compute.blocks import rows_per_task
+from ternplug.compute.team import Team
+from ternplug.compute.workers import Workers
+from ternplug.encoding.binned import BinnedRows
+from ternplug.objectives.base import Derivatives
+from ternplug.tree import state, steps, workspace
+from ternplug.tree.gradients import N_SAMPLED
+from ternplug.tree.params import SamplerParams, TreeParams
+from ternplug.tree.state import Records
+
+
+class FitLayout(NamedTuple):
+    """What holds for a whole fit."""
+
+    params: TreeParams
+    sampler: SamplerParams
+    columns: state.Columns
+    n_packs: int
+    n_builders: int
+
+
+class TreeLayout(NamedTuple):
+    """What the search decided as a tree began."""
+
+    tree: Records
+    features: Records
+    groups: Records
+    members: Ints
+    location: Ints  # of the permutation
+    n_nodes: int
+    n_slots: int
+
+
+class Division(NamedTuple):
+    """Some nodes to split."""
+
+    parents: Ints
+    nodes: Records  # of those
+    numbers: Ints  # of their distinct splits
+    splits: Records
+    branches: Bytes
+    children: slice
+    built: Ints  # the children whose histograms are wanted
+
+
+class Builder:
+    """It takes the steps of `ternplug.tree.steps` that read rows, as it is told to."""
+
+    def __init__(
+        self,
+        fit: FitLayout,
+        bins: BinnedRows,
+        place: tuple[int, int],
+        derivatives: Derivatives,
+        weights: Floats,
+        workers: Workers,
+    ) -> None:
+        """`place` is that of the first row, and the number of rows in the whole table."""
+        self._fit, self._workers = fit, workers
+        view, per_block = replace(bins, location=bins.location.copy()), rows_per_task(place[1])
+        self._rows = state.Rows(view, *place, per_block, *derivatives, weights, 1.0)
+        self._sample = workspace.new_sample(self._rows, fit.params, fit.n_packs, fit.n_builders)
+        self._sizes, self._is_packed = (0, 0), False
+
+    def sample(self, layout: TreeLayout) -> Floats:
+        """Return each block's totals."""
+        if self._sizes != (layout.n_nodes, layout.n_slots):
+            self._allocate(layout)
+        space, sample = self._space, self._sample
+        space.tree[:], space.search.features[:] = layout.tree, layout.features
+        space.tree["is_packed"] &= self._is_packed
+        sample.groups[:], sample.members[:] = layout.groups, layout.members
+        self._rows.bins.location[:] = layout.location
+        self._take(steps.SAMPLE, len(sample.totals))
+        return sample.totals
+
+    def build_root(self, units: Floats) -> Ints:
+        sample, slices = self._sample, self._space.nodes.slices
+        sample.units[:] = units
+        sample.starts[:] = np.append(0, sample.totals[:, 0, N_SAMPLED].cumsum())
+        self._take(steps.GATHER, len(sample.totals))
+        self._is_packed = True
+        slices[:, 0, 0], slices[:, 0, 1] = sample.starts[:-1], sample.starts[1:]
+        return self._build(np.zeros(1, np.int64))
+
+    def divide(self, division: Division) -> tuple[Ints, Ints]:
+        """Return the rows in each child, and the wanted histograms."""
+        space, nodes, parents = self._space, self._space.nodes, division.parents
+        nodes.table[parents], nodes.splitting[: len(parents)] = division.nodes, parents
+        space.search.splits[division.numbers] = division.splits
+        space.search.branches[division.numbers] = division.branches
+        space.tree["n_splitting"], space.tree["n_searches"] = len(parents), len(division.numbers)
+        self._take(steps.PARTITION, len(nodes.slices))
+        ends = nodes.slices[:, division.children].sum(axis=0)
+        return ends[:, 1] - ends[:, 0], self._build(division.built)
+
+    def _build(self, built: Ints) -> Ints:
+        nodes, tree = self._space.nodes, self._space.tree[0]
+        nodes.table["slot"][built], nodes.table["is_built"][built] = np.arange(len(built)), True
+        nodes.open[: len(built)], tree["n_open"] = built, len(built)
+        self._take(steps.BUILD, tree["n_groups"] if len(built) else 0)
+        n_entries = self._sample.groups["n_entries"][: tree["n_groups"]].sum()
+        used = nodes.histograms[: len(built), :, :n_entries]
+        answer = self._outgoing[: used.size].reshape(used.shape)
+        answer[:] = used
+        return answer
+
+    def _take(self, step: int, n_tasks: int) -> None:
+        self._workers.map(lambda task: steps.take_task(self._space, step, task), range(n_tasks))
+
+    def _allocate(self, layout: TreeLayout) -> None:
+        self._sizes = layout.n_nodes, layout.n_slots
+        search = workspace.new_search(layout.features, np.empty(0), 1, layout.n_nodes)
+        alone = Team.of(1, 0, self._workers.is_recalled)
+        # Each node that is split has a histogram at the search, and at most two children to build.
+        self._space = workspace.new_workspace(
+            *self._fit[:3], alone, self._rows, self._sample, search, 2 * layout.n_slots
+        )
+        self._outgoing = np.empty(self._space.nodes.histograms.size, np.int64)  # spares page faults
