@@ -16,7 +16,7 @@ from ternplug.data.table import Categories, Dataset, Table
 from ternplug.data.targets import TargetKind
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.objectives.criteria import Criteria
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug.plan import TrainingPlan
 
 ENTRY_POINT_GROUP = "ternplug.hosts"
@@ -36,6 +36,8 @@ class RawRows:
     pairs: Any = None  # (pairs, 2): the positions of a winner and a loser
     pair_weights: Any = None
     query_weight: Any = None  # of each row's query, if `weight` holds more than that
+    time: Any = None  # The user gives this as `time=`, which makes statistics follow it.
+    groups: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +57,16 @@ class FitCall:
     ignored: Sequence[int | str] = ()  # columns that the config leaves out, which are not read
     seed: int = 0  # the config's
     is_in_time_order: bool = False  # the config says that the rows come in the order of time
-    time: Any = None  # of each training row, if their container has it
-    time_ranks: Any = None  # the same, with ties broken as the host breaks them
+    time: Any = None  # Each training row has one, if their container holds timestamps.
+    time_ranks: Any = None  # These are the same, with ties broken as the host breaks them.
     holdout: float = 0.0  # the share of the training rows that becomes the one eval set
+
+
+class TableTotals(NamedTuple):
+    """What a sample cannot tell of the whole table."""
+
+    n_rows: int
+    class_weights: Floats | None  # The total weight of each class, if there are classes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +84,17 @@ class Problem:
     positions: Ints | None = None
     # The trees exist and only need to keep their constraints, so any category may have one.
     is_refining: bool = False
-    # If `train` is a sample: the rows beyond it, and the weight of each class in all of them.
-    n_other_rows: int = 0
-    whole_class_weights: Floats | None = None
+    totals: TableTotals | None = None  # They are given if `train` is only a sample.
 
     @property
     def n_rows(self) -> int:
-        """To train on."""
-        return self.train.table.n_rows + self.n_other_rows
+        """The number of training rows, of which `train` may be a sample."""
+        return self.train.table.n_rows if self.totals is None else self.totals.n_rows
 
     def weigh_classes(self) -> Floats:
-        """The total weight of each, in all the training rows."""
-        if self.whole_class_weights is not None:
-            return self.whole_class_weights
+        """Return the total weight of each class in all the training rows."""
+        if self.totals is not None and self.totals.class_weights is not None:
+            return self.totals.class_weights
         targets, n_classes = self.train.targets, 0 if self.classes is None else len(self.classes)
         totals = np.bincount(targets.values.astype(np.intp), targets.weights, n_classes)
         return totals.astype(np.float64)
@@ -176,13 +183,13 @@ class ModelExchange(Protocol):
     export_tolerance: float  # how far an export's margins may be from ours, relative above 1
     offset_replaces_bias: bool  # or else a row's offset (baseline) is added to it
 
-    def export(self, ensemble: Ensemble, record: Record | None = None) -> Any:
+    def export(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Any:
         """A fitted estimator of the host's with the same margins, which knows its training.
 
         It is for our own use, on tables that we have read, and making it gives no warning.
         """
 
-    def deploy(self, ensemble: Ensemble, record: Record | None = None) -> Deployment:
+    def deploy(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
         """The export that users get, which reads the schema's `missing_values` itself."""
 
     def import_model(self, native: Any) -> Ensemble: ...

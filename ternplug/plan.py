@@ -14,8 +14,9 @@ from ternplug.compute.thread_count import count_threads
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import Ensemble, Link
-from ternplug.objectives.base import Derivatives, Objective
+from ternplug.objectives.base import Objective
 from ternplug.objectives.monitor import Monitor, as_read
+from ternplug.tree.grower import GrowthSettings
 from ternplug.tree.leaves import LeafMethod
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
@@ -58,19 +59,11 @@ class Setting(NamedTuple):
     note: str = ""
 
 
-class PortfolioRecord(NamedTuple):
-    """What `mode="best"` tried, and what rows got from fits that never saw them."""
-
-    members: tuple[dict[str, Any], ...]
-    margins: Floats | None = None  # (rows, outputs); a model's file does not hold them
-
-
 @dataclass(frozen=True, eq=False)
 class TrainingPlan:
-    """One fit. It holds the state of its monitor, so it is not used twice."""
+    """The settings of one fit. Nothing changes a plan, so any number of fits may share it."""
 
     objective: Objective
-    targets: Targets  # of the training rows, as the objective wants them: class weights applied
     link: Link
     bias: Floats  # (outputs,)
     n_stages: int
@@ -78,34 +71,29 @@ class TrainingPlan:
     encoding: EncodingSettings
     tree: TreeSettings
     leaves: LeafMethod
-    monitor: Monitor
+    # Makes the monitor of one fit, given the training rows' targets as `prepare` returns them.
+    new_monitor: Callable[[Targets], Monitor]
     host: str
-    n_other_rows: int = 0  # if `targets` are those of a sample
-    prepare: Callable[[Targets], Targets] = as_read  # makes `targets` of any rows' own
+    # Turns any rows' targets into those that the objective reads, as by applying class weights.
+    prepare: Callable[[Targets], Targets] = as_read
     sampler: RowSampler | None = None
-    decay: float = 0.0  # each stage first shrinks the earlier ones, by this times its learning rate
-    tree_per_output: bool = False  # or else one tree per stage, with vector leaves
-    quantiles: tuple[float, ...] = ()  # of each output, if the loss is of several quantiles
+    decay: float = 0.0  # Each stage first shrinks the earlier ones by this times its learning rate.
+    tree_per_output: bool = False  # If not, a stage has one tree, whose leaves are vectors.
+    quantiles: tuple[float, ...] = ()  # Each output has one, if the loss is of several quantiles.
     sorts_quantiles: bool = False
     cover: Literal["weight", "hessian"] = "weight"
-    start: Ensemble | None = None  # a model to continue; `bias` is added to its own
+    start: Ensemble | None = None  # A model to continue. `bias` is added to its own.
     seed: int = 0
-    max_threads: int | None = 1  # None if the config leaves it to the machine
+    max_threads: int | None = 1  # None leaves it to the machine.
     chosen: frozenset[Choice] = frozenset()
     settings: tuple[Setting, ...] = ()
-    portfolio: PortfolioRecord | None = None  # once it has been fitted
     # Parameters, as "name=value", that keep binary reference mode from matching the host exactly.
     parity_obstacles: tuple[str, ...] = ()
-    # The host's parameters, with their values, that say what a choice of ours says. There may be
-    # none. A value of None stands for a method that no value of the host's describes.
+    # Gives the host's parameters, with their values, that say what a choice of ours says. There may
+    # be none. A value of None stands for a method that no value of the host's describes.
     spell: Callable[[Choice, Any], Mapping[str, Any]] = lambda _choice, _value: {}
-    # The model's `host_settings`, given the plan as it was trained.
-    describe: Callable[["TrainingPlan"], Mapping[str, Any]] = lambda _plan: {}
-
-    @property
-    def n_rows(self) -> int:
-        """To train on."""
-        return len(self.targets.weights) + self.n_other_rows
+    # Gives the model's `host_settings`, from the plan as it was trained and `Monitor.attributes`.
+    describe: Callable[["TrainingPlan", Mapping[str, str]], Mapping[str, Any]] = lambda *_: {}
 
     @property
     def n_threads(self) -> int:
@@ -116,20 +104,13 @@ class TrainingPlan:
         return 1 if self.tree_per_output else len(self.bias)
 
     @property
-    def next_rate(self) -> float:
-        """The learning rate of the next stage, which the monitor may have changed."""
-        scheduled = self.monitor.learning_rate
-        return self.learning_rate if scheduled is None else scheduled
+    def growth(self) -> GrowthSettings:
+        return GrowthSettings(self.outputs_per_tree, self.tree, self.sampler, self.encoding)
 
     @property
     def whole_bias(self) -> Floats:
-        """With that of the model to continue."""
+        """The sum of `bias` and the bias of the model to continue."""
         return self.bias if self.start is None else self.bias + self.start.bias
-
-    def start_derivatives(self, bias: Floats | None = None) -> Derivatives:
-        """Unweighted, where the model is a bias alone: by default, its own."""
-        bias = self.whole_bias if bias is None else bias
-        return self.objective.unweighted_derivatives(bias, self.targets)
 
     def noting(self, choice: Choice, value: Any, reason: str) -> Self:
         """Return the plan with this choice in `settings`, unless the user's config has made it."""

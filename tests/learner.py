@@ -6,22 +6,25 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ternplug.backends.memory.store import BinnedData
+from ternplug.backends.memory.store import MemoryStore
+from ternplug.boosting.booster import Booster, ensemble_of
 from ternplug.boosting.limits import check_limits
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.loop import StageLoop
+from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
 from ternplug.encoding.binned import SPARSE
-from ternplug.encoding.encoder import encode
 from ternplug.encoding.features import CategoryFeature, NumericFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.trees import ObliviousTree
 from ternplug.objectives import pointwise
-from ternplug.objectives.base import Derivatives, Objective
+from ternplug.objectives.base import Objective
 from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.plan import TrainingPlan
-from ternplug.tree.grower import Grower
+from ternplug.support.deadline import Deadline
+from ternplug.tree.grower import NextTree
 from ternplug.tree.leaves import NewtonLeaves
 from ternplug.tree.settings import Penalty, TreeSettings
 
@@ -55,7 +58,6 @@ def plan_for(data, *, objective=None, encoding=None, l2=1.0, penalty=None, tree=
     settings = TreeSettings("oblivious", 3, penalty, "NewtonL2")
     plan = TrainingPlan(
         objective=objective or pointwise.squared_error(),
-        targets=data.targets,
         link="identity",
         bias=np.zeros(1),
         n_stages=1,
@@ -63,7 +65,7 @@ def plan_for(data, *, objective=None, encoding=None, l2=1.0, penalty=None, tree=
         encoding=encoding or EncodingSettings(column_features(data.table)),
         tree=replace(settings, **(tree or {})),
         leaves=NewtonLeaves(penalty),
-        monitor=Monitor(Watched("train", data.targets, ())),
+        new_monitor=lambda targets: Monitor(Watched("train", targets, ())),
         host="none",
     )
     return replace(plan, **changes)
@@ -80,30 +82,42 @@ class Given(Objective):
         out.gradient[:], out.hessian[:] = self.gradient, self.hessian
 
 
-def boost(plan, train, evals=(), classes=None):
-    check_limits(plan, train.table.schema, plan.tree.depth)
+def with_options(plan, data, **options):
+    return apply_options(plan, Options(**options), TrainingSet.of(plan, data))
+
+
+def store_for(plan, data, evals=()):
+    return MemoryStore.of(plan, TrainingSet.of(plan, data), evals, Workers())
+
+
+def boost(plan, data, evals=(), classes=None):
+    train = TrainingSet.of(plan, data)
+    check_limits(plan, train, given_depth=plan.tree.depth, has_evals=bool(evals))
     with Workers(plan.n_threads) as workers:
-        booster = Booster(plan, BinnedData.of(plan, train, evals, workers), workers)
-        booster.run()
-    return booster.ensemble(classes)
+        store = MemoryStore.of(plan, train, evals, workers)
+        loop = StageLoop(Booster(plan, store, workers), plan.new_monitor(train.targets), Deadline())
+        while loop.step():
+            pass
+    return ensemble_of(plan, store, loop.booster.trees(loop.finish()), classes, {})
 
 
 def grow_one(data, gradient, hessian, **settings):
     """The first tree for these derivatives: its structure, and its form in the model."""
     plan = plan_for(data, objective=Given(gradient, hessian), **settings)
-    booster = Booster(plan, BinnedData.of(plan, data, (), Workers()), Workers())
-    booster.add_stage()
+    booster = Booster(plan, store_for(plan, data), Workers())
+    booster.add_stage(plan.learning_rate)
     return booster.grown[0][0], booster.trees(1)[0]
 
 
 def grower_for(data, gradient, hessian, **settings):
     """A function that grows one structure for these derivatives, and the binned rows."""
-    plan, rng = plan_for(data, **settings), np.random.default_rng(0)
-    encoding = encode(plan.encoding, data, rng, Workers())
-    (bins,), derivatives = encoding.permutations, Derivatives(*np.atleast_2d(gradient, hessian))
-    rows = encoding.features, bins, derivatives, data.targets.weights, len(derivatives.gradient)
-    grower = Grower(*rows, plan.tree, plan.sampler, plan.encoding, rng, Workers())
-    return partial(grower.grow, bins, 0, slice(0, 1), 0.0), bins
+    n_outputs = len(np.atleast_2d(gradient))
+    given = {"objective": Given(gradient, hessian), "bias": np.zeros(n_outputs)}
+    plan = plan_for(data, **given, **settings)
+    rows = store_for(plan, data).begin(plan, np.random.default_rng(0), Workers())
+    (margins,) = rows.permutations
+    margins.derive()
+    return partial(rows.grower.grow, NextTree(0, slice(0, n_outputs), 0.0)), margins.bins
 
 
 def leaves_of(tree, table):

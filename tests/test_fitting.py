@@ -6,6 +6,7 @@ from ternplug import wrap
 from ternplug.boosting.options import Options
 from ternplug.fitting import api
 from ternplug.host import load_host
+from ternplug.reading.request import Request
 from tests.estimators.cases import START, config, loan_classes, loans, on_both_hosts
 
 X, Y = loans()
@@ -60,7 +61,7 @@ def test_the_stage_callback_replaces_progress_lines_and_can_stop(capsys):
         seen.append((done, most))
         return done == 3
 
-    ensemble, _ = api.fit(host, call, Options(), on_stage=on_stage)
+    ensemble = api.fit(Request(host, call, Options(), on_stage)).ensemble
     assert (seen, ensemble.n_stages) == ([(1, 8), (2, 8), (3, 8)], 3)
     assert capsys.readouterr().out == ""
 

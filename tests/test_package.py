@@ -29,7 +29,7 @@ def test_the_version_is_the_distributions():
 
 
 def test_other_names_are_absent():
-    assert not hasattr(ternplug, "from_ensemble")
+    assert not hasattr(ternplug, "estimator_of")
 
 
 def test_wrap_takes_and_passes_on_all_that_the_estimators_take():

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from xgboost import XGBRegressor
 
 from ternplug import TernplugWarning, wrap
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.booster import Booster
 from ternplug.portfolio import race, training
 from ternplug.support import progress
 from tests.catboost.training import QUIET
@@ -31,8 +31,8 @@ def clock(monkeypatch):
     """Each stage of any fit takes a second. `clock.alarm` is called after each."""
     clock, add_stage = SimpleNamespace(now=0.0, alarm=lambda: None), Booster.add_stage
 
-    def timed(booster):
-        add_stage(booster)
+    def timed(booster, rate):
+        add_stage(booster, rate)
         clock.now += 1
         clock.alarm()
 

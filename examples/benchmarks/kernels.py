@@ -22,8 +22,8 @@ import protocol
 import ternplug
 from learners import catboost_config
 from speed import MILLION, make
+from ternplug.backends.memory.grower import MemoryGrower
 from ternplug.tree import steps
-from ternplug.tree.grower import Grower
 from ternplug.tree.workspace import new_scan
 
 N_TREES = 100
@@ -57,7 +57,9 @@ def bare_update_nanoseconds() -> float:
 
 def watching(after_step):
     """Have every tree grown step by step, with a call after each."""
-    return patch.object(Grower, "grow", partialmethod(Grower.grow, after_step=after_step))
+    return patch.object(
+        MemoryGrower, "grow", partialmethod(MemoryGrower.grow, after_step=after_step)
+    )
 
 
 def profile() -> None:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.boosting.margins import start_margin
+from ternplug.boosting.rows import TrainingSet, start_margin
 from ternplug.compute.workers import Workers
-from ternplug.data.table import Dataset
 from ternplug.objectives.constant import best_constant, constant_margin, imbalance
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaf_problem import LeafSums
@@ -36,7 +35,7 @@ def check_stopping_curves(curves: Mapping[str, Sequence[float]]) -> None:
 
 def find_failure(
     plan: TrainingPlan,
-    rows: Dataset,
+    train: TrainingSet,
     margin: Floats,
     total_rate: float,
     last_tree: Callable[[], tuple[LeafSums, Floats]],
@@ -45,7 +44,7 @@ def find_failure(
 
     `last_tree` gives the last tree's leaves and their values.
     """
-    objective, targets, offset = plan.objective, plan.targets, rows.baseline
+    objective, targets, offset = plan.objective, train.targets, train.rows.baseline
     if not objective.is_pure:  # A hook gives no loss.
         return None
 
@@ -63,7 +62,7 @@ def find_failure(
     of_constant = loss_at(constant_margin(constant, targets, offset))
     if (targets.values == targets.values[0]).all() or not of_constant > 0:
         return None
-    at_start, far = loss_at(start_margin(plan, rows)), FAR * of_constant
+    at_start, far = loss_at(start_margin(plan, train.rows)), FAR * of_constant
     figures = (
         f"its training loss went from {at_start:.4g} to {loss:.4g}, and a constant's is "
         f"{of_constant:.4g}"

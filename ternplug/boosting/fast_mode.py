@@ -6,12 +6,15 @@ Before there is a plan, `Problem.needs_parity` frees an adapter from its host's 
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.boosting.rows import TrainingSet
 from ternplug.boosting.statistic_recipe import choose_statistics
+from ternplug.data.table import Targets
 from ternplug.encoding.features import CategoryFeature, ColumnFeature, Kind
 from ternplug.encoding.levels import LevelFeature
 from ternplug.encoding.settings import EncodingSettings
@@ -38,14 +41,31 @@ MAX_NOISE, MAX_OBLIVIOUS_NOISE = 4.0, 6.0
 NOISE_PER_TOTAL_RATE = 0.25  # which is the learning rate times the number of stages
 
 
-class _Change(NamedTuple):
-    apply: Callable[[TrainingPlan], TrainingPlan]
-    unless_chosen: Choice | None = None
-
-
-def make_fast(plan: TrainingPlan) -> TrainingPlan:
-    for apply, choice in _CHANGES:
-        plan = plan if choice in plan.chosen else apply(plan)
+def make_fast(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
+    """Apply each change in turn, unless the user has made the choice that stands beside it."""
+    changes: list[tuple[Callable[[TrainingPlan], TrainingPlan], Choice | None]] = [
+        (_levels, None),
+        (_free_missing, None),
+        (_quantile_order, None),
+        (_search, None),
+        (_search_l2, "l2"),
+        (_score, "score"),
+        (_noise, None),
+        (partial(_leaf_steps, targets=train.targets), "leaf steps"),
+        (partial(_balance, targets=train.targets), "leaf steps"),
+        (partial(_l2, targets=train.targets), "l2"),
+        (_quantile_leaves, None),
+        (partial(_sample, n_rows=train.n_rows), "sample"),
+        (_guards, None),
+        (partial(_statistics, targets=train.targets), "statistics"),
+        (_scheme, "permutations"),
+        (_own_branches, None),
+        (_combination_size, "combinations"),
+        (_combination_share, None),
+        (_size_penalty, "size penalty"),
+    ]
+    for change, choice in changes:
+        plan = plan if choice in plan.chosen else change(plan)
     return plan
 
 
@@ -85,7 +105,7 @@ def _noise(plan: TrainingPlan) -> TrainingPlan:
     return replace(plan, tree=tree).noting("noise", strength, reason)
 
 
-def _leaf_steps(plan: TrainingPlan) -> TrainingPlan:
+def _leaf_steps(plan: TrainingPlan, targets: Targets) -> TrainingPlan:
     leaves = plan.leaves
     if not (isinstance(leaves, NewtonLeaves) and leaves.n_steps > 1):
         return plan
@@ -99,23 +119,24 @@ def _leaf_steps(plan: TrainingPlan) -> TrainingPlan:
     if not plan.objective.is_pure:  # a hook is called only when its host would call it
         plan = replace(plan, leaves=replace(leaves, n_steps=1))
         return plan.noting("leaf steps", 1, "each step would call the custom loss again")
-    variance = _variance(plan.start_derivatives().gradient, plan.targets.weights)
+    gradient, _ = plan.objective.unweighted_derivatives(plan.whole_bias, targets)
+    variance = _variance(gradient, targets.weights)
     eased = EasedLeaves(leaves.penalty, leaves.n_steps, variance)
     reason = f"one Newton step, whose l2 falls to 1/{leaves.n_steps} of itself as the fit improves"
     return replace(plan, leaves=eased).noting("leaf steps", 1, reason)
 
 
-def _l2(plan: TrainingPlan) -> TrainingPlan:
+def _l2(plan: TrainingPlan, targets: Targets) -> TrainingPlan:
     """Claims and costs vary far more than their hessians say, so `l2` rises with the dispersion."""
-    leaves, weights = plan.leaves, plan.targets.weights
+    leaves, weights = plan.leaves, targets.weights
     if not (isinstance(leaves, NewtonLeaves) and leaves.uses_hessian and leaves.n_steps == 1):
         return plan
     if not (plan.link == "exp" and plan.objective.has_noisy_hessian):
         return plan
-    means = np.atleast_1d(np.average(plan.targets.values, axis=0, weights=weights))
+    means = np.atleast_1d(np.average(targets.values, axis=0, weights=weights))
     if not (means > 0).all():
         return plan
-    gradient, hessian = plan.start_derivatives(np.log(means))
+    gradient, hessian = plan.objective.unweighted_derivatives(np.log(means), targets)
     variance = _variance(gradient, weights)
     l2, least = float(L2_PER_DISPERSION * variance / np.mean(hessian * weights)), leaves.penalty.l2
     if not l2 > least > 0:
@@ -145,11 +166,11 @@ def _quantile_order(plan: TrainingPlan) -> TrainingPlan:
     return replace(plan, sorts_quantiles=True) if plan.quantiles else plan
 
 
-def _balance(plan: TrainingPlan) -> TrainingPlan:
+def _balance(plan: TrainingPlan, targets: Targets) -> TrainingPlan:
     """The steps of a normal's spread are damped, since it overfits before the mean does."""
     if not (isinstance(plan.objective, Normal) and isinstance(plan.leaves, NewtonLeaves)):
         return plan
-    unit = float(np.exp(mean_and_log_deviation(plan.targets)[1]))
+    unit = float(np.exp(mean_and_log_deviation(targets)[1]))
     leaves = ScaledLeaves(NewtonLeaves(plan.leaves.penalty), (unit, 1.0))
     return replace(plan, objective=BalancedNormal(unit), leaves=leaves)
 
@@ -179,8 +200,8 @@ def _levels(plan: TrainingPlan) -> TrainingPlan:
     return replace(plan, encoding=encoding)
 
 
-def _sample(plan: TrainingPlan) -> TrainingPlan:
-    if (n_rows := plan.n_rows) < MIN_ROWS_TO_SAMPLE:
+def _sample(plan: TrainingPlan, n_rows: int) -> TrainingPlan:
+    if n_rows < MIN_ROWS_TO_SAMPLE:
         return plan
     share = max(MIN_SAMPLE, (1000 / n_rows) ** 0.25)
     reason = "this share of the rows, drawn by gradient, finds the splits; all rows fit the leaves"
@@ -195,10 +216,10 @@ def _guards(plan: TrainingPlan) -> TrainingPlan:
     return replace(plan, encoding=replace(plan.encoding, is_guarded=True))
 
 
-def _statistics(plan: TrainingPlan) -> TrainingPlan:
+def _statistics(plan: TrainingPlan, targets: Targets) -> TrainingPlan:
     if not plan.encoding.statistic_columns:
         return plan
-    statistics = choose_statistics(plan)
+    statistics = choose_statistics(plan, targets)
     return _with_statistics(
         plan.noting("statistics", None, "means of the loss's gradient, and counts, take its place"),
         features=tuple(_beside_statistics(plan.encoding)),
@@ -247,29 +268,6 @@ def _size_penalty(plan: TrainingPlan) -> TrainingPlan:
         return plan
     reason = "the number of combinations is fixed before training, which bounds the size"
     return _with_statistics(plan.noting("size penalty", 0.0, reason), size_penalty=0.0)
-
-
-_CHANGES = (
-    _Change(_levels),
-    _Change(_free_missing),
-    _Change(_quantile_order),
-    _Change(_search),
-    _Change(_search_l2, "l2"),
-    _Change(_score, "score"),
-    _Change(_noise),
-    _Change(_leaf_steps, "leaf steps"),
-    _Change(_balance, "leaf steps"),
-    _Change(_l2, "l2"),
-    _Change(_quantile_leaves),
-    _Change(_sample, "sample"),
-    _Change(_guards),
-    _Change(_statistics, "statistics"),
-    _Change(_scheme, "permutations"),
-    _Change(_own_branches),
-    _Change(_combination_size, "combinations"),
-    _Change(_combination_share),
-    _Change(_size_penalty, "size penalty"),
-)
 
 
 def _with_statistics(plan: TrainingPlan, **changes: Any) -> TrainingPlan:

@@ -1,6 +1,6 @@
 """Refusing, before any work is done, a plan that could not be trained or exported."""
 
-from ternplug.data.table import Schema
+from ternplug.boosting.rows import TrainingSet
 from ternplug.encoding.features import MAX_BINS
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
@@ -13,9 +13,11 @@ _BINS_PER_STATISTIC = 32
 _LIKELY_STAGES = 10_000
 
 
-def check_limits(plan: TrainingPlan, schema: Schema, given_depth: int | None) -> None:
-    """`given_depth` is the user's, before the arity has turned it into levels."""
-    tree, n_rows = plan.tree, plan.n_rows
+def check_limits(
+    plan: TrainingPlan, train: TrainingSet, *, given_depth: int | None, has_evals: bool
+) -> None:
+    """Raise if the plan is too large. `given_depth` is the user's, before any change of arity."""
+    tree, n_rows, schema = plan.tree, train.n_rows, train.rows.table.schema
     if n_rows >= MAX_ROWS:
         raise ValueError(f"{n_rows:,} rows are too many; the limit is {MAX_ROWS - 1:,}")
     for feature in plan.encoding.features:
@@ -25,7 +27,7 @@ def check_limits(plan: TrainingPlan, schema: Schema, given_depth: int | None) ->
                 f"bins and the limit is {MAX_BINS:,}; ask for fewer borders or, for categories, "
                 "use mode='fast'"
             )
-    n_bytes = estimate_bytes(plan, n_rows)
+    n_bytes = estimate_bytes(plan, n_rows, has_evals)
     shape = f"depth {given_depth or 'without limit'} at arity {tree.arity}"
     if n_bytes > MAX_BYTES:
         raise UnsupportedConfigError(
@@ -40,7 +42,7 @@ def check_limits(plan: TrainingPlan, schema: Schema, given_depth: int | None) ->
         )
 
 
-def estimate_bytes(plan: TrainingPlan, n_rows: int) -> float:
+def estimate_bytes(plan: TrainingPlan, n_rows: int, has_evals: bool) -> float:
     tree, encoding, n_outputs = plan.tree, plan.encoding, len(plan.bias)
     branches = 3.0 if tree.arity == 3 else 2.0
     n_leaves = branches ** (64 if tree.depth is None else min(tree.depth, 64))
@@ -51,5 +53,5 @@ def estimate_bytes(plan: TrainingPlan, n_rows: int) -> float:
     n_packs = count_packs(tree, plan.outputs_per_tree)
     n_stored = n_leaves if tree.growth == "oblivious" else min(n_leaves, n_open * branches)
     # With an eval set to stop on, a huge number of trees only means "until it stops".
-    n_stages = min(plan.n_stages, _LIKELY_STAGES) if plan.monitor.evals else plan.n_stages
+    n_stages = min(plan.n_stages, _LIKELY_STAGES) if has_evals else plan.n_stages
     return 8 * (n_open * n_bins * n_packs + n_stages * n_stored * (n_outputs + 1))

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Numbers
+from ternplug.boosting.rows import TrainingSet
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.features import ColumnFeature, NumericFeature
@@ -23,9 +24,9 @@ STANDS_OUT, FEWEST_TO_STAND_OUT = 4.0, 10  # standard errors, and rows
 _MEDIAN_ROWS = 20_000
 
 
-def with_fills(plan: TrainingPlan, table: Table) -> TrainingPlan:
+def with_fills(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
     """Return the plan with a `fill` for each number that is never missing, or hardly ever."""
-    survey = _Survey(plan, table)
+    survey = _Survey(plan, train)
 
     def filled(feature: ColumnFeature) -> ColumnFeature:
         if not isinstance(feature, NumericFeature):
@@ -53,9 +54,9 @@ def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemb
 
 
 class _Survey:
-    def __init__(self, plan: TrainingPlan, table: Table) -> None:
-        self._plan, self._table = plan, table
-        self._rows = table.sampled_rows(_MEDIAN_ROWS)
+    def __init__(self, plan: TrainingPlan, train: TrainingSet) -> None:
+        self._plan, self._train, self._table = plan, train, train.rows.table
+        self._rows = self._table.sampled_rows(_MEDIAN_ROWS)
 
     def away_from_infinity(self, feature: NumericFeature) -> NumericFeature:
         """Return it with missing values high, if they could not be told from its -inf otherwise."""
@@ -83,8 +84,8 @@ class _Survey:
             return True  # The trees to continue may have learned from missing values of their own.
         gaps = np.flatnonzero(np.isnan(values))
         gaps = stored.rows[gaps].astype(np.int64) if isinstance(stored, SparseNumbers) else gaps
-        n_missing = len(gaps) * plan.n_rows / table.n_rows  # The table may be a sample.
-        are_few = n_missing < min(HANDFUL, HANDFUL_SHARE * plan.n_rows)
+        n_missing = len(gaps) * self._train.n_rows / table.n_rows  # The table may be a sample.
+        are_few = n_missing < min(HANDFUL, HANDFUL_SHARE * self._train.n_rows)
         return not are_few or (len(gaps) >= FEWEST_TO_STAND_OUT and self._stand_out(gaps))
 
     def median(self, column: int) -> float:
@@ -102,16 +103,16 @@ class _Survey:
         return stored.values if isinstance(stored, SparseNumbers) else self._table.numbers(column)
 
     def _stand_out(self, rows: Ints) -> bool:
-        weights = self._plan.targets.weights[rows]
+        weights = self._train.targets.weights[rows]
         errors = np.sqrt((weights**2).sum()) * self._descents.std(axis=1)
         return bool((np.abs(self._descents[:, rows] @ weights) > STANDS_OUT * errors).any())
 
     @cached_property
     def _descents(self) -> Floats:
         """`(outputs, rows)`: what the loss asks of each row, less what it asks of all."""
-        plan = self._plan
+        plan, targets = self._plan, self._train.targets
         if plan.objective.is_pure:
-            descents = -plan.start_derivatives().gradient
+            descents = -plan.objective.unweighted_derivatives(plan.whole_bias, targets).gradient
         else:
-            descents = np.nan_to_num(np.atleast_2d(plan.targets.values.T), posinf=0.0)
+            descents = np.nan_to_num(np.atleast_2d(targets.values.T), posinf=0.0)
         return descents - descents.mean(axis=1, keepdims=True)

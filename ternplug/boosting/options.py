@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from ternplug.arrays import Floats
 from ternplug.boosting.fast_mode import make_fast, with_combination_size
+from ternplug.boosting.rows import TrainingSet
 from ternplug.boosting.scale import suit_scale
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
@@ -27,12 +27,16 @@ Mode = Literal["fast", "reference", "best"]
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `ternplug.wrap`, whose docstring explains them."""
+
     arity: Arity = "auto"
     levels: Literal["round", "floor"] | int = "round"
     mode: Mode = "fast"
     split_score: Score | None = None
     gamma: float | None = None
     scheme: Scheme | None = None
+    missing_values: Any = None
+    holdout: float | None = None
     time_limit: float | None = None
 
     def __post_init__(self) -> None:
@@ -46,9 +50,15 @@ class Options:
             _is_number(self.gamma, Real) and 0 <= self.gamma < math.inf
         ):
             raise ValueError(f"gamma must be None or a finite number from 0, not {self.gamma!r}")
-        limit = self.time_limit
+        share, limit = self.holdout, self.time_limit
+        if share is not None and not (_is_number(share, Real) and 0 <= share < 1):
+            raise ValueError(f"holdout must be None or a share below 1, not {share!r}")
         if limit is not None and not (_is_number(limit, Real) and limit > 0):
             raise ValueError(f"time_limit must be None or seconds above 0, not {limit!r}")
+
+    def given_depth(self, tree: TreeSettings) -> int | None:
+        """Return the depth that the user asked for, through `levels` or the host's config."""
+        return tree.depth if isinstance(self.levels, str) else int(self.levels)
 
 
 def _is_number(value: Any, kind: type) -> bool:
@@ -61,20 +71,16 @@ def _check_among(name: str, value: Any, allowed: tuple[Any, ...], others: str = 
         raise ValueError(f"{name} must be one of {listed}{others}, not {value!r}")
 
 
-def apply_options(
-    plan: TrainingPlan, options: Options, offset: Floats | None = None
-) -> TrainingPlan:
-    """The plan to train, from one that describes the host's own method.
-
-    `offset` is that of the training rows.
-    """
+def apply_options(plan: TrainingPlan, options: Options, train: TrainingSet) -> TrainingPlan:
+    """Return the plan to train, from one that describes the host's own method."""
     if options.mode == "reference" and options.arity == 2 and plan.parity_obstacles:
         warn(
             "predictions will agree with the host's only statistically, because of "
             + ", ".join(plan.parity_obstacles)
         )
     chosen = set(plan.chosen)
-    if options.mode != "reference" and _asks_for_stumps(plan.tree, options):
+    are_stumps = options.given_depth(plan.tree) == 1 or plan.tree.max_leaves == 2
+    if options.mode != "reference" and are_stumps:
         # A host combines a column only with those above it in the tree, so its stumps are additive.
         plan = with_combination_size(plan, 1, "a tree of one split reads one column")
         chosen.add("combinations")
@@ -95,23 +101,16 @@ def apply_options(
         chosen.add("permutations")
     plan = replace(
         plan,
-        tree=_shape_trees(plan.tree, options, plan.n_rows),
+        tree=_shape_trees(plan.tree, options, train.n_rows),
         encoding=encoding,
         chosen=frozenset(chosen),
     )
-    return plan if options.mode == "reference" else make_fast(suit_scale(plan, offset))
-
-
-def _asks_for_stumps(tree: TreeSettings, options: Options) -> bool:
-    depth = tree.depth if isinstance(options.levels, str) else options.levels
-    return depth == 1 or tree.max_leaves == 2
+    return plan if options.mode == "reference" else make_fast(suit_scale(plan, train), train)
 
 
 def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:
-    depth = tree.depth
-    if not isinstance(options.levels, str):
-        depth = int(options.levels)
-    elif options.arity == 3 and depth:
+    depth = options.given_depth(tree)
+    if isinstance(options.levels, str) and options.arity == 3 and depth:
         depth = ternary_depth(depth, options.levels)
     is_auto = options.arity == "auto"
     # However small the table, a cut that explains a tenth of what is left is no accident.

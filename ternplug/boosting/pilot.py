@@ -8,19 +8,18 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import geometric_mean
-from time import perf_counter
 
 import numpy as np
 
 from ternplug.arrays import Ints
-from ternplug.backends.memory.store import BinnedData
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.booster import Booster
+from ternplug.boosting.rows import RowStore, TrainingSet
 from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
 from ternplug.encoding.copies import find_originals
 from ternplug.objectives.base import DerivativesError, Metric
-from ternplug.objectives.monitor import Monitor, Watched
+from ternplug.objectives.monitor import Monitor
 from ternplug.plan import TrainingPlan
 from ternplug.support.deadline import Deadline
 
@@ -49,16 +48,24 @@ _SLOWER_THAN_PILOT = 1.35  # a stage on all rows
 
 
 def run_pilot(
-    plan: TrainingPlan, data: BinnedData, holdout: Holdout, workers: Workers, deadline: Deadline
+    plan: TrainingPlan,
+    store: RowStore,
+    *,
+    monitor: Monitor,
+    holdout: Holdout,
+    workers: Workers,
+    deadline: Deadline,
 ) -> TrainingPlan:
-    """The plan with the rate and the stages that suit its rows, unless the user chose the rate."""
-    if not (_may_choose(plan) and (splits := _splits(data.train, holdout))):
+    """Return the plan with a rate and stages that suit its rows, unless the user chose the rate."""
+    if not (
+        _may_choose(plan, store.train, monitor) and (splits := _splits(store.train.rows, holdout))
+    ):
         return plan
     # An eval set's history is expected to have the host's length.
-    keeps_stages = "stages" in plan.chosen or bool(data.evals)
+    keeps_stages = "stages" in plan.chosen or bool(monitor.evals)
     most_stages = plan.n_stages if keeps_stages else max(plan.n_stages, MOST_STAGES)
     max_total = most_stages * max(plan.learning_rate, MAX_RATE)
-    if _rows_repeat(data):
+    if _rows_repeat(store):
         max_total = plan.n_stages * plan.learning_rate
     share = deadline.part(SHARE_OF_TIME)
 
@@ -67,7 +74,7 @@ def run_pilot(
 
     try:
         pilots = [
-            _pilot(plan, data, rows, max_total, workers, has_time)
+            _pilot(plan, store, rows, max_total, workers, has_time)
             for rows in splits
             if deadline.allows() and not deadline.has_cut
         ]
@@ -76,7 +83,7 @@ def run_pilot(
     if not pilots:
         return plan
     found, pace = map(geometric_mean, zip(*pilots, strict=True))
-    if found < MIN_TOTAL and holdout.follows_time(data.train):
+    if found < MIN_TOTAL and holdout.follows_time(store.train.rows):
         return plan  # a shift in the latest rows can hide all that there is to learn
 
     total, n_stages = min(max(found, MIN_TOTAL), max_total), plan.n_stages
@@ -84,7 +91,7 @@ def run_pilot(
         n_stages = min(max(math.ceil(total / FINE_RATE), FEWEST_STAGES), most_stages)
     rate = total / n_stages
     reason = f"on held-out rows, learning rate × number of trees did best at about {total:.3g}"
-    if plan.monitor.stops_early and rate < (least := min(FINE_RATE, plan.learning_rate)):
+    if monitor.stops_early and rate < (least := min(FINE_RATE, plan.learning_rate)):
         rate, reason = least, f"{reason}, and early stopping ends the fit"
     n_needed = min(n_stages, math.ceil(total / rate))
     if (n_affordable := deadline.affordable(n_needed, _SLOWER_THAN_PILOT * pace)) < n_needed:
@@ -96,26 +103,29 @@ def run_pilot(
     return plan if keeps_stages else plan.noting("stages", n_stages, reason)
 
 
-def _may_choose(plan: TrainingPlan) -> bool:
+def _may_choose(plan: TrainingPlan, train: TrainingSet, monitor: Monitor) -> bool:
     """A hook gives no loss, and a model to continue may have seen the held-out rows."""
-    is_set = "learning rate" in plan.chosen or plan.monitor.learning_rate is not None
-    n_rows = int(np.count_nonzero(plan.targets.weights))
+    is_set = "learning rate" in plan.chosen or monitor.scheduled_rate is not None
+    n_rows = int(np.count_nonzero(train.targets.weights))
     is_large = n_rows >= MIN_ROWS and plan.n_stages >= MIN_STAGES
     return is_large and not is_set and plan.objective.is_pure and plan.start is None
 
 
-def _rows_repeat(data: BinnedData) -> bool:
+def _rows_repeat(store: RowStore) -> bool:
     """Copies, and groups that were not declared, reward a pilot for learning rows by heart.
 
     New rows may repeat old ones just as often, or never. So a pilot may only lower the total.
     """
-    if data.train.groups is not None:
+    rows, found = store.train.rows, store.encoding.groups
+    if rows.groups is not None:
         return False
-    groups = find_originals(data.train) if data.encoding.groups is None else data.encoding.groups
+    groups = find_originals(rows) if found is None else found
     if groups is None:
         return False
     # A sample holds a row's copy only as often as it holds any row.
-    return 1 - len(np.unique(groups)) / len(groups) > MAX_REPEATED * len(groups) / data.n_rows
+    return (
+        1 - len(np.unique(groups)) / len(groups) > MAX_REPEATED * len(groups) / store.train.n_rows
+    )
 
 
 def _splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
@@ -138,7 +148,7 @@ def _splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
 
 def _pilot(
     plan: TrainingPlan,
-    data: BinnedData,
+    store: RowStore,
     rows: tuple[Ints, Ints],
     most: float,
     workers: Workers,
@@ -147,18 +157,16 @@ def _pilot(
     """The best total for all the rows, which need not exceed `most`, and the seconds of a stage."""
     stretch = STRETCH_WITHOUT_LINK if plan.link == "identity" else STRETCH
     limit = min(most / stretch, MAX_PILOT_TOTAL)
-    trained, held_out = map(plan.targets.take, rows)
+    trained, held_out = rows
     metric = Metric("loss", plan.objective.held_out_loss, power=1)
-    monitor = Monitor(Watched("pilot", trained, ()), [Watched("held out", held_out, [metric])])
-    booster = Booster(replace(plan, targets=trained, monitor=monitor), data.split(*rows), workers)
-    measure = monitor.evals[0].metrics[0].evaluate  # which the data may have moved to its rows
-    least, best, started = math.inf, 0.0, perf_counter()
+    targets = store.train.targets.take(held_out)
+    booster = Booster(plan, store.split(trained, held_out), workers)
+    least, best = math.inf, 0.0
     while booster.total_rate < min(limit, 2 * best + PATIENCE):
-        monitor.learning_rate = float(np.clip(booster.total_rate / 100, *PILOT_RATES))
-        booster.add_stage()
-        if (loss := measure(booster.margins[1], held_out, workers)) < least:
+        booster.add_stage(float(np.clip(booster.total_rate / 100, *PILOT_RATES)))
+        if (loss := booster.rows.evals[0].measure(metric, targets)) < least:
             least, best = loss, booster.total_rate
-        if not has_time(pace := (perf_counter() - started) / booster.n_stages):
+        if not has_time(pace := booster.seconds_per_stage):
             limit = booster.total_rate
     if not math.isfinite(least):
         raise DerivativesError

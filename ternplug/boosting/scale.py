@@ -10,7 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
+from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.constant import best_constant, constant_margin
 from ternplug.plan import TrainingPlan
@@ -21,12 +23,12 @@ USUAL_HESSIAN = 0.25
 MAX_MIN_GAIN = 1e-5  # of what a useless split gains at the start
 
 
-def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
+def suit_scale(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
     """Return the plan with a start, hessians, limits and steps that suit the training rows."""
-    objective, targets = plan.objective, plan.targets
+    objective, targets, offset = plan.objective, train.targets, train.rows.baseline
     if not objective.is_pure or objective.is_ranking:  # A hook may not be called for this.
         return plan
-    if _has_classes(plan):
+    if _has_classes(plan, targets):
         if offset is None:
             return plan
         # Classes have no unit, but an offset may lie far from their log odds.
@@ -37,12 +39,12 @@ def suit_scale(plan: TrainingPlan, offset: Floats | None) -> TrainingPlan:
         constant = constant - np.average(offset, axis=1, weights=targets.weights)
     margin = constant_margin(constant, targets, offset)
     plan = replace(_starting_at(plan, constant), objective=objective.for_errors_at(margin, targets))
-    return _with_bounded_steps(_with_limits_in_rows(plan, margin))
+    return _with_bounded_steps(_with_limits_in_rows(plan, targets, margin))
 
 
-def _has_classes(plan: TrainingPlan) -> bool:
+def _has_classes(plan: TrainingPlan, targets: Targets) -> bool:
     is_of_chances = plan.link in ("logistic", "softmax", "multilabel")
-    return is_of_chances and not (plan.targets.values % 1).any()
+    return is_of_chances and not (targets.values % 1).any()
 
 
 def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:
@@ -52,15 +54,15 @@ def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:
     return replace(plan, bias=bias).noting("start", bias, reason)
 
 
-def _with_limits_in_rows(plan: TrainingPlan, margin: Floats) -> TrainingPlan:
+def _with_limits_in_rows(plan: TrainingPlan, targets: Targets, margin: Floats) -> TrainingPlan:
     """Lower `l2` and the least hessian where a row's hessian is small only because of the unit.
 
     Rare events have small hessians too, and do need many rows in a leaf. They are told apart by
     their dispersion, `Σ g² / Σ h`, which is near 1.
     """
-    weights, tree, leaves = plan.targets.weights, plan.tree, plan.leaves
+    weights, tree, leaves = targets.weights, plan.tree, plan.leaves
     gradient, hessian = derivatives = Derivatives.like(margin)
-    plan.objective.derive(margin, plan.targets, derivatives, Workers())
+    plan.objective.derive(margin, targets, derivatives, Workers())
     per_row = hessian.sum(axis=1) / weights.sum()
     squares = np.divide(gradient**2, weights, out=np.zeros_like(gradient), where=weights > 0)
     if not (per_row.all() and squares.any()):

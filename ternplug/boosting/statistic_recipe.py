@@ -16,14 +16,14 @@ _LINEAR = 1 - 1e-6  # the correlation from which one target is another on a diff
 _ALIKE = 0.9  # and that from which a second statistic would add little
 
 
-def choose_statistics(plan: TrainingPlan) -> tuple[Statistic, ...]:
-    targets, n_outputs = plan.targets, len(plan.bias)
+def choose_statistics(plan: TrainingPlan, targets: Targets) -> tuple[Statistic, ...]:
+    n_outputs = len(plan.bias)
     if plan.objective.is_ranking:
         means = [SmoothedMean(_leads(targets), N_BORDERS, "mean lead within a query")]
     elif n_outputs > 1 and targets.values.ndim == 1 and plan.link in ("softmax", "logistic"):
-        means = _of_classes(plan)
+        means = _of_classes(plan, targets)
     else:
-        means = _of_outputs(plan)
+        means = _of_outputs(plan, targets)
     return *means, Count(N_BORDERS)
 
 
@@ -37,14 +37,16 @@ def _leads(targets: Targets) -> Floats:
     return targets.values - np.repeat(np.add.reduceat(targets.values, starts) / sizes, sizes)
 
 
-def _of_outputs(plan: TrainingPlan) -> list[SmoothedMean]:
+def _of_outputs(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
     """What the loss asks of a row is its gradient, which for most losses is linear in the target.
 
     Ranks stand beside it where they differ: a bounded gradient gives only the side of a value,
     and a long tail drowns the bulk of them.
     """
-    targets, objective, n_outputs = plan.targets, plan.objective, len(plan.bias)
-    descents = -plan.start_derivatives().gradient if objective.is_pure else None
+    objective, n_outputs = plan.objective, len(plan.bias)
+    descents = None
+    if objective.is_pure:
+        descents = -objective.unweighted_derivatives(plan.whole_bias, targets).gradient
     are_many = n_outputs > (1 if plan.tree_per_output else MAX_SHARED_RATES)
     means = []
     for output in range(n_outputs):
@@ -97,10 +99,10 @@ def _correlation(first: Floats, second: Floats | Mask, weights: Floats) -> float
     return float((weights * a * b).sum() / spread) if spread else 0.0
 
 
-def _of_classes(plan: TrainingPlan) -> list[SmoothedMean]:
+def _of_classes(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
     """Each class's rate, the commonest first. Of many, those of random halves serve every tree."""
-    labels = plan.targets.values.astype(np.int64)
-    masses = np.bincount(labels, plan.targets.weights)
+    labels = targets.values.astype(np.int64)
+    masses = np.bincount(labels, targets.weights)
     present = np.argsort(-masses, kind="stable")[: np.count_nonzero(masses)].tolist()
     are_many = len(present) > MAX_SHARED_RATES
 

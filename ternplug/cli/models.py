@@ -19,13 +19,13 @@ from ternplug.data.notation import Notation
 from ternplug.data.table import Schema
 from ternplug.errors import held_warnings, warn
 from ternplug.estimators.fitted import FittedModel
+from ternplug.estimators.offsets import warn_of_lacking_offset
 from ternplug.estimators.record import read_record
 from ternplug.export.api import export_to_file
 from ternplug.model.describe import summary_text, tree_text
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import load_model
 from ternplug.model.wording import printable
-from ternplug.reading.offsets import warn_of_lacking_offset
 from ternplug.rewriting.api import rewrite
 from ternplug.rewriting.originals import Original, load_trained
 from ternplug.support.files import atomic_write

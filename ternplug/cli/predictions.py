@@ -11,11 +11,11 @@ from ternplug.cli.sheets import Sheet
 from ternplug.data.columns import some_of
 from ternplug.data.frames import read_table
 from ternplug.errors import warn
+from ternplug.estimators.offsets import added_at_scoring
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
 from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
-from ternplug.reading.offsets import added_at_scoring
 
 
 def predictions_of(

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from ternplug.backends.dask import entry
 from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
@@ -21,10 +20,15 @@ from ternplug.comparison.api import compare
 from ternplug.comparison.stopping import STOP_SHARE
 from ternplug.data.notation import Notation
 from ternplug.data.table import Column
-from ternplug.estimators import from_ensemble
-from ternplug.host import FitCall, Host, load_host
+from ternplug.estimators.api import estimator_of
+from ternplug.estimators.fitted import FittedModel
+from ternplug.estimators.parameters import unfitted_copy
+from ternplug.fitting.api import fit
+from ternplug.host import Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
+from ternplug.reading.request import FitArguments, Request
+from ternplug.reading.roles import Roles
 from ternplug.support.progress import progress_bar
 from ternplug.tree.settings import Arity
 
@@ -106,10 +110,13 @@ def run_fit(
     output: Path,
 ) -> None:
     check_outputs([output], [data, training.config])
-    options = Options(arity=arity, mode=training.mode.value, time_limit=time_limit)
+    given: dict[str, Any] = {"arity": arity, "mode": training.mode.value, "time_limit": time_limit}
+    options = Options(**given, missing_values=file.missing_words)
     host, parameters = load_host(training.host), _read_parameters(training, STANDARD_PARAMETERS)
     has_folds = options.mode == "best"  # they decide when to stop, and have their own bar
     stops = parameters.get("early_stopping_rounds") and not has_folds
+    if stops and holdout is None:
+        options = replace(options, holdout=STOP_SHARE)
     with ExitStack() as stack:
         remote = None
         if scheduler is None:
@@ -126,32 +133,26 @@ def run_fit(
         estimator = _new_estimator(host, rows.task, parameters)
         print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
 
-        def read_call(read: Mapping[str, Any]) -> FitCall:
-            call = host.read_fit_call(estimator, read["X"], read["y"])
-            share = holdout or call.holdout or (STOP_SHARE if holdout is None and stops else 0.0)
-            return replace(
-                call, train=replace(call.train, baseline=read.get("offset")), holdout=share
-            )
-
-        arguments = {"X": rows.X, "y": rows.y, **roles}
+        values = {"X": rows.X, "y": rows.y, **roles}
         if remote is not None:
-            arguments = _on_workers(remote, rows, named, arguments)
+            values = _on_workers(remote, rows, named, values)
+        X, y = values.pop("X"), values.pop("y")
+        arguments = FitArguments.of(estimator, X, y, roles=Roles(**values), holdout=holdout or None)
         bar = stack.enter_context(progress_bar("preparing", not has_folds))
 
         def on_stage(done: int, most: int) -> bool:
             bar.show(f"{done:,} of at most {most:,} trees", done, most)
             return False
 
-        job = host, rows.task, arguments, read_call, options, file.missing_words
-        ensemble, plan = entry.fit(entry.Request(*job, None if has_folds else on_stage))
-    trained = from_ensemble(ensemble, estimator, options=options, plan=plan)
+        result = fit(Request(host, arguments, options, None if has_folds else on_stage))
+    trained = estimator_of(FittedModel.of(result), unfitted_copy(estimator), given)
     save_estimator(trained, output, sheet.notation)
-    if n_held := n_rows - plan.n_rows:
+    if n_held := n_rows - result.n_rows:
         is_timed = host.read_fit_call(estimator, rows.X, rows.y).is_in_time_order
         which = "latest" if is_timed else "other"
         role = "were only measured" if has_folds else "decided when to stop"
-        print(f"Trained on {plan.n_rows:,} rows; the {which} {n_held:,} {role}.")
-    print(summary_text(ensemble))
+        print(f"Trained on {result.n_rows:,} rows; the {which} {n_held:,} {role}.")
+    print(summary_text(result.ensemble))
 
 
 def _on_workers(

@@ -21,6 +21,7 @@ from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.data.sources import with_pandas_frames
 from ternplug.host import RawRows, host_of
+from ternplug.reading.roles import Roles
 from ternplug.support.files import atomic_write
 from ternplug.tree.settings import Score
 
@@ -137,7 +138,9 @@ def compare(
     data = RawRows(rows["X"], rows["y"], rows["sample_weight"], categorical=listed)
     # Every fit would repeat each warning, so they are gathered and given once.
     with warnings.catch_warnings(record=True) as caught:
-        sample = read_sample(adapter, host, data, rows["test"], missing_values, **rows["named"])
+        sample = read_sample(
+            adapter, host, data, rows["test"], missing_values, Roles(**rows["named"])
+        )
         design = design_folds(sample, cv, repeats, seed)
         study = Study(adapter.name, host, sample, options, extra, uuid.uuid4().hex)
         results = run_folds(study, design.folds, n_jobs, progress)

@@ -20,13 +20,15 @@ from ternplug.comparison.metrics import ReportedMetric, Scored
 from ternplug.comparison.sample import ComparedRows
 from ternplug.data.frames import read_table
 from ternplug.data.table import Column, Dataset, Table
-from ternplug.fitting import api
+from ternplug.fitting.api import fit
+from ternplug.fitting.result import FitResult
 from ternplug.host import FitCall, Host, NativeFacts, load_host
-from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, middle_output, uncrossed
 from ternplug.model.predictor import Predictor
+from ternplug.objectives.monitor import OnStage
 from ternplug.plan import TrainingPlan
 from ternplug.reading.problems import read_problem
+from ternplug.reading.request import Request
 from ternplug.tree.settings import Arity
 
 ARITIES: Mapping[str, Arity] = {"binary": 2, "ternary": 3, "auto": "auto"}
@@ -101,10 +103,10 @@ class FoldRunner:
         self.host: Host = load_host(study.host_name)
         self.task = self.host.task_of(study.estimator)
         self._study, sample = study, study.sample
-        self._train, self._stop = sample.rows(fold.train), sample.rows(fold.stop)
-        self._time = sample.time_at(fold.train)
-        self._groups = None if sample.groups is None else sample.groups[fold.train]
-        self._test = sample.rows(fold.test)
+        groups = None if sample.groups is None else sample.groups[fold.train]
+        time = sample.time_at(fold.train)
+        self._train = replace(sample.rows(fold.train), time=time, groups=groups)
+        self._stop, self._test = sample.rows(fold.stop), sample.rows(fold.test)
         self.problem = read_problem(self.host, self._call(study.estimator))
         offsets = None if self._test.baseline is None else self._test.baseline.T
         self.test = Dataset(self._read_test(), sample.targets_at(fold.test), offsets)
@@ -120,14 +122,15 @@ class FoldRunner:
         options = replace(options, mode="fast") if options.mode == "best" else options
         for arity in ARITIES.values():
             own = replace(options, arity=arity)
-            ensemble, _ = self._fit(self._study.estimator, own, lambda n, _: n >= WARM_UP_STAGES)
-            Predictor(ensemble).margins(self.test.table)
+            result = self._fit(self._study.estimator, own, lambda n, _: n >= WARM_UP_STAGES)
+            Predictor(result.ensemble).margins(self.test.table)
 
     def fit_ours(
         self, estimator: Any, arity: Arity, tell: Callable[[int], None]
-    ) -> tuple[Outcome, Ensemble, TrainingPlan]:
+    ) -> tuple[Outcome, FitResult]:
         clock = _Clock(tell)
-        ensemble, plan = self._fit(estimator, replace(self._study.options, arity=arity), clock)
+        result = self._fit(estimator, replace(self._study.options, arity=arity), clock)
+        ensemble, plan = result.ensemble, result.plan
         fit_seconds, predictor = clock.seconds(), Predictor(ensemble)
         margins, score_seconds = self._timed(lambda table: predictor.margins(table, plan.n_threads))
 
@@ -136,7 +139,7 @@ class FoldRunner:
             return (margins for stage, margins in every if stage in stages)
 
         score = partial(self._scored, plan, plan.sorts_quantiles)
-        limit = plan.n_stages if plan.portfolio is None else sys.maxsize  # its folds stop it
+        limit = plan.n_stages if result.portfolio is None else sys.maxsize  # its folds stop it
         outcome = Outcome(
             score(margins, self.test),
             len(ensemble.trees),
@@ -146,7 +149,7 @@ class FoldRunner:
             score_seconds,
             *self._course(staged, score, clock, ensemble.n_stages, limit),
         )
-        return outcome, ensemble, plan
+        return outcome, result
 
     def fit_host(
         self,
@@ -158,7 +161,7 @@ class FoldRunner:
         """`plan` is one of ours for the config, which knows its link and its limit of stages."""
         prepare = with_missing_indicators if indicators else lambda table: table
         clock = _Clock(tell)
-        problem = read_problem(self.host, self.problem.call, time=self._time)
+        problem = read_problem(self.host, self.problem.call)
         train, stop = (replace(d, table=prepare(d.table)) for d in (problem.train, *problem.evals))
         native = self.host.fit_native(
             estimator, train, stop, classes=problem.classes, on_stage=clock
@@ -181,8 +184,8 @@ class FoldRunner:
         )
         return outcome, native, facts
 
-    def export(self, ensemble: Ensemble, plan: TrainingPlan) -> Deployed:
-        native = self.host.export(ensemble, plan.monitor.record)
+    def export(self, result: FitResult) -> Deployed:
+        native = self.host.export(result.ensemble, result.record)
         _, seconds = self._timed(lambda table: self.host.native_margins(native, table))
         return Deployed(self.file_size(native), seconds)
 
@@ -198,13 +201,8 @@ class FoldRunner:
         # Hosts have no common way to pass an eval set's weights.
         return replace(call, train=train, evals=(stop,), holdout=0.0)
 
-    def _fit(
-        self, estimator: Any, options: Options, on_stage: Callable[[int, int], bool]
-    ) -> tuple[Ensemble, TrainingPlan]:
-        call = self._call(estimator)
-        return api.fit(
-            self.host, call, options, time=self._time, groups=self._groups, on_stage=on_stage
-        )
+    def _fit(self, estimator: Any, options: Options, on_stage: OnStage) -> FitResult:
+        return fit(Request(self.host, self._call(estimator), options, on_stage))
 
     def _read_test(self) -> Table:
         return read_table(self._test.X, self.problem.train.table.schema)

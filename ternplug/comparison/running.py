@@ -89,9 +89,9 @@ def run_fold(study: Study, fold: Fold, tell: Tell) -> FoldResult:
 
     for seed in fold.check_seeds:
         reseeded, telling = runner.configured(estimator, seed), partial(tell, "another seed")
-        for arm, (outcome, *_) in {
-            "host": runner.fit_host(reseeded, plan, telling),
-            "binary": runner.fit_ours(reseeded, ARITIES["binary"], telling),
+        for arm, outcome in {
+            "host": runner.fit_host(reseeded, plan, telling)[0],
+            "binary": runner.fit_ours(reseeded, ARITIES["binary"], telling)[0],
         }.items():
             result.reseeded.setdefault(arm, []).append(outcome.scored)
     return result
@@ -101,14 +101,14 @@ def _run_our_arms(
     runner: FoldRunner, estimator: Any, result: FoldResult, tell: Tell, is_first: bool
 ) -> TrainingPlan:
     for arm, arity in ARITIES.items():
-        outcome, ensemble, plan = runner.fit_ours(estimator, arity, partial(tell, arm))
+        outcome, fitted = runner.fit_ours(estimator, arity, partial(tell, arm))
         if is_first:
-            outcome = replace(outcome, deployed=runner.export(ensemble, plan))
+            outcome = replace(outcome, deployed=runner.export(fitted))
             result.splits[arm] = valuable_splits(
-                ensemble, runner.test, runner.measures.predicts_targets
+                fitted.ensemble, runner.test, runner.measures.predicts_targets
             )
-        result.outcomes[arm], result.settings = outcome, plan.settings
-    return plan
+        result.outcomes[arm], result.settings = outcome, fitted.plan.settings
+    return fitted.plan
 
 
 def _matched_depth(host_depth: int, outcomes: dict[str, Outcome]) -> int:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints
-from ternplug.data.sources import values_of
 from ternplug.data.table import Categories, Dataset, Schema, Targets
-from ternplug.data.targets import read_time
+from ternplug.data.targets import QUERY_COLUMN, read_time
 from ternplug.errors import warn
 from ternplug.host import FitCall, Host, RawRows
-from ternplug.reading.offsets import with_offset
 from ternplug.reading.problems import read_problem
-from ternplug.reading.roles import check_roles
+from ternplug.reading.request import FitArguments
+from ternplug.reading.roles import Roles, check_roles
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,16 +102,17 @@ class ComparedRows:
 
 
 def read_sample(
-    host: Host, estimator: Any, data: RawRows, test: Any, missing_values: Any, **roles: Any
+    host: Host, estimator: Any, data: RawRows, test: Any, missing_values: Any, roles: Roles
 ) -> ComparedRows:
-    """`roles` are the time, the groups and the offset, each an array or the name of a column."""
-    names = tuple(value for value in roles.values() if isinstance(value, str))
-    time, groups, offset = (values_of(data.X, roles[role]) for role in ("time", "groups", "offset"))
-    call = _read_call(host, estimator, data, test, names, roles, offset)
-    check_roles(call, groups, "the test set")
+    """Read the user's rows, and the fixed test set if there is one."""
+    call = _read_call(host, estimator, data, test, roles)
+    check_roles(call, "the test set")
     if call.holdout:
         warn("compare holds out its own rows to stop on, in place of the config's share")
-    problem = read_problem(host, replace(call, holdout=0.0), missing_values, groups=groups)
+    # The user's times cut the folds, so they are kept apart from those of a container.
+    time, groups = call.train.time, call.train.groups
+    call = replace(call, train=replace(call.train, time=None), holdout=0.0)
+    problem = read_problem(host, call, missing_values)
     parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
     targets = _joined([part.targets for part in parts])
     baselines = [part.baseline.T for part in parts if part.baseline is not None]
@@ -121,53 +121,35 @@ def read_sample(
     # Folds by time keep each query whole by themselves.
     is_by_time = time is not None and (groups is None or call.task == "ranking")
     return ComparedRows(
-        _frame(parts),
-        problem.train.table.schema,
-        targets,
-        problem.classes,
-        len(targets.values) - n_rows,
-        read_time(time, n_rows),
-        None if is_by_time else problem.train.groups,
-        names,
-        call.is_in_time_order or problem.train.time is not None,
-        problem.train.time,
-        np.concatenate(baselines) if baselines else None,
+        X=_frame(parts),
+        schema=problem.train.table.schema,
+        targets=targets,
+        classes=problem.classes,
+        n_fixed_test=len(targets.values) - n_rows,
+        time=read_time(time, n_rows),
+        groups=None if is_by_time else problem.train.groups,
+        set_aside=roles.columns,
+        is_in_time_order=call.is_in_time_order or problem.train.time is not None,
+        timestamps=problem.train.time,
+        baseline=np.concatenate(baselines) if baselines else None,
     )
 
 
-def _read_call(
-    host: Host,
-    estimator: Any,
-    data: RawRows,
-    test: Any,
-    names: Sequence[str],
-    roles: Mapping[str, Any],
-    offset: Any,
-) -> FitCall:
+def _read_call(host: Host, estimator: Any, data: RawRows, test: Any, roles: Roles) -> FitCall:
     is_pair = isinstance(test, tuple | list) and len(test) == 2
     if not (test is None or is_pair or type(test).__module__.partition(".")[0] == host.name):
         raise ValueError("test must be a pair (X_test, y_test), or the host's own container")
-    call = host.read_fit_call(
-        estimator,
-        _blanked(data.X, names),
-        data.y,
-        sample_weight=data.weight,
-        cat_features=data.categorical if len(data.categorical) else None,
-        eval_set=None
-        if test is None
-        else [(_blanked(test[0], names), test[1]) if is_pair else test],
-    )
-    train, evals = with_offset(call.train, offset), call.evals
-    if isinstance(name := roles["groups"], str) and name not in train.X:
-        train = replace(train, queries=data.X[name])  # the host took the blanked column for them
-    for role, field in (("offset", "baseline"), ("groups", "queries")):
-        if (
-            is_pair
-            and isinstance(roles[role], str)
-            and (role == "offset" or call.task == "ranking")
-        ):
-            evals = (replace(evals[0], **{field: values_of(test[0], roles[role])}),)
-    return replace(call, train=train, evals=evals)
+    named = {
+        "sample_weight": data.weight,
+        "cat_features": data.categorical if len(data.categorical) else None,
+        "eval_set": None if test is None else [tuple(test) if is_pair else test],
+    }
+    arguments = FitArguments.of(estimator, data.X, data.y, roles=roles, named=named)
+    # A constant is never split on and, unlike a dropped column, moves no other's position. The
+    # column of a ranker's queries is left to the host, which reads it and makes no feature of it.
+    left = (QUERY_COLUMN,) if arguments.task == "ranking" else ()
+    constants = {name: 0 for name in roles.columns if name not in left}
+    return arguments.with_frames(lambda X: X.assign(**constants) if constants else X).read()
 
 
 def _joined(parts: Sequence[Targets]) -> Targets:
@@ -179,11 +161,6 @@ def _joined(parts: Sequence[Targets]) -> Targets:
     return Targets(
         np.concatenate(values), np.concatenate(weights), np.concatenate(apart) if known else None
     )
-
-
-def _blanked(X: Any, names: Sequence[str]) -> Any:
-    """A constant is never split on and, unlike a dropped column, moves no other's position."""
-    return X.assign(**dict.fromkeys(names, 0)) if names else X
 
 
 def _frame(parts: Sequence[Dataset]) -> pd.DataFrame:

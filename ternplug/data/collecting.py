@@ -29,15 +29,18 @@ def collected(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     return _Aligner(origins).arguments(rows, rows["X"])
 
 
+def eval_tables(eval_set: Any) -> list[Any]:
+    """Return the X of each pair in an `eval_set`, with None for a host's own container."""
+    eval_sets = eval_set if _is_listed(eval_set) and not _is_pair(eval_set) else [eval_set]
+    return [each[0] if _is_pair(each) else None for each in eval_sets]
+
+
 @dataclass(frozen=True)
 class _Aligner:
     origins: Mapping[int, Origin]  # by identity, of all that came from Dask
 
     def arguments(self, named: Mapping[str, Any], X: Any) -> dict[str, Any]:
-        eval_set: Any = named.get("eval_set")
-        eval_sets = eval_set if _is_listed(eval_set) and not _is_pair(eval_set) else [eval_set]
-        tables = [each[0] if _is_pair(each) else None for each in eval_sets]
-        found = {}
+        tables, found = eval_tables(named.get("eval_set")), {}
         for name, value in named.items():
             is_for_evals = "eval" in name and name != "eval_set" and _is_listed(value)
             if is_for_evals and len(value) == len(tables):

@@ -19,6 +19,8 @@ _LARGEST_TARGET = float(np.finfo(np.float32).max)  # both hosts hold targets in 
 _OFFSET = "the offset (baseline, base_margin)"
 
 # What `y` may hold. Several "labels" are 0 or 1, and several "shares" anything between.
+# A ranker takes each row's query from a column of this name, if it is not given otherwise.
+QUERY_COLUMN = "qid"
 TargetKind = Literal["single", "several", "several with gaps", "labels", "shares", "bounds"]
 
 

@@ -1,7 +1,7 @@
 """Rows as bins: dense features a row of a block each, and sparse ones by the entry."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,6 +42,10 @@ class BinnedRows(Struct):
     @property
     def n_rows(self) -> int:
         return self.narrow.shape[1]
+
+    def with_own_location(self) -> Self:
+        """Return the same bins with a copy of `location`, which the caller may then rewrite."""
+        return replace(self, location=self.location.copy())
 
     def take(self, rows: Ints) -> Self:
         """The rows at these positions."""

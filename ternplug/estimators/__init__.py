@@ -1,13 +1,12 @@
 """The scikit-learn estimators, and the ways to get one."""
 
-from ternplug.estimators.api import from_ensemble, load, wrap
+from ternplug.estimators.api import load, wrap
 from ternplug.estimators.tasks import TernaryClassifier, TernaryRanker, TernaryRegressor
 
 __all__ = [
     "TernaryClassifier",
     "TernaryRanker",
     "TernaryRegressor",
-    "from_ensemble",
     "load",
     "wrap",
 ]

@@ -1,19 +1,17 @@
 """The ways to get an estimator: from a host's config, from a file and from trees."""
 
-from dataclasses import asdict, replace
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Literal
 
-from ternplug.boosting.options import Mode, Options
+from ternplug.boosting.options import Mode
 from ternplug.encoding.settings import Scheme
 from ternplug.estimators.fitted import FittedModel
-from ternplug.estimators.parameters import unfitted_copy
 from ternplug.estimators.record import read_record
 from ternplug.estimators.tasks import TernaryClassifier, TernaryRanker, TernaryRegressor
 from ternplug.host import host_of
-from ternplug.model.ensemble import Ensemble, Task
+from ternplug.model.ensemble import Task
 from ternplug.model.file import load_model
-from ternplug.plan import Setting, TrainingPlan
 from ternplug.tree.settings import Arity, Score
 
 Estimator = TernaryClassifier | TernaryRegressor | TernaryRanker
@@ -89,34 +87,17 @@ def load(path: str | PathLike[str]) -> Estimator:
     try:
         options, host_parameters, fitted = read_record(extras, ensemble)
         host = fitted.adapter.new_estimator(ensemble.task, host_parameters)
-        return _holding(fitted, host, options)
+        return estimator_of(fitted, host, options)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot load the settings in {path}: {error}") from error
 
 
-def from_ensemble(
-    ensemble: Ensemble,
-    host: Any = None,
-    *,
-    options: Options | None = None,
-    plan: TrainingPlan | None = None,
-    report: object = None,
-    notes: tuple[Setting, ...] = (),
-) -> Estimator:
-    """A fitted estimator around trees, given what is known of their training.
+def estimator_of(model: FittedModel, host: Any, options: Mapping[str, Any]) -> Estimator:
+    """Return a fitted estimator that holds this model.
 
-    `host` is an estimator of the host's, fitted or not. Only its parameters are kept.
+    `host` is an unfitted estimator of the host's, and `options` are arguments of `wrap`.
     """
-    fitted = FittedModel(ensemble) if plan is None else FittedModel.by(plan, ensemble)
-    fitted = replace(fitted, rewrite_report=report, settings=fitted.settings + notes)
-    if host is None:
-        host = fitted.adapter.new_estimator(ensemble.task, {})
-    return _holding(fitted, unfitted_copy(host), asdict(options or Options()))
-
-
-def _holding(fitted: FittedModel, host: Any, options: dict[str, Any]) -> Estimator:
-    missing_values = list(fitted.ensemble.schema.missing_values) or None
-    options = {"missing_values": missing_values} | options
-    estimator = _ESTIMATORS[fitted.ensemble.task](host, **options)
-    estimator._fitted = fitted
+    markers = list(model.ensemble.schema.missing_values) or None
+    estimator = _ESTIMATORS[model.ensemble.task](host, **{"missing_values": markers, **options})
+    estimator._fitted = model
     return estimator

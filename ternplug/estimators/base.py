@@ -1,6 +1,6 @@
 """What the classifier, the regressor and the ranker share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
-from ternplug.backends.dask import entry
 from ternplug.data.collecting import collected
 from ternplug.data.frames import read_table
 from ternplug.data.lazy import with_polars_collected
@@ -21,12 +20,19 @@ from ternplug.data.sources import values_of
 from ternplug.data.table import Table
 from ternplug.errors import warn
 from ternplug.estimators.fitted import FittedModel
+from ternplug.estimators.offsets import (
+    added_at_scoring,
+    read_offset,
+    remembered_column,
+    warn_of_lacking_offset,
+)
 from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
 from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
 from ternplug.export.api import verified_deployment, warn_of_differences
-from ternplug.host import FitCall, host_of
+from ternplug.fitting.api import fit
+from ternplug.host import host_of
 from ternplug.model.describe import splits_frame
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import save_model
@@ -34,16 +40,8 @@ from ternplug.model.importance import gain_shares
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
 from ternplug.plan import Setting
-from ternplug.reading.offsets import (
-    GIVEN_TWICE,
-    added_at_scoring,
-    eval_offsets,
-    read_offset,
-    remembered_column,
-    warn_of_lacking_offset,
-    with_offsets,
-)
-from ternplug.reading.problems import with_holdout
+from ternplug.reading.request import FitArguments, Request
+from ternplug.reading.roles import GIVEN_TWICE, Roles
 
 
 class TernaryEstimator(Parameters):
@@ -93,9 +91,6 @@ class TernaryEstimator(Parameters):
         Dask frames and arrays are trained on where they are, on the current client's workers.
         """
         options, host = self._options(), self._or_default(self.host)
-        X, y, sample_weight, eval_set, time, groups, offset, host_arguments = with_polars_collected(
-            (X, y, sample_weight, eval_set, time, groups, offset, host_arguments)
-        )
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
@@ -105,23 +100,16 @@ class TernaryEstimator(Parameters):
             "eval_set": eval_set,
         }
         given = {name: value for name, value in common.items() if value is not None}
-        arguments = {"X": X, "y": y, "time": time, "groups": groups}
-        arguments |= {
-            "offset": values_of(X, offset),
-            "eval_offsets": eval_offsets(eval_set, offset),
-        }
-        column = offset if isinstance(offset, str) else None
-        arguments |= {"positional": host_positional, "named": given | host_arguments}
-
-        def read_call(read: Mapping[str, Any]) -> FitCall:
-            rows = read["X"], read["y"]
-            call = adapter.read_fit_call(host, *rows, *read["positional"], **read["named"])
-            call = with_offsets(call, read["offset"], read["eval_offsets"], column)
-            return with_holdout(call, self.holdout)
-
-        request = entry.Request(adapter, task, arguments, read_call, options, self.missing_values)
-        ensemble, plan = entry.fit(request)
-        self._fitted = FittedModel.by(plan, replace(ensemble, offset_column=column))
+        arguments = FitArguments.of(
+            host,
+            X,
+            y,
+            roles=Roles(time=time, groups=groups, offset=offset),
+            positional=host_positional,
+            named=given | host_arguments,
+        )
+        model = FittedModel.of(fit(Request(adapter, arguments, options)))
+        self._fitted = model.changed(offset_column=offset if isinstance(offset, str) else None)
         return self
 
     @by_partition

@@ -1,15 +1,17 @@
 """What a fit leaves behind: the model, and the record of how it was trained."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from ternplug.compute.thread_count import count_threads
 from ternplug.export.api import verified_export
+from ternplug.fitting.result import FitResult
 from ternplug.host import Host, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
-from ternplug.objectives.monitor import History, Record
-from ternplug.plan import PortfolioRecord, Setting, TrainingPlan
+from ternplug.objectives.monitor import History, TrainingRecord
+from ternplug.plan import Setting
+from ternplug.portfolio.training import PortfolioRecord
 from ternplug.support.caching import cached_property
 
 
@@ -24,13 +26,20 @@ class FittedModel:
     portfolio: PortfolioRecord | None = None
 
     @classmethod
-    def by(cls, plan: TrainingPlan, ensemble: Ensemble) -> Self:
-        record = plan.monitor.best_stage, plan.monitor.history, plan.settings, plan.max_threads
-        return cls(ensemble, *record, portfolio=plan.portfolio)
+    def of(cls, result: FitResult) -> Self:
+        """Keep what outlives a fit. The plan does not, since it holds on to the training rows."""
+        return cls(
+            ensemble=result.ensemble,
+            best_iteration=result.record.best_iteration,
+            history=result.record.history,
+            settings=result.plan.settings,
+            max_threads=result.plan.max_threads,
+            portfolio=result.portfolio,
+        )
 
     @property
-    def record(self) -> Record:
-        return Record(self.history, self.best_iteration)
+    def record(self) -> TrainingRecord:
+        return TrainingRecord(self.history, self.best_iteration)
 
     @property
     def adapter(self) -> Host:
@@ -49,6 +58,10 @@ class FittedModel:
     def export(self) -> Any:
         """A native model for our own use. Users get their own, which they may change."""
         return verified_export(self.ensemble, self.record)
+
+    def changed(self, **fields: Any) -> Self:
+        """Return a model whose ensemble has these fields, and a new predictor and export."""
+        return replace(self, ensemble=replace(self.ensemble, **fields))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the predictor and the export, which are rebuilt when needed."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from ternplug.estimators.fitted import FittedModel
 from ternplug.model.ensemble import Ensemble
-from ternplug.plan import PortfolioRecord, Setting
+from ternplug.plan import Setting
+from ternplug.portfolio.training import PortfolioRecord
 
 
 def write_record(

@@ -13,7 +13,13 @@ from ternplug.arrays import Floats
 from ternplug.compute.workers import Workers
 from ternplug.data.sources import column_names
 from ternplug.data.table import Targets
-from ternplug.data.targets import Target, count_columns, read_target_columns, read_weights
+from ternplug.data.targets import (
+    QUERY_COLUMN,
+    Target,
+    count_columns,
+    read_target_columns,
+    read_weights,
+)
 from ternplug.estimators.base import TernaryEstimator, squeezed
 from ternplug.estimators.partitioned import by_partition, predict_beside
 from ternplug.model.links import (
@@ -23,8 +29,6 @@ from ternplug.model.links import (
     predicted_values,
 )
 from ternplug.objectives.criteria import concordance
-
-QUERY_COLUMN = "qid"
 
 
 class TernaryClassifier(ClassifierMixin, TernaryEstimator):

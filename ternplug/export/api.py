@@ -18,7 +18,7 @@ from ternplug.model.links import apply_link
 from ternplug.model.markers import numbers_among
 from ternplug.model.predictor import Predictor
 from ternplug.model.probes import Probes, plain_row
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug.support.files import atomic_write
 
 _N_SINGLE_ROWS = 4  # hosts take another path through a model for one row than for a batch
@@ -31,7 +31,7 @@ _UNKNOWN_LINK = (
 )
 
 
-def verified_export(ensemble: Ensemble, record: Record | None = None) -> Any:
+def verified_export(ensemble: Ensemble, record: TrainingRecord | None = None) -> Any:
     """A fitted estimator of the host's for our own use, on tables that we have read."""
     host = load_host(ensemble.host)
     native = host.export(ensemble, record)
@@ -39,7 +39,7 @@ def verified_export(ensemble: Ensemble, record: Record | None = None) -> Any:
     return native
 
 
-def verified_deployment(ensemble: Ensemble, record: Record | None = None) -> Deployment:
+def verified_deployment(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
     """The export that users get. Whoever hands it out gives the warnings."""
     host = load_host(ensemble.host)
     deployment = host.deploy(ensemble, record)
@@ -57,7 +57,7 @@ def verified_import(native: Any) -> Ensemble:
 
 
 def export_to_file(
-    ensemble: Ensemble, path: str | os.PathLike[str], record: Record | None = None
+    ensemble: Ensemble, path: str | os.PathLike[str], record: TrainingRecord | None = None
 ) -> None:
     """Write the host's format that the suffix names. The check is made on the reloaded file."""
     host, path = load_host(ensemble.host), Path(path)

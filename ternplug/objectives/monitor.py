@@ -11,9 +11,12 @@ from ternplug.objectives.base import Metric
 
 History = dict[str, dict[str, list[float]]]  # by set of rows, then by metric
 
+# Called after each stage with the stages done and the most there may be. True stops the fit.
+OnStage = Callable[[int, int], bool]
+
 
 @dataclass(frozen=True)
-class Record:
+class TrainingRecord:
     """What was measured in training."""
 
     history: History = field(default_factory=dict)
@@ -50,14 +53,26 @@ class Monitor:
     callbacks: Sequence[Callable[[int, History], bool]] = ()  # one that returns True stops the fit
 
     history: History = field(default_factory=dict, init=False)
-    learning_rate: float | None = field(default=None, init=False)  # if set, of the next stage
+    # What the host's callbacks have noted on the model, once training has ended.
+    attributes: dict[str, str] = field(default_factory=dict, init=False)
+    on_stage: OnStage | None = field(default=None, init=False)
     best_stage: int | None = field(default=None, init=False)
     best_value: float = field(default=0.0, init=False)
     _best_late: tuple[float, int] | None = field(default=None, init=False)  # from `min_stages` on
 
     @property
-    def record(self) -> Record:
-        return Record(self.history, self.best_stage)
+    def record(self) -> TrainingRecord:
+        return TrainingRecord(self.history, self.best_stage)
+
+    @property
+    def allows_training(self) -> bool:
+        """Whether there may be a first stage. A host's callback can forbid it."""
+        return True
+
+    @property
+    def scheduled_rate(self) -> float | None:
+        """The learning rate that a callback has set for the next stage, if one has."""
+        return None
 
     @property
     def stops_early(self) -> bool:
@@ -72,7 +87,7 @@ class Monitor:
     @property
     def needs_staged_metrics(self) -> bool:
         """Whether an eval set or a callback wants to see each stage."""
-        return bool(self.evals or self.callbacks)
+        return bool(self.evals or self.callbacks or self.on_stage)
 
     def stopping_curves(self) -> dict[str, list[float]]:
         """Return the values so far of each metric that decides how many stages there are."""
@@ -80,6 +95,15 @@ class Monitor:
             return {}
         rows, name = self.evals[-1].name, self.evals[-1].metrics[self.deciding_metric].name
         return {name: self.history.get(rows, {}).get(name, [])}
+
+    def silence(self) -> None:
+        """Write no log from now on."""
+        self.print_period = 0
+
+    def report_to(self, on_stage: OnStage) -> None:
+        """Tell this function of each stage, in place of the log."""
+        self.on_stage = on_stage
+        self.silence()
 
     def report_only(self) -> None:
         """From now on the eval sets neither stop the fit nor cost it any stage."""
@@ -100,12 +124,20 @@ class Monitor:
         return [metric.name for metric in sets[number].metrics if not metric.power]
 
     def before_training(self, learning_rate: float) -> None:
-        """For a host's log."""
+        """Do nothing. A host's subclass may begin its log here."""
 
     def after_stage(
-        self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
+        self,
+        stage: int,
+        n_stages: int,
+        margins: Sequence[Floats],
+        workers: Workers,
+        is_last: bool = False,
     ) -> bool:
-        """Measure the training margin and those of the eval sets. Return whether to stop."""
+        """Measure the training margin and those of the eval sets, and return whether to stop.
+
+        `is_last` says that the fit ends here in any case, as when its time is up.
+        """
         is_recorded = stage % self.metric_period == 0 or stage == n_stages - 1
         last = self.evals[-1] if self.evals and self.evals[-1].metrics else None
         deciding = None if last is None else last.metrics[self.deciding_metric]
@@ -121,8 +153,12 @@ class Monitor:
                         self._note_best(stage, metric, value)
 
         stops = [callback(stage, self.history) for callback in self.callbacks]
+        stops.append(self.on_stage is not None and self.on_stage(stage + 1, n_stages))
         stops.append(self.detector is not None and self.detector(stage, self.history))
-        return any(stops) or self.is_out_of_patience(stage)
+        return is_last or any(stops) or self.is_out_of_patience(stage)
+
+    def after_training(self) -> None:
+        """Do nothing. A host's subclass may run the last of its callbacks here."""
 
     def stages_to_keep(self, n_trained: int) -> int:
         if not self.keeps_best or self.best_stage is None:

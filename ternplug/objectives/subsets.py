@@ -13,12 +13,9 @@ from ternplug.objectives.ranking_metrics import Ndcg
 _N_POINTS = 6  # of the quadrature
 
 
-def on_rows(
-    objective: Objective, targets: Targets, rows: Ints, bias: Floats
-) -> tuple[Objective, Targets]:
-    """The objective for the rows at these positions, and their targets."""
-    own = objective if objective.is_pure else _HookOnRows(objective, targets, rows, bias[:, None])
-    return own, targets.take(rows)
+def on_rows(objective: Objective, targets: Targets, rows: Ints, bias: Floats) -> Objective:
+    """Return the objective for the rows at these positions among all the `targets`."""
+    return objective if objective.is_pure else _HookOnRows(objective, targets, rows, bias[:, None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from time import perf_counter
 
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.booster import Booster
 from ternplug.boosting.pilot import HURRIED_RATE
 from ternplug.compute.workers import Workers
 from ternplug.model.merging import Stage
-from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.blending import Counts
-from ternplug.portfolio.sharing import SharedBins, count_at_once, side_by_side
+from ternplug.portfolio.sharing import SharedBins, side_by_side
 from ternplug.portfolio.trials import CandidateTrials, Schedule
 from ternplug.support.deadline import Deadline
 
@@ -41,7 +40,12 @@ class Member:
 
 
 def plan_members(
-    plan: TrainingPlan, counts: Counts, schedule: Schedule, max_total: float, deadline: Deadline
+    plan: TrainingPlan,
+    counts: Counts,
+    schedule: Schedule,
+    max_total: float,
+    n_at_once: int,
+    deadline: Deadline,
 ) -> list[Member]:
     """The heaviest first."""
     members = []
@@ -56,7 +60,7 @@ def plan_members(
         members.append(_paced(plan, Member(entrant, weight, total / n_stages, n_stages), n_stages))
 
     seconds = sum(each.n_stages * _seconds_per_stage(each.entrant) for each in members)
-    seconds /= min(count_at_once(plan), len(members))
+    seconds /= min(n_at_once, len(members))
     share = deadline.affordable(100, seconds / 100) / 100
     return [_paced(plan, each, max(int(share * each.n_stages), 1)) for each in members]
 
@@ -74,21 +78,17 @@ def fit_members(
         if member is not members[0] and not deadline.allows():
             return
         started, candidate = perf_counter(), member.entrant.candidate
-        own = replace(
-            candidate.plan,
-            learning_rate=member.learning_rate,
-            n_stages=member.n_stages,
-            monitor=Monitor(Watched("member", plan.targets, ())),
-        )
+        own = replace(candidate.plan, learning_rate=member.learning_rate, n_stages=member.n_stages)
         booster = Booster(own, bins.view(candidate), workers)
-        booster.run(deadline)
-        booster.check_outcome()
+        while booster.add_planned_stage(member.learning_rate, deadline):
+            pass
+        booster.check_outcome(booster.n_stages)
         trees, width = booster.trees(booster.n_stages), len(booster.grown) // booster.n_stages
         member.stages = [trees[first : first + width] for first in range(0, len(trees), width)]
         member.seconds = perf_counter() - started
         on_fitted()
 
-    side_by_side(fit, members, plan, deadline)
+    side_by_side(fit, members, plan, bins.store.train, deadline)
     kept = [each for each in members if len(each.stages) >= _ENOUGH_DONE * each.n_stages]
     total = sum(each.weight for each in kept or members[:1])
     return [replace(each, weight=each.weight / total) for each in kept or members[:1]]

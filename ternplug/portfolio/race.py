@@ -6,8 +6,8 @@ from time import perf_counter
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
-from ternplug.data.table import Dataset
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.blending import Blender
 from ternplug.portfolio.candidates import Candidate
@@ -26,7 +26,7 @@ class Race:
     def __init__(
         self,
         plan: TrainingPlan,
-        train: Dataset,
+        train: TrainingSet,
         candidates: list[Candidate],
         folds: list[TrialFold],
         schedule: Schedule,
@@ -77,7 +77,7 @@ class Race:
         A fold has no say in its own blend. If it helped to choose the survivors, all who ran it
         count alike, and otherwise the other folds set the weights.
         """
-        margin = np.full((len(self._plan.bias), self._train.table.n_rows), np.nan)
+        margin = np.full((len(self._plan.bias), self._train.n_rows), np.nan)
         for number in self.folds_run:
             counts = {each: 1 for each in self.entrants if len(each.trials) > number}
             if len(counts) == len(self.survivors):
@@ -94,15 +94,24 @@ class Race:
         bins = SharedBins(
             replace(plan, encoding=plan.encoding.take(fold.trained)),
             [each.candidate for each in self.survivors],
-            *map(self._train.take, fold),
+            self._train.take(fold.trained),
+            self._train.rows.take(fold.held_out),
         )
-        loss, least = held_out_loss(plan, fold), [np.inf]
+        loss, least = held_out_loss(plan, self._train.targets, fold), [np.inf]
 
         def run(entrant: CandidateTrials, workers: Workers) -> Trial | None:
             if entrant is not self.survivors[0] and not deadline.allows():
                 return None
-            data = bins.view(entrant.candidate)
-            trial = run_trial(entrant, fold, data, loss, self.schedule, workers, deadline)
+            trial = run_trial(
+                entrant,
+                fold=fold,
+                store=bins.view(entrant.candidate),
+                all_targets=self._train.targets,
+                loss=loss,
+                schedule=self.schedule,
+                workers=workers,
+                deadline=deadline,
+            )
             if is_first:
                 least.append(loss(trial.margin))
                 self._best = f", best loss so far {min(least):.5g}"
@@ -111,7 +120,8 @@ class Race:
 
         # The longest go first, so that the threads end together.
         queue = sorted(self.survivors, key=lambda each: -sum(t.seconds for t in each.trials))
-        trials = dict(zip(queue, side_by_side(run, queue, plan, deadline), strict=True))
+        results = side_by_side(run, queue, plan, self._train, deadline)
+        trials = dict(zip(queue, results, strict=True))
         whole = [each for each in self.survivors if (trial := trials[each]) and trial.is_whole]
         if not is_first and whole != self.survivors:
             return False
@@ -119,5 +129,5 @@ class Race:
         for entrant in self.survivors:
             entrant.trials += filter(None, [trials[entrant]])
         self.blender.losses.append(loss)
-        self.blender.weights.append(float(plan.targets.weights[fold.held_out].sum()))
+        self.blender.weights.append(float(self._train.targets.weights[fold.held_out].sum()))
         return True

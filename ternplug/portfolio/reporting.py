@@ -7,26 +7,31 @@ from itertools import repeat
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.boosting.margins import start_margin
+from ternplug.boosting.rows import start_margin
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor import Predictor
+from ternplug.objectives.monitor import Monitor
 from ternplug.plan import TrainingPlan
 from ternplug.support.deadline import Deadline
 
 
 def report_stages(
-    plan: TrainingPlan, own: Ensemble, row_sets: Sequence[Dataset], deadline: Deadline
+    plan: TrainingPlan,
+    own: Ensemble,
+    row_sets: Sequence[Dataset],
+    monitor: Monitor,
+    deadline: Deadline,
 ) -> int:
     """The stages of `own`, the new trees, that are kept: all, unless a callback stops the fit.
 
     `row_sets` are the training rows and the eval sets. If nothing but the training rows is watched,
     or once the deadline has passed, only the last stage is measured.
     """
-    monitor, n_stages = plan.monitor, own.n_stages
+    n_stages = own.n_stages
     if not monitor.evals:
-        monitor.print_period = 0
+        monitor.silence()
     predictor = Predictor(replace(own, bias=np.zeros_like(own.bias)))
 
     def margins(rows: Dataset, is_staged: bool) -> Iterator[Floats]:
@@ -44,7 +49,9 @@ def report_stages(
             if not deadline.allows():
                 break
             if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):
+                monitor.after_training()
                 return monitor.stages_to_keep(stage + 1)
         last = [next(margins(rows, is_staged=False)) for rows in row_sets]
         monitor.after_stage(n_stages - 1, n_stages, last, workers)
+    monitor.after_training()
     return monitor.stages_to_keep(n_stages)

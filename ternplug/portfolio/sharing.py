@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ternplug.backends.memory.store import BinnedData
+from ternplug.backends.memory.store import MemoryStore
+from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
 from ternplug.plan import TrainingPlan
@@ -23,7 +24,11 @@ class SharedBins:
     """Rows that are encoded once, with all that any of some candidates reads."""
 
     def __init__(
-        self, plan: TrainingPlan, candidates: Sequence[Candidate], train: Dataset, *evals: Dataset
+        self,
+        plan: TrainingPlan,
+        candidates: Sequence[Candidate],
+        train: TrainingSet,
+        *evals: Dataset,
     ) -> None:
         self._plain = tuple(dict.fromkeys(f for c in candidates for f in c.plan.encoding.features))
         wanted = (plan.encoding.scheme, 0), *(each.arrangement for each in candidates)
@@ -31,11 +36,11 @@ class SharedBins:
         further = tuple(scheme for scheme, _ in self._arrangements[1:])
         encoding = replace(plan.encoding, features=self._plain, further_schemes=further)
         with Workers(plan.n_threads) as workers:
-            self.data = BinnedData.of(replace(plan, encoding=encoding), train, evals, workers)
+            self.store = MemoryStore.of(replace(plan, encoding=encoding), train, evals, workers)
 
-    def view(self, candidate: Candidate) -> BinnedData:
+    def view(self, candidate: Candidate) -> MemoryStore:
         """The candidate's own features, under its own arrangement. No dense bins are copied."""
-        wanted, encoding = candidate.plan.encoding, self.data.encoding
+        wanted, encoding = candidate.plan.encoding, self.store.encoding
         own, columns = set(wanted.features), set(wanted.statistic_columns)
         is_kept = [feature in own for feature in self._plain] + [
             columns.issuperset(each.columns) and len(each.columns) <= wanted.max_combination_size
@@ -44,20 +49,20 @@ class SharedBins:
         kept, views = np.flatnonzero(is_kept), encoding.permutations
         if n_own := len(views) // len(self._arrangements):  # without statistics there is one view
             views = views[n_own * self._arrangements.index(candidate.arrangement) :][:n_own]
-        return BinnedData(
-            self.data.train,
+        return MemoryStore(
+            self.store.train,
             replace(
                 encoding,
                 features=tuple(encoding.features[at] for at in kept),
                 permutations=[bins.select(kept) for bins in views],
             ),
-            [(rows, bins.select(kept)) for rows, bins in self.data.evals],
+            [(rows, bins.select(kept)) for rows, bins in self.store.evals],
         )
 
 
-def count_at_once(plan: TrainingPlan) -> int:
+def count_at_once(plan: TrainingPlan, train: TrainingSet) -> int:
     """A user's hook is called from the user's own thread only."""
-    n_margins = len(plan.targets.weights) * len(plan.bias)
+    n_margins = train.n_rows * len(plan.bias)
     most = max(_MARGINS_AT_ONCE // n_margins, 1) if plan.objective.is_pure else 1
     return min(plan.n_threads, most)
 
@@ -66,10 +71,11 @@ def side_by_side(
     fit: Callable[[_Item, Workers], _Result],
     items: Sequence[_Item],
     plan: TrainingPlan,
+    train: TrainingSet,
     deadline: Deadline,
 ) -> list[_Result]:
     """`fit` of each item, on its share of the threads. It must heed the deadline."""
-    n_at_once = min(count_at_once(plan), len(items))
+    n_at_once = min(count_at_once(plan, train), len(items))
 
     def run(item: _Item) -> _Result:
         with Workers(plan.n_threads // n_at_once) as own, deadline.cancelled_on_error():

@@ -12,12 +12,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.backends.memory.store import BinnedData
-from ternplug.boosting.loop import Booster
+from ternplug.boosting.booster import Booster
 from ternplug.boosting.pilot import MAX_PILOT_TOTAL
+from ternplug.boosting.rows import RowStore
 from ternplug.compute.workers import Workers
+from ternplug.data.table import Targets
 from ternplug.objectives.base import DerivativesError
-from ternplug.objectives.monitor import Monitor, Watched
 from ternplug.objectives.subsets import on_rows
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.candidates import Candidate
@@ -81,8 +81,9 @@ class CandidateTrials:
         return _lowest([(trial.curve, trial.weight) for trial in self.trials])
 
 
-def held_out_loss(plan: TrainingPlan, fold: TrialFold) -> Loss:
-    objective, targets = on_rows(plan.objective, plan.targets, fold.held_out, plan.bias)
+def held_out_loss(plan: TrainingPlan, all_targets: Targets, fold: TrialFold) -> Loss:
+    objective = on_rows(plan.objective, all_targets, fold.held_out, plan.bias)
+    targets = all_targets.take(fold.held_out)
 
     def loss(margin: Floats | Numbers) -> float:
         value = objective.held_out_loss(
@@ -95,8 +96,10 @@ def held_out_loss(plan: TrainingPlan, fold: TrialFold) -> Loss:
 
 def run_trial(
     entrant: CandidateTrials,
+    *,
     fold: TrialFold,
-    data: BinnedData,
+    store: RowStore,
+    all_targets: Targets,
     loss: Loss,
     schedule: Schedule,
     workers: Workers,
@@ -104,29 +107,28 @@ def run_trial(
 ) -> Trial:
     """Train until the loss over this fold and those before it has passed its lowest."""
     started, plan, earlier = perf_counter(), entrant.candidate.plan, entrant.trials
-    objective, targets = on_rows(plan.objective, plan.targets, fold.trained, plan.bias)
-    monitor = Monitor(Watched("fold", targets, ()))
-    plan = replace(plan, objective=objective, targets=targets, monitor=monitor)
-    booster = Booster(replace(plan, seed=plan.seed + (len(earlier) << 32)), data, workers)
+    objective = on_rows(plan.objective, all_targets, fold.trained, plan.bias)
+    plan = replace(plan, objective=objective, seed=plan.seed + (len(earlier) << 32))
+    booster = Booster(plan, store, workers)
+    held_out = booster.rows.evals[0]
     # A fold of time that has few rows to train on says little of the fit on all.
-    weight = plan.targets.total_weight**2 * len(fold.held_out)
+    weight = store.train.targets.total_weight**2 * len(fold.held_out)
     curve: list[float] = []
     curves = [*((each.curve, each.weight) for each in earlier), (curve, weight)]
     agreed, patience = (entrant.best_check, 1) if earlier else (0, 2)
-    margin, is_whole = booster.margins[1].astype(np.float32), True
+    margin, is_whole = held_out.margin.astype(np.float32), True
     for check, n_stages in enumerate(schedule.checks):
         try:
             while booster.n_stages < n_stages and is_whole:
-                monitor.learning_rate = float(schedule.rates[booster.n_stages])
-                booster.add_stage()
+                booster.add_stage(float(schedule.rates[booster.n_stages]))
                 is_whole = deadline.allows()
         except DerivativesError:  # the final fit's lower rate may be safe
             if not curve:
                 raise
             break
-        curve.append(loss(booster.margins[1]))
+        curve.append(loss(held_out.margin))
         if check <= (agreed if earlier else _lowest(curves)):
-            margin = booster.margins[1].astype(np.float32)
+            margin = held_out.margin.astype(np.float32)
         has_passed = check >= max(_lowest(curves) + patience, agreed)
         if not is_whole or (has_passed and booster.total_rate >= _LEAST_TOTAL):
             break

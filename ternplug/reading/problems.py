@@ -1,9 +1,6 @@
 """From a fit call to a problem: its rows, read and checked, and the model to continue."""
 
 from dataclasses import replace
-from numbers import Real
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,9 +27,9 @@ from ternplug.data.targets import (
     weights_by_row,
 )
 from ternplug.errors import UnsupportedConfigError
-from ternplug.host import FitCall, Host, Problem, RawRows, host_of
+from ternplug.host import FitCall, Host, Problem, RawRows
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.file import is_model_file, load_model
+from ternplug.reading.models import read_start
 
 
 def read_problem(
@@ -40,8 +37,6 @@ def read_problem(
     call: FitCall,
     missing_values: Any = None,
     *,
-    time: Any = None,
-    groups: Any = None,
     as_host: bool = False,
     is_sample: bool = False,
 ) -> Problem:
@@ -60,10 +55,11 @@ def read_problem(
     classes = None if target is None else find_classes(call, target, start)
     given = call.train
     if call.task == "ranking" and given.queries is None:
-        given = replace(given, queries=groups)
+        given = replace(given, queries=given.groups)
     train = read_dataset(call, given, table, classes, target)
     require_weight(train.targets.weights)
-    time, groups = call.time if time is None else time, read_groups(groups, table.n_rows)
+    time = call.time if given.time is None else given.time
+    groups = read_groups(given.groups, table.n_rows)
     train = replace(train, time=read_time(time, table.n_rows), groups=_units(groups, train.targets))
     knows_classes = start is not None and start.classes is not None
     if target is not None and classes is not None and not knows_classes:
@@ -95,42 +91,9 @@ def _units(groups: Indices | None, targets: Targets) -> Indices | None:
     return groups
 
 
-def with_holdout(call: FitCall, share: Any) -> FitCall:
-    """Return the call with the `holdout` option applied, unless it has rows to stop on already."""
-    share = 0.0 if share is None else share
-    if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= float(share) < 1):
-        raise ValueError(f"holdout must be None or a share below 1, not {share!r}")
-    return call if call.evals or call.holdout else replace(call, holdout=float(share))
-
-
 def holdout_of(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:
     stratifies = classes is not None and not call.soft_labels
     return Holdout(share, call.seed, stratifies, call.is_in_time_order)
-
-
-def read_start(host: Host, start: Any) -> Ensemble:
-    """The model to continue, from any of the forms that `FitCall.start` may have."""
-    if isinstance(start, str | PathLike):
-        start = load_model(start)[0] if is_model_file(start) else host.load_native(Path(start))
-    elif hasattr(type(start), "ensemble_"):
-        start = start.ensemble_
-    ensemble = start if isinstance(start, Ensemble) else _import_start(start)
-    if ensemble.host != host.name:
-        raise ValueError(
-            f"a model from {ensemble.host} cannot be continued with a {host.name} config"
-        )
-    return ensemble
-
-
-def _import_start(native: Any) -> Ensemble:
-    try:
-        host = host_of(native)
-    except TypeError:
-        raise TypeError(
-            "the model to continue must be the host's or ours, or the path of one, "
-            f"not a {type(native).__name__}"
-        ) from None
-    return host.import_model(native)
 
 
 def read_features(

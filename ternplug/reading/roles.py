@@ -1,14 +1,69 @@
-"""The offsets and groups that `compare` and `rewrite` take beside a host's fit call."""
+"""The time, the groups and the offset of each row, which may be given as the names of columns."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ternplug.host import FitCall
+from ternplug.data.sources import column_names
+from ternplug.errors import warn
+from ternplug.host import FitCall, Problem, RawRows
+
+GIVEN_TWICE = "offset is given twice: also as a baseline or a base margin"
+_WAYS = (
+    "name a column of X and of the eval sets as offset=, or use the host's way "
+    "(a Pool's baseline, base_margin_eval_set)"
+)
 
 
-def check_roles(call: FitCall, groups: Any, others: str) -> None:
-    """`others` is the user's term for the call's eval sets."""
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """Each is None, an array with a value for each row, or the name of a column."""
+
+    time: Any = None
+    groups: Any = None
+    offset: Any = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names among them."""
+        return tuple(
+            each for each in (self.time, self.groups, self.offset) if isinstance(each, str)
+        )
+
+
+def named_in(tables: Sequence[Any], role: Any) -> list[Any]:
+    """Return the column that a role names from each table, or None where there is none."""
+    if not isinstance(role, str):
+        return []
+    return [table[role] if role in column_names(table) else None for table in tables]
+
+
+def with_offset(rows: RawRows, offset: Any) -> RawRows:
+    if offset is not None and rows.baseline is not None:
+        raise ValueError(GIVEN_TWICE)
+    return rows if offset is None else replace(rows, baseline=offset)
+
+
+def check_fit_offsets(problem: Problem, stops_early: bool) -> None:
+    """Refuse to stop on rows that are scored otherwise than the training rows are."""
+    has_offset = problem.train.baseline is not None
+    if not has_offset and problem.start is not None and problem.start.has_offset:
+        warn("the model to continue was trained on an offset, which is taken as 0 for these rows")
+    others = [n for n, rows in enumerate(problem.evals) if (rows.baseline is None) == has_offset]
+    if not others:
+        return
+    sets = f"eval_set {', '.join(map(str, others))}"
+    having, lacking = ("the training rows", sets) if has_offset else (sets, "the training rows")
+    mismatch = f"there is an offset (baseline, base_margin) for {having} but not for {lacking}"
+    if stops_early and not problem.needs_parity:
+        raise ValueError(f"{mismatch}, so the fit would stop at the wrong stage; {_WAYS}")
+    warn(f"{mismatch}, where it is taken as 0; {_WAYS}")
+
+
+def check_roles(call: FitCall, others: str) -> None:
+    """Refuse rows that could not be judged alike. `others` is the user's term for the eval sets."""
     needs = "a ranker needs each row's query"
-    if call.task == "ranking" and call.train.queries is None and groups is None:
+    if call.task == "ranking" and call.train.queries is None and call.train.groups is None:
         raise ValueError(f"{needs}: give groups=, or X as the host's own container")
     if call.task == "ranking" and any(rows.queries is None for rows in call.evals):
         raise ValueError(f"{needs}, in {others} too: {_ways('groups', others)}")

@@ -8,15 +8,15 @@ import pandas as pd
 
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
-from ternplug.data.sources import values_of, with_pandas_frames
+from ternplug.data.sources import with_pandas_frames
 from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
-from ternplug.host import FitCall, RawRows, load_host
+from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.reading.offsets import with_offset
 from ternplug.reading.problems import read_problem
-from ternplug.reading.roles import check_roles
+from ternplug.reading.request import FitArguments
+from ternplug.reading.roles import Roles, check_roles
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.originals import Original
@@ -74,10 +74,11 @@ def rewrite(
     if offset is not None and trained.has_offset is False:
         # It was trained with its bias, which must stay.
         trained, fused = trained.with_bias_in_trees(), fused.with_bias_in_trees()
-    call = host.read_fit_call(original.config, X, y, eval_set=eval_set, start=fused)
-    call = _with_roles(call, fused.schema, groups, offset)
-    check_roles(call, groups, "eval_set")
-    problem = read_problem(host, replace(call, holdout=0.0), groups=values_of(X, groups))
+    roles, named = Roles(groups=groups, offset=offset), {"eval_set": eval_set, "start": fused}
+    arguments = FitArguments.of(original.config, X, y, roles=roles, named=named, holdout=0.0)
+    call = arguments.with_frames(lambda X: _without_role_columns(X, roles, fused.schema)).read()
+    check_roles(call, "eval_set")
+    problem = read_problem(host, call)
     has_offset = problem.train.baseline is not None
     if not has_offset and fused.has_offset:
         raise ValueError(
@@ -102,20 +103,7 @@ def _noting_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:
     return replace(ensemble, schema=replace(ensemble.schema, columns=columns))
 
 
-def _with_roles(call: FitCall, schema: Schema, groups: Any, offset: Any) -> FitCall:
-    """A named column is no feature, unless the model has it as one."""
+def _without_role_columns(X: pd.DataFrame, roles: Roles, schema: Schema) -> pd.DataFrame:
+    """Drop each column that gave a role, unless the model has it as a feature."""
     features = {column.name for column in schema.columns if schema.is_named}
-    names = {name for name in (groups, offset) if isinstance(name, str)} - features
-
-    def holds(rows: RawRows, name: Any) -> bool:
-        return isinstance(name, str) and isinstance(rows.X, pd.DataFrame) and name in rows.X
-
-    def read(rows: RawRows) -> RawRows:
-        if rows is call.train or holds(rows, offset):
-            rows = with_offset(rows, values_of(rows.X, offset))
-        if call.task == "ranking" and rows.queries is None and holds(rows, groups):
-            rows = replace(rows, queries=rows.X[groups])
-        present = [name for name in names if holds(rows, name)]
-        return replace(rows, X=rows.X.drop(columns=present)) if present else rows
-
-    return replace(call, train=read(call.train), evals=tuple(map(read, call.evals)))
+    return X.drop(columns=[name for name in roles.columns if name in X and name not in features])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
 from ternplug.data.columns import some_of
 from ternplug.data.holdout import Holdout
@@ -46,7 +47,10 @@ def refine_and_try(
     has_eval_set = bool(problem.evals)
     is_in_order = problem.call.is_in_time_order or problem.train.time is not None
     problem = problem if has_eval_set else _hold_out(problem)
-    plan = _plan(host, problem)
+    plan, prepared = _plan(host, problem)
+    monitor = plan.new_monitor(prepared.targets)
+    if not monitor.evals[-1].metrics:
+        raise UnsupportedConfigError("refining needs a metric to judge by; set eval_metric")
     train, held_out = problem.train, problem.evals[-1]
     columns = train.table.schema.columns
     if fixed := {column for column in plan.tree.monotone if columns[column].is_categorical}:
@@ -71,8 +75,8 @@ def refine_and_try(
     if are_known and not has_eval_set:
         # Frozen statistics may hold these rows' labels, which flatters a model that leans on them.
         judges["those rows, with statistics from the others"] = blind
-    offset, watched = _offset(held_out, plan), plan.monitor.evals[-1]
-    metric = watched.metrics[plan.monitor.deciding_metric]  # by which the host would stop early
+    offset, watched = _offset(held_out, plan), monitor.evals[-1]
+    metric = watched.metrics[monitor.deciding_metric]  # by which the host would stop early
     before = {name: judge.margin(ensemble, offset) for name, judge in judges.items()}
 
     def measure(margin: Floats) -> float:
@@ -86,7 +90,9 @@ def refine_and_try(
         )
 
     def attempt(reading: Reading) -> Attempt:
-        model = refine(grown or ensemble, plan, reading, _offset(train, plan), fixed)
+        model = refine(
+            grown or ensemble, plan, prepared.targets, reading, _offset(train, plan), fixed
+        )
         if grown is not None:
             fills, constrained = medians_as_fills(model, train.table), plan.tree.monotone.keys()
             model = add_missing_levels(model, fills, train.table, constrained, first_tree=0)
@@ -97,15 +103,14 @@ def refine_and_try(
     return max(map(attempt, readings), key=lambda each: each.least_gain)
 
 
-def _plan(host: Host, problem: Problem) -> TrainingPlan:
+def _plan(host: Host, problem: Problem) -> tuple[TrainingPlan, TrainingSet]:
     # Hosts limit the configs that may continue a model. They need to hear of ours only beside a
     # baseline, which may take the place of its bias.
     start = None if problem.train.baseline is None else problem.start
     problem = replace(problem, start=start, is_refining=True)
-    plan = apply_options(host.plan(problem), Options(mode="reference"))
-    if not plan.monitor.evals[-1].metrics:
-        raise UnsupportedConfigError("refining needs a metric to judge by; set eval_metric")
-    return plan
+    plan = host.plan(problem)
+    train = TrainingSet.of(plan, problem.train)
+    return apply_options(plan, Options(mode="reference"), train), train
 
 
 def _offset(rows: Dataset, plan: TrainingPlan) -> Floats | float:

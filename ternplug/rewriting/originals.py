@@ -5,8 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from ternplug.estimators.api import Estimator, from_ensemble, load
+from ternplug.estimators.api import Estimator, estimator_of, load
 from ternplug.estimators.base import TernaryEstimator
+from ternplug.estimators.fitted import FittedModel
+from ternplug.estimators.parameters import unfitted_copy
 from ternplug.export.api import verified_import
 from ternplug.host import host_names, host_of, load_host
 from ternplug.model.ensemble import Ensemble
@@ -35,11 +37,9 @@ class Original:
         return cls(ensemble, host.new_estimator(ensemble.task, host.parameters_of(model)))
 
     def rewritten(self, ensemble: Ensemble, report: RewriteReport) -> Estimator:
-        """A fitted estimator with these trees, and all else of the original's."""
-        estimator = from_ensemble(ensemble, self.config, report=report, notes=self.settings)
-        for name, value in self.options.items():
-            setattr(estimator, name, value)
-        return estimator
+        """Return a fitted estimator with these trees, and all else of the original's."""
+        model = FittedModel(ensemble, settings=self.settings, rewrite_report=report)
+        return estimator_of(model, unfitted_copy(self.config), self.options)
 
 
 def load_trained(path: Path) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.compute.blocks import Blocks
 from ternplug.compute.workers import Workers
+from ternplug.data.table import Targets
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
@@ -30,6 +31,7 @@ from ternplug.tree.structure import Structure
 def refine(
     ensemble: Ensemble,
     plan: TrainingPlan,
+    targets: Targets,
     reading: Reading,
     offset: Floats | float,
     fixed: Set[int],
@@ -48,12 +50,20 @@ def refine(
             if any(fixed & set(split.columns) for split in old.splits):
                 trees.append(old)
                 continue
-            plan.objective.derive(margin, plan.targets, derivatives, workers)
+            plan.objective.derive(margin, targets, derivatives, workers)
             own = Derivatives(*(part[old.outputs] for part in derivatives))
             tree, leaf_of_row = widener.widen(old, own)
-            rows = plan.objective, plan.targets, margin, derivatives
-            leaves = tree.outputs, leaf_of_row, Structure.of(tree)
-            problem = LeafProblem(*rows, *leaves, Blocks.of(len(leaf_of_row)), workers)
+            problem = LeafProblem(
+                objective=plan.objective,
+                targets=targets,
+                margin=margin,
+                given=derivatives,
+                outputs=tree.outputs,
+                leaf_of_row=leaf_of_row,
+                structure=Structure.of(tree),
+                blocks=Blocks.of(len(leaf_of_row)),
+                workers=workers,
+            )
             # A tree that gained a branch has stood out from noise already.
             trust = _trust(problem, noise_of(own), plan.tree.penalty.l2) if tree is old else 1.0
             if trust:

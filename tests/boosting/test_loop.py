@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ternplug.backends.memory.store import BinnedData
-from ternplug.boosting.loop import Booster
-from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.booster import Booster
+from ternplug.boosting.options import Options
 from ternplug.compute.workers import ROWS_PER_BLOCK, Workers
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
@@ -16,7 +15,7 @@ from ternplug.model.predictor import Predictor
 from ternplug.objectives import pointwise
 from ternplug.objectives.softmax import Softmax
 from ternplug.tree.sampling import BayesianSampler, GradientSampler
-from tests.learner import Given, boost, column_features, dataset, plan_for
+from tests.learner import Given, boost, column_features, dataset, plan_for, store_for, with_options
 
 
 def mixed_rows(seed, n_rows, n_classes=2):
@@ -44,7 +43,7 @@ def full_plan(data, options, growth="oblivious", n_classes=2, **changes):
         learning_rate=0.3,
         **{"n_stages": 6} | changes,
     )
-    return apply_options(plan, options)
+    return with_options(plan, data, **vars(options))
 
 
 @given(
@@ -58,14 +57,12 @@ def test_the_model_scores_an_eval_set_as_training_did(seed, arity, mode, growth,
     n_classes, tree_per_output = outputs
     train, new = mixed_rows(seed, 400, n_classes), mixed_rows(seed + 1, 200, n_classes)
     options = Options(arity=arity, mode=mode)
-    plan, twin = (
-        full_plan(train, options, growth, n_classes, tree_per_output=tree_per_output) for _ in "ab"
-    )
-    booster = Booster(twin, BinnedData.of(twin, train, [new], Workers()), Workers())
+    plan = full_plan(train, options, growth, n_classes, tree_per_output=tree_per_output)
+    booster = Booster(plan, store_for(plan, train, [new]), Workers())
     for _ in range(plan.n_stages):
-        booster.add_stage()
+        booster.add_stage(plan.learning_rate)
     margins = Predictor(boost(plan, train, (), None)).margins(new.table, 1)
-    np.testing.assert_allclose(margins, booster.margins[1].T, atol=1e-12)
+    np.testing.assert_allclose(margins, booster.rows.evals[0].margin.T, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_stages", [1, 4])

@@ -3,15 +3,15 @@ import re
 import numpy as np
 import pytest
 
-from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.options import Options
 from ternplug.errors import TernplugWarning, UnsupportedConfigError
-from tests.learner import boost, dataset, plan_for
+from tests.learner import boost, dataset, plan_for, with_options
 
 DATA = dataset({"x": np.arange(300.0)})
 
 
 def applied(depth, **options):
-    return apply_options(plan_for(DATA, tree={"depth": depth}, n_stages=1000), Options(**options))
+    return with_options(plan_for(DATA, tree={"depth": depth}, n_stages=1000), DATA, **options)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_a_tree_too_large_to_hold_or_to_export_is_refused_with_the_estimate():
 
 def test_only_binary_reference_mode_warns_of_what_stands_in_the_way_of_parity(recwarn):
     plan = plan_for(DATA, parity_obstacles=("rsm=0.5",))
-    apply_options(plan, Options(arity=2))
-    apply_options(plan, Options(arity=3, mode="reference"))
+    with_options(plan, DATA, arity=2)
+    with_options(plan, DATA, arity=3, mode="reference")
     assert not recwarn
     with pytest.warns(TernplugWarning, match=r"rsm=0\.5"):
-        apply_options(plan, Options(arity=2, mode="reference"))
+        with_options(plan, DATA, arity=2, mode="reference")

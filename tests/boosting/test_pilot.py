@@ -13,11 +13,9 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
 import ternplug_xgboost
-from ternplug.backends.memory.store import BinnedData
-from ternplug.compute.workers import Workers
 from ternplug.data.frames import read_training_table
 from ternplug.data.table import Dataset, Targets
-from tests.learner import dense_bins, plan_for
+from tests.learner import dense_bins, plan_for, store_for
 
 QUIET = {"verbose": False, "allow_writing_files": False, "depth": 4}
 HOSTS = {
@@ -219,7 +217,7 @@ def test_a_pilots_rows_keep_their_bins_in_every_block():
         sparse.csr_array(cells), categorical=(), key_function="city64", missing_values=()
     )
     train = Dataset(rows, Targets(rng.random(400), np.ones(400)))
-    data = BinnedData.of(plan_for(train), train, (), Workers())
+    data = store_for(plan_for(train), train)
     parts = np.arange(0, 400, 3), np.arange(1, 400, 7)
     split, whole = data.split(*parts), np.array(dense_bins(data.encoding.permutations[0]))
     assert len(data.encoding.permutations[0].entry_bins)

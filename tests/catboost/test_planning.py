@@ -6,7 +6,7 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 
 import ternplug
-from ternplug.boosting.options import Options, apply_options
+from ternplug.data.table import Targets
 from ternplug.reading.problems import read_problem
 from ternplug.tree.sampling import BayesianSampler, BernoulliSampler, GradientSampler
 from ternplug_catboost import HOST
@@ -20,6 +20,7 @@ from tests.catboost.training import (
     generated,
     plan_of,
 )
+from tests.learner import with_options
 
 X, Y = generated()
 FEW_TREES = DETERMINISTIC | {"iterations": 8, "learning_rate": 0.3, "depth": 3}
@@ -59,7 +60,7 @@ def test_hidden_defaults_are_those_of_a_real_fit(target, n_rows, n_columns, para
     assert plan.n_stages == real["iterations"]
     assert plan.leaves.n_steps == real["leaf_estimation_iterations"]
     assert plan.encoding.max_combination_size == real["max_ctr_complexity"]
-    assert plan.monitor.keeps_best == real["use_best_model"]
+    assert plan.new_monitor(Targets(np.zeros(1), np.ones(1))).keeps_best == real["use_best_model"]
     assert getattr(plan.sampler, "share", 1) == real.get("subsample", 1)
     np.testing.assert_array_equal(plan.bias, host.get_scale_and_bias()[1])
 
@@ -85,11 +86,14 @@ def test_bootstrap_types(parameters, sampler):
 )
 def test_the_fast_mode_thins_the_sample_unless_the_config_speaks_of_it(parameters):
     rows = np.arange(16_000)
-    plan = plan_of(CatBoostRegressor(**parameters), rows[:, None], rows)
+    problem = read_problem(
+        HOST, HOST.read_fit_call(CatBoostRegressor(**parameters), rows[:, None], rows)
+    )
+    plan = HOST.plan(problem)
     expected = plan.sampler if parameters else GradientSampler(0.5)
-    assert apply_options(plan, Options()).sampler == expected
-    assert apply_options(plan, Options(mode="reference")).sampler == plan.sampler
-    assert apply_options(plan, Options(gamma=3)).sampler == plan.sampler
+    assert with_options(plan, problem.train).sampler == expected
+    assert with_options(plan, problem.train, mode="reference").sampler == plan.sampler
+    assert with_options(plan, problem.train, gamma=3).sampler == plan.sampler
 
 
 def awkward_numbers(n_rows=1500):
@@ -200,7 +204,9 @@ def test_classes_and_their_weights(labels, parameters):
 
 def test_class_weights_from_json_match_numeric_labels():
     host = CatBoostClassifier(class_weights={"0": 1, "1": 4})
-    np.testing.assert_array_equal(plan_of(host, X, Y).targets.weights, 1 + 3 * Y)
+    np.testing.assert_array_equal(
+        plan_of(host, X, Y).prepare(Targets(1.0 * Y, np.ones(len(Y)))).weights, 1 + 3 * Y
+    )
 
 
 def test_target_border():

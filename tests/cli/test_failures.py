@@ -75,7 +75,7 @@ def test_the_check_leaves_an_earlier_output_as_it_was(run):
     assert Path("model.tern").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("step", ["pandas.read_csv", "ternplug.fitting.api.Booster"])
+@pytest.mark.parametrize("step", ["pandas.read_csv", "ternplug.fitting.running.Booster"])
 @pytest.mark.parametrize(
     "error",
     [
@@ -101,6 +101,6 @@ def test_a_killed_worker_is_one_line(run, monkeypatch):
 
 def test_other_errors_are_not_taken_for_it(run, monkeypatch):
     assert "no column 'bad_alloc'" in run(f"{FIT} --cat bad_alloc", status=2).err
-    monkeypatch.setattr("ternplug.fitting.api.Booster", raising(KeyError("a defect")))
+    monkeypatch.setattr("ternplug.fitting.running.Booster", raising(KeyError("a defect")))
     with pytest.raises(KeyError, match="a defect"):
         run(FIT)

@@ -69,7 +69,7 @@ def test_sparse_chunks_are_collected(client):
 
 
 def test_a_table_that_the_client_cannot_hold_is_refused(client, monkeypatch):
-    monkeypatch.setattr("ternplug.backends.dask.training.MEMORY_LIMIT", 1000)
+    monkeypatch.setattr("ternplug.backends.dask.backend.MEMORY_LIMIT", 1000)
     with pytest.raises(UnsupportedConfigError, match=r"mode='best' cannot .* needs about"):
         wrap(PLAIN, mode="best").fit(cut(X, 200), Y)
     assert wait_until_empty(client)

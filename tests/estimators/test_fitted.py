@@ -11,7 +11,8 @@ from xgboost import DMatrix
 
 import ternplug
 from ternplug import wrap
-from ternplug.estimators import from_ensemble
+from ternplug.estimators.api import estimator_of
+from ternplug.estimators.fitted import FittedModel
 from ternplug.model.file import save_model
 from tests.estimators.cases import START, config, loan_classes, loans, on_both_hosts
 
@@ -52,7 +53,7 @@ def test_each_stage_is_the_model_cut_there(model):
         if hasattr(model, method):
             stages = list(getattr(model, f"staged_{method}")(NEW_X))
             assert len(stages) == model.ensemble_.n_stages > 3
-            shorter = from_ensemble(model.ensemble_.truncated(3))
+            shorter = estimator_of(FittedModel(model.ensemble_.truncated(3)), None, {})
             np.testing.assert_array_equal(stages[2], getattr(shorter, method)(NEW_X))
             np.testing.assert_array_equal(stages[-1], getattr(model, method)(NEW_X))
 

@@ -10,13 +10,12 @@ import pytest
 from catboost import CatBoostClassifier
 from sklearn.metrics import log_loss
 
-from ternplug.backends.memory.store import BinnedData
-from ternplug.boosting.loop import Booster
-from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.booster import Booster
 from ternplug.compute.workers import Workers
 from ternplug.reading.problems import read_problem
 from ternplug_catboost import HOST
 from tests.catboost.training import QUIET, assert_same_margins, fit_both
+from tests.learner import store_for, with_options
 
 LOANS = pd.DataFrame(
     [
@@ -62,10 +61,10 @@ def config(depth=4):
 
 def test_splits_and_scores():
     problem = read_problem(HOST, HOST.read_fit_call(config(depth=3), X, Y))
-    plan = apply_options(HOST.plan(problem), Options(arity=2, mode="reference"))
-    booster = Booster(plan, BinnedData.of(plan, problem.train, (), Workers()), Workers())
+    plan = with_options(HOST.plan(problem), problem.train, arity=2, mode="reference")
+    booster = Booster(plan, store_for(plan, problem.train), Workers())
     for _ in LEVELS:
-        booster.add_stage()
+        booster.add_stage(plan.learning_rate)
 
     for tree, (grown, *_), levels in zip(booster.trees(2), booster.grown, LEVELS, strict=True):
         for split, info, level in zip(tree.splits, grown.splits, levels, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
@@ -114,8 +114,7 @@ def test_a_hooks_loss_is_the_integral_of_its_gradient():
 
     rng, bias, rows = np.random.default_rng(0), np.array([0.5, 0, -1]), np.arange(0, 100, 3)
     targets = Targets(rng.integers(3, size=100).astype(float), rng.uniform(0.5, 2, 100))
-    hook, own = on_rows(Hook(), targets, rows, bias)
-    assert_array_equal(own.values, targets.values[rows])
+    hook, own = on_rows(Hook(), targets, rows, bias), targets.take(rows)
     margin, start = rng.normal(0, 2, (3, len(rows))), bias[:, None].repeat(len(rows), axis=1)
     fall = Softmax().loss(margin, own, Workers()) - Softmax().loss(start, own, Workers())
     assert hook.loss(margin, own, Workers()) == pytest.approx(fall, abs=1e-3)

@@ -13,14 +13,16 @@ from sklearn.metrics import mean_absolute_percentage_error, roc_auc_score
 from xgboost.callback import EarlyStopping
 
 import ternplug
-from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.options import Options
 from ternplug.compute.workers import Workers
 from ternplug.errors import TernplugWarning
 from ternplug.fitting import api
 from ternplug.model.conditions import LookupExceeds
 from ternplug.reading.problems import read_problem
+from ternplug.reading.request import Request
 from ternplug.tree.sampling import GradientSampler
 from ternplug_xgboost import HOST
+from tests.learner import with_options
 from tests.xgboost.samples import (
     assert_same,
     classifier,
@@ -47,7 +49,7 @@ def test_text_needs_no_category_dtype_and_gets_statistics():
 def test_censored_times_get_statistics_of_the_gradient():
     X, y = mixed()
     problem = replace(problem_of(regressor(objective="survival:cox"), X, y), needs_parity=False)
-    plan = apply_options(HOST.plan(problem), Options())
+    plan = with_options(HOST.plan(problem), problem.train)
     assert plan.encoding.statistic_columns == (4, 5)
     assert [each.name for each in plan.encoding.statistics[:-1]] == ["mean negative gradient"]
 
@@ -56,9 +58,9 @@ def test_censored_times_get_statistics_of_the_gradient():
     "parameters", [{}, {"subsample": 1}, {"subsample": 0.7}, {"min_child_weight": 9}, {"gamma": 1}]
 )
 def test_the_fast_mode_samples_rows_unless_the_config_depends_on_the_sample(parameters):
-    plan = HOST.plan(problem_of(regressor(**parameters), *numbers(16_000)))
+    plan = HOST.plan(problem := problem_of(regressor(**parameters), *numbers(16_000)))
     expected = plan.sampler if parameters else GradientSampler(0.5)
-    assert apply_options(plan, Options()).sampler == expected
+    assert with_options(plan, problem.train).sampler == expected
 
 
 def test_bins_fit_a_byte_unless_values_are_missing():
@@ -72,7 +74,7 @@ def test_cuts_from_a_sample_miss_no_rare_value(monkeypatch):
     X[:, 2] = np.arange(len(X)) == 77
     call = HOST.read_fit_call(regressor(n_estimators=1), X, y)
     sampled, exact = (
-        api.fit(HOST, call, Options(mode=mode))[1].encoding.features
+        api.fit(Request(HOST, call, Options(mode=mode))).plan.encoding.features
         for mode in ("fast", "reference")
     )
     assert not np.array_equal(sampled[0].borders, exact[0].borders)
@@ -256,7 +258,8 @@ def test_the_plan_offers_the_last_metric_for_judging_a_model(eval_metric, measur
     X, y = numbers()
     y = y > 1 if rises else 1 + y**2
     host = regressor(eval_metric=eval_metric)
-    (watched,) = HOST.plan(problem_of(host, X, y, eval_set=[(X, y)])).monitor.evals
+    problem = problem_of(host, X, y, eval_set=[(X, y)])
+    (watched,) = HOST.plan(problem).new_monitor(problem.train.targets).evals
     (metric,) = watched.metrics
     assert metric.higher_is_better == rises
     for margin in X.T[:2]:

@@ -11,7 +11,7 @@ import xgboost
 import ternplug
 import ternplug_xgboost
 from ternplug import TernplugWarning
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug_xgboost import HOST
 from tests.xgboost.samples import (
     REFERENCE,
@@ -69,7 +69,7 @@ def test_the_record_of_early_stopping_also_from_a_file_of_the_first_release():
     host.fit(X, Z, **watched)
     settings = {name: model.ensemble_.host_settings[name] for name in ("objective", "parameters")}
     older = replace(model.ensemble_, host_settings=settings)
-    record = Record(model.evals_result_, model.best_iteration_)
+    record = TrainingRecord(model.evals_result_, model.best_iteration_)
     for native in (model.to_host(), HOST.export(older, record)):
         assert native.best_iteration == host.best_iteration
         assert_same(native.best_score, host.best_score)

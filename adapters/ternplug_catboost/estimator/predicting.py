@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.estimators.base import TernaryEstimator, squeezed
+from ternplug.estimators.offsets import warn_of_lacking_offset
 from ternplug.estimators.partitioned import by_partition
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
-from ternplug.reading.offsets import warn_of_lacking_offset
 from ternplug_catboost.exchange.pool_screening import screen_of
 
 _TYPES = (

@@ -4,12 +4,12 @@ from ternplug.data.columns import some_of
 from ternplug.host import Deployment
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.marked_trees import with_numeric_markers
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug_catboost.exchange.export_markers import with_marked_conditions
 from ternplug_catboost.exchange.exporting import export, is_oblivious
 
 
-def deploy(ensemble: Ensemble, record: Record | None = None) -> Deployment:
+def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
     in_tables = with_marked_conditions(ensemble)
     in_trees = with_numeric_markers(in_tables.ensemble, keeps_oblivious=is_oblivious(ensemble))
     left_out = {*in_tables.left_out, *in_trees.left_out}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import ternplug
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import ObliviousTree
-from ternplug.objectives.monitor import History, Record
+from ternplug.objectives.monitor import History, TrainingRecord
 from ternplug_catboost.config.parameters import MAIN_NAME
 from ternplug_catboost.internals import is_maximizable_metric
 from ternplug_catboost.losses.built_in import parse_description
@@ -42,7 +42,7 @@ _LOSSES = {
 }
 
 
-def model_info(ensemble: Ensemble, record: Record | None) -> dict[str, str]:
+def model_info(ensemble: Ensemble, record: TrainingRecord | None) -> dict[str, str]:
     """Each entry is JSON text: given an object, CatBoost would round its numbers."""
     settings = ensemble.host_settings
     info: _Json = {
@@ -84,7 +84,7 @@ def _is_maximised(name: str, settings: Mapping[str, Any]) -> bool:
         return False
 
 
-def _training(record: Record, best: Mapping[str, Mapping[str, float]]) -> _Json:
+def _training(record: TrainingRecord, best: Mapping[str, Mapping[str, float]]) -> _Json:
     def finite(names: Any, values: Any) -> _Json:
         pairs = zip(names, values, strict=True)
         return {name: value for name, value in pairs if value is not None and math.isfinite(value)}

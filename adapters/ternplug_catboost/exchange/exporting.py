@@ -10,7 +10,7 @@ from catboost import CatBoost
 
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import ObliviousTree
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug_catboost.config.estimators import ESTIMATORS
 from ternplug_catboost.exchange.export_features import ExportedFeatures
 from ternplug_catboost.exchange.export_info import model_info
@@ -22,7 +22,7 @@ _Json = dict[str, Any]
 
 
 def export(
-    ensemble: Ensemble, record: Record | None = None, *, signs_tables: bool = False
+    ensemble: Ensemble, record: TrainingRecord | None = None, *, signs_tables: bool = False
 ) -> CatBoost:
     """A fitted estimator with the same margins. See `signatures` for `signs_tables`."""
     native = ESTIMATORS[ensemble.task]()
@@ -42,7 +42,7 @@ def is_oblivious(ensemble: Ensemble) -> bool:
     return all(isinstance(tree, ObliviousTree) or not tree.splits for tree in ensemble.trees)
 
 
-def _model(ensemble: Ensemble, record: Record | None, signs_tables: bool) -> _Json:
+def _model(ensemble: Ensemble, record: TrainingRecord | None, signs_tables: bool) -> _Json:
     trees, translate = whole_trees(ensemble), SplitTranslator()
     splits = [list(map(translate, tree.splits)) for tree in trees]
     if signs_tables:

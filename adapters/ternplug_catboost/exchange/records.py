@@ -1,6 +1,6 @@
 """What a model keeps of its config, so that its export can describe itself as CatBoost's would."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -22,6 +22,7 @@ def host_settings(
     class_weights: Floats | None,
     metrics: Iterable[Metric],
     used: TrainingPlan,
+    _attributes: Mapping[str, str],
 ) -> dict[str, Any]:
     config: GivenParameters = problem.call.config["parameters"]
     metadata = {str(key): str(value) for key, value in config.get("metadata", {}).items()}

@@ -16,13 +16,12 @@ from ternplug.data.frames import read_training_table
 from ternplug.data.labels import label_of
 from ternplug.data.sources import column_names
 from ternplug.data.table import Schema
-from ternplug.data.targets import TargetKind, count_columns, read_weights
+from ternplug.data.targets import QUERY_COLUMN, TargetKind, count_columns, read_weights
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
-from ternplug.estimators.tasks import QUERY_COLUMN
 from ternplug.host import FitCall, RawRows, load_host
 from ternplug.model.ensemble import Ensemble, Task
-from ternplug.reading.problems import read_start
+from ternplug.reading.models import read_start
 from ternplug_catboost.config.estimators import HOST_NAME, KEY_FUNCTION, task_of
 from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.errors import host_refusals

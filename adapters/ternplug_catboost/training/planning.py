@@ -58,13 +58,13 @@ def plan(problem: Problem) -> TrainingPlan:
     recipe = StatisticsRecipe(targets, max(loss.n_outputs, 2) if has_labels else None, seed)
     encoding = encoding_settings(table, _numeric_features(problem, resolved), recipe, resolved)
     penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
-    watching = monitor(config, resolved, loss, targets, eval_targets, prepare)
+    new_monitor = partial(monitor, config, resolved, loss, evals=eval_targets, prepare=prepare)
+    watching = new_monitor(targets)
     metrics = [metric for rows in (watching.train, *watching.evals) for metric in rows.metrics]
     check_subgroups(watching, problem.call.config["eval_sets"])
     config.warn_of_approximations()
     return TrainingPlan(
         objective=loss.objective,
-        targets=targets,
         link="ranking" if problem.call.task == "ranking" else loss.link,
         bias=_bias(problem, resolved, loss, targets),
         n_stages=resolved["iterations"],
@@ -72,7 +72,7 @@ def plan(problem: Problem) -> TrainingPlan:
         encoding=encoding,
         tree=_tree_settings(resolved, penalty, loss),
         leaves=_leaf_method(config, resolved, penalty, loss, problem.needs_parity),
-        monitor=watching,
+        new_monitor=new_monitor,
         host=HOST_NAME,
         prepare=prepare,
         sampler=_sampler(resolved),

@@ -21,9 +21,14 @@ class LoggingMonitor(Monitor):
             self._say(f"Learning rate set to {learning_rate:g}")
 
     def after_stage(
-        self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
+        self,
+        stage: int,
+        n_stages: int,
+        margins: Sequence[Floats],
+        workers: Workers,
+        is_last: bool = False,
     ) -> bool:
-        stops = super().after_stage(stage, n_stages, margins, workers)
+        stops = super().after_stage(stage, n_stages, margins, workers, is_last)
         if not self.print_period:
             return stops
         if stage == 0:

@@ -19,6 +19,7 @@ from ternplug.data.sources import open_table, values_of
 from ternplug.data.sparse import with_names
 from ternplug.estimators.base import squeezed
 from ternplug.estimators.fitted import FittedModel
+from ternplug.estimators.offsets import read_offset
 from ternplug.estimators.partitioned import by_partition
 from ternplug.export.api import (
     verified_deployment,
@@ -29,7 +30,7 @@ from ternplug.export.api import (
 from ternplug.host import Deployment, load_host
 from ternplug.model.file import is_model_file
 from ternplug.objectives.monitor import History
-from ternplug.reading.offsets import GIVEN_TWICE, read_offset
+from ternplug.reading.roles import GIVEN_TWICE
 from ternplug.support.files import atomic_write
 from ternplug_xgboost.config.estimators import (
     HOST_NAME,

@@ -7,7 +7,7 @@ from ternplug.data.labels import label_of
 from ternplug.host import Deployment
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.marked_trees import with_numeric_markers
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug_xgboost.exchange.codebook import known_labels, markers_without_code
 from ternplug_xgboost.exchange.exporting import export, with_scalar_leaves
 from ternplug_xgboost.exchange.records import objective_of, quantiles_of
@@ -15,7 +15,7 @@ from ternplug_xgboost.internals import HOST_VERSION, SORTS_QUANTILES
 from ternplug_xgboost.losses.built_in import PREDICTING_CLASSES, link_of
 
 
-def deploy(ensemble: Ensemble, record: Record | None = None) -> Deployment:
+def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
     """Any export knows the markers of a categorical column, as names in its codebook."""
     schema = ensemble.schema
     marked = with_numeric_markers(with_scalar_leaves(ensemble), keeps_oblivious=False)

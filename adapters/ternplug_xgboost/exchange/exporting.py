@@ -13,7 +13,7 @@ import ternplug
 from ternplug.data.table import Schema
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
-from ternplug.objectives.monitor import Record
+from ternplug.objectives.monitor import TrainingRecord
 from ternplug_xgboost.config.estimators import new_estimator
 from ternplug_xgboost.exchange import records
 from ternplug_xgboost.exchange.codebook import Codebook
@@ -29,10 +29,10 @@ from ternplug_xgboost.internals import Document, give_history
 from ternplug_xgboost.losses.built_in import base_score_of
 
 
-def export(ensemble: Ensemble, record: Record | None = None) -> xgboost.XGBModel:
+def export(ensemble: Ensemble, record: TrainingRecord | None = None) -> xgboost.XGBModel:
     """A fitted estimator with the same margins and its record."""
     ensemble = with_scalar_leaves(ensemble)
-    record, parameters = record or Record(), records.estimator_parameters(ensemble)
+    record, parameters = record or TrainingRecord(), records.estimator_parameters(ensemble)
     if ensemble.schema.has_categories and 0 <= float(parameters.get("missing", -1)) < np.inf:
         del parameters["missing"]  # XGBoost would apply it to the codes of categories
     estimator = new_estimator(ensemble.task, parameters)
@@ -57,7 +57,7 @@ def _configure(booster: xgboost.Booster, ensemble: Ensemble, nthread: Any) -> No
     booster.set_param([*parameters.items(), *metrics])
 
 
-def _attributes(ensemble: Ensemble, record: Record) -> dict[str, str]:
+def _attributes(ensemble: Ensemble, record: TrainingRecord) -> dict[str, str]:
     """An estimator predicts up to its best iteration, so only the last may be noted as that."""
     attributes = records.attributes_of(ensemble, record)
     if attributes.get("best_iteration") in (None, str(ensemble.n_stages - 1)):

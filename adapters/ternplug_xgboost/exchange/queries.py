@@ -7,8 +7,7 @@ import numpy as np
 
 from ternplug.data.lazy import with_polars_collected
 from ternplug.data.sources import column_names, with_pandas_frames
-from ternplug.data.targets import read_queries
-from ternplug.estimators.tasks import QUERY_COLUMN
+from ternplug.data.targets import QUERY_COLUMN, read_queries
 from ternplug.host import RawRows
 
 

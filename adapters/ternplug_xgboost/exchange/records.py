@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ternplug.model.ensemble import Ensemble
-from ternplug.objectives.monitor import History, Record
+from ternplug.objectives.monitor import History, TrainingRecord
 from ternplug_xgboost.config import constraints
 from ternplug_xgboost.config.estimators import metric_names
 from ternplug_xgboost.config.parameters import booster_parameters
@@ -97,7 +97,7 @@ def training_parameters(ensemble: Ensemble) -> dict[str, Any]:
     return kept | constraints.by_position(given, ensemble.schema, column_names_of(ensemble))
 
 
-def attributes_of(ensemble: Ensemble, record: Record) -> dict[str, str]:
+def attributes_of(ensemble: Ensemble, record: TrainingRecord) -> dict[str, str]:
     """What callbacks noted on the model: `best_iteration` and `best_score` after early stopping."""
     if "attributes" in ensemble.host_settings:
         return dict(ensemble.host_settings["attributes"])

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pandas as pd
 import xgboost
@@ -14,10 +13,11 @@ from ternplug.boosting.convergence import check_stopping_curves
 from ternplug.boosting.options import Options
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import UnsupportedConfigError
-from ternplug.fitting import api
+from ternplug.fitting.api import start
+from ternplug.fitting.result import FitResult
+from ternplug.fitting.running import RunningFit
 from ternplug.host import load_host
-from ternplug.model.ensemble import Ensemble
-from ternplug.reading.problems import with_holdout
+from ternplug.reading.request import Request
 from ternplug.support.caching import cached_property
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.config.estimators import HOST_NAME, listed_metrics
@@ -25,8 +25,7 @@ from ternplug_xgboost.internals import CallbackContainer, PackedFolds, fold_summ
 from ternplug_xgboost.training.calls import check_loop
 from ternplug_xgboost.training.folds import split_matrix
 from ternplug_xgboost.training.functions import Params, as_dict, matrix_call, trained_booster
-from ternplug_xgboost.training.monitoring import stopping_curves
-from ternplug_xgboost.training.stepping import SteppedFit
+from ternplug_xgboost.training.monitoring import CallbackMonitor, stopping_curves
 
 Results = dict[str, list[float]]
 Evals = list[tuple[xgboost.DMatrix, str]]
@@ -67,7 +66,16 @@ def cv(
     The arguments up to `custom_metric` are XGBoost's, and the rest are those of `ternplug.wrap`.
     The folds advance together, and early stopping goes by their mean.
     """
-    options = Options(arity, levels, mode, split_score, gamma, scheme)
+    options = Options(
+        arity=arity,
+        levels=levels,
+        mode=mode,
+        split_score=split_score,
+        gamma=gamma,
+        scheme=scheme,
+        missing_values=missing_values,
+        holdout=holdout,
+    )
     callbacks = list(callbacks or ())
     if options.mode == "best" or time_limit is not None:
         raise UnsupportedConfigError(
@@ -83,7 +91,7 @@ def cv(
     of_params = parameters.pop("eval_metric", None)
     metric_pairs = [("eval_metric", name) for name in listed_metrics(metrics or of_params)]
 
-    def fit(own: dict[str, Any], evals: Evals, gate: TrainingCallback) -> Ensemble:
+    def request(own: dict[str, Any], evals: Evals) -> Request:
         call = matrix_call(
             [*own.items(), *metric_pairs],
             evals[0][0],
@@ -91,20 +99,22 @@ def cv(
             evals,
             objective=obj,
             metric=custom_metric,
-            callbacks=[gate],
+            callbacks=(),
             is_stopped_by_cv=any(isinstance(each, EarlyStopping) for each in callbacks),
         )
-        return api.fit(load_host(HOST_NAME), with_holdout(call, holdout), options, missing_values)[
-            0
-        ]
+        return Request(load_host(HOST_NAME), call, options)
 
     pairs = split_matrix(dtrain, nfold, folds, stratified=stratified, shuffle=shuffle, seed=seed)
     parts = [(*pair, dict(parameters)) for pair in pairs]
     if fpreproc is not None:
         parts = [fpreproc(*part) for part in parts]
-    running = [_CvFold(train, test, partial(fit, own)) for train, test, own in parts]
     container = CallbackContainer(callbacks, is_cv=True)
-    results = _advance_together(running, num_boost_round, container)
+    with ExitStack() as fits:
+        running = []
+        for train, test, own in parts:
+            evals = [(train, "train"), (test, "test")]
+            running.append(_CvFold(evals, fits.enter_context(start(request(own, evals)))))
+        results = _advance_together(running, num_boost_round, container)
     if options.mode != "reference":
         check_stopping_curves(stopping_curves(container))
     return pd.DataFrame(results) if as_pandas else results
@@ -113,31 +123,28 @@ def cv(
 class _CvFold:
     """One fold, under the names by which callbacks know XGBoost's."""
 
-    def __init__(
-        self,
-        dtrain: xgboost.DMatrix,
-        dtest: xgboost.DMatrix,
-        fit: Callable[[Evals, TrainingCallback], Ensemble],
-    ) -> None:
-        self.dtrain, self.dtest = dtrain, dtest
-        self.watchlist = [(dtrain, "train"), (dtest, "test")]
-        self.fit = SteppedFit(partial(fit, self.watchlist))
+    def __init__(self, watchlist: Evals, fit: RunningFit) -> None:
+        self.watchlist, self.fit = watchlist, fit
+        (self.dtrain, _), (self.dtest, _) = watchlist
+        self._stand_in = cast(CallbackMonitor, fit.monitor).model
+        self._result: FitResult | None = None
+
+    def finish(self) -> None:
+        self._result = self.fit.finish()
 
     @property
     def scores(self) -> str:
-        return self.fit.model.last_scores
+        return self._stand_in.last_scores
 
     @property
     def bst(self) -> xgboost.Booster:
-        """A stand-in without trees until training ends."""
-        return self._trained if self.fit.is_finished else self.fit.model
+        """The fold's Booster, which is a stand-in without trees until training ends."""
+        return self._stand_in if self._result is None else self._trained
 
     @cached_property
     def _trained(self) -> xgboost.Booster:
-        assert self.fit.ensemble is not None
-        booster = trained_booster(self.fit.ensemble)
-        booster.set_attr(**self.fit.model.attributes())  # the last round's were noted after its fit
-        return booster
+        assert self._result is not None
+        return trained_booster(self._result.ensemble)
 
 
 def _advance_together(
@@ -146,23 +153,20 @@ def _advance_together(
     model = PackedFolds(folds)
     results: Results = defaultdict(list)
     n_kept = n_rounds
-    with ExitStack() as running:
+    container.before_training(model)
+    for number in range(n_rounds):
+        if container.before_iteration(model, number, None, None):
+            break
         for fold in folds:
-            running.enter_context(fold.fit).begin()
-        container.before_training(model)
-        for number in range(n_rounds):
-            if container.before_iteration(model, number, None, None):
-                break
-            for fold in folds:
-                fold.fit.step()
-            stops = container.after_iteration(model, number, None, None)
-            for name, mean, deviation in fold_summary(container):
-                results[f"{name}-mean"].append(mean)
-                results[f"{name}-std"].append(deviation)
-            if stops:
-                n_kept = int(model.attr("best_iteration") or number) + 1
-                break
-        for fold in folds:
-            fold.fit.finish()
+            fold.fit.step()
+        stops = container.after_iteration(model, number, None, None)
+        for name, mean, deviation in fold_summary(container):
+            results[f"{name}-mean"].append(mean)
+            results[f"{name}-std"].append(deviation)
+        if stops:
+            n_kept = int(model.attr("best_iteration") or number) + 1
+            break
+    for fold in folds:
+        fold.finish()
     container.after_training(model)
     return {name: values[:n_kept] for name, values in results.items()}

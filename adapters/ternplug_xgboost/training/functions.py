@@ -9,11 +9,11 @@ from xgboost.callback import TrainingCallback
 from ternplug.boosting.options import Mode, Options
 from ternplug.encoding.settings import Scheme
 from ternplug.export.api import verified_deployment, warn_of_misread_input
-from ternplug.fitting import api
+from ternplug.fitting.api import fit
 from ternplug.host import FitCall, load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.objectives.monitor import Record
-from ternplug.reading.problems import with_holdout
+from ternplug.objectives.monitor import TrainingRecord
+from ternplug.reading.request import Request
 from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.config.estimators import HOST_NAME, listed_metrics, seed_of
 from ternplug_xgboost.config.given import CallConfig
@@ -57,7 +57,17 @@ def train(
     As in XGBoost, early stopping notes `best_iteration` and keeps the later trees unless an
     `EarlyStopping` callback has `save_best`.
     """
-    options = Options(arity, levels, mode, split_score, gamma, scheme, time_limit)
+    options = Options(
+        arity=arity,
+        levels=levels,
+        mode=mode,
+        split_score=split_score,
+        gamma=gamma,
+        scheme=scheme,
+        missing_values=missing_values,
+        holdout=holdout,
+        time_limit=time_limit,
+    )
     call = matrix_call(
         params,
         dtrain,
@@ -71,11 +81,10 @@ def train(
         maximize=maximize,
         xgb_model=xgb_model,
     )
-    call = with_holdout(call, holdout)
-    ensemble, plan = api.fit(load_host(HOST_NAME), call, options, missing_values)
+    result = fit(Request(load_host(HOST_NAME), call, options))
     if evals_result is not None:
-        evals_result.update(plan.monitor.history)
-    return trained_booster(ensemble)
+        evals_result.update(result.record.history)
+    return trained_booster(result.ensemble)
 
 
 def matrix_call(
@@ -135,7 +144,7 @@ def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
     deployment = verified_deployment(ensemble)
     warn_of_misread_input(deployment, ensemble)
     booster = deployment.native.get_booster()
-    booster.set_attr(**attributes_of(ensemble, Record()))
+    booster.set_attr(**attributes_of(ensemble, TrainingRecord()))
     return booster
 
 

@@ -21,7 +21,7 @@ from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.objectives.base import Metric
-from ternplug.objectives.monitor import Monitor, Record, Watched
+from ternplug.objectives.monitor import Monitor, TrainingRecord, Watched
 from ternplug_xgboost.config.estimators import spellings
 from ternplug_xgboost.config.given import CallConfig
 from ternplug_xgboost.errors import plain_errors
@@ -69,13 +69,14 @@ class CallbackMonitor(Monitor):
         parameters: Mapping[str, Any],
         evals: Sequence[RowSet],
         bias: Floats,
+        targets: Targets,
     ) -> None:
-        """`parameters` are for a booster, and `bias` is the model's."""
+        """`parameters` are for a booster, `bias` is the model's, and `targets` are trained on."""
         self._first_round = 0 if problem.start is None else problem.start.n_stages
-        self._model = _ModelInTraining(new_judge(parameters, len(bias)), self._first_round)
+        self.model = ModelInTraining(new_judge(parameters, len(bias)), self._first_round)
         if problem.start is not None:
-            self._model.set_attr(**attributes_of(problem.start, Record()))
-            self._model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
+            self.model.set_attr(**attributes_of(problem.start, TrainingRecord()))
+            self.model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
         # In XGBoost a base margin takes the bias's place; in ternplug it is added.
         self._sets = [
             _EvalSet(name, dummy_matrix(facts), 0.0 if rows.baseline is None else bias[:, None])
@@ -83,10 +84,10 @@ class CallbackMonitor(Monitor):
         ]
         self._evals = [(each.matrix, each.name) for each in self._sets]
         watched = [
-            Watched(each.name, rows.targets, each.last_metric(self._model))
+            Watched(each.name, rows.targets, each.last_metric(self.model))
             for each, rows in zip(self._sets, problem.evals, strict=True)
         ]
-        super().__init__(Watched("train", problem.train.targets, ()), watched)
+        super().__init__(Watched("train", targets, ()), watched)
         self.print_period = config["print_period"]
         self._maximize, self._is_stopped_by_cv = config["maximize"], config["is_stopped_by_cv"]
         self._drops_later_rounds = config["of_estimator"] or any(
@@ -106,15 +107,21 @@ class CallbackMonitor(Monitor):
             output_margin=config["objective"] is not None,
         )
         self.history = self._container.history
-        # What callbacks note on the model. It is filled when training ends.
-        self.attributes: dict[str, str] = {}
-        self.has_ended = self._notes_last_round = False
+        self._notes_last_round = False
         self._has_no_verbosity = config["given"].get("verbosity") == 0
         self._n_returned: int | None = None  # the rounds of the model that callbacks return
         self._has_staged_objective = isinstance(config["objective"], StagedObjective)
-        _require_own(self._container.before_training(self._model), "before_training")
-        if config["n_rounds"] == 0 or self._prepare(0):
-            self._end()
+        _require_own(self._container.before_training(self.model), "before_training")
+        # The callbacks begin here, since a pilot must know whether one of them sets the rate.
+        self._allows_training = config["n_rounds"] > 0 and not self._before_round(0)
+
+    @property
+    def allows_training(self) -> bool:
+        return self._allows_training
+
+    @property
+    def scheduled_rate(self) -> float | None:
+        return self.model.learning_rate
 
     @property
     def stops_early(self) -> bool:
@@ -154,24 +161,27 @@ class CallbackMonitor(Monitor):
             return []
         rows = self._sets[number - 1]
         recipe = self._parameters, rows.offset, self._has_bounds
-        metrics = [portable_metric(name, *recipe) for name, _ in rows.measure(self._model)]
+        metrics = [portable_metric(name, *recipe) for name, _ in rows.measure(self.model)]
         for metric in (each for each in metrics if each.power):
-            self._model.elsewhere[f"{rows.name}-{metric.name}"] = partial(measure, metric)
+            self.model.elsewhere[f"{rows.name}-{metric.name}"] = partial(measure, metric)
         return [each.name for each in metrics if not each.power] + self._custom_names
 
     def after_stage(
-        self, stage: int, n_stages: int, margins: Sequence[Floats], workers: Workers
+        self,
+        stage: int,
+        n_stages: int,
+        margins: Sequence[Floats],
+        workers: Workers,
+        is_last: bool = False,
     ) -> bool:
         for each, margin in zip(self._sets, margins[1:], strict=True):
             each.move_to(margin)
-        self._model.n_rounds = self._first_round + stage + 1
+        self.model.n_rounds = self._first_round + stage + 1
         with plain_errors():
-            stops = self._container.after_iteration(self._model, stage, None, self._evals)
+            stops = self._container.after_iteration(self.model, stage, None, self._evals)
         self._follow_early_stopping()
-        stops |= any(callback(stage, self.history) for callback in self.callbacks)
-        if stops or stage + 1 == n_stages or self._prepare(stage + 1):
-            self._end()
-        return self.has_ended
+        stops |= self.on_stage is not None and self.on_stage(stage + 1, n_stages)
+        return stops or is_last or stage + 1 == n_stages or self._before_round(stage + 1)
 
     def stages_to_keep(self, n_trained: int) -> int:
         counts = [n_trained]
@@ -183,25 +193,23 @@ class CallbackMonitor(Monitor):
 
     def _follow_early_stopping(self) -> None:
         """Only a best round that early stopping has noted costs the later ones their trees."""
-        if (noted := self._model.attr("best_iteration")) is not None:
+        if (noted := self.model.attr("best_iteration")) is not None:
             self.best_stage = int(noted)  # as in XGBoost, a continued model's rounds count too
             self.keeps_best = self._drops_later_rounds
 
-    def _end(self) -> None:
+    def after_training(self) -> None:
         if self._notes_last_round and self.history:
             *_, scores = [*self.history.values()][-1].values()
-            self._model.set_attr(best_iteration=self._model.n_rounds - 1, best_score=scores[-1])
-        returned = _require_own(self._container.after_training(self._model), "after_training")
+            self.model.set_attr(best_iteration=self.model.n_rounds - 1, best_score=scores[-1])
+        returned = _require_own(self._container.after_training(self.model), "after_training")
         self._n_returned = returned.n_rounds
         self.attributes.update(returned.attributes())
         if self.best_stage is None and (best := best_of(self.history, self._maximize)):
             self.best_stage = self._first_round + best[0]
-        self.has_ended = True
 
-    def _prepare(self, stage: int) -> bool:
-        stops = self._container.before_iteration(self._model, stage, None, self._evals)
-        self.learning_rate = self._model.learning_rate
-        return stops
+    def _before_round(self, stage: int) -> bool:
+        """Run the callbacks that come before a round, and return whether one stops the fit."""
+        return self._container.before_iteration(self.model, stage, None, self._evals)
 
     def _print(self, line: str) -> None:
         if self.print_period:
@@ -236,8 +244,8 @@ def _callbacks(config: CallConfig, print_line: Callable[[str], None]) -> list[Tr
     return callbacks
 
 
-def _require_own(model: Any, method: str) -> "_ModelInTraining":
-    if not isinstance(model, _ModelInTraining):
+def _require_own(model: Any, method: str) -> "ModelInTraining":
+    if not isinstance(model, ModelInTraining):
         raise UnsupportedConfigError(
             f"a callback's {method} returns another model, which ternplug cannot take over; "
             "return the one that it was given, or its first rounds"
@@ -245,7 +253,7 @@ def _require_own(model: Any, method: str) -> "_ModelInTraining":
     return model
 
 
-class _ModelInTraining(xgboost.Booster):
+class ModelInTraining(xgboost.Booster):
     """What callbacks get in place of the model. It refuses whatever would need the trees."""
 
     def __init__(self, judge: xgboost.Booster, n_rounds: int) -> None:
@@ -267,7 +275,7 @@ class _ModelInTraining(xgboost.Booster):
     def num_boosted_rounds(self) -> int:
         return self.n_rounds
 
-    def __getitem__(self, rounds: Any) -> "_ModelInTraining":
+    def __getitem__(self, rounds: Any) -> "ModelInTraining":
         """Stand for the first rounds, without the best iteration, as XGBoost's slice does."""
         kept = range(self.n_rounds)[
             rounds if isinstance(rounds, slice) else slice(rounds, rounds + 1)
@@ -277,7 +285,7 @@ class _ModelInTraining(xgboost.Booster):
                 f"a callback takes the rounds {rounds!r}, but only the last new rounds can be "
                 "dropped; slice the Booster after training"
             )
-        part = _ModelInTraining(self._judge, self._n_given)
+        part = ModelInTraining(self._judge, self._n_given)
         part.n_rounds = len(kept)
         part.set_attr(**self.attributes() | dict.fromkeys(BEST_ATTRIBUTES))
         return part

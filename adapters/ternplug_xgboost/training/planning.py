@@ -74,11 +74,10 @@ def plan(problem: Problem) -> TrainingPlan:
     )
     quantiles = built_in.leaf_quantiles(resolved.name, resolved.of_objective)
     bias = _bias(problem, resolved, config)
-    monitor = CallbackMonitor(problem, config, parameters, evals, bias)
     start_bias = 0.0 if problem.start is None else problem.start.bias
     rate, n_rounds = resolved.number("learning_rate"), int(config["n_rounds"])
 
-    def describe(used: TrainingPlan) -> dict[str, Any]:
+    def describe(used: TrainingPlan, attributes: Mapping[str, str]) -> dict[str, Any]:
         """What a pilot chose is kept as if the user had given it."""
         used_rate, n_stages = used.learning_rate, used.n_stages
         piloted: dict[str, Any] = {} if used_rate == rate else {"learning_rate": used_rate}
@@ -87,22 +86,21 @@ def plan(problem: Problem) -> TrainingPlan:
             resolved.objective,
             {**given, **piloted},
             metrics=resolved.metrics,
-            attributes=monitor.attributes,
+            attributes=attributes,
             column_names=names,
         )
 
     return TrainingPlan(
         objective=objective,
-        targets=prepare(train.rows.targets),
         prepare=prepare,
         link=built_in.model_link(resolved.name, problem.call.task, problem.classes is not None),
         bias=bias - start_bias,
-        n_stages=0 if monitor.has_ended else n_rounds,
+        n_stages=n_rounds,
         learning_rate=rate,
         encoding=encoding,
         tree=tree,
         leaves=leaves,
-        monitor=monitor,
+        new_monitor=partial(CallbackMonitor, problem, config, parameters, evals, bias),
         host=HOST_NAME,
         sampler=_sampler(resolved, given),
         tree_per_output=not shares_trees,

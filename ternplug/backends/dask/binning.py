@@ -12,8 +12,7 @@ from ternplug.backends.dask import survey
 from ternplug.backends.dask.partitions import Partitions, Place
 from ternplug.backends.dask.statistics import Statistics, TrainingBins, tally_statistics
 from ternplug.backends.dask.tasks import LostRowsError
-from ternplug.backends.memory.store import generators
-from ternplug.boosting.margins import margin_before
+from ternplug.boosting.rows import generators, margin_of
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset, Targets
 from ternplug.encoding.binned import BinnedRows
@@ -125,7 +124,7 @@ def _bin(place: Place, rows: Dataset, binner: _Binner, given: TrainingBins) -> B
     own = (BinnedFeature(feature, [feature.bins(rows.table)]) for feature in binner.features)
     bins = [with_newcomers(each, given.newcomers).bins for each in own]
     views = BinnedRows.gather([*bins, *map(list, given.statistics)], place.n_rows, binner.n_views)
-    margin = margin_before(binner.bias, binner.start, rows, 1)
+    margin = margin_of(rows, binner.bias, binner.start, n_threads=1)
     return BinnedPart(views, binner.prepare(rows.targets), margin)
 
 

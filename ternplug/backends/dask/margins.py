@@ -1,40 +1,50 @@
 """The margins of rows on the workers, as the stage loop sees them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.backends.dask.shards import Shards
-from ternplug.encoding.binned import BinnedRows
+from ternplug.data.table import Targets
+from ternplug.errors import warn
 from ternplug.objectives.base import Metric, Objective
+from ternplug.objectives.monitor import Monitor
 from ternplug.objectives.pooling import pooled
-from ternplug.tree.grower import Grower
 from ternplug.tree.leaf_problem import LeafSums, Summand
 from ternplug.tree.structure import Structure
 
 
-def measure(shards: Shards, metric: Metric) -> float:
-    return pooled(metric, shards.total("sum_metric", metric))
-
-
 @dataclass(eq=False)
-class ClusterMargins:
-    """See `ternplug.boosting.margins`."""
+class DaskMargins:
+    """The `TrainingMargins` of one permutation, or the `Margins` of an eval set."""
 
     shards: Shards
     objective: Objective
-    view: int
-    layout: BinnedRows
-    unread: Floats | None  # stands in for the sample's margin, if no metric reads that
+    view: int  # This is the number of the permutation.
+    sample_shape: tuple[int, int]  # (outputs, rows in the client's sample)
 
     @property
     def margin(self) -> Floats:
-        return self.sampled_margin() if self.unread is None else self.unread
-
-    def sampled_margin(self) -> Floats:
         return np.hstack(self.shards.ask("sampled_margin"))
+
+    def measure(self, metric: Metric, targets: Targets | None = None) -> float:
+        return pooled(metric, self.shards.total("sum_metric", metric))
+
+    def show_to(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
+        """Have the workers measure what they can. If that is all, no margin is ever fetched."""
+        if not (others := monitor.measure_elsewhere(number, self.measure)):
+            unread = np.zeros(self.sample_shape)
+            return lambda: unread
+        if (n_sampled := self.sample_shape[1]) < self.shards.n_rows:
+            rows = f"eval_set {number - 1}" if number else "the training rows"
+            warn(
+                f"{', '.join(others)} cannot be summed across workers, so for {rows} it is "
+                f"measured on a sample of {n_sampled:,} of the {self.shards.n_rows:,}"
+            )
+        return lambda: self.margin
 
     def route(self, structure: Structure) -> None:
         self._structure = structure
@@ -50,9 +60,6 @@ class ClusterMargins:
         self.shards.begin_stage()
         self.shards.tell("derive", view=self.view)
 
-    def grow(self, grower: Grower, first: int, outputs: slice, *scales: Any) -> Structure:
-        return grower.grow(self.layout, first, outputs, *scales)
-
     def leaf_problem(self, outputs: slice) -> LeafSums:
         return _ShardLeafSums(self.objective, self._structure, self.shards.n_rows, self, outputs)
 
@@ -62,7 +69,7 @@ class _ShardLeafSums(LeafSums):
     objective: Objective
     structure: Structure
     n_rows: int
-    rows: ClusterMargins
+    rows: DaskMargins
     outputs: slice
     moved: Floats | None = None
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ternplug.backends.base import ObstacleError
 from ternplug.backends.dask import sources, survey
-from ternplug.backends.dask.entry import ObstacleError, Request
 from ternplug.backends.dask.partitions import Partitions, Place
 from ternplug.backends.dask.sources import ROLES, DaskCollection
 from ternplug.data.alignment import index_of
@@ -20,14 +20,18 @@ from ternplug.data.sources import open_table
 from ternplug.data.table import Dataset, Schema
 from ternplug.data.targets import Target
 from ternplug.errors import held_warnings
-from ternplug.host import FitCall, Problem, RawRows
+from ternplug.host import FitCall, Problem, RawRows, TableTotals
 from ternplug.reading import problems
+from ternplug.reading.models import read_start
+from ternplug.reading.request import Request
 
 # For the training rows and each eval set: its partitions, unless it was given in memory.
 RowSets = list[Partitions | None]
 
 
-def read_problem(request: Request, opened: Sequence[DaskCollection]) -> tuple[Problem, RowSets]:
+def read_sampled_problem(
+    request: Request, opened: Sequence[DaskCollection]
+) -> tuple[Problem, RowSets]:
     """The problem's rows are the samples, in the order of their positions."""
     call, raw = _read_call(request, opened)
     given = [call.train, *call.evals]
@@ -50,29 +54,34 @@ def read_problem(request: Request, opened: Sequence[DaskCollection]) -> tuple[Pr
             samples[number] = sources.fetch_sample(replace(own, sampled=sampled), given[number])
             row_sets[number] = replace(typed, sampled=sampled)
     call = replace(call, train=samples[0], evals=tuple(samples[1:]))
-    problem = problems.read_problem(request.host, call, request.missing_values, is_sample=True)
+    markers = request.options.missing_values
+    problem = problems.read_problem(request.host, call, markers, is_sample=True)
     return _with_whole_table(*_after_holdout(replace(problem, needs_parity=False), row_sets))
 
 
 def _read_call(request: Request, opened: Sequence[DaskCollection]) -> tuple[FitCall, RowSets]:
     """The host sorts out its arguments with a stand-in for each, which shows what each is for."""
     stand_ins = [source.head for source in opened]
-    for at, collection in enumerate(find_lazy(request.arguments)):
+    for at, collection in enumerate(find_lazy(request.values)):
         if (
             not isinstance(stand_ins[at], pd.DataFrame | pd.Series)
             and type(stand_ins[at]) is not np.ndarray
         ):
             raise ObstacleError(f"its partitions are of the type {type(stand_ins[at]).__name__}")
         is_column = stand_ins[at].shape[1:] in ((), (1,))
-        if collection is request.arguments["y"] and request.task == "classification" and is_column:
+        if (
+            collection is request.values["y"]
+            and request.call.task == "classification"
+            and is_column
+        ):
             stand_ins[at] = sources.distinct_values(opened[at])
     in_turn = iter(stand_ins)
-    call = request.read_call(replace_lazy(request.arguments, lambda _: next(in_turn)))
+    call = request.with_values(replace_lazy(request.values, lambda _: next(in_turn))).read_call()
     if call.is_in_time_order:
         raise ObstacleError("rows in the order of time cannot be trained on across workers yet")
     source_of = dict(zip(map(id, stand_ins), opened, strict=True))
     placed = {id(getattr(rows, role)) for rows in (call.train, *call.evals) for role in ROLES}
-    y = request.arguments["y"]
+    y = request.values["y"]
     has_lost_index = index_of(y) is not None and call.train.y is not y
     if source_of.keys() - placed or has_lost_index:
         raise ObstacleError(
@@ -98,8 +107,8 @@ def _read_call(request: Request, opened: Sequence[DaskCollection]) -> tuple[FitC
 
 def _schema_and_classes(request: Request, call: FitCall, sample: RawRows) -> tuple[Schema, Any]:
     """The call's target is the user's own, or has each of its values."""
-    markers = read_markers(request.missing_values) + call.missing_values
-    start = None if call.start is None else problems.read_start(request.host, call.start)
+    markers = read_markers(request.options.missing_values) + call.missing_values
+    start = None if call.start is None else read_start(request.host, call.start)
     table = problems.read_features(request.host, replace(call, train=sample), start, markers)
     if call.task != "classification" or call.target_kind != "single":
         return table.schema, None
@@ -142,7 +151,6 @@ def _with_whole_table(problem: Problem, row_sets: RowSets) -> tuple[Problem, Row
     whole = replace(
         problem,
         train=survey.with_whole_counts(sample, rows),
-        n_other_rows=rows.n_rows - sample.table.n_rows,
-        whole_class_weights=weights,
+        totals=TableTotals(rows.n_rows, weights),
     )
     return whole, row_sets

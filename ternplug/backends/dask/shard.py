@@ -4,18 +4,17 @@ import pickle
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
-from ternplug.arrays import Floats, Ints
+from ternplug.arrays import Floats
 from ternplug.backends.dask.binning import BinnedPart
 from ternplug.backends.dask.partitions import Place
-from ternplug.boosting.margins import training_caches
+from ternplug.backends.memory.margins import training_margins
 from ternplug.compute.blocks import Blocks, PartialSum
 from ternplug.compute.workers import Workers
 from ternplug.objectives.base import Metric, Objective
 from ternplug.objectives.pooling import sum_metric
-from ternplug.tree.leaf_problem import Summand, sum_squares
-from ternplug.tree.row_sums import Builder, FitLayout
+from ternplug.tree.leaf_problem import Summand
+from ternplug.tree.run_sums import RunSums
+from ternplug.tree.sums import FitLayout
 
 
 class BehindError(Exception):
@@ -38,8 +37,13 @@ class Shard:
         rows, self._place, self._n_rows = BinnedPart.joined(parts, cuts), place, n_rows
         self._bins, self._targets, self._workers = rows.views[0], rows.targets, Workers(n_threads)
         self._blocks = Blocks.of(n_rows, place.first_row, place.first_row + place.n_rows)
-        self.views, self._derivatives = training_caches(
-            rows.views, rows.margin, (objective, rows.targets), self._blocks, self._workers
+        self.views, self._derivatives = training_margins(
+            permutations=rows.views,
+            start=rows.margin,
+            objective=objective,
+            targets=rows.targets,
+            blocks=self._blocks,
+            workers=self._workers,
         )
         self._n_calls, self._answer = 0, None
 
@@ -58,17 +62,15 @@ class Shard:
         return self._answer
 
     def prepare_to_grow(self, fit: FitLayout) -> None:
-        rows = self._bins, (self._place.first_row, self._n_rows), self._derivatives
-        self.builder = Builder(fit, *rows, self._targets.weights, self._workers)
-
-    def probe(self, outputs: slice, positions: Ints) -> Floats:
-        """The gradients of those rows of the whole table, or 0 for one that is elsewhere."""
-        own = positions - self._place.first_row
-        gradients = self._derivatives.gradient[outputs].take(own, axis=1, mode="clip")
-        return np.where((own >= 0) & (own < self._place.n_rows), gradients, 0.0)
-
-    def sum_squares(self, outputs: slice) -> list[PartialSum]:
-        return sum_squares(self._derivatives.gradient[outputs], self._blocks)
+        self.sums = RunSums(
+            fit,
+            bins=self._bins,
+            derivatives=self._derivatives,
+            weights=self._targets.weights,
+            first_row=self._place.first_row,
+            n_table_rows=self._n_rows,
+            workers=self._workers,
+        )
 
     def sum_leaves(
         self, view: int, outputs: slice, moved_by: Floats | None, summand: Summand

@@ -2,105 +2,109 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ternplug.arrays import Floats, Ints
-from ternplug.backends.dask.binning import bin_eval_rows, bin_training_rows
-from ternplug.backends.dask.growing import ClusterGrower
-from ternplug.backends.dask.margins import ClusterMargins, measure
+from ternplug.backends.dask.margins import DaskMargins
 from ternplug.backends.dask.partitions import Partitions
 from ternplug.backends.dask.shards import Shards
-from ternplug.backends.memory.store import BinnedData
-from ternplug.boosting.margins import FitRows, Margins, PredictionCache, start_margin
+from ternplug.backends.memory.margins import MemoryMargins
+from ternplug.boosting.rows import FitRows, Margins, TrainingSet, start_margin
+from ternplug.compute.blocks import PartialSum
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
-from ternplug.errors import warn
+from ternplug.encoding.binned import BinnedRows
+from ternplug.encoding.encoder import Encoding
 from ternplug.plan import TrainingPlan
+from ternplug.tree.sums import Division, FitLayout, TreeLayout
+from ternplug.tree.sums_grower import SumsGrower
+
+
+class DaskEvalSet(NamedTuple):
+    sample: Dataset
+    sample_bins: BinnedRows
+    rows: Partitions | None  # It is None if the sample is the whole set.
 
 
 @dataclass(frozen=True, eq=False)
-class ClusterData(BinnedData):
-    """`train` and `evals` are the client's samples. The encoding has no rows."""
+class DaskStore:
+    """A `RowStore` whose `train` is the client's sample, and whose encoding holds no rows."""
 
+    train: TrainingSet
+    encoding: Encoding
     rows: Partitions
-    eval_rows: Sequence[Partitions | None]  # None where the sample is the whole set
+    evals: Sequence[DaskEvalSet]
     seed: int
-    searchers: Workers  # the client's threads, which only the search may use while a fit runs
-    is_last_use: bool = True  # so the partitions can go, once the shards have their rows
-
-    @classmethod
-    def on_workers(
-        cls,
-        plan: TrainingPlan,
-        samples: Sequence[Dataset],
-        rows: Partitions,
-        eval_rows: Sequence[Partitions | None],
-        workers: Workers,
-    ) -> Self:
-        encoding, binned = bin_training_rows(plan, samples[0], rows, workers)
-        evals = [(sample, encoding.bin(sample.table, workers)) for sample in samples[1:]]
-        large = [
-            None
-            if own is None or own.is_sample_whole
-            else bin_eval_rows(plan, encoding, watched.prepare, own)
-            for own, watched in zip(eval_rows, plan.monitor.evals, strict=True)
-        ]
-        rows.cluster.keep_only(chain(*(each.futures for each in (binned, *large) if each)))
-        return cls(samples[0], encoding, evals, binned, large, plan.seed, workers)
-
-    @property
-    def n_rows(self) -> int:
-        return self.rows.n_rows
+    # If so, `begin` lets the partitions go once the shards have their rows.
+    is_last_use: bool = True
 
     def split(self, trained: Ints, held_out: Ints) -> Self:
-        share = len(held_out) / self.train.table.n_rows
-        rows, watched = self.rows.split(held_out, share, self.seed)
-        evals = [(self.train.take(held_out), self.encoding.permutations[-1])]
-        train = self.train.take(trained)
+        sample = self.train.rows
+        rows, watched = self.rows.split(held_out, len(held_out) / sample.table.n_rows, self.seed)
         return replace(
-            self, train=train, evals=evals, rows=rows, eval_rows=[watched], is_last_use=False
+            self,
+            train=self.train.take(trained, rows.n_rows),
+            rows=rows,
+            evals=[DaskEvalSet(sample.take(held_out), self.encoding.permutations[-1], watched)],
+            is_last_use=False,
         )
 
     def begin(self, plan: TrainingPlan, rng: np.random.Generator, workers: Workers) -> FitRows:
-        cluster, views = self.rows.cluster, self.encoding.permutations
-        cluster.end_actors()  # those of a pilot
+        cluster, n_outputs = self.rows.cluster, len(plan.bias)
+        cluster.end_actors()  # A pilot may have left some.
         shards = Shards(self.rows, plan.objective)
-        unread = _move_metrics(plan, 0, shards, self.train)
         permutations = [
-            ClusterMargins(shards, plan.objective, view, layout, unread)
-            for view, layout in enumerate(views)
+            DaskMargins(shards, plan.objective, number, (n_outputs, self.train.rows.table.n_rows))
+            for number in range(len(self.encoding.permutations))
         ]
+
+        # The client's threads are for the search alone: commands must be sent in order.
+        one_thread = Workers()
         evals: list[Margins] = []
-        for number, ((sample, bins), rows) in enumerate(
-            zip(self.evals, self.eval_rows, strict=True), 1
-        ):
+        for sample, bins, rows in self.evals:
             if rows is None:
-                evals.append(PredictionCache(bins, start_margin(plan, sample), workers))
+                evals.append(MemoryMargins(bins, start_margin(plan, sample), one_thread))
             else:
                 own = Shards(rows, plan.objective)
-                unread = _move_metrics(plan, number, own, sample)
-                evals.append(ClusterMargins(own, plan.objective, -1, bins, unread))
+                evals.append(DaskMargins(own, plan.objective, 0, (n_outputs, sample.table.n_rows)))
         if self.is_last_use:
             cluster.keep_only([])
-        grower = ClusterGrower(plan, self.encoding.features, views, shards, rng, self.searchers)
-        return FitRows(grower, permutations, evals)
 
-
-def _move_metrics(
-    plan: TrainingPlan, number: int, shards: Shards, sample: Dataset
-) -> Floats | None:
-    """Have the workers measure what they can. If that is all, return a stand-in for the margin."""
-    n_sampled = sample.table.n_rows
-    if not (others := plan.monitor.measure_elsewhere(number, partial(measure, shards))):
-        return np.zeros((len(plan.bias), n_sampled))
-    if n_sampled < shards.n_rows:
-        rows = f"eval_set {number - 1}" if number else "the training rows"
-        warn(
-            f"{', '.join(others)} cannot be summed across workers, so for {rows} it is measured "
-            f"on a sample of {n_sampled:,} of the {shards.n_rows:,}"
+        grower = SumsGrower(
+            sums=DaskSums(shards),
+            features=self.encoding.features,
+            settings=plan.growth,
+            permutations=self.encoding.permutations,
+            n_outputs=n_outputs,
+            sample_weights=self.train.targets.weights,
+            rng=rng,
+            workers=workers,
         )
-    return None
+        return FitRows(grower, grower.search.features, permutations, evals, one_thread)
+
+
+class DaskSums:
+    """`RowSums` in which each run of rows is a shard."""
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards, self.n_rows, self.most_threads = shards, shards.n_rows, shards.most_threads
+
+    def prepare(self, fit: FitLayout) -> None:
+        self._shards.tell("prepare_to_grow", fit, lasts=True)
+
+    def sum_squares(self, outputs: slice) -> list[list[PartialSum]]:
+        return self._shards.ask("sums.sum_squares", outputs)
+
+    def probe(self, outputs: slice, positions: Ints) -> list[Floats]:
+        return self._shards.ask("sums.probe", outputs, positions)
+
+    def sample(self, layout: TreeLayout) -> list[Floats]:
+        return self._shards.ask("sums.sample", layout)
+
+    def build_root(self, units: Floats) -> list[Ints]:
+        return self._shards.ask("sums.build_root", units)
+
+    def divide(self, division: Division) -> list[tuple[Ints, Ints]]:
+        return self._shards.ask("sums.divide", division)

@@ -1,74 +1,58 @@
-"""A worker's part in growing a tree: sampling its rows, dividing them, and summing histograms."""
-
-from dataclasses import replace
-from typing import NamedTuple
+"""The part of a run of rows in growing a tree: sampling, dividing, and summing histograms."""
 
 import numpy as np
 
-from ternplug.arrays import Bytes, Floats, Ints
-from ternplug.compute.blocks import rows_per_task
+from ternplug.arrays import Floats, Ints
+from ternplug.compute.blocks import Blocks, PartialSum, rows_per_task
 from ternplug.compute.team import Team
 from ternplug.compute.workers import Workers
 from ternplug.encoding.binned import BinnedRows
 from ternplug.objectives.base import Derivatives
 from ternplug.tree import state, steps, workspace
 from ternplug.tree.gradients import N_SAMPLED
-from ternplug.tree.params import SamplerParams, TreeParams
-from ternplug.tree.state import Records
+from ternplug.tree.leaf_problem import sum_squares
+from ternplug.tree.sums import Division, FitLayout, TreeLayout
 
 
-class FitLayout(NamedTuple):
-    """What holds for a whole fit."""
-
-    params: TreeParams
-    sampler: SamplerParams
-    columns: state.Columns
-    n_packs: int
-    n_builders: int
-
-
-class TreeLayout(NamedTuple):
-    """What the search decided as a tree began."""
-
-    tree: Records
-    features: Records
-    groups: Records
-    members: Ints
-    location: Ints  # of the permutation
-    n_nodes: int
-    n_slots: int
-
-
-class Division(NamedTuple):
-    """Some nodes to split."""
-
-    parents: Ints
-    nodes: Records  # of those
-    numbers: Ints  # of their distinct splits
-    splits: Records
-    branches: Bytes
-    children: slice
-    built: Ints  # the children whose histograms are wanted
-
-
-class Builder:
-    """It takes the steps of `ternplug.tree.steps` that read rows, as it is told to."""
+class RunSums:
+    """Takes the steps of `ternplug.tree.steps` that read rows, for one run of a table's rows."""
 
     def __init__(
         self,
         fit: FitLayout,
+        *,
         bins: BinnedRows,
-        place: tuple[int, int],
         derivatives: Derivatives,
         weights: Floats,
+        first_row: int,
+        n_table_rows: int,
         workers: Workers,
     ) -> None:
-        """`place` is that of the first row, and the number of rows in the whole table."""
+        """`first_row` is the run's position in the table, and must begin one of its `Blocks`."""
         self._fit, self._workers = fit, workers
-        view, per_block = replace(bins, location=bins.location.copy()), rows_per_task(place[1])
-        self._rows = state.Rows(view, *place, per_block, *derivatives, weights, 1.0)
+        self._blocks = Blocks.of(n_table_rows, first_row, first_row + len(weights))
+        self._rows = state.Rows(
+            bins=bins.with_own_location(),
+            first_row=first_row,
+            n_rows=n_table_rows,
+            per_block=rows_per_task(n_table_rows),
+            gradients=derivatives.gradient,
+            hessians=derivatives.hessian,
+            weights=weights,
+            mean_weight=1.0,
+        )
         self._sample = workspace.new_sample(self._rows, fit.params, fit.n_packs, fit.n_builders)
         self._sizes, self._is_packed = (0, 0), False
+
+    def sum_squares(self, outputs: slice) -> list[PartialSum]:
+        """Return the sums of these outputs' squared gradients, by block."""
+        return sum_squares(self._rows.gradients[outputs], self._blocks)
+
+    def probe(self, outputs: slice, positions: Ints) -> Floats:
+        """Return the gradients of these rows of the table, with 0 for a row of another run."""
+        own = positions - self._rows.first_row
+        gradients = self._rows.gradients[outputs].take(own, axis=1, mode="clip")
+        return np.where((own >= 0) & (own < len(self._rows.weights)), gradients, 0.0)
 
     def sample(self, layout: TreeLayout) -> Floats:
         """Return each block's totals."""
@@ -122,6 +106,13 @@ class Builder:
         alone = Team.of(1, 0, self._workers.is_recalled)
         # Each node that is split has a histogram at the search, and at most two children to build.
         self._space = workspace.new_workspace(
-            *self._fit[:3], alone, self._rows, self._sample, search, 2 * layout.n_slots
+            params=self._fit.params,
+            sampler=self._fit.sampler,
+            columns=self._fit.columns,
+            team=alone,
+            rows=self._rows,
+            sample=self._sample,
+            search=search,
+            n_slots=2 * layout.n_slots,
         )
         self._outgoing = np.empty(self._space.nodes.histograms.size, np.int64)  # spares page faults

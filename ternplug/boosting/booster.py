@@ -1,0 +1,191 @@
+"""One stage after another: derivatives, trees, leaves and margins."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ternplug.arrays import Floats
+from ternplug.boosting.convergence import find_failure
+from ternplug.boosting.rows import RowStore, TrainingMargins, generators, margin_of
+from ternplug.compute.workers import Workers
+from ternplug.data.unseen import with_expectations
+from ternplug.model.conditions import Split
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.trees import Tree
+from ternplug.objectives.base import DerivativesError
+from ternplug.plan import TrainingPlan
+from ternplug.support.deadline import Deadline
+from ternplug.tree.grower import NextTree
+from ternplug.tree.leaf_problem import LeafSums
+from ternplug.tree.monotone import constrain_outputs, orders_of
+from ternplug.tree.structure import Structure
+from ternplug.tree.unseen import UnseenRouter
+
+_MIN_ROWS_FOR_THREADS = 20_000
+_SECONDS_TO_KEEP_A_SPLIT = 5e-6  # about what `Booster.trees` takes
+
+
+class Leaves(NamedTuple):
+    values: Floats  # (leaves, outputs of the tree), with the learning rate applied
+    covers: Floats  # (leaves,)
+    mean_size: float  # of the values
+
+
+class GrownTree(NamedTuple):
+    structure: Structure
+    leaves: Leaves
+    outputs: slice
+
+
+class Booster:
+    """The trees and margins of a fit in progress. Its caller decides the rates and when to stop."""
+
+    def __init__(self, plan: TrainingPlan, store: RowStore, workers: Workers) -> None:
+        self.plan, self._store, self._rng = plan, store, generators(plan)[1]
+        self.rows = store.begin(plan, self._rng, workers)
+        # Permutations go side by side, unless their threads would mostly wait for Python's lock.
+        is_large = store.train.n_rows >= _MIN_ROWS_FOR_THREADS
+        self._threads = self.rows.workers if plan.objective.is_pure and is_large else Workers()
+        n_outputs, width = len(plan.bias), plan.outputs_per_tree
+        self._outputs = [slice(output, output + width) for output in range(0, n_outputs, width)]
+        self._router = UnseenRouter(self.rows.features, n_outputs)
+        self.grown: list[GrownTree] = []
+        self.total_rate = 0.0  # This is the sum of the stages' learning rates.
+        self._shrunk_by: list[float] = []  # Each stage puts a factor on those before it.
+        self._n_splits = 0
+        self._started = perf_counter()
+
+    @property
+    def n_stages(self) -> int:
+        return len(self.grown) // len(self._outputs)
+
+    @property
+    def seconds_per_stage(self) -> float:
+        return (perf_counter() - self._started) / self.n_stages
+
+    def add_planned_stage(self, rate: float, deadline: Deadline) -> bool:
+        """Add a stage, and return whether the plan has another and there is time for it."""
+        try:
+            self.add_stage(rate)
+        except DerivativesError as error:
+            raise ValueError(f"at stage {self.n_stages}, {error}") from None
+        needed = self.seconds_per_stage + _SECONDS_TO_KEEP_A_SPLIT * self._n_splits
+        return self.n_stages < self.plan.n_stages and deadline.allows(needed)
+
+    def add_stage(self, rate: float) -> None:
+        """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
+        plan, permutations, evals = self.plan, self.rows.permutations, self.rows.evals
+        self._shrunk_by.append(factor := math.exp(-plan.decay * rate))
+        for rows in (*permutations, *evals) if plan.decay else ():
+            rows.shrink(factor)
+        self._threads.map(lambda rows: rows.derive(), permutations)
+        # Of several permutations the last, which gives the model its leaves, chooses no splits.
+        chooser = int(self._rng.random() * (len(permutations) - 1))
+        noise = plan.tree.score_noise(self._store.train.n_rows, self.total_rate)
+        for outputs in self._outputs:
+            leaf_size = self.grown[-1].leaves.mean_size if self.grown else math.nan
+            structure = self.rows.grower.grow(NextTree(chooser, outputs, noise, leaf_size))
+            fit_leaves = partial(self._fit_leaves, structure, outputs, rate)
+            *_, leaves = self._threads.map(fit_leaves, permutations)
+            self._router.route(structure, leaves.values, leaves.covers, outputs)
+            for watched in evals:
+                watched.route(structure)
+                watched.add(outputs, leaves.values)
+            self.grown.append(GrownTree(structure, leaves, outputs))
+            self._n_splits += len(structure.splits)
+        self.total_rate += rate
+
+    def _fit_leaves(
+        self, structure: Structure, outputs: slice, rate: float, rows: TrainingMargins
+    ) -> Leaves:
+        """Fit a structure's leaves on one permutation, and move that permutation's margin."""
+        plan = self.plan
+        rows.route(structure)
+        problem = rows.leaf_problem(outputs)
+        values = rate * plan.leaves.values(problem)
+        if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
+            raise DerivativesError
+        if plan.tree.monotone:
+            masses = problem.sums[1] + plan.tree.penalty.l2
+            orders = orders_of(structure.splits, structure.branches, self.rows.features)
+            values = constrain_outputs(values, masses, orders, structure.make_monotone)
+        covers = problem.sums[1 if plan.cover == "hessian" else 2, :, 0].copy()
+        rows.add(outputs, values)
+        return Leaves(values, covers, mean_size)
+
+    def check_outcome(self, n_kept: int) -> None:
+        """Raise if the first `n_kept` stages make a useless model."""
+        if not self.grown:
+            return
+        plan, train, rows = self.plan, self._store.train, self.rows.permutations[-1]
+
+        def last_tree() -> tuple[LeafSums, Floats]:
+            return rows.leaf_problem(self.grown[-1].outputs), self.grown[-1].leaves.values
+
+        failure = find_failure(plan, train, rows.margin, self.total_rate, last_tree)
+        if failure and n_kept < self.n_stages:  # The trouble may have begun after the best stage.
+            kept = ensemble_of(plan, self._store, self.trees(n_kept), classes=None, attributes={})
+            margin = margin_of(train.rows, np.zeros_like(plan.bias), kept, plan.n_threads)
+            total_rate = self.total_rate * n_kept / self.n_stages
+            failure = find_failure(plan, train, margin, total_rate, last_tree)
+        if failure:
+            raise ValueError(failure)
+
+    def trees(self, n_stages: int) -> tuple[Tree, ...]:
+        """Return the trees of the first stages, as a model holds them."""
+        features = self._store.encoding.features
+        n_entries = [max(f.info.n_bins, f.info.unseen_bin + 1) for f in features]
+
+        @cache
+        def split_of(feature: int, branch_of_bin: bytes) -> Split:
+            return features[feature].split(np.frombuffer(branch_of_bin, np.uint8))
+
+        def tree_of(structure: Structure, leaves: Leaves, outputs: slice, scale: float) -> Tree:
+            splits, branches = structure.splits, structure.branches.tobytes()
+            places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
+            return structure.as_tree(
+                tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
+                np.ascontiguousarray(scale * leaves.values),
+                leaves.covers,
+                splits["gain"].copy(),
+                outputs.start,
+            )
+
+        scales = np.cumprod([1.0, *self._shrunk_by[1:n_stages][::-1]])[::-1][:n_stages]
+        pairs = zip(self.grown, scales.repeat(len(self._outputs)).tolist(), strict=False)
+        return tuple(tree_of(*each, scale) for each, scale in pairs)
+
+
+def ensemble_of(
+    plan: TrainingPlan,
+    store: RowStore,
+    trees: tuple[Tree, ...],
+    classes: NDArray[Any] | None,
+    attributes: Mapping[str, str],
+) -> Ensemble:
+    """Return a model of these trees, after those of the model to continue."""
+    earlier = None if plan.start is None else plan.start.schema
+    own = Ensemble(
+        schema=with_expectations(replace(store.train.rows, groups=store.encoding.groups), earlier),
+        trees=trees,
+        bias=plan.bias,
+        link=plan.link,
+        host=plan.host,
+        host_settings=plan.describe(plan, attributes),
+        classes=classes,
+        trees_per_stage=len(plan.bias) if plan.tree_per_output else 1,
+        quantiles=plan.quantiles if plan.sorts_quantiles else (),
+        has_offset=store.train.rows.baseline is not None,
+    )
+    if (start := plan.start) is None:
+        # A host may let an offset replace the bias, so beside one the start goes into the trees.
+        return own.with_bias_in_trees() if own.has_offset else own
+    if start.trees_per_stage != own.trees_per_stage:
+        start, own = start.by_output(), own.by_output()
+    return replace(own, trees=start.trees + own.trees, bias=start.bias + own.bias)

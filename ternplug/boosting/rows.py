@@ -1,0 +1,123 @@
+"""All that boosting knows of the rows. Each back end in `ternplug.backends` has a `RowStore`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ternplug.arrays import Floats, Ints
+from ternplug.compute.workers import Workers
+from ternplug.data.table import Dataset, Targets
+from ternplug.encoding.encoder import Encoding
+from ternplug.model.ensemble import Ensemble
+from ternplug.model.predictor import Predictor
+from ternplug.objectives.base import Metric
+from ternplug.objectives.monitor import Monitor
+from ternplug.plan import TrainingPlan
+from ternplug.tree.grower import Grower
+from ternplug.tree.state import Records
+from ternplug.tree.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The training rows that are in this process: all of them, or a sample of a larger table."""
+
+    rows: Dataset
+    targets: Targets  # These are the rows' own, after the plan's `prepare`.
+    n_rows: int  # This counts the whole table.
+
+    @classmethod
+    def of(cls, plan: TrainingPlan, rows: Dataset, n_rows: int | None = None) -> Self:
+        return cls(rows, plan.prepare(rows.targets), n_rows or rows.table.n_rows)
+
+    def take(self, positions: Ints, n_rows: int | None = None) -> Self:
+        """Return the rows at these positions, which may be a sample of `n_rows`."""
+        rows, targets = self.rows.take(positions), self.targets.take(positions)
+        return type(self)(rows, targets, n_rows or len(positions))
+
+
+class Margins(Protocol):
+    """A set of rows, with the margins that the trees so far give them."""
+
+    @property
+    def margin(self) -> Floats:
+        """The margins `(outputs, rows)` of the rows that are in this process."""
+
+    def route(self, structure: Structure) -> None:
+        """Send the rows down the next tree."""
+
+    def add(self, outputs: slice, values: Floats) -> None:
+        """Add the values `(leaves, outputs)` of the tree that was routed last."""
+
+    def shrink(self, factor: float) -> None:
+        """Scale what the trees have added since the first call."""
+
+    def measure(self, metric: Metric, targets: Targets) -> float:
+        """Return a metric that has a `power`, on all the rows. `targets` are those of `margin`."""
+
+    def show_to(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
+        """Return a function that gives the margin which the monitor needs after each stage.
+
+        `number` is 0 for the training rows, and counts the eval sets from 1.
+        """
+
+
+class TrainingMargins(Margins, Protocol):
+    """The training rows under one permutation."""
+
+    def derive(self) -> None:
+        """Take the derivatives at the present margins. All the trees of a stage share them."""
+
+    def leaf_problem(self, outputs: slice) -> Any:
+        """Return the `LeafSums` of the routed tree, with as much more as the plan's leaves need."""
+
+
+class FitRows(NamedTuple):
+    """The state that one fit keeps for its rows."""
+
+    grower: Grower
+    features: Records  # The grower's table of features, which its structures refer to.
+    permutations: Sequence[TrainingMargins]
+    evals: Sequence[Margins]
+    workers: Workers  # These threads may call the margins' methods side by side.
+
+
+class RowStore(Protocol):
+    """The training rows and the eval sets as bins, wherever they are kept."""
+
+    @property
+    def train(self) -> TrainingSet: ...
+
+    @property
+    def encoding(self) -> Encoding: ...
+
+    def split(self, trained: Ints, held_out: Ints) -> Self:
+        """Return a store of some training rows, with others of them as its only eval set.
+
+        The positions are those in `train`. Rows beyond a sample are divided in the same shares.
+        """
+
+    def begin(self, plan: TrainingPlan, rng: np.random.Generator, workers: Workers) -> FitRows:
+        """Return the state of a new fit, before its first tree."""
+
+
+def generators(plan: TrainingPlan) -> list[np.random.Generator]:
+    """Return one generator for the encoding, and one for the trees."""
+    return np.random.default_rng(plan.seed % 2**64).spawn(2)
+
+
+def start_margin(plan: TrainingPlan, rows: Dataset) -> Floats:
+    """Return the margins `(outputs, rows)` before the plan's first tree."""
+    return margin_of(rows, plan.bias, plan.start, plan.n_threads)
+
+
+def margin_of(rows: Dataset, bias: Floats, model: Ensemble | None, n_threads: int) -> Floats:
+    """Return `(outputs, rows)`: the bias, plus the model's margins, plus the rows' offsets."""
+    margin = np.repeat(np.asarray(bias, np.float64)[:, None], rows.table.n_rows, axis=1)
+    if model is not None:
+        margin += Predictor(model).margins(rows.table, n_threads).T
+    if rows.baseline is not None:
+        margin += rows.baseline
+    return margin

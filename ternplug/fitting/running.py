@@ -1,0 +1,159 @@
+"""A fit in progress: its plan, and then a pilot and the stage loop, or else a portfolio."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ternplug.backends.base import Backend
+from ternplug.boosting.booster import Booster, ensemble_of
+from ternplug.boosting.convergence import check_stopping_curves
+from ternplug.boosting.limits import check_limits
+from ternplug.boosting.loop import StageLoop
+from ternplug.boosting.missing import follow_fills, with_fills
+from ternplug.boosting.options import Options, apply_options
+from ternplug.boosting.pilot import HELD_OUT, run_pilot
+from ternplug.boosting.rows import RowStore, TrainingSet
+from ternplug.compute.workers import Workers
+from ternplug.data.table import Targets
+from ternplug.data.targets import check_baseline
+from ternplug.errors import warn
+from ternplug.fitting.result import FitResult
+from ternplug.host import Problem
+from ternplug.model.predictor import Predictor
+from ternplug.portfolio.training import fit_portfolio
+from ternplug.reading.problems import holdout_of
+from ternplug.reading.request import Request
+from ternplug.reading.roles import check_fit_offsets
+from ternplug.support.caching import cached_property
+from ternplug.support.deadline import Deadline
+
+_LIGHT_WEIGHT = 0.02  # A mean weight below this share of a leaf's limit can forbid every split.
+
+
+class RunningFit:
+    """A fit that is planned when it is made. The rows are binned when its first stage is due."""
+
+    def __init__(self, request: Request, backend: Backend, deadline: Deadline) -> None:
+        self._backend, self._deadline, self._problem = backend, deadline, backend.problem
+        problem, options = self._problem, _with_scheme(request.options, self._problem)
+        plan = request.host.plan(problem)
+        self._options, self._train = options, TrainingSet.of(plan, problem.train, problem.n_rows)
+
+        self.monitor = plan.new_monitor(self._train.targets)
+        if request.on_stage is not None:
+            self.monitor.report_to(request.on_stage)
+        if not self.monitor.allows_training:
+            plan = replace(plan, n_stages=0)
+
+        _check_outputs(problem, len(plan.bias))
+        check_fit_offsets(problem, self.monitor.stops_early and options.mode != "best")
+        given_depth = options.given_depth(plan.tree)
+        plan = apply_options(plan, options, self._train)
+        plan = plan if problem.needs_parity else with_fills(plan, self._train)
+        check_limits(plan, self._train, given_depth=given_depth, has_evals=bool(problem.evals))
+        backend.check(plan)
+
+        self._plan, self._is_portfolio = plan, options.mode == "best" and plan.n_stages > 0
+        self._holdout = holdout_of(problem.call, problem.classes, HELD_OUT)
+        self.workers = Workers(plan.n_threads)
+
+    def step(self) -> bool:
+        """Add a stage, and return whether another may follow. A portfolio waits for `finish`."""
+        return not self._is_portfolio and self._loop.step()
+
+    def finish(self) -> FitResult:
+        """End the fit with the stages that it has, and return the model."""
+        result = self._fit_portfolio() if self._is_portfolio else self._finish_single_model()
+        ensemble = follow_fills(result.ensemble, result.plan, self._problem.train.table)
+        result = _with_held_out_rows(replace(result, ensemble=ensemble), self._problem)
+        if self._deadline.has_cut:
+            warn(
+                f"time_limit={self._options.time_limit:g} cut the fit short: this is the best "
+                "model so far, and another run may give another"
+            )
+        _warn_of_barred_splits(result, self._train.targets)
+        return result
+
+    @cached_property
+    def _store(self) -> RowStore:
+        return self._backend.store(self._plan, self._train, self.monitor, self.workers)
+
+    @cached_property
+    def _loop(self) -> StageLoop:
+        plan = self._plan
+        if not self._problem.needs_parity:
+            plan = run_pilot(
+                plan,
+                self._store,
+                monitor=self.monitor,
+                holdout=self._holdout,
+                workers=self.workers,
+                deadline=self._deadline,
+            )
+        return StageLoop(Booster(plan, self._store, self.workers), self.monitor, self._deadline)
+
+    def _finish_single_model(self) -> FitResult:
+        n_kept, booster = self._loop.finish(), self._loop.booster
+        if not self._problem.needs_parity:
+            check_stopping_curves(self.monitor.stopping_curves())
+            booster.check_outcome(n_kept)
+        trees, classes = booster.trees(n_kept), self._problem.classes
+        ensemble = ensemble_of(booster.plan, self._store, trees, classes, self.monitor.attributes)
+        return FitResult(ensemble, booster.plan, self.monitor.record, self._train.n_rows)
+
+    def _fit_portfolio(self) -> FitResult:
+        ensemble, plan, portfolio = fit_portfolio(
+            self._plan,
+            self._train,
+            evals=self._problem.evals,
+            classes=self._problem.classes,
+            monitor=self.monitor,
+            holdout=self._holdout,
+            deadline=self._deadline,
+        )
+        return FitResult(ensemble, plan, self.monitor.record, self._train.n_rows, portfolio)
+
+
+def _with_scheme(options: Options, problem: Problem) -> Options:
+    """Return the options with the scheme that `time=` asks for. A container's times do not ask."""
+    if problem.call.train.time is None:
+        return options
+    if options.scheme not in (None, "time"):
+        raise ValueError(f"time is for scheme='time', but scheme is {options.scheme!r}")
+    return replace(options, scheme="time")
+
+
+def _check_outputs(problem: Problem, n_outputs: int) -> None:
+    """Check what depends on the number of outputs, which only the plan knows."""
+    for rows in (problem.train, *problem.evals):
+        check_baseline(rows.baseline, n_outputs)
+    if problem.start is not None and problem.start.n_outputs != n_outputs:
+        raise ValueError(
+            f"the model to continue has {problem.start.n_outputs} outputs, "
+            f"but this config and target have {n_outputs}"
+        )
+
+
+def _with_held_out_rows(result: FitResult, problem: Problem) -> FitResult:
+    """Add the rows of a holdout, which no member saw, to a portfolio's out-of-fold margins."""
+    portfolio = result.portfolio
+    if problem.positions is None or portfolio is None or portfolio.margins is None:
+        return result
+    (held_out,) = problem.evals
+    own = Predictor(result.ensemble).margins(held_out.table, result.plan.n_threads)
+    own += 0.0 if held_out.baseline is None else held_out.baseline.T
+    margins = np.concatenate([portfolio.margins, own])[np.argsort(problem.positions)]
+    return replace(result, portfolio=portfolio._replace(margins=margins))
+
+
+def _warn_of_barred_splits(result: FitResult, targets: Targets) -> None:
+    """Limits on a leaf and prices of a split are absolute, so they can forbid every split."""
+    tree, has_splits = result.plan.tree, any(result.ensemble.splits())
+    mean = targets.total_weight / len(targets.weights)
+    if mean < _LIGHT_WEIGHT * tree.penalty.min_hessian or (mean < _LIGHT_WEIGHT and not has_splits):
+        warn(
+            f"the mean sample_weight is {mean:.2g}, and limits such as the least weight of a leaf "
+            "are meant for weights near 1; divide the weights by their mean"
+        )
+    if (tree.gamma or tree.penalty.l1) and result.ensemble.trees and not has_splits:
+        warn("no split gains more than gamma and reg_alpha cost, so the model is a constant")

@@ -1,0 +1,71 @@
+"""The sums over rows from which a tree can be grown, where the search cannot read the rows."""
+
+from typing import NamedTuple, Protocol
+
+from ternplug.arrays import Bytes, Floats, Ints
+from ternplug.compute.blocks import PartialSum
+from ternplug.tree import state
+from ternplug.tree.params import SamplerParams, TreeParams
+from ternplug.tree.state import Records
+
+
+class FitLayout(NamedTuple):
+    """What holds for a whole fit."""
+
+    params: TreeParams
+    sampler: SamplerParams
+    columns: state.Columns
+    n_packs: int
+    n_builders: int
+
+
+class TreeLayout(NamedTuple):
+    """What the search decided as a tree began."""
+
+    tree: Records
+    features: Records
+    groups: Records
+    members: Ints
+    location: Ints  # of the permutation
+    n_nodes: int
+    n_slots: int
+
+
+class Division(NamedTuple):
+    """Some nodes to split."""
+
+    parents: Ints
+    nodes: Records  # of those
+    numbers: Ints  # of their distinct splits
+    splits: Records
+    branches: Bytes
+    children: slice
+    built: Ints  # the children whose histograms are wanted
+
+
+class RowSums(Protocol):
+    """A table that is held in runs of rows, such as one on each worker of a cluster.
+
+    Each run is a `RunSums`, whose methods of the same names say what is asked. Here they return a
+    list with the answer of each run, in the order of the rows. `SumsGrower` adds those up.
+    """
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def most_threads(self) -> int:
+        """The most threads that any one run has."""
+
+    def prepare(self, fit: FitLayout) -> None:
+        """Have each run make its `RunSums`. This comes before any other call."""
+
+    def sum_squares(self, outputs: slice) -> list[list[PartialSum]]: ...
+
+    def probe(self, outputs: slice, positions: Ints) -> list[Floats]: ...
+
+    def sample(self, layout: TreeLayout) -> list[Floats]: ...
+
+    def build_root(self, units: Floats) -> list[Ints]: ...
+
+    def divide(self, division: Division) -> list[tuple[Ints, Ints]]: ...
