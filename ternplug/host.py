@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats, Ints
 from ternplug.data.table import Categories, Dataset, Table
 from ternplug.data.targets import TargetKind
+from ternplug.export.exporter import Exporter
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.objectives.criteria import Criteria
 from ternplug.objectives.monitor import TrainingRecord
@@ -116,18 +116,6 @@ class NativeFacts(NamedTuple):
     parameters: dict[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Deployment:
-    """An export for users' raw rows, and where it falls short of the model."""
-
-    native: Any
-    # By column, the markers of missing values that it takes for ordinary ones.
-    unread: Mapping[int, tuple[str | float, ...]]
-    input_caveats: Sequence[str] = ()  # warnings of other values that it misreads
-    sorts_quantiles: bool = False  # in each row, as ternplug does
-    output_caveats: Sequence[str] = ()  # warnings of what its `predict` makes of the margins
-
-
 class Training(Protocol):
     """Reading a host's config and containers."""
 
@@ -166,6 +154,9 @@ class Training(Protocol):
         only as far as a model tells them apart.
         """
 
+    def target_of(self, X: Any) -> Any:
+        """Return the `y` that the host's own container holds, or None for any other table."""
+
     def plan(self, problem: Problem) -> TrainingPlan:
         """Resolve the config, or raise `UnsupportedConfigError`."""
 
@@ -176,11 +167,9 @@ class Training(Protocol):
         """
 
 
-class ModelExchange(Protocol):
-    """Models, out to the host and in from it."""
+class ModelExchange(Exporter, Protocol):
+    """Models, out to the host and in from it. `ternplug.export.exporter` has the other half."""
 
-    model_suffixes: tuple[str, ...]  # of its model files, the usual one first
-    export_tolerance: float  # how far an export's margins may be from ours, relative above 1
     offset_replaces_bias: bool  # or else a row's offset (baseline) is added to it
 
     def export(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Any:
@@ -188,9 +177,6 @@ class ModelExchange(Protocol):
 
         It is for our own use, on tables that we have read, and making it gives no warning.
         """
-
-    def deploy(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
-        """The export that users get, which reads the schema's `missing_values` itself."""
 
     def import_model(self, native: Any) -> Ensemble: ...
 
@@ -200,22 +186,8 @@ class ModelExchange(Protocol):
     def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
         """Each output's, sorted or not, if the model's loss is of several quantiles."""
 
-    def save_native(self, native: Any, path: Path) -> None:
-        """Write the format that the suffix names, or raise if the file is not whole."""
-
-    def load_native(self, path: Path) -> Any: ...
-
     def native_input(self, table: Table) -> Any:
         """The table as the host's estimators need it, for `fit` and for scoring an export."""
-
-    def native_margins(self, native: Any, table: Table) -> Floats:
-        """The host's own raw scores, `(rows, outputs)`."""
-
-    def native_predictions(self, native: Any, table: Table) -> Floats | None:
-        """The values or probabilities that the host makes of those, `(rows, outputs)`.
-
-        None if it gives neither, but a class or a classifier's margin.
-        """
 
     def native_shap_values(self, native: Any, table: Table) -> Floats:
         """The host's own SHAP values, `(rows, outputs, columns + 1)`, the expected margin last."""

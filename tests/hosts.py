@@ -4,6 +4,9 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
+from ternplug.export.api import export_to_file
+from ternplug.host import load_host
+
 both_hosts = pytest.mark.parametrize("host", ["catboost", "xgboost"])
 
 
@@ -22,3 +25,7 @@ def _config(host, of_catboost, of_xgboost, loss, given):
         return of_catboost(thread_count=1, verbose=0, allow_writing_files=False, **given)
     given |= {"objective": loss} if loss else {}
     return of_xgboost(n_jobs=1, enable_categorical=True, **given)
+
+
+def export_to_host_file(ensemble, path):
+    export_to_file(load_host(ensemble.host), ensemble, path)

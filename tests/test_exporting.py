@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from ternplug.estimators.fitted import FittedModel
 from ternplug.export import api
-from ternplug.export.api import export_to_file, verified_export
 from ternplug.host import load_host
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
+from tests.hosts import export_to_host_file
 from tests.model.ensembles import ensemble_of, naive_margins, random_ensemble, table_of
 
 HOST = load_host("catboost")
@@ -34,7 +35,7 @@ def give_faults(monkeypatch):
 def test_the_file_holds_the_model(tmp_path, suffix):
     ensemble, _, table = random_ensemble(0, one_missing_side=True)
     path = tmp_path / f"modèle 1{suffix}"
-    export_to_file(ensemble, path)
+    export_to_host_file(ensemble, path)
     margins = HOST.native_margins(HOST.load_native(path), table)
     assert_allclose(margins, naive_margins(ensemble, table), atol=1e-12)
     assert list(tmp_path.iterdir()) == [path]
@@ -42,7 +43,7 @@ def test_the_file_holds_the_model(tmp_path, suffix):
 
 def test_a_suffix_of_another_host_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"model\.ubj.*catboost model ends in \.cbm"):
-        export_to_file(ensemble_of([], TABLE), tmp_path / "model.ubj")
+        export_to_host_file(ensemble_of([], TABLE), tmp_path / "model.ubj")
 
 
 @pytest.mark.parametrize(
@@ -58,10 +59,10 @@ def test_a_suffix_of_another_host_is_refused(tmp_path):
     ids=["border below", "border above", "NaN", "missing category", "seen pair", "unseen pair"],
 )
 def test_the_least_mistranslation_is_caught(give_faults, meant, written):
-    verified_export(ensemble_of([meant], TABLE))
+    _ = FittedModel(ensemble_of([meant], TABLE)).export
     give_faults(export=lambda *_: HOST.export(ensemble_of([written], TABLE)))
     with pytest.raises(RuntimeError, match="the export was refused"):
-        verified_export(ensemble_of([meant], TABLE))
+        _ = FittedModel(ensemble_of([meant], TABLE)).export
 
 
 @pytest.mark.parametrize(
@@ -77,12 +78,12 @@ def test_the_least_mistranslation_is_caught(give_faults, meant, written):
 def test_wrong_margins_are_caught(give_faults, fault):
     give_faults(native_margins=lambda *arguments: fault(HOST.native_margins(*arguments)))
     with pytest.raises(RuntimeError, match="differ from ternplug's"):
-        verified_export(ensemble_of([MISSING], TABLE))
+        _ = FittedModel(ensemble_of([MISSING], TABLE)).export
 
 
 def test_the_tolerance_follows_large_margins(give_faults):
     give_faults(native_margins=lambda *arguments: HOST.native_margins(*arguments) + 1e-2)
-    native = verified_export(replace(ensemble_of([MISSING], TABLE), bias=np.array([1e5])))
+    native = FittedModel(replace(ensemble_of([MISSING], TABLE), bias=np.array([1e5]))).export
     assert native.is_fitted()
 
 
@@ -92,6 +93,6 @@ def test_a_file_that_reloads_wrongly_never_appears(give_faults, tmp_path):
     path = tmp_path / "model.cbm"
     path.write_text("the model in production")
     with pytest.raises(RuntimeError, match="the export was refused"):
-        export_to_file(ensemble_of([MISSING], TABLE), path)
+        export_to_host_file(ensemble_of([MISSING], TABLE), path)
     assert path.read_text() == "the model in production"
     assert list(tmp_path.iterdir()) == [path]

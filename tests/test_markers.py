@@ -14,11 +14,12 @@ import ternplug
 import ternplug_xgboost
 from ternplug import TernplugWarning
 from ternplug.data.frames import read_table
-from ternplug.export.api import export_to_file, verified_deployment
+from ternplug.estimators.fitted import FittedModel
 from ternplug.host import load_host
 from ternplug.model import marked_trees
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from ternplug_catboost.exchange import export_markers
+from tests.hosts import export_to_host_file
 from tests.model.ensembles import (
     ensemble_of,
     naive_margins,
@@ -89,7 +90,7 @@ def test_any_catboost_model_with_any_markers(seed, growth):
         rng.choice(np.array([0.5, -1.25, np.inf, -np.inf, "new", "a"], object), 2, False)
     )
     schema = replace(ensemble.schema, missing_values=markers)
-    deployment = verified_deployment(replace(ensemble, schema=schema))
+    deployment = FittedModel(replace(ensemble, schema=schema)).deploy()
     frame = random_frame(rng, 3000, is_new=True)
     words = frame.columns[[column.is_categorical for column in schema.columns]]
     frame[words] = frame[words].replace("b", str(markers[0]))
@@ -111,7 +112,7 @@ def test_a_combination_of_every_kind_of_part(is_nan_high):
     keys = np.unique(projection.keys(table))
     lookup = Lookup(projection, keys, np.arange(1, len(keys) + 1, dtype="u2"), 0, "", np.ones(99))
     ensemble = ensemble_of([LookupExceeds(lookup, cut) for cut in range(len(keys))], table)
-    margins = load_host("catboost").native_margins(verified_deployment(ensemble).native, raw)
+    margins = load_host("catboost").native_margins(FittedModel(ensemble).deploy().native, raw)
     assert_allclose(margins, naive_margins(ensemble, table), atol=1e-12)
 
 
@@ -239,7 +240,7 @@ def test_markers_that_no_format_can_hold_are_named_to_users_only(name, marker, t
     for export in (
         model.to_host,
         lambda: model.save_model(path),
-        lambda: export_to_file(model.ensemble_, path),
+        lambda: export_to_host_file(model.ensemble_, path),
     ):
         with pytest.warns(TernplugWarning, match=told):
             export()

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from xgboost import XGBClassifier, XGBRegressor
 
 import ternplug
-from ternplug.export.api import export_to_file
 from ternplug.host import load_host
+from tests.hosts import export_to_host_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::ternplug.TernplugWarning")
 
@@ -132,7 +132,7 @@ def test_every_form_of_a_model_agrees(configs, native_margins, suffixes, toleran
     native, suffix = model.to_host(), data.draw(st.sampled_from(suffixes))
     with TemporaryDirectory() as folder:
         native_path, path = Path(folder, f"model.{suffix}"), Path(folder, "model.tern")
-        export_to_file(model.ensemble_, native_path)
+        export_to_host_file(model.ensemble_, native_path)
         reloaded = load_host(model.ensemble_.host).load_native(native_path)
         rewritten = ternplug.rewrite(reloaded)
         model.save(path)

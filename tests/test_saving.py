@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 
 import ternplug
 from ternplug import TernplugWarning
-from ternplug.export.api import export_to_file
 from ternplug.support.files import write_whole
+from tests.hosts import export_to_host_file
 
 QUIET = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
 RNG = np.random.default_rng(0)
@@ -57,7 +57,7 @@ def size_limit(n_bytes):
 def test_a_cut_file_is_an_error_and_the_old_one_stays(name, way, tmp_path):
     model, path = fitted(name), tmp_path / ("model.ubj" if way == "ubj" else "model.json")
     if way == "export":
-        write = partial(export_to_file, model.ensemble_)
+        write = partial(export_to_host_file, model.ensemble_)
     elif way == "borders":
         write = model.save_borders
     else:
@@ -112,7 +112,7 @@ def test_a_catboost_model_with_an_infinite_border_goes_round(given, tmp_path):
 
     longer = ternplug.wrap(config("catboost", **given)).fit(frame, y, init_model=native)
     for later in (longer, ternplug.rewrite(native, frame, y)):
-        export_to_file(later.ensemble_, path)
+        export_to_host_file(later.ensemble_, path)
         assert_allclose(ternplug.rewrite(path).predict(rows), later.predict(rows), atol=1e-9)
 
 
@@ -154,7 +154,7 @@ def test_every_way_out_says_that_quantiles_may_cross(name, loss, tmp_path, recwa
     for export in (
         model.to_host,
         partial(model.save_model, path),
-        partial(export_to_file, model.ensemble_, path),
+        partial(export_to_host_file, model.ensemble_, path),
     ):
         with pytest.warns(TernplugWarning, match="cannot sort each row's quantiles"):
             export()

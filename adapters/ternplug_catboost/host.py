@@ -11,7 +11,7 @@ from ternplug_catboost.config.estimators import (
 )
 from ternplug_catboost.config.parameters import spellings
 from ternplug_catboost.estimator.wrappers import wrapper_class
-from ternplug_catboost.exchange.containers import unwrap
+from ternplug_catboost.exchange.containers import target_of, unwrap
 from ternplug_catboost.exchange.deploying import deploy
 from ternplug_catboost.exchange.exporting import export
 from ternplug_catboost.exchange.importing import import_model, load_native

@@ -6,13 +6,13 @@ from ternplug_xgboost.config.estimators import (
     common_parameters,
     new_estimator,
     parameters_of,
-    spellings,
     task_of,
     task_of_loss,
 )
+from ternplug_xgboost.config.parameters import spellings
 from ternplug_xgboost.estimator.wrappers import wrapper_class
 from ternplug_xgboost.exchange.codebook import native_input
-from ternplug_xgboost.exchange.containers import unwrap
+from ternplug_xgboost.exchange.containers import target_of, unwrap
 from ternplug_xgboost.exchange.deploying import deploy
 from ternplug_xgboost.exchange.exporting import export
 from ternplug_xgboost.exchange.importing import import_model

@@ -89,7 +89,7 @@ def run_export(model: Path, output: Path) -> None:
     fitted = _load(model)
     ensemble = fitted.ensemble
     with progress_bar("exporting and checking"), held_warnings() as differences:
-        export_to_file(ensemble, output, fitted.record)
+        export_to_file(fitted.adapter, ensemble, output, fitted.record)
     for difference in differences:
         warn(difference)
     verdict = (

@@ -14,6 +14,7 @@ from ternplug.data.columns import Markers
 from ternplug.data.notation import Notation
 from ternplug.errors import TernplugWarning, warn
 from ternplug.estimators.api import Estimator
+from ternplug.estimators.base import fitted_model, set_fitted_model
 from ternplug.host import load_host
 from ternplug.support.files import atomic_write
 
@@ -59,7 +60,8 @@ def save_estimator(
     """`save`, with how the model's files are read, and its warning in the command line's terms."""
     schema = estimator.ensemble_.schema
     markers = tuple(dict.fromkeys((*schema.missing_values, *markers)))
-    estimator._change_model(schema=replace(schema, missing_values=markers, notation=notation))
+    schema = replace(schema, missing_values=markers, notation=notation)
+    set_fitted_model(estimator, fitted_model(estimator).changed(schema=schema))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*save_model", TernplugWarning)
         estimator.save(path)

@@ -216,6 +216,7 @@ class Summariser:
 
     def _settings(self) -> Summary:
         options = asdict(self._study.options)
+        del options["holdout"], options["missing_values"]  # The folds and the schema have these.
         del options["arity"], options["time_limit"]
         return {
             "host": self._study.host_name,

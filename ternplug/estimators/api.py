@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ternplug.boosting.options import Mode
 from ternplug.encoding.settings import Scheme
+from ternplug.estimators.base import set_fitted_model
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.record import read_record
 from ternplug.estimators.tasks import TernaryClassifier, TernaryRanker, TernaryRegressor
@@ -99,5 +100,5 @@ def estimator_of(model: FittedModel, host: Any, options: Mapping[str, Any]) -> E
     """
     markers = list(model.ensemble.schema.missing_values) or None
     estimator = _ESTIMATORS[model.ensemble.task](host, **{"missing_values": markers, **options})
-    estimator._fitted = model
+    set_fitted_model(estimator, model)
     return estimator

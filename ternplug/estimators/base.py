@@ -1,7 +1,6 @@
 """What the classifier, the regressor and the ranker share."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,40 +12,27 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
-from ternplug.data.collecting import collected
-from ternplug.data.frames import read_table
-from ternplug.data.lazy import with_polars_collected
-from ternplug.data.sources import values_of
-from ternplug.data.table import Table
 from ternplug.errors import warn
-from ternplug.estimators.fitted import FittedModel
-from ternplug.estimators.offsets import (
-    added_at_scoring,
-    read_offset,
-    remembered_column,
-    warn_of_lacking_offset,
-)
+from ternplug.estimators.fitted import FittedModel, squeezed
 from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
 from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
-from ternplug.export.api import verified_deployment, warn_of_differences
+from ternplug.export.caveats import warn_of_differences
 from ternplug.fitting.api import fit
 from ternplug.host import host_of
 from ternplug.model.describe import splits_frame
-from ternplug.model.ensemble import Ensemble
+from ternplug.model.ensemble import Ensemble, Task
 from ternplug.model.file import save_model
 from ternplug.model.importance import gain_shares
-from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import History
 from ternplug.plan import Setting
 from ternplug.reading.request import FitArguments, Request
-from ternplug.reading.roles import GIVEN_TWICE, Roles
+from ternplug.reading.roles import Roles
 
 
 class TernaryEstimator(Parameters):
     _fitted: FittedModel | None = None
-    _follows_host = False  # set in each class of ours and of an adapter's, and not inherited
     # So that a search which routes `groups` to its splitter hands them on, and does not raise.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
@@ -90,7 +76,7 @@ class TernaryEstimator(Parameters):
 
         Dask frames and arrays are trained on where they are, on the current client's workers.
         """
-        options, host = self._options(), self._or_default(self.host)
+        options, host = self._options(), host_config(self)
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
@@ -118,20 +104,20 @@ class TernaryEstimator(Parameters):
 
         `offset` is added to the margin: an array, or the name of a column of X.
         """
-        return self._predictions(self._margins(X, offset=offset))
+        return self._model.predictions(self._model.margins(X, offset=offset))
 
     @by_partition
     def predict_margin(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
         """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
-        return squeezed(self._margins(X, offset=offset))
+        return squeezed(self._model.margins(X, offset=offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[NDArray[Any]]:
         """`predict` after each stage."""
-        return map(self._predictions, self._staged_margins(X, offset=offset))
+        return map(self._model.predictions, self._model.staged_margins(X, offset=offset))
 
     def staged_predict_margin(self, X: Any, *, offset: Any = None) -> Iterator[Floats]:
         """`predict_margin` after each stage."""
-        return map(squeezed, self._staged_margins(X, offset=offset))
+        return map(squeezed, self._model.staged_margins(X, offset=offset))
 
     def shap_values(self, X: Any) -> Floats:
         """The host's SHAP values for the export. The last axis sums to the margin.
@@ -140,7 +126,7 @@ class TernaryEstimator(Parameters):
         outputs. After the columns comes the expected margin.
         """
         model = self._model
-        table, baseline = self._read(X)
+        table, baseline = self._model.read(X)
         if table.n_rows == 0:  # which neither host accepts
             return squeezed(np.empty((0, model.ensemble.n_outputs, self.n_features_in_ + 1)))
         values = model.adapter.native_shap_values(model.export, table)
@@ -160,13 +146,13 @@ class TernaryEstimator(Parameters):
 
     def to_host(self) -> Any:
         """The model as a native estimator of the host's, checked to predict the same."""
-        deployment = verified_deployment(self.ensemble_, self._model.record)
+        deployment = self._model.deploy()
         warn_of_differences(deployment, self.ensemble_)
         return deployment.native
 
     def to_host_input(self, X: Any) -> Any:
         """A table as the estimator from `to_host` needs it."""
-        table, baseline = self._read(X)
+        table, baseline = self._model.read(X)
         if baseline is not None:
             warn("the result has no baseline (base_margin); give that to the host's predict too")
         return self._model.adapter.native_input(table)
@@ -231,7 +217,9 @@ class TernaryEstimator(Parameters):
         """
         if (record := self._model.portfolio) is None or record.margins is None:
             raise AttributeError("oof_predictions_ needs a fit with mode='best', and is not saved")
-        return self._soft_predictions(record.margins.copy())
+        model, margins = self._model, record.margins.copy()
+        has_classes = self._task == "classification"
+        return model.probabilities(margins) if has_classes else model.predictions(margins)
 
     @property
     def rewrite_report_(self) -> object:
@@ -268,67 +256,24 @@ class TernaryEstimator(Parameters):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._fitted
 
-    def _predictions(self, margins: Floats) -> NDArray[Any]:
-        raise NotImplementedError
 
-    def _soft_predictions(self, margins: Floats) -> Floats:
-        return self._predictions(margins)
-
-    def _read(self, X: Any) -> tuple[Table, Floats | None]:
-        """The rows to score, and the `(rows, outputs)` baseline if their container holds one."""
-        model = self._model
-        rows = model.adapter.unwrap(X, model.ensemble)
-        table = read_table(rows.X, model.ensemble.schema, warns=True)
-        if rows.baseline is None:
-            return table, None
-        return table, read_offset(model.ensemble, rows.baseline, table.n_rows)
-
-    def _read_with_offset(self, X: Any, offset: Any) -> tuple[Table, Floats | None]:
-        """Return the rows to score, and what is added to their margins."""
-        X, offset = with_polars_collected((X, offset))
-        if offset is not None:
-            X, offset = collected({"X": X, "offset": offset}).values()
-        table, baseline = self._read(X)
-        if offset is None and baseline is None:
-            offset = remembered_column(self.ensemble_, X)
-        if offset is None:
-            if baseline is None:
-                warn_of_lacking_offset(self.ensemble_)
-            return table, baseline
-        if baseline is not None:
-            raise ValueError(GIVEN_TWICE)
-        return table, added_at_scoring(self.ensemble_, values_of(X, offset), table.n_rows)
-
-    def _margins(
-        self, X: Any, part: Ensemble | None = None, n_threads: int | None = None, offset: Any = None
-    ) -> Floats:
-        """Of the whole model, or of a part of it."""
-        table, added = self._read_with_offset(X, offset)
-        margins = self._own_margins(table, part, n_threads)
-        return margins if added is None else margins + added
-
-    def _own_margins(self, table: Table, part: Ensemble | None, n_threads: int | None) -> Floats:
-        predictor = self._model.predictor if part is None else Predictor(part)
-        return predictor.margins(table, n_threads or self._model.n_threads)
-
-    def _staged_margins(
-        self, X: Any, part: Ensemble | None = None, offset: Any = None
-    ) -> Iterator[Floats]:
-        model = self._model
-        table, added = self._read_with_offset(X, offset)
-        predictor = model.predictor if part is None else Predictor(part)
-        stages = predictor.staged_margins(table, model.n_threads)
-        return stages if added is None else (margins + added for margins in stages)
-
-    def _target(self, X: Any, y: Any) -> Any:
-        """For `score`: `y` or, without it, the one in the host's container."""
-        return self._model.adapter.unwrap(X, self.ensemble_).y if y is None else y
-
-    def _change_model(self, **changes: Any) -> None:
-        """Replace fields of the ensemble. The predictor and the export are made again."""
-        self._fitted = replace(self._model, ensemble=replace(self.ensemble_, **changes))
+# An adapter's wrappers reach an estimator's state only through these, so that the estimator needs
+# no public attribute for it.
 
 
-def squeezed(values: NDArray[Any]) -> NDArray[Any]:
-    """Without the axis of outputs, if there is only one."""
-    return values[:, 0] if values.shape[1] == 1 else values
+def fitted_model(estimator: TernaryEstimator) -> FittedModel:
+    """Return the estimator's model, or raise `NotFittedError`."""
+    return estimator._model
+
+
+def set_fitted_model(estimator: TernaryEstimator, model: FittedModel) -> None:
+    estimator._fitted = model
+
+
+def host_config(estimator: TernaryEstimator) -> Any:
+    """Return the estimator's `host` or, if that is None, its class's default."""
+    return estimator._or_default(estimator.host)
+
+
+def estimator_task(estimator: TernaryEstimator) -> Task:
+    return estimator._task

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from ternplug.boosting.options import Mode, Options
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
-from ternplug.host import DEFAULT_HOST, Host, host_of, load_host
+from ternplug.host import Host, host_of, load_host
 from ternplug.model.ensemble import Task
 from ternplug.tree.settings import Arity, Score
 
@@ -24,6 +24,7 @@ _HOST_PREFIX = "host__"
 
 class Parameters(BaseEstimator):
     _task: Task
+    _default_host: str  # See `follows_host`.
 
     def __init__(
         self,
@@ -97,7 +98,7 @@ class Parameters(BaseEstimator):
         return twin
 
     def _or_default(self, host: Any) -> Any:
-        return load_host(DEFAULT_HOST).new_estimator(self._task, {}) if host is None else host
+        return load_host(self._default_host).new_estimator(self._task, {}) if host is None else host
 
     def _options(self) -> Options:
         return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})

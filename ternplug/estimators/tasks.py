@@ -20,17 +20,17 @@ from ternplug.data.targets import (
     read_target_columns,
     read_weights,
 )
-from ternplug.estimators.base import TernaryEstimator, squeezed
+from ternplug.estimators.base import TernaryEstimator
 from ternplug.estimators.partitioned import by_partition, predict_beside
+from ternplug.estimators.subclasses import follows_host
+from ternplug.host import DEFAULT_HOST
 from ternplug.model.links import (
-    class_probabilities,
-    likeliest_classes,
     middle_output,
-    predicted_values,
 )
 from ternplug.objectives.criteria import concordance
 
 
+@follows_host(DEFAULT_HOST)
 class TernaryClassifier(ClassifierMixin, TernaryEstimator):
     """Boosted trees with three-way splits, trained as a host's classifier is configured.
 
@@ -38,24 +38,23 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
     """
 
     _task = "classification"
-    _follows_host = True
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> float:
         """The accuracy. The host's own container may hold `y`."""
-        of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
+        of_rows = {"y": self._model.target(X, y), "sample_weight": sample_weight}
         predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     @by_partition
     def predict_proba(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
         """`(rows, classes)`, in the order of `classes_`, or a column for each of several labels."""
-        return self._probabilities(self._margins(X, offset=offset))
+        return self._model.probabilities(self._model.margins(X, offset=offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Floats]:
         """`predict_proba` after each stage."""
-        return map(self._probabilities, self._staged_margins(X, offset=offset))
+        return map(self._model.probabilities, self._model.staged_margins(X, offset=offset))
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -63,17 +62,8 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
         ensemble = self.ensemble_
         return np.arange(ensemble.n_outputs) if ensemble.classes is None else ensemble.classes
 
-    def _predictions(self, margins: Floats) -> NDArray[Any]:
-        if self.ensemble_.classes is None:
-            return squeezed((margins > 0).astype(np.int64))
-        return self.classes_[likeliest_classes(margins, self.ensemble_.class_threshold)]
 
-    def _probabilities(self, margins: Floats) -> Floats:
-        return class_probabilities(self.ensemble_.link, margins)
-
-    _soft_predictions = _probabilities
-
-
+@follows_host(DEFAULT_HOST)
 class TernaryRegressor(RegressorMixin, TernaryEstimator):
     """Boosted trees with three-way splits, trained as a host's regressor is configured.
 
@@ -81,7 +71,6 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
     """
 
     _task = "regression"
-    _follows_host = True
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
@@ -91,7 +80,7 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
         Each of several targets counts the rows that have it. The host's own container may hold `y`.
         For a survival model it is the concordance.
         """
-        of_rows = {"y": self._target(X, y), "sample_weight": sample_weight}
+        of_rows = {"y": self._model.target(X, y), "sample_weight": sample_weight}
         predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
         if self._model.adapter.is_of_survival(self.ensemble_):
             return _concordance(predictions, y, sample_weight)
@@ -109,10 +98,8 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
         ]
         return float(np.mean(scores or np.nan))
 
-    def _predictions(self, margins: Floats) -> Floats:
-        return squeezed(predicted_values(self.ensemble_, margins))
 
-
+@follows_host(DEFAULT_HOST)
 class TernaryRanker(TernaryEstimator):
     """Boosted trees with three-way splits, trained as a host's ranker is configured.
 
@@ -121,7 +108,6 @@ class TernaryRanker(TernaryEstimator):
     """
 
     _task = "ranking"
-    _follows_host = True
     # A Pipeline routes `sample_weight` to `score` even if it is None, and raises if it is unknown.
     __metadata_request__score = {"groups": True, "sample_weight": None}  # noqa: RUF012
 
@@ -129,9 +115,6 @@ class TernaryRanker(TernaryEstimator):
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.target_tags.required = "ranker", True
         return tags
-
-    def _predictions(self, margins: Floats) -> Floats:
-        return squeezed(margins)
 
 
 def _concordance(predictions: Floats, y: Any, sample_weight: Any) -> float:

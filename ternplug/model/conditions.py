@@ -161,3 +161,23 @@ class Split:
     def branches(self, table: Table) -> Bytes:
         outcome = sum(c.holds(table) << bit for bit, c in enumerate(self.conditions))
         return np.array(self.branch_of, np.uint8)[outcome]
+
+
+def implied(given: Condition, other: Condition) -> bool | None:
+    """Return the outcome of `other` for every row, however odd, for which `given` holds.
+
+    None means that it may go either way, as far as the two conditions tell.
+    """
+    match given, other:
+        case Exceeds(), Exceeds() if given.column == other.column:
+            if given.threshold >= other.threshold and given.if_missing <= other.if_missing:
+                return True
+        case LookupExceeds(), LookupExceeds() if given.lookup is other.lookup:
+            if given.threshold >= other.threshold:
+                return True
+        case IsIn(), IsIn() if given.column == other.column:
+            if set(given.keys) <= set(other.keys):
+                return True
+            if set(given.keys).isdisjoint(other.keys):
+                return False
+    return None

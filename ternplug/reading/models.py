@@ -1,9 +1,10 @@
-"""The model that a fit continues, from any form in which a user may give it."""
+"""Trained models that a user gives, to continue or to rewrite, in any of their forms."""
 
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ternplug.export.checking import check_import
 from ternplug.host import Host, host_of
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file, load_model
@@ -32,3 +33,11 @@ def _import_start(native: Any) -> Ensemble:
             f"not a {type(native).__name__}"
         ) from None
     return host.import_model(native)
+
+
+def checked_import(native: Any) -> Ensemble:
+    """Return a host's model as ours, unless the host predicts otherwise from the same margins."""
+    host = host_of(native)
+    ensemble = host.import_model(native)
+    check_import(host, native, ensemble)
+    return ensemble

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ternplug.model.conditions import Condition, IsIn, LookupExceeds, Split, mix_keys
+from ternplug.model.conditions import Condition, IsIn, LookupExceeds, Split, implied, mix_keys
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import NodeTree, Tree
-from ternplug.rewriting.nesting import excludes, implies, nest
+from ternplug.rewriting.nesting import nest
 
 
 def fuse(ensemble: Ensemble) -> Ensemble:
@@ -73,9 +73,9 @@ def _settled_outcome(outer: Condition, outcome: bool, inner: Condition) -> int |
         bins = inner.lookup.bins_of(mix_keys([np.array(outer.keys, np.int64)]))
         outcomes = set((bins > inner.threshold).tolist())
         return int(*outcomes) if len(outcomes) == 1 and len(inner.columns) == 1 else None
-    if outcome and implies(outer, inner):
+    if outcome and implied(outer, inner):
         return 1
-    return 0 if (excludes(outer, inner) if outcome else implies(inner, outer)) else None
+    return 0 if (implied(outer, inner) is False if outcome else implied(inner, outer)) else None
 
 
 def _fuse_nodes(tree: NodeTree) -> Tree:

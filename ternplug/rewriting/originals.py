@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from ternplug.estimators.api import Estimator, estimator_of, load
-from ternplug.estimators.base import TernaryEstimator
+from ternplug.estimators.base import TernaryEstimator, fitted_model, host_config
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.parameters import unfitted_copy
-from ternplug.export.api import verified_import
 from ternplug.host import host_names, host_of, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file
 from ternplug.plan import Setting
+from ternplug.reading.models import checked_import
 from ternplug.rewriting.report import RewriteReport
 
 
@@ -29,11 +29,11 @@ class Original:
         if isinstance(model, str | PathLike):
             model = load_trained(Path(model))
         if isinstance(model, TernaryEstimator):
-            fitted, options = model._model, model.get_params(deep=False)
-            config = model._or_default(options.pop("host"))
-            return cls(fitted.ensemble, config, options, fitted.settings)
+            fitted, options = fitted_model(model), model.get_params(deep=False)
+            del options["host"]
+            return cls(fitted.ensemble, host_config(model), options, fitted.settings)
         host = host_of(model)
-        ensemble = verified_import(model)
+        ensemble = checked_import(model)
         return cls(ensemble, host.new_estimator(ensemble.task, host.parameters_of(model)))
 
     def rewritten(self, ensemble: Ensemble, report: RewriteReport) -> Estimator:

@@ -13,12 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ternplug
 from ternplug.data.frames import read_table
-from ternplug.export.api import export_to_file
 from ternplug.model.conditions import Exceeds, IsIn, Projection, Split
 from ternplug.model.ensemble import Ensemble
 from ternplug_xgboost import HOST
 from ternplug_xgboost.config import borders
 from ternplug_xgboost.exchange.documents import learner_of, model_of
+from tests.hosts import export_to_host_file
 from tests.model.ensembles import CATEGORICAL, Builder, naive_margins, new_table, random_table
 from tests.xgboost.samples import (
     HAS_OLD_XGBOOST,
@@ -240,7 +240,7 @@ def test_saved_files_need_only_xgboost(fitted, tmp_path):
     X, model = fitted
     X.to_pickle(tmp_path / "X.pkl")
     for name in ("model.ubj", "model.json"):
-        export_to_file(model.ensemble_, tmp_path / name)
+        export_to_host_file(model.ensemble_, tmp_path / name)
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["ternplug", "ternplug_xgboost", "numba", "sklearn"]))

@@ -39,11 +39,11 @@ def test_the_table_has_every_parameter_of_the_installed_xgboost():
         booster = xgboost.Booster({"num_feature": 1, "quantile_alpha": 0.5, **config})
         names |= set(names_in(json.loads(booster.save_config())))
     assert {"lambdarank_pair_method", "max_cached_hist_node", "one_drop", "gamma"} <= names
-    assert names - {name for rule in RULES for name in rule.names.split()} == set()
+    assert names - {name for rule in RULES for name in rule.all_names} == set()
 
 
 def test_every_value_of_a_parameter_meets_a_rule():
-    for name in {name for rule in RULES for name in rule.names.split()}:
+    for name in {name for rule in RULES for name in rule.all_names}:
         assert any(rule.matches(name, "some other value") for rule in RULES), name
 
 
@@ -57,7 +57,9 @@ def markdown_table():
     for index, rule in enumerate(RULES):
         is_fallback = index > 0 and RULES[index - 1].names == rule.names
         values = code(rule.values) or ("other" if is_fallback else "any")
-        lines.append(f"| {code(rule.names)} | {values} | {rule.treatment} | {rule.note} |")
+        lines.append(
+            f"| {code(' '.join(rule.all_names))} | {values} | {rule.treatment} | {rule.note} |"
+        )
     return "\n".join(lines)
 
 

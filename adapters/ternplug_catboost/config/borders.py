@@ -12,6 +12,7 @@ import pandas as pd
 from catboost import Pool
 from scipy import sparse
 
+from ternplug.adapter_kit import atomic_write
 from ternplug.arrays import Numbers
 from ternplug.data.columns import some_of
 from ternplug.data.sparse import SparseNumbers, stacked
@@ -21,7 +22,6 @@ from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.conditions import Exceeds
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import numbers_among
-from ternplug.support.files import atomic_write
 from ternplug_catboost.config.resolving import ResolvedOptions
 from ternplug_catboost.internals import calculate_quantization_grid
 

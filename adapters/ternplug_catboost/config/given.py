@@ -9,11 +9,12 @@ import numpy as np
 from catboost.metrics import BuiltinMetric
 from numpy.typing import NDArray
 
+from ternplug.adapter_kit import Rule
 from ternplug.data.columns import some_of
 from ternplug.data.labels import label_of
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.plan import Choice, Setting
-from ternplug_catboost.config.parameters import MAIN_NAME, RULE_OF, Rule
+from ternplug_catboost.config.parameters import MAIN_NAME, RULE_OF
 
 
 class GivenParameters:

@@ -1,31 +1,8 @@
 """Every parameter of CatBoost's estimators and of their `fit`, and how ternplug treats it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
-from ternplug.plan import Choice, Treatment
-
-
-@dataclass(frozen=True)
-class Rule:
-    """The treatment of some parameters. The note of a refused one gives the way out."""
-
-    names: str  # separated by spaces; "a|b" are two spellings of one parameter
-    treatment: Treatment
-    note: str = ""
-    exact: tuple[Any, ...] = ()  # values that are honoured all the same
-    # Words in a value that only a GPU or CatBoost's own solver takes, and what approximates each.
-    substitutes: Mapping[str, str] = field(default_factory=dict)
-    choice: Choice | None = None  # what the fast mode and a portfolio leave alone once this is set
-    neutral: tuple[Any, ...] = ()  # values that ask for nothing, and so make no such choice
-    is_resolved: bool = True  # whether CatBoost sees it when it resolves the config
-    warns: bool = False  # though it has no effect on the model, since the user will miss it
-
-    @property
-    def spellings(self) -> list[list[str]]:
-        return [parameter.split("|") for parameter in self.names.split()]
-
+from ternplug.adapter_kit import Rule, main_names, spellings_in
 
 GPU_SETTINGS = (
     "devices device_config gpu_ram_part pinned_memory_size gpu_cat_features_storage data_partition"
@@ -257,10 +234,6 @@ RULES = (
     Rule("graph subgroup_id", "refused", "remove it, or train with CatBoost itself"),
 )
 
-RULE_OF = {name: rule for rule in RULES for names in rule.spellings for name in names}
-# From each spelling of a parameter to its first.
-MAIN_NAME = {name: names[0] for rule in RULES for names in rule.spellings for name in names}
-
-
-def spellings(name: str) -> list[str]:
-    return [other for other, main in MAIN_NAME.items() if main == MAIN_NAME.get(name)]
+RULE_OF = {name: rule for rule in RULES for name in rule.all_names}
+MAIN_NAME = main_names(RULES)
+spellings = partial(spellings_in, MAIN_NAME)

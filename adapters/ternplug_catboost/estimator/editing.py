@@ -8,10 +8,15 @@ from typing import Any, Self
 import numpy as np
 from catboost import CatBoost
 
+from ternplug.adapter_kit import (
+    FittedModel,
+    TernaryEstimator,
+    estimator_task,
+    fitted_model,
+    set_fitted_model,
+)
 from ternplug.arrays import Floats
 from ternplug.data.names import refuse_repeats
-from ternplug.estimators.base import TernaryEstimator
-from ternplug.estimators.fitted import FittedModel
 from ternplug.host import host_of
 from ternplug.model.ensemble import Link
 from ternplug.model.trees import Tree
@@ -35,17 +40,24 @@ class Editing(Predicting):
         with host_refusals():
             native = CatBoost().load_model(fname, format, stream, blob)
         ensemble = import_model(native)
-        if {ensemble.task, self._task} == {"regression", "ranking"}:  # both predict the margin
-            link: Link = "ranking" if self._task == "ranking" else "identity"
+        if {ensemble.task, estimator_task(self)} == {
+            "regression",
+            "ranking",
+        }:  # both predict the margin
+            link: Link = "ranking" if estimator_task(self) == "ranking" else "identity"
             ensemble = (
                 replace(ensemble, link=link)
                 if ensemble.link in ("identity", "ranking")
                 else ensemble
             )
-        if ensemble.task != self._task:
-            raise ValueError(f"the model is not for {self._task}; use ternplug.rewrite to load it")
-        self.host = new_estimator(self._task, host_of(native).parameters_of(native))
-        self._fitted = FittedModel(ensemble, native.get_best_iteration(), native.get_evals_result())
+        if ensemble.task != estimator_task(self):
+            raise ValueError(
+                f"the model is not for {estimator_task(self)}; use ternplug.rewrite to load it"
+            )
+        self.host = new_estimator(estimator_task(self), host_of(native).parameters_of(native))
+        set_fitted_model(
+            self, FittedModel(ensemble, native.get_best_iteration(), native.get_evals_result())
+        )
         return self
 
     def shrink(self, ntree_end: int, ntree_start: int = 0) -> None:
@@ -53,7 +65,7 @@ class Editing(Predicting):
         if not ntree_start < ntree_end:
             raise ValueError(f"ntree_start={ntree_start} must be less than ntree_end={ntree_end}")
         part = self._part(ntree_start, ntree_end) or self.ensemble_
-        self._change_model(trees=part.trees, bias=part.bias)
+        _change_model(self, trees=part.trees, bias=part.bias)
 
     def drop_unused_features(self) -> None:
         """Ignore the columns that no split reads, so that a named table need not have them."""
@@ -61,7 +73,7 @@ class Editing(Predicting):
         used = {column for split in self.ensemble_.splits() for column in split.columns}
         unused = {"is_ignored": True, "had_missing": True, "unseen_share": None}
         columns = (c if i in used else replace(c, **unused) for i, c in enumerate(schema.columns))  # type: ignore[arg-type]
-        self._change_model(schema=replace(schema, columns=tuple(columns)))
+        _change_model(self, schema=replace(schema, columns=tuple(columns)))
 
     def set_feature_names(self, feature_names: Sequence[str]) -> None:
         """Rename the columns."""
@@ -70,7 +82,7 @@ class Editing(Predicting):
             raise ValueError(f"{len(names)} feature_names for {len(schema.columns)} columns")
         refuse_repeats(names, names)
         columns = (replace(c, name=name) for c, name in zip(schema.columns, names, strict=True))
-        self._change_model(schema=replace(schema, columns=tuple(columns), is_named=True))
+        _change_model(self, schema=replace(schema, columns=tuple(columns), is_named=True))
 
     def get_scale_and_bias(self) -> tuple[float, Any]:
         """A margin is `scale` times the sum of the leaves, plus `bias`."""
@@ -84,7 +96,8 @@ class Editing(Predicting):
             raise ValueError(f"scale must be a number, and bias {ensemble.n_outputs} number(s)")
         if scale == 0:
             raise ValueError("scale=0 would erase the trees; use a constant instead of the model")
-        self._change_model(
+        _change_model(
+            self,
             trees=_scaled(ensemble.trees, scale / self._scale),
             bias=biases,
             host_settings={**ensemble.host_settings, "scale": float(scale)},
@@ -99,7 +112,7 @@ class Editing(Predicting):
         native = self._plain_export()
         with host_refusals():
             native.set_leaf_values(np.array(new_leaf_values, np.float64))
-        self._change_model(trees=_scaled(import_model(native).trees, self._scale))
+        _change_model(self, trees=_scaled(import_model(native).trees, self._scale))
 
     def get_metadata(self) -> MutableMapping[str, str]:
         """The text that is saved in the model. Your own entries may be set and deleted."""
@@ -128,7 +141,11 @@ class EditingThreshold(Editing):
         threshold = binclass_probability_threshold
         if threshold is not None and not 0 <= threshold <= 1:
             raise ValueError(f"binclass_probability_threshold must be 0 to 1, not {threshold!r}")
-        self._change_model(class_threshold=0.5 if threshold is None else float(threshold))
+        _change_model(self, class_threshold=0.5 if threshold is None else float(threshold))
+
+
+def _change_model(estimator: TernaryEstimator, **fields: Any) -> None:
+    set_fitted_model(estimator, fitted_model(estimator).changed(**fields))
 
 
 def _scaled(trees: Sequence[Tree], factor: float) -> tuple[Tree, ...]:
@@ -161,7 +178,7 @@ class _Metadata(MutableMapping[str, str]):
         self._store(own)
 
     def _entries(self) -> dict[str, str]:
-        return dict(self._estimator._model.export.get_metadata())
+        return dict(fitted_model(self._estimator).export.get_metadata())
 
     def _own(self, key: str) -> dict[str, str]:
         if key in RESERVED_KEYS:
@@ -170,4 +187,4 @@ class _Metadata(MutableMapping[str, str]):
 
     def _store(self, own: dict[str, str]) -> None:
         settings = self._estimator.ensemble_.host_settings
-        self._estimator._change_model(host_settings={**settings, "metadata": own})
+        _change_model(self._estimator, host_settings={**settings, "metadata": own})

@@ -10,15 +10,21 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoost, CatBoostError, Pool
 
-from ternplug.adapter_kit.mlflow_support import LoadableByMlflow
+from ternplug.adapter_kit import (
+    TernaryEstimator,
+    atomic_write,
+    class_for_mlflow,
+    estimator_task,
+    fitted_model,
+    host_config,
+    warn_of_differences,
+    write_whole,
+)
 from ternplug.arrays import Floats
 from ternplug.errors import UnsupportedConfigError, warn
-from ternplug.estimators.base import TernaryEstimator
-from ternplug.export.api import verified_deployment, warn_of_differences
 from ternplug.model.importance import value_change_shares
 from ternplug.model.markers import labels_among
 from ternplug.objectives.monitor import History
-from ternplug.support.files import atomic_write, write_whole
 from ternplug_catboost.config.estimators import ESTIMATORS
 from ternplug_catboost.config.parameters import MAIN_NAME, spellings
 from ternplug_catboost.estimator.predicting import Predicting, as_table
@@ -36,12 +42,12 @@ def _of_export(method: Callable[..., Any], *tables: str) -> Callable[..., Any]:
 
     @wraps(method)
     def call(self: "Inspecting", *positional: Any, **named: Any) -> Any:
-        bound = signature(method).bind(self._model.export, *positional, **named)
+        bound = signature(method).bind(fitted_model(self).export, *positional, **named)
         for name, value in bound.arguments.items():
             if name in tables:
                 bound.arguments[name] = self._host_rows(value)
             elif isinstance(value, TernaryEstimator):
-                bound.arguments[name] = value._model.export
+                bound.arguments[name] = fitted_model(value).export
         return method(*bound.args, **bound.kwargs)
 
     return call
@@ -52,8 +58,9 @@ def _once_fitted(read: Callable[[Any], Any]) -> property:
     return property(lambda self: read(self) if self.is_fitted() else None, doc=read.__doc__)
 
 
-class Inspecting(Predicting, LoadableByMlflow):
-    _mlflow_module = "mlflow.catboost"
+class Inspecting(Predicting):
+    # MLflow's flavour knows only CatBoost's own classes.
+    __class__ = class_for_mlflow("mlflow.catboost", lambda self: ESTIMATORS[estimator_task(self)])
 
     calc_feature_statistics = _of_export(CatBoost.calc_feature_statistics)
     calc_leaf_indexes = _of_export(CatBoost.calc_leaf_indexes, "data")
@@ -103,7 +110,7 @@ class Inspecting(Predicting, LoadableByMlflow):
         index, pool = index if tree_idx is None else tree_idx, ax if isinstance(ax, Pool) else pool
         if pool is None:
             return super().plot_tree(index, ax)
-        return self._model.export.plot_tree(index, self._pool(pool))
+        return fitted_model(self).export.plot_tree(index, self._pool(pool))
 
     def save_model(
         self,
@@ -114,7 +121,7 @@ class Inspecting(Predicting, LoadableByMlflow):
     ) -> None:
         """Write CatBoost's own file, in any of its formats. It is written whole or not at all."""
         ensemble = self.ensemble_
-        deployment = verified_deployment(ensemble, self._model.record)
+        deployment = fitted_model(self).deploy()
         with atomic_write(fname) as temporary:
             try:
                 save_as(deployment.native, temporary, format, export_parameters, self._names(pool))
@@ -127,7 +134,7 @@ class Inspecting(Predicting, LoadableByMlflow):
     def save_borders(self, fname: str | PathLike[str]) -> None:
         """Write the borders that the trees use, whole or not at all."""
         with atomic_write(fname) as temporary:
-            write_whole(temporary, lambda path: self._model.export.save_borders(str(path)))
+            write_whole(temporary, lambda path: fitted_model(self).export.save_borders(str(path)))
 
     def is_fitted(self) -> bool:
         """Whether there is a model."""
@@ -135,7 +142,7 @@ class Inspecting(Predicting, LoadableByMlflow):
 
     def get_param(self, key: str) -> Any:
         """A parameter of the host's config, under any of its names, or None if it is not set."""
-        given = self._or_default(self.host).get_params(deep=False)
+        given = host_config(self).get_params(deep=False)
         return next((given[name] for name in spellings(key) if name in given), None)
 
     def get_all_params(self) -> dict[str, Any]:
@@ -143,10 +150,10 @@ class Inspecting(Predicting, LoadableByMlflow):
 
         `depth` is the config's, and not the export's.
         """
-        parameters = self._model.export.get_all_params()
+        parameters = fitted_model(self).export.get_all_params()
         trees = self.ensemble_.host_settings.get("options", {}).get("tree_learner_options", {})
         parameters |= {name: trees[name] for name in ("depth", "max_leaves") if name in trees}
-        settings = (each for each in self._model.settings if each.name in MAIN_NAME)
+        settings = (each for each in fitted_model(self).settings if each.name in MAIN_NAME)
         return parameters | {s.name: s.value for s in settings if s.treatment == "chosen"}
 
     def get_evals_result(self) -> History:
@@ -195,22 +202,18 @@ class Inspecting(Predicting, LoadableByMlflow):
     @_once_fitted
     def learning_rate_(self) -> float:
         """The learning rate, as given or as it was chosen."""
-        return self._model.export.learning_rate_
+        return fitted_model(self).export.learning_rate_
 
     @_once_fitted
     def random_seed_(self) -> int:
         """The seed of the fit."""
-        return self._model.export.random_seed_
-
-    def _class_for_mlflow(self) -> type:
-        """It knows only CatBoost's own classes."""
-        return ESTIMATORS[self._task]
+        return fitted_model(self).export.random_seed_
 
     def _names(self, rows: Any) -> Pool | None:
         """The rows from which source code learns its categories' names, and so the markers' too."""
         if rows is None or not self.ensemble_.schema.missing_values:
             return self._pool(rows)
-        table = self._read(rows)[0]
+        table = fitted_model(self).read(rows)[0]
         frame, labels = native_input(table), labels_among(table.schema.missing_values)
         categorical = [at for at, c in enumerate(table.schema.columns) if c.is_categorical]
         marked = frame.iloc[[0] * len(labels)].assign(
@@ -222,14 +225,14 @@ class Inspecting(Predicting, LoadableByMlflow):
         """Return a `Pool` or, for one row, a list, so that CatBoost answers as it does for one."""
         rows, is_one_row = as_table(rows)
         if is_one_row:
-            return native_input(self._read(rows)[0]).iloc[0].tolist()
+            return native_input(fitted_model(self).read(rows)[0]).iloc[0].tolist()
         return self._pool(rows)
 
     def _pool(self, rows: Any) -> Pool | None:
         """The rows as the export needs them, read as `predict` reads them."""
         if rows is None or self._export_reads(rows):
             return rows
-        table, baseline = self._read(rows)
+        table, baseline = fitted_model(self).read(rows)
         if not (isinstance(rows, Pool) and rows.has_label()):
             return table_pool(table, baseline=baseline)
         if rows.num_pairs() or has_subgroups(rows):

@@ -10,10 +10,14 @@ import pandas as pd
 from catboost import CatBoost, CatBoostError, Pool
 from numpy.typing import NDArray
 
+from ternplug.adapter_kit import (
+    TernaryEstimator,
+    by_partition,
+    fitted_model,
+    squeezed,
+    warn_of_lacking_offset,
+)
 from ternplug.arrays import Floats
-from ternplug.estimators.base import TernaryEstimator, squeezed
-from ternplug.estimators.offsets import warn_of_lacking_offset
-from ternplug.estimators.partitioned import by_partition
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
 from ternplug_catboost.exchange.pool_screening import screen_of
@@ -76,7 +80,9 @@ class Predicting(TernaryEstimator):
         last = (part or self.ensemble_).n_stages
         return (
             self._of_type(prediction_type, margins)[0 if is_one_row else slice(None)]
-            for stage, margins in enumerate(self._staged_margins(rows, part, offset), start=1)
+            for stage, margins in enumerate(
+                fitted_model(self).staged_margins(rows, offset=offset, part=part), start=1
+            )
             if stage % eval_period == 0 or stage == last
         )
 
@@ -88,7 +94,7 @@ class Predicting(TernaryEstimator):
     def _margins_of(
         self, rows: Any, start: int, end: int, thread_count: int, offset: Any
     ) -> Floats:
-        part, model = self._part(start, end), self._model
+        part, model = self._part(start, end), fitted_model(self)
         threads = model.n_threads if thread_count == -1 else thread_count
         if offset is None and self._export_reads(rows) and model.ensemble.trees:
             # A Pool hides its values from us. If it does not suit the export, our reader says why.
@@ -99,7 +105,7 @@ class Predicting(TernaryEstimator):
                     if not rows.get_baseline().size:
                         warn_of_lacking_offset(model.ensemble)
                     return margins.reshape(rows.num_row(), model.ensemble.n_outputs)
-        return self._margins(rows, part, None if thread_count == -1 else thread_count, offset)
+        return model.margins(rows, offset=offset, part=part, n_threads=threads)
 
     def _export_reads(self, rows: Any) -> bool:
         """Whether it is a Pool whose columns the export finds, with no markers to look for."""
@@ -124,7 +130,7 @@ class Predicting(TernaryEstimator):
     def _of_type(self, prediction_type: str | None, margins: Floats) -> NDArray[Any]:
         match prediction_type:
             case None:
-                return self._predictions(margins)
+                return fitted_model(self).predictions(margins)
             case "RawFormulaVal":
                 return squeezed(margins)
             case "Exponent":
@@ -141,17 +147,18 @@ class Predicting(TernaryEstimator):
             case "LogProbability":
                 return np.log(class_probabilities(self.ensemble_.link, margins))
             case "Class" if self.ensemble_.link == "multilabel":
-                return self._predictions(margins)
+                return fitted_model(self).predictions(margins)
             case "Class" if self.ensemble_.classes is None:
                 return likeliest_classes(margins)
             case "Class":  # CatBoost gives a column for several outputs
-                return self._predictions(margins).reshape((-1, 1) if margins.shape[1] > 1 else -1)
+                return (
+                    fitted_model(self)
+                    .predictions(margins)
+                    .reshape((-1, 1) if margins.shape[1] > 1 else -1)
+                )
         raise ValueError(
             f"prediction_type must be one of {', '.join(_TYPES)}, not {prediction_type!r}"
         )
-
-    def _target(self, X: Any, y: Any) -> Any:
-        return X.get_label() if y is None and isinstance(X, Pool) else y
 
 
 class PredictingProbabilities(Predicting):

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 from catboost import Pool
 
+from ternplug.adapter_kit import (
+    Workers,
+    fitted_model,
+    no_queries_error,
+    predict_beside,
+    queries_to_score,
+)
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.lazy import with_polars_collected
 from ternplug.data.table import Targets
 from ternplug.data.targets import Target, read_queries, read_weights
-from ternplug.estimators.partitioned import predict_beside
-from ternplug.estimators.tasks import no_queries_error, queries_to_score
 from ternplug_catboost.estimator.predicting import Predicting
 from ternplug_catboost.losses.ranking import ndcg
 
@@ -64,7 +68,11 @@ class Ranking(Predicting):
             "Position",
         ):
             raise ValueError(f"NDCG has no type={type!r} with denominator={denominator!r}")
-        of_rows = {"y": self._target(X, y), "group_id": group_id, "group_weight": group_weight}
+        of_rows = {
+            "y": fitted_model(self).target(X, y),
+            "group_id": group_id,
+            "group_weight": group_weight,
+        }
         scores, y, group_id, group_weight = predict_beside(
             self, X, of_rows, thread_count=thread_count
         )

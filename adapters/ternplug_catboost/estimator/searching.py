@@ -9,10 +9,10 @@ from catboost import Pool
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid, ParameterSampler, train_test_split
 
+from ternplug.adapter_kit import TernaryEstimator, estimator_task, host_config
 from ternplug.data.frames import read_training_table
 from ternplug.data.targets import count_columns
 from ternplug.errors import UnsupportedConfigError, warn
-from ternplug.estimators.base import TernaryEstimator
 from ternplug_catboost.config.estimators import KEY_FUNCTION
 from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.exchange.export_info import best_scores
@@ -78,7 +78,9 @@ class Searching(TernaryEstimator):
         pool = X if isinstance(X, Pool) else self._training_pool(X, y)
         labels, seed = pool.get_label(), partition_random_seed
         queries = pool.get_group_id_hash()
-        has_classes = self._task == "classification" and np.ndim(labels) == 1 and queries is None
+        has_classes = (
+            estimator_task(self) == "classification" and np.ndim(labels) == 1 and queries is None
+        )
         stratifies = has_classes if stratified is None else stratified
         if cv is None or isinstance(cv, int):
             splitting: dict[str, Any] = {"partition_random_seed": seed, "shuffle": shuffle}
@@ -126,13 +128,14 @@ class Searching(TernaryEstimator):
         self, setting: Mapping[str, Any], pool: Pool, folds: Any, goes_by_best: bool = False
     ) -> tuple[float, float, dict[str, list[Any]]]:
         """A figure that is lower for a better setting, its score, and its table."""
-        options = clone(self).set_params(**setting).get_params(deep=False)
-        host = self._or_default(options.pop("host"))
+        trial = clone(self).set_params(**setting)
+        host, options = host_config(trial), trial.get_params(deep=False)
+        del options["host"]
         changes: dict[str, Any] = {"verbose": False}
         if "loss_function" not in GivenParameters(host.get_params()):
             labels = np.asarray(pool.get_label())
             changes["loss_function"] = default_loss(
-                self._task, count_columns(labels), len({*labels.flat})
+                estimator_task(self), count_columns(labels), len({*labels.flat})
             )
         config = GivenParameters(host.get_params(deep=False)).overridden(changes)
         models = fit_folds(pool, config, folds, options)
@@ -144,9 +147,7 @@ class Searching(TernaryEstimator):
         return np.inf if np.isnan(rank) else rank, score, results
 
     def _training_pool(self, X: Any, y: Any) -> Pool:
-        listed = GivenParameters(self._or_default(self.host).get_params(deep=False)).get(
-            "cat_features", ()
-        )
+        listed = GivenParameters(host_config(self).get_params(deep=False)).get("cat_features", ())
         table = read_training_table(
             X, categorical=listed, key_function=KEY_FUNCTION, missing_values=self.missing_values
         )

@@ -1,12 +1,15 @@
 """ternplug's estimators with CatBoost's own methods."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import ternplug
+from ternplug.adapter_kit import follows_host
 from ternplug.model.ensemble import Task
+from ternplug_catboost.config.estimators import HOST_NAME
 from ternplug_catboost.estimator.editing import Editing, EditingThreshold
 from ternplug_catboost.estimator.inspecting import Inspecting
 from ternplug_catboost.estimator.predicting import PredictingProbabilities
@@ -14,12 +17,11 @@ from ternplug_catboost.estimator.ranking import Ranking
 from ternplug_catboost.estimator.searching import Searching
 
 
+@follows_host(HOST_NAME)
 class TernaryClassifier(
     PredictingProbabilities, Inspecting, EditingThreshold, Searching, ternplug.TernaryClassifier
 ):
     """A `CatBoostClassifier`'s config, trained with three-way splits. See `ternplug.wrap`."""
-
-    _follows_host = True
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -28,17 +30,22 @@ class TernaryClassifier(
         return np.array(names) if names and self.ensemble_.classes is None else super().classes_
 
 
+@follows_host(HOST_NAME)
 class TernaryRegressor(Inspecting, Editing, Searching, ternplug.TernaryRegressor):
     """A `CatBoostRegressor`'s config, trained with three-way splits. See `ternplug.wrap`."""
 
-    _follows_host = True
 
-
+@follows_host(HOST_NAME)
 class TernaryRanker(Ranking, Inspecting, Editing, Searching, ternplug.TernaryRanker):
     """A `CatBoostRanker`'s config, trained with three-way splits. See `ternplug.wrap`."""
 
-    _follows_host = True
+
+_WRAPPERS: Mapping[Task, type] = {
+    "classification": TernaryClassifier,
+    "regression": TernaryRegressor,
+    "ranking": TernaryRanker,
+}
 
 
 def wrapper_class(task: Task) -> type:
-    return {kind._task: kind for kind in (TernaryClassifier, TernaryRegressor, TernaryRanker)}[task]
+    return _WRAPPERS[task]

@@ -42,6 +42,10 @@ def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
     return read_pool(X, thresholds_of(ensemble) if ensemble and hides_numbers(X) else {})
 
 
+def target_of(X: Any) -> Any:
+    return X.get_label() if isinstance(X, Pool) else None
+
+
 def hides_numbers(X: Any) -> bool:
     """Whether it is a Pool that can only be compared with thresholds."""
     return isinstance(X, Pool) and 0 < len(X.get_cat_feature_indices()) < X.num_col()

@@ -1,10 +1,11 @@
 """The export that users get: it reads raw rows, and it can be summed with other models."""
 
+from ternplug.adapter_kit import Deployment
 from ternplug.data.columns import some_of
-from ternplug.host import Deployment
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.marked_trees import with_numeric_markers
 from ternplug.objectives.monitor import TrainingRecord
+from ternplug_catboost.config.estimators import HOST_NAME
 from ternplug_catboost.exchange.export_markers import with_marked_conditions
 from ternplug_catboost.exchange.exporting import export, is_oblivious
 
@@ -14,7 +15,12 @@ def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployme
     in_trees = with_numeric_markers(in_tables.ensemble, keeps_oblivious=is_oblivious(ensemble))
     left_out = {*in_tables.left_out, *in_trees.left_out}
     native = export(in_trees.ensemble, record, signs_tables=True)
-    return Deployment(native, unread=dict.fromkeys(left_out, ensemble.schema.missing_values))
+    return Deployment(
+        native,
+        format_name=HOST_NAME,
+        unread=dict.fromkeys(left_out, ensemble.schema.missing_values),
+        classes=None if ensemble.classes is None else native.classes_,
+    )
 
 
 def format_caveats(ensemble: Ensemble, model_format: str) -> list[str]:

@@ -4,55 +4,42 @@ CatBoost's SHAP values need the training weight behind each outcome of each cond
 only that of each branch. The two agree once each branch has a single possible outcome.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from ternplug.arrays import Floats
 from ternplug.model.conditions import (
     Condition,
-    Exceeds,
     IsIn,
     Lookup,
     LookupExceeds,
     Projection,
     Split,
+    implied,
 )
 from ternplug.model.key_sets import projected_keys, union
-
-
-@dataclass(frozen=True)
-class NativeSplit:
-    """A split whose `IsIn` conditions hold one key each, as CatBoost's one-hot splits do."""
-
-    conditions: tuple[Condition, ...]
-    branch_of: tuple[int, ...]
-    outcomes: tuple[int, ...]  # the possible ones, as `first + 2 * second`
-
-    @property
-    def shares(self) -> Floats:
-        """Each outcome's part of its branch's weight. Outcomes that share a branch halve it."""
-        is_possible = np.bincount(self.outcomes, minlength=len(self.branch_of))
-        per_branch = np.bincount(self.branch_of, is_possible)
-        return is_possible / per_branch.clip(min=1)[list(self.branch_of)]
+from ternplug.model.lowering import SplitOutcomes
 
 
 class SplitTranslator:
-    """Makes each derived lookup once, however many splits need it."""
+    """Turns each set of several keys into a lookup, since CatBoost's one-hot splits hold one key.
+
+    It makes each such lookup once, however many splits need it.
+    """
 
     def __init__(self) -> None:
         self._membership = cache(_membership)
         self._with_top_bin = cache(_with_top_bin)
 
-    def __call__(self, split: Split) -> NativeSplit:
+    def __call__(self, split: Split) -> SplitOutcomes:
         conditions = tuple(
             self._membership(c) if isinstance(c, IsIn) and len(c.keys) != 1 else c
             for c in split.conditions
         )
         split = self._as_interval(Split(conditions, split.branch_of))
-        return NativeSplit(split.conditions, split.branch_of, _possible_outcomes(split.conditions))
+        return SplitOutcomes(
+            split.conditions, split.branch_of, _possible_outcomes(split.conditions)
+        )
 
     def _as_interval(self, split: Split) -> Split:
         """Fold a group of keys that is set apart, such as the rare ones, into the other lookup."""
@@ -98,21 +85,15 @@ def _possible_outcomes(conditions: tuple[Condition, ...]) -> tuple[int, ...]:
     outcomes = set(range(2 ** len(conditions)))
     if len(conditions) == 2 and _source(conditions[0]) == _source(conditions[1]):
         first, second = conditions
-        outcomes -= {1 + 2 * (not holds) for holds in _implied(first, second)}
-        outcomes -= {2 + (not holds) for holds in _implied(second, first)}
+        if (holds := _outcome_after(first, second)) is not None:
+            outcomes.discard(1 + 2 * (not holds))
+        if (holds := _outcome_after(second, first)) is not None:
+            outcomes.discard(2 + (not holds))
     return tuple(sorted(outcomes))
 
 
-def _implied(given: Condition, other: Condition) -> Iterator[bool]:
-    """The outcome of `other`, which reads the same thing, if `given` holding settles it."""
-    match given, other:
-        case Exceeds(), Exceeds():
-            if given.threshold >= other.threshold and given.if_missing <= other.if_missing:
-                yield True
-        case LookupExceeds(), LookupExceeds():
-            if given.lookup is other.lookup and given.threshold >= other.threshold:
-                yield True
-        case IsIn(), IsIn():
-            yield given == other
-        case IsIn(), LookupExceeds():
-            yield other.lookup.bins_of(projected_keys(given)).item() > other.threshold
+def _outcome_after(given: Condition, other: Condition) -> bool | None:
+    """Return what `implied` does, knowing too that the two read the same, and a set has one key."""
+    if isinstance(given, IsIn) and isinstance(other, LookupExceeds):
+        return other.lookup.bins_of(projected_keys(given)).item() > other.threshold
+    return implied(given, other)

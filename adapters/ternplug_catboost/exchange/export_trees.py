@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ternplug.arrays import Floats
+from ternplug.model.binary import BinaryTree
 from ternplug.model.conditions import Condition
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.lowering import SplitOutcomes, by_conditions
 from ternplug.model.trees import ObliviousTree, Tree
-from ternplug_catboost.exchange.export_splits import NativeSplit
 
 _Json = dict[str, Any]
 
@@ -53,7 +53,7 @@ def add_idle_nodes(roots: Sequence[_Json], split_indexes: Iterable[int]) -> None
 @dataclass(frozen=True)
 class TreeWriter:
     tree: Tree
-    splits: Sequence[NativeSplit]  # one for each of the tree's own
+    splits: Sequence[SplitOutcomes]  # one for each of the tree's own
     split_index: Mapping[Condition, int]
 
     def oblivious(self) -> _Json:
@@ -78,36 +78,17 @@ class TreeWriter:
                 f"CatBoost cannot hold this model: a tree has {self.tree.n_leaves:,} leaves, and "
                 f"one that is not oblivious may have {_MAX_NESTED_NODES // 2:,}"
             )
-        return self._subtree(0, 0, 1.0)
+        binary = BinaryTree.of(self.tree, list(map(by_conditions, self.splits)))
+        nodes: list[_Json] = [{} for _ in binary.left]
+        for number, node in enumerate(nodes):
+            if (test := binary.tests[number]) is not None:
+                left = binary.left[number]
+                node |= {"split": self._split(test), "left": nodes[left], "right": nodes[left + 1]}
+            else:
+                values = self.tree.values[~binary.sources[number]]
+                node["value"] = values.tolist() if len(values) > 1 else values.item()
+                node["weight"] = binary.covers[number] or _EMPTY_LEAF_WEIGHT
+        return nodes[0]
 
     def _split(self, condition: Condition) -> _Json:
         return {"split_index": self.split_index[condition]}
-
-    def _subtree(self, node: int, leaf: int, share: float) -> _Json:
-        """From split `node` on or, past the last split, `leaf`."""
-        if node < len(self.splits):
-            return self._tell_apart(self.splits[node].outcomes, node, leaf, share)
-        values: Floats = self.tree.values[leaf]
-        return {
-            "value": values.tolist() if len(values) > 1 else values.item(),
-            "weight": share * float(self.tree.covers[leaf]) or _EMPTY_LEAF_WEIGHT,
-        }
-
-    def _tell_apart(self, outcomes: Sequence[int], node: int, leaf: int, share: float) -> _Json:
-        """The binary nodes that lead some outcomes of a split to their branches."""
-        split = self.splits[node]
-
-        def n_branches(some: Sequence[int]) -> int:
-            return len({split.branch_of[outcome] for outcome in some})
-
-        def sides(bit: int) -> list[list[int]]:
-            return [[o for o in outcomes if o >> bit & 1 == side] for side in (0, 1)]
-
-        if n_branches(outcomes) == 1:
-            share *= float(split.shares[list(outcomes)].sum())
-            return self._subtree(*self.tree.follow(node, leaf, split.branch_of[outcomes[0]]), share)
-        # Asked in the right order, the conditions reach each branch once.
-        useful = [bit for bit in range(len(split.conditions)) if all(sides(bit))]
-        bit = min(useful, key=lambda bit: sum(map(n_branches, sides(bit))))
-        left, right = (self._tell_apart(side, node, leaf, share) for side in sides(bit))
-        return {"split": self._split(split.conditions[bit]), "left": left, "right": right}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from catboost import CatBoost, Pool
 
-from ternplug.support.files import write_whole
+from ternplug.adapter_kit import write_whole
 
 BEYOND_FLOAT32 = 1e39  # JSON has no infinity, and CatBoost rounds this to it
 

@@ -48,7 +48,7 @@ def native_staged_margins(
 def native_predictions(native: CatBoost, table: Table) -> Floats | None:
     pool = table_pool(table)
     if isinstance(native, CatBoostClassifier):
-        n_outputs = native_margins(native, table).shape[1]
+        n_outputs = CatBoost.predict(native, pool, "RawFormulaVal").size // table.n_rows
         return native.predict_proba(pool)[:, -n_outputs:]
     # The base class predicts margins, whatever its loss.
     has_link = isinstance(native, CatBoostRegressor)

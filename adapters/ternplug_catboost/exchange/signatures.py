@@ -16,13 +16,13 @@ from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds
+from ternplug.model.lowering import SplitOutcomes
 from ternplug_catboost.exchange.combined_keys import with_more_parts, without_last_parts
-from ternplug_catboost.exchange.export_splits import NativeSplit
 
 
 def with_signed_tables(
-    trees: Sequence[Sequence[NativeSplit]], schema: Schema
-) -> list[list[NativeSplit]]:
+    trees: Sequence[Sequence[SplitOutcomes]], schema: Schema
+) -> list[list[SplitOutcomes]]:
     conditions = dict.fromkeys(c for tree in trees for split in tree for c in split.conditions)
     on_tables = [condition for condition in conditions if isinstance(condition, LookupExceeds)]
     signature = _signature(on_tables, schema)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ternplug.adapter_kit import LeafMethod, QuantileLeaves
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.data.targets import TargetKind
@@ -22,8 +23,6 @@ from ternplug.objectives.robust import SecantHessian
 from ternplug.objectives.several import PerOutput
 from ternplug.objectives.softmax import Softmax
 from ternplug.plan import Choice
-from ternplug.tree.leaves import LeafMethod
-from ternplug.tree.quantile_leaves import QuantileLeaves
 from ternplug_catboost.losses import quirks, ranking, uncommon
 
 _DELTA, _DELTA_PER_SPREAD = 1e-6, 1e-4  # the first is CatBoost's default for a quantile

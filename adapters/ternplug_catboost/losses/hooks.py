@@ -14,8 +14,8 @@ import numba
 import numpy as np
 from catboost import MultiTargetCustomObjective
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats, Indices, Numbers
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Derivatives, DerivativesError, Metric, Objective

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from catboost.utils import eval_metric
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives import metrics

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ternplug.adapter_kit import LeafMethod, LeafProblem, QuantileLeaves, Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-from ternplug.tree.leaf_problem import LeafProblem
-from ternplug.tree.leaves import LeafMethod
-from ternplug.tree.quantile_leaves import QuantileLeaves
 
 
 def unweighted(targets: Targets) -> Targets:

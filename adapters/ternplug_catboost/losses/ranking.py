@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ternplug.adapter_kit import LeafMethod, LeafProblem
 from ternplug.arrays import Floats
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.pairs import PairLogistic
 from ternplug.objectives.queries import QuerySoftmax
 from ternplug.objectives.ranking_metrics import ALL, ChanceOfFinding, MeanAveragePrecision, Ndcg
 from ternplug.objectives.swaps import Noise, PairWeight, YetiRank
-from ternplug.tree.leaf_problem import LeafProblem
-from ternplug.tree.leaves import LeafMethod
 
 _CHANGES = {
     "Classic": PairWeight.GAP,

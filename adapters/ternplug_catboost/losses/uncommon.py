@@ -7,16 +7,13 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
+from ternplug.adapter_kit import LeafMethod, LeafProblem, NewtonLeaves, Penalty, Workers
 from ternplug.arrays import Floats, Indices
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.failure_time import FailureTime
 from ternplug.objectives.pointwise import MAX_LOG_STEP, squared_error
 from ternplug.objectives.robust import SecantHessian, least_error
-from ternplug.tree.leaf_problem import LeafProblem
-from ternplug.tree.leaves import LeafMethod, NewtonLeaves
-from ternplug.tree.settings import Penalty
 
 _Terms = tuple[Floats, Floats, Floats]  # each row's loss, gradient and hessian, unweighted
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from catboost import Pool
 
+from ternplug.adapter_kit import read_start
 from ternplug.arrays import Floats
 from ternplug.data.frames import read_training_table
 from ternplug.data.labels import label_of
@@ -21,7 +22,6 @@ from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import FitCall, RawRows, load_host
 from ternplug.model.ensemble import Ensemble, Task
-from ternplug.reading.models import read_start
 from ternplug_catboost.config.estimators import HOST_NAME, KEY_FUNCTION, task_of
 from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.errors import host_refusals

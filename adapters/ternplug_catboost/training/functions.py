@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoost, Pool
 
+from ternplug import wrap
+from ternplug.adapter_kit import TernaryEstimator
 from ternplug.data.holdout import without_shared_time
-from ternplug.estimators.api import Estimator, wrap
-from ternplug.estimators.base import TernaryEstimator
 from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.config.resolving import cv_defaults
 from ternplug_catboost.exchange.row_order import cv_folds, time_ranks, times_of
@@ -143,7 +143,7 @@ def cv(
 
 def fit_folds(
     pool: Pool, config: GivenParameters, folds: Any, options: Mapping[str, Any], **arguments: Any
-) -> list[Estimator]:
+) -> list[TernaryEstimator]:
     """A model for each pair of training and test rows."""
     fixed: dict[str, Any] = {"use_best_model": False, "metric_period": 1}
     if "verbose" not in config:
@@ -160,7 +160,7 @@ def fit_folds(
     ]
 
 
-def summarise(models: list[Estimator], period: int = 1) -> dict[str, list[Any]]:
+def summarise(models: list[TernaryEstimator], period: int = 1) -> dict[str, list[Any]]:
     """The mean and deviation over the folds. One that has stopped keeps its last value."""
     histories = [model.evals_result_ for model in models]
     n_stages = max(model.n_trees_ for model in models)

@@ -7,7 +7,7 @@ import numpy as np
 from catboost import CatBoost, Pool
 from numpy.typing import NDArray
 
-from ternplug.compute.thread_count import count_threads
+from ternplug.adapter_kit import count_threads
 from ternplug.data.columns import some_of
 from ternplug.data.table import Dataset
 from ternplug.errors import UnsupportedConfigError

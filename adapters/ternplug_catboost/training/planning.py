@@ -6,6 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from ternplug.adapter_kit import (
+    BayesianSampler,
+    BernoulliSampler,
+    GradientSampler,
+    Growth,
+    LeafMethod,
+    NewtonLeaves,
+    Penalty,
+    RowSampler,
+    TreeSettings,
+)
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.data.targets import check_bounds, check_events, check_rankable
@@ -14,9 +25,6 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.plan import TrainingPlan
-from ternplug.tree import sampling
-from ternplug.tree.leaves import LeafMethod, NewtonLeaves
-from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug_catboost.config import borders
 from ternplug_catboost.config.choices import spell
 from ternplug_catboost.config.estimators import HOST_NAME
@@ -248,14 +256,14 @@ def _leaf_method(
     return Centred(steps) if needs_parity and loss.name in ("PairLogit", "YetiRank") else steps
 
 
-def _sampler(resolved: ResolvedOptions) -> sampling.RowSampler | None:
+def _sampler(resolved: ResolvedOptions) -> RowSampler | None:
     kind = resolved["bootstrap_type"]
     if kind == "Bayesian" and resolved["bagging_temperature"] > 0:
-        return sampling.BayesianSampler(resolved["bagging_temperature"])
+        return BayesianSampler(resolved["bagging_temperature"])
     if kind == "Bernoulli" and resolved["subsample"] < 1:
-        return sampling.BernoulliSampler(resolved["subsample"])
+        return BernoulliSampler(resolved["subsample"])
     if kind == "MVS" and resolved["subsample"] < 1:
-        return sampling.GradientSampler(resolved["subsample"], resolved.get("mvs_reg"))
+        return GradientSampler(resolved["subsample"], resolved.get("mvs_reg"))
     return None
 
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.objectives.monitor import Monitor
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ternplug.adapter_kit import MAX_ROWS
 from ternplug.arrays import Floats, Keys, Numbers
 from ternplug.data.table import Categories, Table, Targets
 from ternplug.encoding.features import CategoryFeature, NumericFeature
 from ternplug.encoding.levels import level_features
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import RelativeCount, Statistic, TargetOf, TargetRate
-from ternplug.tree.gradients import MAX_ROWS
 from ternplug_catboost.config.borders import host_borders, sample_rows
 from ternplug_catboost.config.resolving import ResolvedOptions
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Numbers
-from ternplug.compute.workers import Workers
 from ternplug.data.sparse import SparseNumbers, stacked
 from ternplug.data.table import Categories, Schema, Table, Values
 from ternplug.encoding.features import MAX_BINS, CategoryFeature, ColumnFeature, NumericFeature

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Task
-from ternplug_xgboost.config.parameters import RULES
+from ternplug_xgboost.config.parameters import MAIN_NAME, spellings
 from ternplug_xgboost.internals import Configuration, objective_parameters
 
 HOST_NAME = "xgboost"
@@ -31,14 +31,6 @@ _MAIN_PARAMETERS = (
     "reg_alpha",
     "gamma",
 )
-_ALIASES = {
-    "eta": "learning_rate",
-    "lambda": "reg_lambda",
-    "alpha": "reg_alpha",
-    "min_split_loss": "gamma",
-    "seed": "random_state",
-    "nthread": "n_jobs",
-}
 # These have no default, so an objective or a metric that reads one cannot do without it.
 _ALPHAS = ("quantile_alpha", "expectile_alpha")
 
@@ -95,14 +87,6 @@ def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
     return overridden(_trained_choices(native.get_booster()), given) if is_loaded else given
 
 
-def spellings(name: str) -> list[str]:
-    """All the names of a parameter, the estimators' first; none if XGBoost has no such one."""
-    if not any(name in rule.names.split() for rule in RULES):
-        return []
-    main = _ALIASES.get(name, name)
-    return [main, *(alias for alias in _ALIASES if _ALIASES[alias] == main)]
-
-
 def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """Both sets of parameters. A later one replaces the earlier under any of its names."""
     replaced = {spelling for name in later for spelling in spellings(name)}
@@ -135,7 +119,7 @@ def common_parameters(
 def resolved_parameters(native: xgboost.XGBModel) -> dict[str, Any]:
     """The parameters of a trained estimator, with the main defaults filled in."""
     trained, given = _trained_config(native.get_booster()), parameters_of(native)
-    covered = {_ALIASES.get(name, name) for name in given}
+    covered = {MAIN_NAME.get(name, name) for name in given}
     main = ("objective", *_MAIN_PARAMETERS)
     return {name: trained[name] for name in main if name not in covered} | given
 
@@ -163,7 +147,8 @@ def _trained_config(booster: xgboost.Booster) -> dict[str, Any]:
     )
     texts = {name: text for name, text in of_metrics if name in _ALPHAS} | dict(config.of_trees)
     texts |= objective_parameters(config.objective) | {"objective": config.objective["name"]}
-    values = {name: _value_of(text) for name, text in texts.items() if name not in _ALIASES}
+    names = (name for name in texts if MAIN_NAME.get(name, name) == name)
+    values = {name: _value_of(texts[name]) for name in names}
     return values | {
         "random_state": config.seed,
         "disable_default_eval_metric": config.disables_default_metric,

@@ -1,37 +1,25 @@
 """What becomes of each of XGBoost's parameters. Settings, errors and docs all come from here."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
+from ternplug.adapter_kit import Rule, main_names, spellings_in
 from ternplug.errors import UnsupportedConfigError, warn
-from ternplug.plan import Setting, Treatment
-
-
-class Rule(NamedTuple):
-    """The treatment of some parameters, at one of `values` or at any. The first match holds."""
-
-    names: str  # separated by spaces, as are `values`
-    treatment: Treatment
-    note: str = ""
-    values: str = ""
-
-    def matches(self, name: str, value: Any) -> bool:
-        is_listed = not self.values or str(value).lower() in self.values.split()
-        return name in self.names.split() and is_listed
-
+from ternplug.plan import Setting
 
 # XGBoost resolves and checks these, when they are honoured.
 _BOOSTER_RULES = (
     Rule("objective num_class num_target base_score boost_from_average", "honoured"),
     Rule("eval_metric disable_default_eval_metric", "honoured", "XGBoost computes the metrics"),
-    Rule("learning_rate eta max_leaves grow_policy max_bin", "honoured"),
+    Rule("learning_rate|eta max_leaves grow_policy max_bin", "honoured"),
     Rule("max_depth", "honoured", "`arity=3` converts it to ternary levels"),
-    Rule("gamma min_split_loss", "honoured", "a ternary split pays it twice"),
-    Rule("reg_lambda lambda reg_alpha alpha min_child_weight max_delta_step", "honoured"),
+    Rule("gamma|min_split_loss", "honoured", "a ternary split pays it twice"),
+    Rule("reg_lambda|lambda reg_alpha|alpha min_child_weight max_delta_step", "honoured"),
     Rule("max_cat_to_onehot max_cat_threshold", "honoured"),
     Rule("subsample", "honoured", "the sample chooses splits, and all rows fit the leaves"),
     Rule("colsample_bytree colsample_bylevel colsample_bynode", "honoured"),
-    Rule("random_state seed", "honoured", "seeds ternplug's own generator"),
+    Rule("random_state|seed", "honoured", "seeds ternplug's own generator"),
     Rule(
         "scale_pos_weight tweedie_variance_power huber_slope quantile_alpha expectile_alpha "
         "aft_loss_distribution aft_loss_distribution_scale lambdarank_pair_method "
@@ -51,7 +39,7 @@ _ESTIMATOR_RULES = (
 )
 
 _OTHER_RULES = (
-    Rule("n_jobs nthread", "honoured", "up to the machine's cores"),
+    Rule("n_jobs|nthread", "honoured", "up to the machine's cores"),
     Rule("monotone_constraints", "honoured", "on numbers and ordered categories"),
     Rule("interaction_constraints", "honoured"),
     Rule("device", "honoured", values="cpu"),
@@ -99,6 +87,8 @@ _OTHER_RULES = (
 
 RULES = _BOOSTER_RULES + _ESTIMATOR_RULES + _OTHER_RULES
 
+MAIN_NAME = main_names(RULES)
+spellings = partial(spellings_in, MAIN_NAME)
 _UNKNOWN = Rule("", "without effect", "XGBoost does not read it here")
 
 
@@ -121,5 +111,5 @@ def classify(parameters: Mapping[str, Any], *, of_estimator: bool) -> tuple[Sett
 
 def booster_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Those that XGBoost is to resolve."""
-    names = {name for rule in _BOOSTER_RULES for name in rule.names.split()}
+    names = {name for rule in _BOOSTER_RULES for name in rule.all_names}
     return {name: value for name, value in parameters.items() if name in names}

@@ -4,8 +4,7 @@ from typing import Any
 
 import xgboost
 
-from ternplug.estimators.base import TernaryEstimator
-from ternplug_xgboost.config.estimators import new_estimator
+from ternplug.adapter_kit import TernaryEstimator, host_config
 from ternplug_xgboost.exchange.records import objective_of
 
 
@@ -30,18 +29,14 @@ class HostParameters(TernaryEstimator):
 
     @property
     def _config(self) -> xgboost.XGBModel:
-        host = self._or_default(self.host)
+        host = host_config(self)
         if not isinstance(host, xgboost.XGBModel):
             raise AttributeError("host is no longer an XGBoost estimator; set it to one, or fit")
         return host
 
-    def _or_default(self, host: Any) -> Any:
-        """MLflow, for one, makes an empty estimator of this class and has it load a model."""
-        return new_estimator(self._task, {}) if host is None else host
-
     def _parameter(self, name: str) -> Any:
         value = getattr(self._config, name)
-        if name == "objective" and value == "binary:logistic" and self._fitted is not None:
+        if name == "objective" and value == "binary:logistic" and self.__sklearn_is_fitted__():
             return objective_of(self.ensemble_)  # XGBoost changes it on meeting more classes
         return value
 

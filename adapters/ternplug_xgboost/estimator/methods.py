@@ -11,27 +11,30 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ternplug.adapter_kit.mlflow_support import LoadableByMlflow
+from ternplug.adapter_kit import (
+    GIVEN_TWICE,
+    Deployment,
+    FittedModel,
+    atomic_write,
+    by_partition,
+    checked_import,
+    class_for_mlflow,
+    estimator_task,
+    fitted_model,
+    read_offset,
+    set_fitted_model,
+    squeezed,
+    warn_of_differences,
+    warn_of_misread_input,
+)
 from ternplug.arrays import Floats
 from ternplug.data.columns import read_markers
 from ternplug.data.lazy import with_polars_collected
 from ternplug.data.sources import open_table, values_of
 from ternplug.data.sparse import with_names
-from ternplug.estimators.base import squeezed
-from ternplug.estimators.fitted import FittedModel
-from ternplug.estimators.offsets import read_offset
-from ternplug.estimators.partitioned import by_partition
-from ternplug.export.api import (
-    verified_deployment,
-    verified_import,
-    warn_of_differences,
-    warn_of_misread_input,
-)
-from ternplug.host import Deployment, load_host
+from ternplug.host import load_host
 from ternplug.model.file import is_model_file
 from ternplug.objectives.monitor import History
-from ternplug.reading.roles import GIVEN_TWICE
-from ternplug.support.files import atomic_write
 from ternplug_xgboost.config.estimators import (
     HOST_NAME,
     max_threads_of,
@@ -41,6 +44,7 @@ from ternplug_xgboost.config.estimators import (
 from ternplug_xgboost.estimator.attributes import HostParameters
 from ternplug_xgboost.exchange import records
 from ternplug_xgboost.exchange.containers import unwrap
+from ternplug_xgboost.exchange.queries import split_off_ids
 from ternplug_xgboost.exchange.saving import load_as, saved_bytes
 from ternplug_xgboost.exchange.scoring import native_leaves
 from ternplug_xgboost.internals import XGBoostError
@@ -53,8 +57,11 @@ _SCORING_PARAMETERS = ("missing", "n_jobs", "nthread", "importance_type")
 _HANDED_OUT: WeakKeyDictionary[FittedModel, Deployment] = WeakKeyDictionary()
 
 
-class HostMethods(HostParameters, LoadableByMlflow):
-    _mlflow_module = "mlflow.utils"
+class HostMethods(HostParameters):
+    # A user's subclass has no `load_model` until it is given a host, so MLflow is told ours.
+    __class__ = class_for_mlflow(
+        "mlflow.utils", lambda self: load_host(HOST_NAME).wrapper_class(estimator_task(self))
+    )
     # `fit` takes the host's arguments as `**`, where scikit-learn cannot find them for routing.
     __metadata_request__fit = dict.fromkeys(
         (
@@ -86,7 +93,7 @@ class HostMethods(HostParameters, LoadableByMlflow):
         the rounds `a` to `b - 1`. For a Dask table, `lazy` gives a Dask collection.
         """
         margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
-        return squeezed(margins) if output_margin else self._predictions(margins)
+        return squeezed(margins) if output_margin else fitted_model(self).predictions(margins)
 
     @by_partition
     def predict_margin(
@@ -100,7 +107,7 @@ class HostMethods(HostParameters, LoadableByMlflow):
         first, stop = self._rounds(iteration_range)
         if first:
             raise ValueError("apply takes an iteration_range from 0; slice its result instead")
-        return native_leaves(self._handed_out.native, self._read(X)[0], stop)
+        return native_leaves(self._handed_out.native, fitted_model(self).read(X)[0], stop)
 
     def get_booster(self) -> xgboost.Booster:
         """The model as an ordinary Booster, the same one on every call until the next fit.
@@ -130,15 +137,17 @@ class HostMethods(HostParameters, LoadableByMlflow):
             raise ValueError(f"{source} is ternplug's own file; read it with ternplug.load")
         given = parameters_of(self._config)
         kept = {name: given[name] for name in _SCORING_PARAMETERS if name in given}
-        native = load_as(self._task, source, kept)
-        ensemble = verified_import(native)
-        if ensemble.task != self._task:
+        native = load_as(estimator_task(self), source, kept)
+        ensemble = checked_import(native)
+        if ensemble.task != estimator_task(self):
             other = type(new_estimator(ensemble.task, {})).__name__
-            raise TypeError(f"this model is not for {self._task}; load it into a wrapped {other}")
+            raise TypeError(
+                f"this model is not for {estimator_task(self)}; load it into a wrapped {other}"
+            )
         markers = read_markers(self.missing_values) + ensemble.schema.missing_values
         ensemble = replace(ensemble, schema=replace(ensemble.schema, missing_values=markers))
         best = getattr(native, "best_iteration", None)
-        self._fitted = FittedModel(ensemble, best, max_threads=max_threads_of(given))
+        set_fitted_model(self, FittedModel(ensemble, best, max_threads=max_threads_of(given)))
         self.set_params(host__objective=native.objective)
 
     def to_host_input(self, X: Any) -> Any:
@@ -161,7 +170,7 @@ class HostMethods(HostParameters, LoadableByMlflow):
     @property
     def intercept_(self) -> NDArray[np.float32]:
         """The `base_score` of each output."""
-        return self._model.export.intercept_
+        return fitted_model(self).export.intercept_
 
     @property
     def coef_(self) -> NDArray[np.float32]:
@@ -170,17 +179,13 @@ class HostMethods(HostParameters, LoadableByMlflow):
 
     @property
     def _handed_out(self) -> Deployment:
-        model = self._model
+        model = fitted_model(self)
         if model not in _HANDED_OUT:
-            _HANDED_OUT[model] = verified_deployment(model.ensemble, model.record)
+            _HANDED_OUT[model] = model.deploy()
         return _HANDED_OUT[model]
 
-    def _class_for_mlflow(self) -> type:
-        """A user's subclass has no `load_model` until it is given a host."""
-        return load_host(HOST_NAME).wrapper_class(self._task)
-
     def _of_early_stopping(self, name: str) -> str:
-        noted = records.attributes_of(self.ensemble_, self._model.record)
+        noted = records.attributes_of(self.ensemble_, fitted_model(self).record)
         if name not in noted:
             raise AttributeError(
                 f"{name} needs early stopping; without it, see best_iteration_ and evals_result_"
@@ -195,19 +200,21 @@ class HostMethods(HostParameters, LoadableByMlflow):
         iteration_range: IterationRange | None,
         offset: Any,
     ) -> Floats:
-        ensemble, (first, stop) = self.ensemble_, self._rounds(iteration_range)
+        model, (first, stop) = fitted_model(self), self._rounds(iteration_range)
+        ensemble = model.ensemble
         X, base_margin, offset = with_polars_collected((X, base_margin, offset))
         rows = unwrap(X)
         part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
         cells = rows.X if by_name else self._by_position(rows.X)
         if (base_margin := rows.baseline if base_margin is None else base_margin) is None:
-            return self._margins(cells, part, offset=values_of(X, offset))
+            return model.margins(cells, offset=values_of(X, offset), part=part)
         if offset is not None:
             raise ValueError(GIVEN_TWICE)
-        margins = self._own_margins(self._read(cells)[0], part, n_threads=None)
+        margins = model.table_margins(model.read(cells)[0], part=part)
         return margins + (read_offset(ensemble, base_margin, len(margins)) - ensemble.bias)
 
     def _by_position(self, X: Any) -> Any:
+        X = split_off_ids(X)[0] if self.ensemble_.task == "ranking" else X
         source, names = open_table(X), [column.name for column in self.ensemble_.schema.columns]
         if source.names is None:
             return X

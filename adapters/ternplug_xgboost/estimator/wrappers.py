@@ -1,23 +1,30 @@
 """ternplug's estimators with the host's own methods."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import ternplug
+from ternplug.adapter_kit import (
+    by_partition,
+    fitted_model,
+    follows_host,
+    no_queries_error,
+    predict_beside,
+    queries_to_score,
+)
 from ternplug.arrays import Floats
 from ternplug.data.lazy import with_polars_collected
-from ternplug.data.table import Table, Targets
+from ternplug.data.table import Targets
 from ternplug.data.targets import Target, read_queries
-from ternplug.estimators.partitioned import by_partition, predict_beside
-from ternplug.estimators.tasks import no_queries_error, queries_to_score
 from ternplug.model.ensemble import Task
+from ternplug_xgboost.config.estimators import HOST_NAME
 from ternplug_xgboost.config.parameters import booster_parameters
 from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.estimator.methods import HostMethods, IterationRange
 from ternplug_xgboost.exchange.containers import unwrap
-from ternplug_xgboost.exchange.queries import split_off_ids
 from ternplug_xgboost.exchange.records import objective_of, training_parameters
 from ternplug_xgboost.internals import scores_in
 from ternplug_xgboost.losses.matrices import dummy_matrix, row_facts
@@ -25,10 +32,9 @@ from ternplug_xgboost.losses.metrics import new_judge
 from ternplug_xgboost.training.calls import custom_metric
 
 
+@follows_host(HOST_NAME)
 class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
     """What `ternplug.wrap` makes of an `XGBClassifier`, whose methods and attributes it has."""
-
-    _follows_host = True
 
     @by_partition
     def predict_proba(
@@ -43,7 +49,7 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
     ) -> Floats:
         """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
         margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
-        return self._probabilities(margins)
+        return fitted_model(self).probabilities(margins)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -56,16 +62,15 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
         return len(self.classes_)
 
 
+@follows_host(HOST_NAME)
 class TernaryRegressor(ternplug.TernaryRegressor, HostMethods):
     """What `ternplug.wrap` makes of an `XGBRegressor`, whose methods and attributes it has."""
 
-    _follows_host = True
 
-
+@follows_host(HOST_NAME)
 class TernaryRanker(ternplug.TernaryRanker, HostMethods):
     """What `ternplug.wrap` makes of an `XGBRanker`, whose methods and attributes it has."""
 
-    _follows_host = True
     __metadata_request__fit = dict.fromkeys(("qid", "group", "eval_qid", "eval_group"))
     __metadata_request__score = {"qid": True}  # noqa: RUF012
 
@@ -78,7 +83,9 @@ class TernaryRanker(ternplug.TernaryRanker, HostMethods):
         ids = queries_to_score(X, unwrap(X).queries if qid is None else qid, groups)
         if ids is None and self.mode != "reference":
             raise no_queries_error("qid")
-        margins, y, ids = predict_beside(self, X, {"y": self._target(X, y), "qid": ids})
+        margins, y, ids = predict_beside(
+            self, X, {"y": fitted_model(self).target(X, y), "qid": ids}
+        )
         n_rows = len(margins)
         targets = Targets(Target(y, n_rows).numbers(), np.ones(n_rows), read_queries(ids, n_rows))
         matrix = dummy_matrix(row_facts(targets, False, None))
@@ -91,12 +98,13 @@ class TernaryRanker(ternplug.TernaryRanker, HostMethods):
             )
         return scores_in(line)[-1][1]
 
-    def _read(self, X: Any) -> tuple[Table, Floats | None]:
-        return super()._read(split_off_ids(X)[0])
 
-    def _by_position(self, X: Any) -> Any:
-        return super()._by_position(split_off_ids(X)[0])
+_WRAPPERS: Mapping[Task, type] = {
+    "classification": TernaryClassifier,
+    "regression": TernaryRegressor,
+    "ranking": TernaryRanker,
+}
 
 
 def wrapper_class(task: Task) -> type:
-    return {kind._task: kind for kind in (TernaryClassifier, TernaryRegressor, TernaryRanker)}[task]
+    return _WRAPPERS[task]

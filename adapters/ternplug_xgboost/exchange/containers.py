@@ -14,6 +14,7 @@ from ternplug.data.sparse import LeftOut, SparseCells, as_array, with_names
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
 from ternplug_xgboost.exchange.naming import named_for
+from ternplug_xgboost.exchange.queries import split_off_ids
 from ternplug_xgboost.internals import HOST_VERSION
 from ternplug_xgboost.losses.matrices import BOUNDS
 
@@ -23,6 +24,8 @@ _MAX_CODE = 1 << 24  # XGBoost's own limit
 def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
     """To XGBoost, what a sparse matrix does not store is missing. A model may read it as zero."""
     if not isinstance(X, xgboost.DMatrix):
+        if ensemble is not None and ensemble.task == "ranking":
+            X, _ = split_off_ids(X)
         return named_for(
             ensemble, RawRows(SparseCells(X, absent=np.nan) if sparse.issparse(X) else X)
         )
@@ -30,6 +33,10 @@ def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
     if ensemble is None or rows.baseline is None:
         return rows
     return replace(rows, baseline=rows.baseline - ensemble.bias)  # it takes the bias's place
+
+
+def target_of(X: Any) -> Any:
+    return unwrap(X).y
 
 
 def with_coded_columns(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from ternplug.adapter_kit import Deployment
 from ternplug.data.columns import Markers, some_of
 from ternplug.data.labels import label_of
-from ternplug.host import Deployment
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.marked_trees import with_numeric_markers
 from ternplug.objectives.monitor import TrainingRecord
+from ternplug_xgboost.config.estimators import HOST_NAME
 from ternplug_xgboost.exchange.codebook import known_labels, markers_without_code
 from ternplug_xgboost.exchange.exporting import export, with_scalar_leaves
 from ternplug_xgboost.exchange.records import objective_of, quantiles_of
@@ -23,9 +24,12 @@ def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployme
     for at, column in enumerate(schema.columns):
         if column.is_categorical and (labels := markers_without_code(column, schema)):
             unread[at] = tuple(m for m in schema.missing_values if label_of(m) in labels)
+    native = export(marked.ensemble, record)
     return Deployment(
-        export(marked.ensemble, record),
+        native,
+        format_name=HOST_NAME,
         unread=unread,
+        classes=None if ensemble.classes is None else native.classes_,
         input_caveats=list(_input_caveats(ensemble)),
         sorts_quantiles=SORTS_QUANTILES,
         output_caveats=list(_output_caveats(ensemble)),

@@ -1,70 +1,23 @@
-"""A split as XGBoost's binary nodes: each node but the last hands the rest on to the next.
+"""Splits of a categorical column as XGBoost's binary nodes, which test sets of codes."""
 
-The nodes are made from where the split sends each kind of value, not from its conditions, so any
-split of one column exports, whatever it was made of.
-"""
-
-from collections.abc import Iterable, Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ternplug.arrays import Bytes, Keys, Numbers
+from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Categories, Schema, Table
-from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Split, mix_keys
+from ternplug.data.table import Categories, Schema
+from ternplug.model.binary import LoweredSplit
+from ternplug.model.conditions import IsIn, LookupExceeds, Split, mix_keys
+from ternplug.model.lowering import ValueTest, branches_of_values, by_sets
 from ternplug_xgboost.exchange.codebook import Codebook
 
 # XGBoost has no empty set. A code this far past the last stands in for one.
 _SPARE_CODE_GAP = 1000
-_LOWEST = float(np.finfo(np.float32).min)
 _FEW_CATEGORIES = 256  # either side of so few makes a small set
 
 
-class Cut(NamedTuple):
-    """A node that sends off one branch: numbers below `threshold` left, or else `codes` right."""
-
-    branch: int
-    default_left: bool
-    threshold: float = 0.0
-    codes: NDArray[np.int32] | None = None
-    sends_to_copy: bool = False  # of a branch that the rest reach too
-
-
-class Nest(NamedTuple):
-    column: int
-    cuts: Sequence[Cut]
-    last_branch: int  # of the rows that no cut sent off
-
-
-class NumberNester:
-    def __init__(self, schema: Schema, column: int) -> None:
-        self._schema, self._column = schema, column
-
-    def nest(self, split: Split) -> Nest:
-        # Each interval is tried at its top, which belongs to it.
-        thresholds = [c.threshold for c in split.conditions if isinstance(c, Exceeds)]
-        tops = np.unique(np.array([*thresholds, np.inf], np.float32))
-        values = np.append(tops, np.float32(np.nan))
-        *of_interval, of_missing = _branches(split, self._schema, values, len(values)).tolist()
-        with np.errstate(over="ignore"):
-            ends = np.nextafter(tops, np.float32(np.inf)).tolist()  # `x <= t` is `x < next(t)`
-        end_of = dict(zip(of_interval, ends, strict=True))
-        if len(end_of) < len(list(groupby(of_interval))):
-            raise ValueError("XGBoost cannot hold a branch that is made of two separate intervals")
-        *first, last = end_of
-        cuts = [Cut(branch, branch == of_missing, end_of[branch]) for branch in first]
-        if of_missing not in end_of:
-            # Only missing values go left at a cut that no number is below. JSON has no infinity,
-            # so that is the cut just made. Without one, a first cut takes -inf out of the way.
-            cuts = cuts or [Cut(last, False, _LOWEST, sends_to_copy=True)]
-            cuts.insert(1, Cut(of_missing, True, cuts[0].threshold))
-        return Nest(self._column, cuts, last)
-
-
-class CategoryNester:
+class CategoryLowering:
     """Its work for a split grows with the categories that the trees use, not with all of them."""
 
     def __init__(self, schema: Schema, column: int, splits: Iterable[Split]) -> None:
@@ -79,8 +32,8 @@ class CategoryNester:
         keys = np.concatenate([book.keys[is_used], book.keys[[book.unseen_code]], key_of([None])])
         self._kinds = Categories(np.arange(len(keys), dtype=np.uint32), (None,) * len(keys), keys)
 
-    def nest(self, split: Split) -> Nest:
-        branches = _branches(split, self._schema, self._kinds, len(self._kinds.keys))
+    def __call__(self, split: Split) -> LoweredSplit[ValueTest]:
+        branches = branches_of_values(split, self._schema, self._kinds, len(self._kinds.keys))
         of_used, (of_unseen, of_missing) = branches[:-2], branches[-2:].tolist()
         sizes = np.bincount(of_used, minlength=3).astype(np.float64)
         # XGBoost's own set splits have the unseen on the left. Then `apply` numbers leaves alike.
@@ -91,20 +44,15 @@ class CategoryNester:
         # The largest branch is the one that needs no set.
         # One that only training rows reached stays, with an empty set, and keeps its cover.
         *first, last = sorted(range(split.n_branches), key=lambda branch: sizes[branch])
-        cuts = []
+        sets = {}
         for branch in first:
             codes = self._used_codes[of_used == branch]
             if branch == of_unseen:
                 codes = np.union1d(codes, self._other_codes)
             if not len(codes):
                 codes = np.array([len(self.codebook.names) + _SPARE_CODE_GAP], np.int32)
-            cuts.append(Cut(branch, branch != of_missing, codes=codes))
-        return Nest(self._column, cuts, last)
-
-
-def _branches(split: Split, schema: Schema, values: Numbers | Categories, n_rows: int) -> Bytes:
-    """Where a split of one column sends some values of it."""
-    return split.branches(Table(schema, (values,) * (split.columns[0] + 1), n_rows))
+            sets[branch] = codes
+        return by_sets(self._column, sets, last_branch=last, of_missing=of_missing)
 
 
 def _used_keys(splits: Iterable[Split], known_keys: Keys) -> Keys:

@@ -11,8 +11,10 @@ import xgboost
 
 import ternplug
 from ternplug.data.table import Schema
+from ternplug.model.binary import LoweredSplit
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.lowering import ValueTest, by_intervals
 from ternplug.objectives.monitor import TrainingRecord
 from ternplug_xgboost.config.estimators import new_estimator
 from ternplug_xgboost.exchange import records
@@ -23,8 +25,8 @@ from ternplug_xgboost.exchange.documents import (
     learner_document,
     start_margin,
 )
-from ternplug_xgboost.exchange.export_splits import CategoryNester, Nest, NumberNester
-from ternplug_xgboost.exchange.export_trees import nested_tree
+from ternplug_xgboost.exchange.export_splits import CategoryLowering
+from ternplug_xgboost.exchange.export_trees import binary_tree_document
 from ternplug_xgboost.internals import Document, give_history
 from ternplug_xgboost.losses.built_in import base_score_of
 
@@ -70,10 +72,10 @@ def _learner(ensemble: Ensemble) -> Document:
     base_score = base_score_of(objective["name"], ensemble.bias)
     # What float32 and the link lose of the bias goes into the first stage's leaves.
     remainder = ensemble.bias - start_margin(objective, base_score)
-    nests, codebooks = _nest_splits(ensemble)
+    lowered, codebooks = _lower_splits(ensemble)
     trees = [
-        nested_tree(
-            tree, nests, remainder[index] if index < len(remainder) else 0.0, len(schema.columns)
+        binary_tree_document(
+            tree, lowered, remainder[index] if index < len(remainder) else 0.0, len(schema.columns)
         )
         for index, tree in enumerate(ensemble.trees)
     ]
@@ -88,7 +90,9 @@ def _learner(ensemble: Ensemble) -> Document:
     return learner
 
 
-def _nest_splits(ensemble: Ensemble) -> tuple[dict[Split, Nest], dict[int, Codebook]]:
+def _lower_splits(
+    ensemble: Ensemble,
+) -> tuple[dict[Split, LoweredSplit[ValueTest]], dict[int, Codebook]]:
     for index, tree in enumerate(ensemble.trees):
         is_in_turn = tree.first_output == index % ensemble.n_outputs
         if tree.values.shape[1] > 1 or not is_in_turn:
@@ -100,14 +104,15 @@ def _nest_splits(ensemble: Ensemble) -> tuple[dict[Split, Nest], dict[int, Codeb
         splits_of[split.columns[0]].add(split)
 
     schema, codebooks = ensemble.schema, {}
-    nests: dict[Split, Nest] = {}
+    lowered: dict[Split, LoweredSplit[ValueTest]] = {}
     for index, column in enumerate(schema.columns):
-        nester: CategoryNester | NumberNester = NumberNester(schema, index)
         if column.is_categorical:
-            nester = CategoryNester(schema, index, splits_of[index])
-            codebooks[index] = nester.codebook
-        nests |= {split: nester.nest(split) for split in splits_of[index]}
-    return nests, codebooks
+            lower = CategoryLowering(schema, index, splits_of[index])
+            codebooks[index] = lower.codebook
+            lowered |= {split: lower(split) for split in splits_of[index]}
+        else:
+            lowered |= {split: by_intervals(split, schema) for split in splits_of[index]}
+    return lowered, codebooks
 
 
 def _recoder(schema: Schema, codebooks: Mapping[int, Codebook]) -> Document:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.model.ensemble import Link, Task

@@ -11,8 +11,8 @@ import xgboost
 from numpy.typing import NDArray
 from xgboost.objective import Objective as StagedObjective
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Derivatives, DerivativesError, Objective

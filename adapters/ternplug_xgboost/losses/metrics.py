@@ -6,8 +6,8 @@ from typing import Any
 
 import xgboost
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Metric
 from ternplug_xgboost.errors import plain_errors

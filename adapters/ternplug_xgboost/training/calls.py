@@ -34,7 +34,7 @@ from ternplug_xgboost.losses.hooks import (
     from_estimator_objective,
     from_ranker_metric,
 )
-from ternplug_xgboost.training.continuing import read_start, with_inherited
+from ternplug_xgboost.training.continuing import read_xgb_model, with_inherited
 
 _OF_QUERIES = ("qid", "group", "eval_qid", "eval_group")
 
@@ -67,7 +67,7 @@ def read_fit_call(
         )
     if feature_weights is not None:
         parameters["feature_weights"] = feature_weights
-    start, pairs = read_start(xgb_model if start is None else start), _eval_pairs(eval_set)
+    start, pairs = read_xgb_model(xgb_model if start is None else start), _eval_pairs(eval_set)
     eval_weights = _per_eval_set("sample_weight_eval_set", sample_weight_eval_set, pairs)
     eval_margins = _per_eval_set("base_margin_eval_set", base_margin_eval_set, pairs)
     inherited = with_inherited(parameters, start, estimator.objective)

@@ -7,11 +7,11 @@ from typing import Any
 
 import xgboost
 
+from ternplug.adapter_kit import read_start
 from ternplug.errors import warn
 from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import is_model_file
-from ternplug.reading import models
 from ternplug_xgboost.config.estimators import HOST_NAME, booster_of, metric_names, overridden
 from ternplug_xgboost.exchange.records import objective_of, training_parameters
 from ternplug_xgboost.exchange.saving import load_native
@@ -20,7 +20,7 @@ from ternplug_xgboost.internals import Configuration, objective_parameters
 _PLAIN_BOOSTING = {"booster": "gbtree", "num_parallel_tree": "1"}
 
 
-def read_start(xgb_model: Any) -> Ensemble | None:
+def read_xgb_model(xgb_model: Any) -> Ensemble | None:
     """XGBoost goes on from all of a model's trees, those after its best iteration too."""
     if xgb_model is None:
         return None
@@ -31,7 +31,7 @@ def read_start(xgb_model: Any) -> Ensemble | None:
         xgb_model = load_native(xgb_model)
     is_native = isinstance(xgb_model, xgboost.XGBModel | xgboost.Booster)
     start = booster_of(xgb_model) if is_native else xgb_model
-    ensemble = models.read_start(load_host(HOST_NAME), start)
+    ensemble = read_start(load_host(HOST_NAME), start)
     for name, value in Configuration.of(start).of_ensemble.items() if is_native else ():
         if value != _PLAIN_BOOSTING[name]:
             warn(f"xgb_model has {name}={value}, but the new rounds are plain boosting")

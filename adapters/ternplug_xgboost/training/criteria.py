@@ -4,8 +4,8 @@ from typing import Any, cast
 
 from xgboost.callback import EarlyStopping
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.host import Problem
 from ternplug.objectives import criteria as known

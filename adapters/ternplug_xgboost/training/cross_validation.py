@@ -9,17 +9,20 @@ import pandas as pd
 import xgboost
 from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 
-from ternplug.boosting.convergence import check_stopping_curves
-from ternplug.boosting.options import Options
+from ternplug.adapter_kit import (
+    Arity,
+    FitResult,
+    Options,
+    Request,
+    RunningFit,
+    Score,
+    cached_property,
+    check_stopping_curves,
+    start,
+)
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import UnsupportedConfigError
-from ternplug.fitting.api import start
-from ternplug.fitting.result import FitResult
-from ternplug.fitting.running import RunningFit
 from ternplug.host import load_host
-from ternplug.reading.request import Request
-from ternplug.support.caching import cached_property
-from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.config.estimators import HOST_NAME, listed_metrics
 from ternplug_xgboost.internals import CallbackContainer, PackedFolds, fold_summary
 from ternplug_xgboost.training.calls import check_loop

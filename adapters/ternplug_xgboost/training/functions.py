@@ -6,15 +6,20 @@ from typing import Any, Literal
 import xgboost
 from xgboost.callback import TrainingCallback
 
-from ternplug.boosting.options import Mode, Options
+from ternplug.adapter_kit import (
+    Arity,
+    Mode,
+    Options,
+    Request,
+    Score,
+    checked_deployment,
+    fit,
+    warn_of_misread_input,
+)
 from ternplug.encoding.settings import Scheme
-from ternplug.export.api import verified_deployment, warn_of_misread_input
-from ternplug.fitting.api import fit
 from ternplug.host import FitCall, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import TrainingRecord
-from ternplug.reading.request import Request
-from ternplug.tree.settings import Arity, Score
 from ternplug_xgboost.config.estimators import HOST_NAME, listed_metrics, seed_of
 from ternplug_xgboost.config.given import CallConfig
 from ternplug_xgboost.exchange.containers import unwrap, with_bounds
@@ -22,7 +27,7 @@ from ternplug_xgboost.exchange.naming import named_for
 from ternplug_xgboost.exchange.records import attributes_of
 from ternplug_xgboost.losses.built_in import OF_BOUNDS
 from ternplug_xgboost.training.calls import target_kind
-from ternplug_xgboost.training.continuing import read_start, with_inherited
+from ternplug_xgboost.training.continuing import read_xgb_model, with_inherited
 
 Params = Mapping[str, Any] | Sequence[tuple[str, Any]]
 
@@ -106,7 +111,7 @@ def matrix_call(
     matrices = [dtrain, *(matrix for matrix, _ in evals)]
     if others := [type(m).__name__ for m in matrices if not isinstance(m, xgboost.DMatrix)]:
         raise TypeError(f"dtrain and each of evals must be a DMatrix, not {others[0]}")
-    given, start = as_dict(params), read_start(xgb_model)
+    given, start = as_dict(params), read_xgb_model(xgb_model)
     config = CallConfig(
         given=given,
         parameters=with_inherited(given, start, given.get("objective")),
@@ -141,7 +146,7 @@ def matrix_call(
 
 def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
     """Unlike an estimator, a Booster may note a best iteration and yet predict with later trees."""
-    deployment = verified_deployment(ensemble)
+    deployment = checked_deployment(load_host(HOST_NAME), ensemble)
     warn_of_misread_input(deployment, ensemble)
     booster = deployment.native.get_booster()
     booster.set_attr(**attributes_of(ensemble, TrainingRecord()))

@@ -9,8 +9,8 @@ from itertools import count
 import numpy as np
 import xgboost
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Derivatives, Objective

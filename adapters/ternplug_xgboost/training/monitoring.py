@@ -15,15 +15,15 @@ from xgboost.callback import (
     TrainingCheckPoint,
 )
 
+from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.objectives.base import Metric
 from ternplug.objectives.monitor import Monitor, TrainingRecord, Watched
-from ternplug_xgboost.config.estimators import spellings
 from ternplug_xgboost.config.given import CallConfig
+from ternplug_xgboost.config.parameters import spellings
 from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.exchange.records import BEST_ATTRIBUTES, attributes_of, best_of
 from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in

@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+from ternplug.adapter_kit import LeafMethod, NewtonLeaves, Penalty, QuantileLeaves
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.base import Objective
 from ternplug.objectives.monitor import as_read
 from ternplug.objectives.several import PerOutput, per_output
-from ternplug.tree.leaves import LeafMethod, NewtonLeaves
-from ternplug.tree.quantile_leaves import QuantileLeaves
-from ternplug.tree.settings import Penalty
 from ternplug_xgboost.config.given import CallConfig
 from ternplug_xgboost.config.resolving import ResolvedParameters
 from ternplug_xgboost.losses import built_in

@@ -10,9 +10,19 @@ import numpy as np
 import xgboost
 from xgboost.callback import LearningRateScheduler
 
+from ternplug.adapter_kit import (
+    BernoulliSampler,
+    GradientSampler,
+    Growth,
+    LeafMethod,
+    Penalty,
+    QuantileLeaves,
+    RowSampler,
+    TreeSettings,
+    Workers,
+    count_threads,
+)
 from ternplug.arrays import Floats
-from ternplug.compute.thread_count import count_threads
-from ternplug.compute.workers import Workers
 from ternplug.data.table import Categories, Targets
 from ternplug.data.targets import check_events, check_rankable
 from ternplug.encoding.levels import level_features
@@ -20,15 +30,11 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.plan import Choice, Setting, TrainingPlan
-from ternplug.tree.leaves import LeafMethod
-from ternplug.tree.quantile_leaves import QuantileLeaves
-from ternplug.tree.sampling import BernoulliSampler, GradientSampler, RowSampler
-from ternplug.tree.settings import Growth, Penalty, TreeSettings
 from ternplug_xgboost.config import borders, constraints
 from ternplug_xgboost.config.choices import spell
-from ternplug_xgboost.config.estimators import HOST_NAME, max_threads_of, spellings
+from ternplug_xgboost.config.estimators import HOST_NAME, max_threads_of
 from ternplug_xgboost.config.given import CallConfig
-from ternplug_xgboost.config.parameters import classify
+from ternplug_xgboost.config.parameters import classify, spellings
 from ternplug_xgboost.config.resolving import ResolvedParameters, passed_parameters, resolve
 from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.exchange import records
