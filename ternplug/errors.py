@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_OWN_PACKAGES = "ternplug"  # and the adapters, whose names begin so
+# The adapters' names begin with ours, and our context managers are entered through contextlib.
+_OWN_PACKAGES = ("ternplug", "contextlib")
 _HELD: ContextVar[list[str] | None] = ContextVar("held warnings", default=None)
 
 

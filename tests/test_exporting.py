@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ternplug.estimators.fitted import FittedModel
-from ternplug.export import api
+from ternplug.export.api import export_to_file
 from ternplug.host import load_host
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from tests.hosts import export_to_host_file
@@ -28,7 +28,7 @@ class FaultyHost:
 
 @pytest.fixture
 def give_faults(monkeypatch):
-    return lambda **f: monkeypatch.setattr(api, "load_host", lambda _: FaultyHost(**f))
+    return lambda **faults: monkeypatch.setattr(FittedModel, "adapter", FaultyHost(**faults))
 
 
 @pytest.mark.parametrize("suffix", [".cbm", ".json"])
@@ -87,12 +87,12 @@ def test_the_tolerance_follows_large_margins(give_faults):
     assert native.is_fitted()
 
 
-def test_a_file_that_reloads_wrongly_never_appears(give_faults, tmp_path):
+def test_a_file_that_reloads_wrongly_never_appears(tmp_path):
     other = HOST.export(ensemble_of([Exceeds(0, 0.5)], TABLE))
-    give_faults(save_native=lambda _, path: HOST.save_native(other, path))
+    faulty = FaultyHost(save_native=lambda _, path: HOST.save_native(other, path))
     path = tmp_path / "model.cbm"
     path.write_text("the model in production")
     with pytest.raises(RuntimeError, match="the export was refused"):
-        export_to_host_file(ensemble_of([MISSING], TABLE), path)
+        export_to_file(faulty, ensemble_of([MISSING], TABLE), path)
     assert path.read_text() == "the model in production"
     assert list(tmp_path.iterdir()) == [path]

@@ -147,7 +147,7 @@ def test_targets_that_the_loss_cannot_take():
 def test_ways_to_name_the_loss(estimator, task, loss):
     assert HOST.task_of(estimator) == task
     plan = plan_of(estimator, X, Y)
-    assert plan.describe(plan)["loss_function"].partition(":")[0] == loss
+    assert plan.describe(plan, {})["loss_function"].partition(":")[0] == loss
 
 
 def test_what_the_user_chose_is_marked():

@@ -241,14 +241,14 @@ def test_it_is_quiet_warns_once_and_leaves_nothing_behind(loans, capfd, tmp_path
 
 
 def test_a_slow_first_fit_is_not_on_any_arms_clock(loans, figures, monkeypatch):
-    real_fit, compiled, offset = arms.fitting.fit, set(), [0.0]
+    real_fit, compiled, offset = arms.fit, set(), [0.0]
 
-    def fit(host, call, options, **more):
-        offset[0] += 1000 * (options.arity not in compiled)
-        compiled.add(options.arity)
-        return real_fit(host, call, options, **more)
+    def fit(request):
+        offset[0] += 1000 * (request.options.arity not in compiled)
+        compiled.add(request.options.arity)
+        return real_fit(request)
 
-    monkeypatch.setattr(arms.fitting, "fit", fit)
+    monkeypatch.setattr(arms, "fit", fit)
     for module in ("arms", "running"):
         target = f"ternplug.comparison.{module}.perf_counter"
         monkeypatch.setattr(target, lambda: time.perf_counter() + offset[0])
