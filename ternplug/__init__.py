@@ -25,7 +25,7 @@ __all__ = [
     "wrap",
 ]
 
-# Imported on first use: numba, pandas and scikit-learn take seconds.
+# These names are imported on first use, since numba, pandas and scikit-learn take seconds to load.
 _MODULE_OF = {
     "Comparison": "ternplug.comparison.api",
     "TernaryClassifier": "ternplug.estimators",

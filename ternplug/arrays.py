@@ -5,11 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]  # margins, derivatives, sums and leaves
-Numbers = NDArray[np.float32]  # feature values and borders, which both hosts compare in float32
+# Margins, derivatives, sums and leaves are kept in double precision.
+Floats = NDArray[np.float64]
+# Feature values and borders are in single precision, in which both hosts compare them.
+Numbers = NDArray[np.float32]
 Ints = NDArray[np.int64]
-Keys = NDArray[np.int64]  # a category or a combination of them, hashed
-Indices = NDArray[np.uint32]  # unsigned, so that kernels skip the check for negative indices
+# A key is the hash of a category, or of a combination of categories.
+Keys = NDArray[np.int64]
+# Indices are unsigned, so that kernels skip the check for negative ones.
+Indices = NDArray[np.uint32]
 Bytes = NDArray[np.uint8]
-Bins = NDArray[Any]  # uint8 where the bins fit, else uint16
+# Bins are uint8 where they fit, and uint16 otherwise.
+Bins = NDArray[Any]
 Mask = NDArray[np.bool_]

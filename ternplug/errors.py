@@ -12,16 +12,19 @@ _HELD: ContextVar[list[str] | None] = ContextVar("held warnings", default=None)
 
 
 class UnsupportedConfigError(ValueError):
-    """A host parameter that ternplug refuses. The message names it and the way out."""
+    """A host parameter that ternplug refuses. The message names it, and says what to do instead."""
 
 
 class TernplugWarning(UserWarning):
-    """Something was approximated or assumed, and the user should know."""
+    """A warning that something was approximated or assumed."""
 
 
 @contextmanager
 def held_warnings() -> Iterator[list[str]]:
-    """List this thread's messages and give none, as where nobody would see them."""
+    """Collect this thread's warnings in a list of messages, and issue none of them.
+
+    This is for code whose warnings nobody would see, such as a task on a Dask worker.
+    """
     messages: list[str] = []
     token = _HELD.set(messages)
     try:
@@ -31,7 +34,7 @@ def held_warnings() -> Iterator[list[str]]:
 
 
 def warn(message: str) -> None:
-    """Give a `TernplugWarning` that points to the user's own line."""
+    """Issue a `TernplugWarning` that points to the user's own line."""
     if (held := _HELD.get()) is not None:
         held.append(message)
         return

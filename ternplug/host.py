@@ -31,12 +31,16 @@ class RawRows:
     y: Any = None
     weight: Any = None
     baseline: Any = None  # (rows,) or (rows, outputs)
-    categorical: Sequence[int | str] = ()  # columns listed as categorical
-    queries: Any = None  # each row's
-    pairs: Any = None  # (pairs, 2): the positions of a winner and a loser
+    # The user listed these columns as categorical, by position or by name.
+    categorical: Sequence[int | str] = ()
+    queries: Any = None  # (rows,)
+    # Each pair holds the positions of a winner and of a loser.
+    pairs: Any = None  # (pairs, 2)
     pair_weights: Any = None
-    query_weight: Any = None  # of each row's query, if `weight` holds more than that
-    time: Any = None  # The user gives this as `time=`, which makes statistics follow it.
+    # Each row has the weight of its query here, if `weight` holds more than that.
+    query_weight: Any = None
+    # The user gives the rows' times as `time=`, which makes statistics follow them.
+    time: Any = None
     groups: Any = None
 
 
@@ -47,26 +51,38 @@ class FitCall:
     task: Task
     train: RawRows
     evals: tuple[RawRows, ...] = ()
-    config: Mapping[str, Any] = field(default_factory=dict)  # only the adapter reads it
-    start: Any = None  # a model to continue: the host's, ours, or the path of either
-    classes: Sequence[Any] | None = None  # in order, if the config fixes them
-    classes_for_parity: Sequence[Any] | None = None  # if the host orders them by an accident
+    # Only the adapter reads the config.
+    config: Mapping[str, Any] = field(default_factory=dict)
+    # A model to continue may be the host's or ours, or the path of either.
+    start: Any = None
+    # The classes are listed in order, if the config fixes them.
+    classes: Sequence[Any] | None = None
+    # Reference mode takes this order, if the host orders the classes by an accident.
+    classes_for_parity: Sequence[Any] | None = None
     target_kind: TargetKind = "single"
-    soft_labels: bool = False  # a classifier whose target may be the probability of class 1
-    missing_values: tuple[float, ...] = ()  # that the config declares, beside NaN
-    ignored: Sequence[int | str] = ()  # columns that the config leaves out, which are not read
-    seed: int = 0  # the config's
-    is_in_time_order: bool = False  # the config says that the rows come in the order of time
-    time: Any = None  # Each training row has one, if their container holds timestamps.
-    time_ranks: Any = None  # These are the same, with ties broken as the host breaks them.
-    holdout: float = 0.0  # the share of the training rows that becomes the one eval set
+    # With soft labels, a classifier's target may be the probability of class 1.
+    soft_labels: bool = False
+    # The config declares that these values are missing, besides NaN.
+    missing_values: tuple[float, ...] = ()
+    # The config leaves out these columns, so they are not read.
+    ignored: Sequence[int | str] = ()
+    seed: int = 0
+    # The config may say that the rows come in the order of time.
+    is_in_time_order: bool = False
+    # Each training row has a time, if the rows' container holds timestamps.
+    time: Any = None
+    # The ranks give the same order, with ties broken as the host breaks them.
+    time_ranks: Any = None
+    # This share of the training rows is held out, and becomes the one eval set.
+    holdout: float = 0.0
 
 
 class TableTotals(NamedTuple):
-    """What a sample cannot tell of the whole table."""
+    """The totals of the whole table, which a sample cannot give."""
 
     n_rows: int
-    class_weights: Floats | None  # The total weight of each class, if there are classes.
+    # Each class has its total weight here, if there are classes.
+    class_weights: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +94,17 @@ class Problem:
     evals: tuple[Dataset, ...]
     classes: NDArray[Any] | None
     start: Ensemble | None = None
-    # If not, an adapter may take borders from a sample of the rows, and mend its host's known bugs.
+    # Without parity, an adapter may take borders from a sample of the rows, and mend its host's
+    # known bugs.
     needs_parity: bool = True
-    # After a holdout: the place among the user's rows of each training row, then each held-out one.
+    # After a holdout, each training row and then each held-out row has its position among the
+    # user's rows here.
     positions: Ints | None = None
-    # The trees exist and only need to keep their constraints, so any category may have one.
+    # When existing trees are refined, they only need to keep their constraints. So any categorical
+    # column may have one.
     is_refining: bool = False
-    totals: TableTotals | None = None  # They are given if `train` is only a sample.
+    # The totals are given if `train` is only a sample.
+    totals: TableTotals | None = None
 
     @property
     def n_rows(self) -> int:
@@ -95,11 +115,13 @@ class Problem:
         """Return the total weight of each class in all the training rows."""
         if self.totals is not None and self.totals.class_weights is not None:
             return self.totals.class_weights
-        targets, n_classes = self.train.targets, 0 if self.classes is None else len(self.classes)
+        targets = self.train.targets
+        n_classes = 0 if self.classes is None else len(self.classes)
         totals = np.bincount(targets.values.astype(np.intp), targets.weights, n_classes)
         return totals.astype(np.float64)
 
     def can_constrain(self, column: int) -> bool:
+        """Return whether the column may have a monotone constraint."""
         values = self.train.table.columns[column]
         if self.is_refining or not isinstance(values, Categories):
             return True
@@ -109,49 +131,56 @@ class Problem:
 class NativeFacts(NamedTuple):
     """What a comparison reports of a model that the host trained."""
 
-    leaves: Sequence[int]  # of each kept tree
-    n_stages: int  # kept
-    depth: int  # the config's limit or, without one, that of the deepest tree
-    # For `new_estimator`: the user's parameters, and the main defaults as this fit resolved them.
+    # Each tree that was kept has its number of leaves here.
+    leaves: Sequence[int]
+    # Only the stages that were kept are counted.
+    n_stages: int
+    # The depth is the config's limit or, without one, that of the deepest tree.
+    depth: int
+    # `new_estimator` accepts these: the user's parameters, and the main defaults as this fit
+    # resolved them.
     parameters: dict[str, Any]
 
 
 class Training(Protocol):
-    """Reading a host's config and containers."""
+    """The part of an adapter that reads the host's configs and containers."""
 
     name: str
-    key_function: str  # a name in `ternplug.data.keys.KEY_FUNCTIONS`
+    # The function that hashes categories is named as in `ternplug.data.keys.KEY_FUNCTIONS`.
+    key_function: str
 
     def new_estimator(self, task: Task, parameters: Mapping[str, Any]) -> Any:
-        """An unfitted estimator of the host's."""
+        """Return an unfitted estimator of the host's, with these parameters."""
 
-    def task_of(self, estimator: Any) -> Task: ...
+    def task_of(self, estimator: Any) -> Task:
+        """Return the task that an estimator of the host's is for."""
 
     def task_of_loss(self, parameters: Mapping[str, Any]) -> Task | None:
-        """The task of the loss that the parameters name, unless a classifier could train it."""
+        """Return the task of the parameters' loss, or None if a classifier could train it."""
 
     def parameters_of(self, estimator: Any) -> dict[str, Any]:
-        """The parameters that the user gave it, such that `new_estimator` makes its like."""
+        """Return the parameters that the user set, from which `new_estimator` makes a copy."""
 
     def spellings(self, name: str) -> Sequence[str]:
-        """All the names of one parameter of the host's, or none if it has no such parameter."""
+        """Return all the names of a parameter, or none if the host has no such parameter."""
 
     def wrapper_class(self, task: Task) -> type:
-        """The subclass of ternplug's estimator that has the host's own methods too."""
+        """Return the subclass of ternplug's estimator that has the host's own methods too."""
 
     def read_fit_call(
         self, estimator: Any, X: Any, y: Any, *positional: Any, **arguments: Any
     ) -> FitCall:
-        """Take what the host's `fit` takes, and `sample_weight`, `cat_features` and `eval_set`.
+        """Sort the arguments of a call of `fit` into rows and settings.
 
-        `start` is a model to continue, whatever the host calls that argument.
+        This takes what the host's `fit` takes, and also `sample_weight`, `cat_features` and
+        `eval_set`. `start` is a model to continue, whatever the host calls that argument.
         """
 
     def unwrap(self, X: Any, ensemble: Ensemble | None = None) -> RawRows:
-        """The contents of the host's own container; any other table as it is.
+        """Return the contents of the host's own container, or any other table as it is.
 
-        `ensemble` is the model that will score the rows, for a container that reveals its values
-        only as far as a model tells them apart.
+        `ensemble` is the model that will score the rows. It is needed for a container that reveals
+        its values only as far as a model tells them apart.
         """
 
     def target_of(self, X: Any) -> Any:
@@ -161,40 +190,49 @@ class Training(Protocol):
         """Resolve the config, or raise `UnsupportedConfigError`."""
 
     def criteria(self, problem: Problem) -> Criteria:
-        """What to judge by beside log loss or RMSE: the config's metric, then those of its loss.
+        """Return the metrics that compare models, besides log loss or RMSE.
 
-        They take any rows' targets, as those of `problem` are.
+        The config's metric comes first, and then those that suit its loss. Each takes the targets
+        of any rows, in the form that the targets of `problem` have.
         """
 
 
 class ModelExchange(Exporter, Protocol):
-    """Models, out to the host and in from it. `ternplug.export.exporter` has the other half."""
+    """The part of an adapter that exports models to the host, and imports them from it.
 
-    offset_replaces_bias: bool  # or else a row's offset (baseline) is added to it
+    `ternplug.export.exporter.Exporter` has the methods that every format needs.
+    """
+
+    # A row's offset (baseline) either replaces the model's bias or is added to it.
+    offset_replaces_bias: bool
 
     def export(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Any:
-        """A fitted estimator of the host's with the same margins, which knows its training.
+        """Return a fitted estimator of the host's, with the same margins and training record.
 
-        It is for our own use, on tables that we have read, and making it gives no warning.
+        The export is for our own use, on tables that we have read, and making it gives no warning.
         """
 
-    def import_model(self, native: Any) -> Ensemble: ...
+    def import_model(self, native: Any) -> Ensemble:
+        """Return a trained model of the host's as an ensemble."""
 
     def is_of_survival(self, ensemble: Ensemble) -> bool:
-        """Whether the model's targets were times that may be censored."""
+        """Return whether the model's targets were times that may be censored."""
 
     def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
-        """Each output's, sorted or not, if the model's loss is of several quantiles."""
+        """Return each output's quantile if the loss is of several quantiles, sorted or not."""
 
     def native_input(self, table: Table) -> Any:
-        """The table as the host's estimators need it, for `fit` and for scoring an export."""
+        """Return the table as the host's estimators need it, for `fit` or to score an export."""
 
     def native_shap_values(self, native: Any, table: Table) -> Floats:
-        """The host's own SHAP values, `(rows, outputs, columns + 1)`, the expected margin last."""
+        """Return the host's own SHAP values, as `(rows, outputs, columns + 1)`.
+
+        The expected margin comes after the columns.
+        """
 
 
 class NativeTraining(Protocol):
-    """The host's arm of a comparison."""
+    """The part of an adapter that lets the host train its own model, for a comparison."""
 
     def fit_native(
         self,
@@ -211,17 +249,21 @@ class NativeTraining(Protocol):
         statistics must follow. A model that was trained on a baseline has no intercept.
         """
 
-    def native_facts(self, native: Any) -> NativeFacts: ...
+    def native_facts(self, native: Any) -> NativeFacts:
+        """Return the size and the parameters of a model from `fit_native`."""
 
     def native_staged_margins(
         self, native: Any, table: Table, stages: Sequence[int]
     ) -> Iterator[Floats]:
-        """`native_margins` of the first so many stages, for each of the ascending `stages`."""
+        """Yield the `native_margins` of the first `n` stages, for each `n` in `stages`.
+
+        The `stages` are in ascending order.
+        """
 
     def common_parameters(
         self, estimator: Any, *, seed: int | None = None, depth: int | None = None
     ) -> dict[str, Any]:
-        """`parameters_of`, with a seed or a depth set under the host's name for it."""
+        """Return `parameters_of`, with a seed or a depth set under the host's name for it."""
 
 
 class Host(Training, ModelExchange, NativeTraining, Protocol):
@@ -230,7 +272,7 @@ class Host(Training, ModelExchange, NativeTraining, Protocol):
 
 @cache
 def load_host(name: str) -> Host:
-    """The adapter of the host whose import package is `name`."""
+    """Return the adapter of the host whose import package is `name`."""
     adapters = entry_points(group=ENTRY_POINT_GROUP)
     if name not in adapters.names:
         raise ValueError(f"unknown host {name!r}; choose from {', '.join(sorted(adapters.names))}")
@@ -240,7 +282,7 @@ def load_host(name: str) -> Host:
 
 
 def host_of(estimator: Any) -> Host:
-    """The adapter for an estimator or a model of a host's, or of a user's subclass of one."""
+    """Return the adapter for a host's estimator or model, or for a user's subclass of one."""
     for kind in type(estimator).__mro__:
         if (package := kind.__module__.partition(".")[0]) in host_names():
             return load_host(package)
@@ -252,4 +294,5 @@ def host_of(estimator: Any) -> Host:
 
 @cache
 def host_names() -> tuple[str, ...]:
+    """Return the names of the hosts that have an adapter, whether or not they are installed."""
     return tuple(sorted(entry_points(group=ENTRY_POINT_GROUP).names))

@@ -23,8 +23,8 @@ from ternplug.tree.settings import TreeSettings
 
 Treatment = Literal["honoured", "approximated", "without effect", "refused", "chosen"]
 
-# Parts of the host's method that the fast mode improves on, or a portfolio varies, unless the user
-# chose them or the loss needs them.
+# A choice is a part of the host's method that the fast mode improves on, or that a portfolio
+# varies, unless the user has set it or the loss needs it.
 Choice = Literal[
     "learning rate",
     "stages",
@@ -71,28 +71,36 @@ class TrainingPlan:
     encoding: EncodingSettings
     tree: TreeSettings
     leaves: LeafMethod
-    # Makes the monitor of one fit, given the training rows' targets as `prepare` returns them.
+    # `new_monitor` makes the monitor of one fit, from the training targets after `prepare`.
     new_monitor: Callable[[Targets], Monitor]
     host: str
-    # Turns any rows' targets into those that the objective reads, as by applying class weights.
+    # `prepare` turns any rows' targets into those that the objective reads, as by applying class
+    # weights.
     prepare: Callable[[Targets], Targets] = as_read
     sampler: RowSampler | None = None
-    decay: float = 0.0  # Each stage first shrinks the earlier ones by this times its learning rate.
-    tree_per_output: bool = False  # If not, a stage has one tree, whose leaves are vectors.
-    quantiles: tuple[float, ...] = ()  # Each output has one, if the loss is of several quantiles.
+    # Each stage first shrinks the earlier ones, by the decay times its learning rate.
+    decay: float = 0.0
+    # A stage has either a tree for each output, or one tree whose leaves are vectors.
+    tree_per_output: bool = False
+    # Each output has a quantile, if the loss is of several quantiles.
+    quantiles: tuple[float, ...] = ()
     sorts_quantiles: bool = False
     cover: Literal["weight", "hessian"] = "weight"
-    start: Ensemble | None = None  # A model to continue. `bias` is added to its own.
+    # If there is a model to continue, `bias` is added to that model's own bias.
+    start: Ensemble | None = None
     seed: int = 0
-    max_threads: int | None = 1  # None leaves it to the machine.
+    # None leaves the number of threads to the machine.
+    max_threads: int | None = 1
+    # The user has made these choices, so we leave them alone.
     chosen: frozenset[Choice] = frozenset()
     settings: tuple[Setting, ...] = ()
-    # Parameters, as "name=value", that keep binary reference mode from matching the host exactly.
+    # These parameters, as "name=value", keep binary reference mode from matching the host exactly.
     parity_obstacles: tuple[str, ...] = ()
-    # Gives the host's parameters, with their values, that say what a choice of ours says. There may
-    # be none. A value of None stands for a method that no value of the host's describes.
+    # `spell` returns the host's parameters and values that express a choice of ours. There may be
+    # none. A value of None stands for a method that no value of the host's describes.
     spell: Callable[[Choice, Any], Mapping[str, Any]] = lambda _choice, _value: {}
-    # Gives the model's `host_settings`, from the plan as it was trained and `Monitor.attributes`.
+    # `describe` returns the model's `host_settings`, from the plan as it was trained and
+    # `Monitor.attributes`.
     describe: Callable[["TrainingPlan", Mapping[str, str]], Mapping[str, Any]] = lambda *_: {}
 
     @property
@@ -112,9 +120,9 @@ class TrainingPlan:
         """The sum of `bias` and the bias of the model to continue."""
         return self.bias if self.start is None else self.bias + self.start.bias
 
-    def noting(self, choice: Choice, value: Any, reason: str) -> Self:
+    def with_choice(self, choice: Choice, value: Any, reason: str) -> Self:
         """Return the plan with this choice in `settings`, unless the user's config has made it."""
-        spelt = {} if choice in self.chosen else self.spell(choice, value)
-        kept = (s for s in self.settings if not (s.treatment == "chosen" and s.name in spelt))
-        new = (Setting(name, own, "chosen", reason) for name, own in spelt.items())
+        parameters = {} if choice in self.chosen else self.spell(choice, value)
+        kept = (s for s in self.settings if not (s.treatment == "chosen" and s.name in parameters))
+        new = (Setting(name, spelt, "chosen", reason) for name, spelt in parameters.items())
         return replace(self, settings=(*kept, *new))

@@ -21,7 +21,7 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.trees import ObliviousTree
 from ternplug.objectives import pointwise
 from ternplug.objectives.base import Objective
-from ternplug.objectives.monitor import Monitor, Watched
+from ternplug.objectives.monitor import Monitor, MonitoredSet
 from ternplug.plan import TrainingPlan
 from ternplug.support.deadline import Deadline
 from ternplug.tree.grower import NextTree
@@ -65,7 +65,7 @@ def plan_for(data, *, objective=None, encoding=None, l2=1.0, penalty=None, tree=
         encoding=encoding or EncodingSettings(column_features(data.table)),
         tree=replace(settings, **(tree or {})),
         leaves=NewtonLeaves(penalty),
-        new_monitor=lambda targets: Monitor(Watched("train", targets, ())),
+        new_monitor=lambda targets: Monitor(MonitoredSet("train", targets, ())),
         host="none",
     )
     return replace(plan, **changes)

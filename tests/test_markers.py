@@ -204,9 +204,9 @@ def test_shap_values_of_numbers_are_kept(name):
 def test_columns_that_had_gaps_come_first_when_room_is_short(name, monkeypatch):
     X, y = numbers([2])
     model = ternplug.wrap(config(name), missing_values=[2]).fit(X, y)
-    monkeypatch.setattr(marked_trees, "_SPARE_OBLIVIOUS_VALUES", 0)
-    monkeypatch.setattr(marked_trees, "_SPARE_LEAVES", 0)
-    monkeypatch.setattr(marked_trees, "GROWTH", {"catboost": 4, "xgboost": 3}[name])
+    monkeypatch.setattr(marked_trees, "MARKER_SPARE_OBLIVIOUS_VALUES", 0)
+    monkeypatch.setattr(marked_trees, "MARKER_SPARE_LEAVES", 0)
+    monkeypatch.setattr(marked_trees, "MARKER_GROWTH_FACTOR", {"catboost": 4, "xgboost": 3}[name])
     with pytest.warns(TernplugWarning, match=r"takes 2 .* in 'full', 'other', .*to_host_input"):
         native = model.to_host()
     assert_allclose(native.predict(X), model.predict(X), atol=1e-4)
@@ -218,8 +218,8 @@ def test_tables_that_would_outgrow_their_limit_are_named(monkeypatch):
     X, y = categories()
     model = ternplug.wrap(config("catboost", max_ctr_complexity=3), missing_values=["?"])
     model.fit(X, y, cat_features=list(X))
-    monkeypatch.setattr(export_markers, "_SPARE_KEYS", 0)
-    monkeypatch.setattr(export_markers, "GROWTH", 0)
+    monkeypatch.setattr(export_markers, "MARKER_SPARE_KEYS", 0)
+    monkeypatch.setattr(export_markers, "MARKER_GROWTH_FACTOR", 0)
     with pytest.warns(TernplugWarning, match=r"takes '\?' for ordinary values in 'word'"):
         model.to_host()
 

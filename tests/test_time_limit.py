@@ -13,7 +13,7 @@ from xgboost import XGBRegressor
 
 from ternplug import TernplugWarning, wrap
 from ternplug.boosting.booster import Booster
-from ternplug.portfolio import race, training
+from ternplug.portfolio import halving, training
 from ternplug.support import progress
 from tests.catboost.training import QUIET
 from tests.losses import rows_for
@@ -57,12 +57,12 @@ def test_a_limit_is_kept_with_a_warning_and_a_useful_model(clock, host, mode, li
 
 @pytest.mark.parametrize("host", CONFIGS)
 def test_a_trial_that_is_cut_short_does_not_stop_its_member_early(clock, monkeypatch, host):
-    class SlowBins(race.SharedBins):
+    class SlowBins(halving.SharedBins):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             clock.now += 40  # all of a fold's share
 
-    monkeypatch.setattr(race, "SharedBins", SlowBins)
+    monkeypatch.setattr(halving, "SharedBins", SlowBins)
     with pytest.warns(TernplugWarning, match="time_limit"):
         model = wrap(CONFIGS[host], mode="best", time_limit=100).fit(X, y)
     assert model.score(NEW.X, NEW.y) > 0.6
@@ -112,7 +112,7 @@ def test_ctrl_c_stops_every_member_and_leaves_the_estimator_as_it_was(clock, ctr
 
 @pytest.fixture
 def eager_bar(monkeypatch):
-    monkeypatch.setattr(training, "_LONG_FIT", 0.0)
+    monkeypatch.setattr(training, "PROGRESS_BAR_DELAY", 0.0)
     monkeypatch.setattr(progress, "_REFRESH_SECONDS", 0.005)
 
 

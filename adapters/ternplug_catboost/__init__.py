@@ -1,4 +1,8 @@
-"""CatBoost as a ternplug host."""
+"""The adapter that lets ternplug train CatBoost's configs, and read and write its models.
+
+Each folder imports only those after it: `estimator`, `training`, `exchange`, `config` and `losses`.
+`host` gathers the functions that the core calls.
+"""
 
 from ternplug.host import Host
 from ternplug_catboost import host

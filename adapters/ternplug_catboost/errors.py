@@ -1,4 +1,4 @@
-"""CatBoost's complaints, as the errors that ternplug's callers expect."""
+"""CatBoost's errors, turned into those that ternplug's callers expect."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,14 @@ from catboost import CatBoostError
 
 from ternplug.errors import UnsupportedConfigError
 
-# A place in CatBoost's source before the message, and all of its options after it.
+# This matches the place in CatBoost's source that precedes a message, and the dump of all options
+# that follows it.
 _CLUTTER = re.compile(r'\S+\.(?:cpp|h):\d+: |\{"detailed_profile".*', re.DOTALL)
 
 
 @contextmanager
 def host_refusals() -> Iterator[None]:
+    """Raise any `CatBoostError` of the block as an `UnsupportedConfigError`, without clutter."""
     try:
         yield
     except CatBoostError as error:

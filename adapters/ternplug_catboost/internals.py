@@ -23,6 +23,7 @@ CHECKED_VERSIONS = ("1.2.8", "1.2.9", "1.2.10")
 
 
 def warn_of_unchecked_version() -> None:
+    """Warn if the installed CatBoost is not one whose defaults we have checked."""
     if catboost.__version__ not in CHECKED_VERSIONS:
         warn(
             f"ternplug was checked against the defaults of CatBoost {CHECKED_VERSIONS[0]} to "

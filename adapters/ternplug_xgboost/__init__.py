@@ -1,4 +1,8 @@
-"""ternplug's adapter for XGBoost."""
+"""ternplug's adapter for XGBoost.
+
+`host` gathers what the core calls. Each of the folders `estimator`, `training`, `exchange`,
+`config` and `losses` imports only those after it in this list.
+"""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,4 @@
-"""XGBoost's errors and Ctrl-C, as Python's callers expect them."""
+"""Context managers that make XGBoost's errors and Ctrl-C behave as Python's callers expect."""
 
 import re
 import signal
@@ -28,7 +28,7 @@ def interrupts_held() -> Iterator[None]:
     """
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield  # no exception will be raised here
+        yield  # Ctrl-C raises no exception here, so there is nothing to put off.
         return
     received = []
     signal.signal(signal.SIGINT, lambda number, _frame: received.append(number))

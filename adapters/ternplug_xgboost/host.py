@@ -1,5 +1,6 @@
 """XGBoost as a `ternplug.host.Host`. This module itself is the object that has that protocol."""
 
+from ternplug_xgboost import tuning
 from ternplug_xgboost.config.estimators import (
     HOST_NAME,
     KEY_FUNCTION,
@@ -32,5 +33,5 @@ from ternplug_xgboost.training.planning import plan
 name = HOST_NAME
 key_function = KEY_FUNCTION
 model_suffixes: tuple[str, ...] = MODEL_SUFFIXES
-export_tolerance = 1e-5  # XGBoost adds leaves in float32.
+export_tolerance = tuning.EXPORT_TOLERANCE
 offset_replaces_bias = True

@@ -12,16 +12,18 @@ from xgboost.core import XGBoostError as XGBoostError
 from ternplug.errors import warn
 from ternplug.objectives.monitor import History
 
+# A document is a part of XGBoost's model or configuration, as parsed from JSON or UBJSON.
 Document = dict[str, Any]
 
 HOST_VERSION = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
 _CHECKED_VERSIONS = ((3, 2), (3, 3), (3, 4))
-SORTS_QUANTILES = HOST_VERSION >= (3, 4)  # in each row of its predictions
+# From 3.4 on, XGBoost sorts the quantiles in each row of its predictions.
+SORTS_QUANTILES = HOST_VERSION >= (3, 4)
 
-# The booster attribute in which an estimator's `save_model` notes the estimator's kind.
+# An estimator's `save_model` notes the estimator's kind in this attribute of the booster.
 ESTIMATOR_ATTRIBUTE = "scikit_learn"
 
-_RISING_PREFIXES = ("auc", "map", "ndcg", "pre")
+_MAXIMIZED_PREFIXES = ("auc", "map", "ndcg", "pre")
 
 
 def warn_of_unchecked_version() -> None:
@@ -35,12 +37,17 @@ def warn_of_unchecked_version() -> None:
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
-    """A booster's parameters as XGBoost has resolved them. Their values are text."""
+    """A booster's parameters as XGBoost has resolved them, with their values as text.
 
-    objective: dict[str, Any]  # as in a model file
-    metrics: Sequence[dict[str, Any]]  # each with its name, and its parameters in groups
-    of_trees: Mapping[str, str]
-    of_ensemble: Mapping[str, str]  # `booster` and `num_parallel_tree`
+    `objective` has the form that it has in a model file: a name, and parameters in groups. So has
+    each of `metrics`. `tree_params` holds the parameters for growing a tree, and `ensemble_params`
+    holds `booster` and `num_parallel_tree`.
+    """
+
+    objective: Document
+    metrics: Sequence[Document]
+    tree_params: Mapping[str, str]
+    ensemble_params: Mapping[str, str]
     disables_default_metric: bool
     seed: int
     n_outputs: int
@@ -48,17 +55,19 @@ class Configuration:
     @classmethod
     def of(cls, booster: xgboost.Booster) -> Self:
         learner = json.loads(booster.save_config())["learner"]
-        grower, sizes = learner["gradient_booster"], learner["learner_model_param"]
-        plain = grower.get("gbtree", grower)  # dart holds one, and gblinear has none of these
-        n_parallel = plain.get("gbtree_model_param", {}).get("num_parallel_tree", "1")
+        ensemble, sizes = learner["gradient_booster"], learner["learner_model_param"]
+        # A dart booster holds a gbtree. A gblinear one has none of the parameters of trees.
+        gbtree = ensemble.get("gbtree", ensemble)
+        n_parallel = gbtree.get("gbtree_model_param", {}).get("num_parallel_tree", "1")
+        general = learner["learner_train_param"]
         return cls(
-            learner["objective"],
-            learner["metrics"],
-            plain.get("tree_train_param", {}),
-            {"booster": grower["name"], "num_parallel_tree": n_parallel},
-            learner["learner_train_param"]["disable_default_eval_metric"] == "1",
-            int(learner["generic_param"]["seed"]),
-            max(int(sizes["num_class"]), int(sizes["num_target"])),
+            objective=learner["objective"],
+            metrics=learner["metrics"],
+            tree_params=gbtree.get("tree_train_param", {}),
+            ensemble_params={"booster": ensemble["name"], "num_parallel_tree": n_parallel},
+            disables_default_metric=general["disable_default_eval_metric"] == "1",
+            seed=int(learner["generic_param"]["seed"]),
+            n_outputs=max(int(sizes["num_class"]), int(sizes["num_target"])),
         )
 
     @property
@@ -67,47 +76,52 @@ class Configuration:
 
 
 def objective_parameters(objective: Document) -> dict[str, str]:
-    """The parameters of an objective or a metric, from XGBoost's description of it."""
+    """Return the parameters of an objective or a metric, from XGBoost's description of it."""
     groups = (group for group in objective.values() if isinstance(group, dict))
     return {name: value for group in groups for name, value in group.items()}
 
 
 def saved_estimator_type(booster: xgboost.Booster) -> str | None:
-    """The kind of estimator, such as "classifier", that saved the model, if one did."""
+    """Return the kind of estimator, such as "classifier", that saved the model, if one did."""
     return json.loads(booster.attr(ESTIMATOR_ATTRIBUTE) or "{}").get("_estimator_type")
 
 
-def give_history(estimator: xgboost.XGBModel, history: History) -> None:
-    """Have `evals_result()` return it."""
+def set_evals_result(estimator: xgboost.XGBModel, history: History) -> None:
+    """Make the estimator's `evals_result()` return this history."""
     estimator.evals_result_ = history
 
 
-def give_booster(estimator: xgboost.XGBModel, booster: xgboost.Booster) -> None:
-    """As if it had trained it. `load_model` would lose the training parameters."""
+def set_booster(estimator: xgboost.XGBModel, booster: xgboost.Booster) -> None:
+    """Make the estimator hold the booster as if it had trained it.
+
+    `load_model` would lose the training parameters.
+    """
     estimator._Booster = booster
 
 
-def is_rising(metric: str) -> bool:
-    """Whether early stopping takes more for better. It goes by the name, of custom metrics too."""
-    return metric != "mape" and metric.startswith(_RISING_PREFIXES)
+def is_maximized(metric: str) -> bool:
+    """Return whether early stopping maximizes a metric. The name decides, of custom ones too."""
+    return metric != "mape" and metric.startswith(_MAXIMIZED_PREFIXES)
 
 
 def scores_in(line: str) -> list[tuple[str, float]]:
-    """Each metric and its value, from what `Booster.eval_set` says of one unnamed matrix."""
+    """Return each metric's name and value, from `Booster.eval_set`'s line for an unnamed matrix."""
     fields = (field.removeprefix("-").split(":") for field in line.split()[1:])
     return [(name, float(value)) for name, value in fields]
 
 
 def fold_summary(container: CallbackContainer) -> list[tuple[str, float, float]]:
-    """The name, mean and deviation of each metric in the last round of a cross-validation."""
+    """Return each metric's name, mean and deviation in the last round of a cross-validation."""
     return container.aggregated_cv
 
 
 class PackedFolds:
-    """The model that callbacks get in a cross-validation: it stands for all the folds' boosters."""
+    """The model that callbacks get in a cross-validation, which stands for every fold's booster.
+
+    Each fold must have its booster as `bst`, and its last line from `Booster.eval_set` as `scores`.
+    """
 
     def __init__(self, folds: Sequence[Any]) -> None:
-        """Each fold has a booster `bst`, and as `scores` its last line from `Booster.eval_set`."""
         self.cvfolds = list(folds)
 
     def eval(self, *_: Any) -> list[str]:

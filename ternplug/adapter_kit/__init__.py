@@ -1,7 +1,7 @@
 """All that an adapter may use of the core's upper layers, and what every adapter needs.
 
-Beside this, an adapter may import only `ternplug` itself and its `host`, `plan`, `data`, `model`,
-`encoding`, `objectives`, `errors` and `arrays`. `lint-imports` holds it to that.
+Besides this package, an adapter may import only `ternplug` itself and its `host`, `plan`, `data`,
+`model`, `encoding`, `objectives`, `errors` and `arrays`. `lint-imports` enforces that rule.
 """
 
 from ternplug.adapter_kit.mlflow_support import class_for_mlflow
@@ -41,7 +41,7 @@ from ternplug.tree.sampling import BayesianSampler, BernoulliSampler, GradientSa
 from ternplug.tree.settings import Arity, Growth, Penalty, Score, TreeSettings
 
 __all__ = [  # noqa: RUF022
-    # The settings of the learner, for a `TrainingPlan`.
+    # A `TrainingPlan` holds these settings of the learner.
     "Arity",
     "Growth",
     "Penalty",
@@ -56,11 +56,11 @@ __all__ = [  # noqa: RUF022
     "QuantileLeaves",
     "LeafProblem",
     "MAX_ROWS",
-    # The table of the host's parameters.
+    # These make up the table of the host's parameters.
     "Rule",
     "main_names",
     "spellings_in",
-    # Fits for the host's own functions, such as `train` and `cv`.
+    # The host's own functions, such as `train` and `cv`, run their fits through these.
     "Mode",
     "Options",
     "Request",
@@ -70,7 +70,7 @@ __all__ = [  # noqa: RUF022
     "FitResult",
     "check_stopping_curves",
     "read_start",
-    # Exports and imports, with their checks and warnings.
+    # Exports and imports get their checks and warnings from these.
     "Deployment",
     "checked_deployment",
     "warn_of_differences",
@@ -78,7 +78,7 @@ __all__ = [  # noqa: RUF022
     "checked_import",
     "atomic_write",
     "write_whole",
-    # Estimators with the host's own methods.
+    # Estimators that have the host's own methods are built on these.
     "TernaryEstimator",
     "estimator_task",
     "fitted_model",
@@ -95,7 +95,7 @@ __all__ = [  # noqa: RUF022
     "warn_of_lacking_offset",
     "GIVEN_TWICE",
     "class_for_mlflow",
-    # Threads.
+    # These run work on threads, and cache what it computes.
     "Workers",
     "count_threads",
     "cached_property",

@@ -1,4 +1,4 @@
-"""Letting MLflow's flavour for a host store a model that it can load again."""
+"""Support for MLflow, so that its flavour for a host stores a model that it can load again."""
 
 import inspect
 from collections.abc import Callable
@@ -8,7 +8,7 @@ _set_class = vars(object)["__class__"].__set__
 
 
 def class_for_mlflow(module: str, choose: Callable[[Any], type]) -> Any:
-    """Return a `__class__` property that gives `choose(estimator)` to this module of MLflow's.
+    """Return a `__class__` property that shows `choose(estimator)` to MLflow's `module`.
 
     MLflow calls `save_model`, and then notes `__class__` as the class to load that file with. It
     has no hook for naming another. All other callers get the true class.

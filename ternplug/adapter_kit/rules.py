@@ -10,19 +10,26 @@ from ternplug.support.caching import cached_property
 
 @dataclass(frozen=True)
 class Rule:
-    """The treatment of some parameters. The note of a refused one gives the way out."""
+    """The treatment of some parameters. The note of a refused one says what to do instead."""
 
-    names: str  # They are separated by spaces, and "a|b" are two spellings of one parameter.
+    # Spaces separate the names, and "a|b" gives two spellings of one parameter.
+    names: str
     treatment: Treatment
     note: str = ""
-    values: str = ""  # If any are listed, in lower case, the rule is for them alone.
-    exact: tuple[Any, ...] = ()  # These values are honoured all the same.
-    # These are words in a value that ternplug cannot follow, with what approximates each.
+    # If any values are listed, in lower case, the rule is for them alone.
+    values: str = ""
+    # These values are honoured whatever the treatment says.
+    exact: tuple[Any, ...] = ()
+    # Each word in a value that ternplug cannot follow is mapped to what approximates it.
     substitutes: Mapping[str, str] = field(default_factory=dict)
-    choice: Choice | None = None  # The fast mode and a portfolio leave it alone once this is set.
-    neutral: tuple[Any, ...] = ()  # These values ask for nothing, and so make no such choice.
-    is_resolved: bool = True  # If so, the host sees the parameter when it resolves the config.
-    warns: bool = False  # If so, the user would miss its effect, though the model is the same.
+    # Once the parameter is set, the fast mode and a portfolio leave this choice alone.
+    choice: Choice | None = None
+    # A neutral value asks for nothing, and so does not make that choice.
+    neutral: tuple[Any, ...] = ()
+    # The host sees a resolved parameter when it resolves the config.
+    is_resolved: bool = True
+    # A rule warns if the user would miss the parameter's effect, though the model is the same.
+    warns: bool = False
 
     @property
     def spellings(self) -> list[list[str]]:
@@ -34,6 +41,7 @@ class Rule:
         return [name for names in self.spellings for name in names]
 
     def matches(self, name: str, value: Any) -> bool:
+        """Return whether the rule applies to this parameter with this value."""
         is_listed = not self.values or str(value).lower() in self.values.split()
         return name in self.all_names and is_listed
 

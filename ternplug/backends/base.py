@@ -14,7 +14,7 @@ from ternplug.plan import TrainingPlan
 
 
 class ObstacleError(Exception):
-    """Says why a back end cannot run a fit, which then runs in memory instead."""
+    """The reason why a back end cannot run a fit, which then runs in memory instead."""
 
 
 class Backend(Protocol):

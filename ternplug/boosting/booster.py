@@ -1,4 +1,4 @@
-"""One stage after another: derivatives, trees, leaves and margins."""
+"""The work of each stage: taking derivatives, growing trees, fitting leaves and moving margins."""
 
 import math
 from collections.abc import Mapping
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 from ternplug.boosting.convergence import find_failure
 from ternplug.boosting.rows import RowStore, TrainingMargins, generators, margin_of
+from ternplug.boosting.tuning import MIN_ROWS_FOR_PARALLEL_PERMUTATIONS, SECONDS_TO_CONVERT_A_SPLIT
 from ternplug.compute.workers import Workers
-from ternplug.data.unseen import with_expectations
+from ternplug.data.unseen import with_unseen_shares
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
@@ -27,17 +28,21 @@ from ternplug.tree.monotone import constrain_outputs, orders_of
 from ternplug.tree.structure import Structure
 from ternplug.tree.unseen import UnseenRouter
 
-_MIN_ROWS_FOR_THREADS = 20_000
-_SECONDS_TO_KEEP_A_SPLIT = 5e-6  # about what `Booster.trees` takes
-
 
 class Leaves(NamedTuple):
-    values: Floats  # (leaves, outputs of the tree), with the learning rate applied
+    """The leaves of one tree, with the learning rate applied to their values.
+
+    `mean_size` is the mean absolute value, before any monotone constraint.
+    """
+
+    values: Floats  # (leaves, outputs of the tree)
     covers: Floats  # (leaves,)
-    mean_size: float  # of the values
+    mean_size: float
 
 
 class GrownTree(NamedTuple):
+    """A tree as training holds it, and the outputs of the model that it adds to."""
+
     structure: Structure
     leaves: Leaves
     outputs: slice
@@ -47,17 +52,20 @@ class Booster:
     """The trees and margins of a fit in progress. Its caller decides the rates and when to stop."""
 
     def __init__(self, plan: TrainingPlan, store: RowStore, workers: Workers) -> None:
-        self.plan, self._store, self._rng = plan, store, generators(plan)[1]
+        self.plan, self._store = plan, store
+        _, self._rng = generators(plan)
         self.rows = store.begin(plan, self._rng, workers)
-        # Permutations go side by side, unless their threads would mostly wait for Python's lock.
-        is_large = store.train.n_rows >= _MIN_ROWS_FOR_THREADS
+        # Permutations run in parallel, unless their threads would mostly wait for Python's lock.
+        is_large = store.train.n_rows >= MIN_ROWS_FOR_PARALLEL_PERMUTATIONS
         self._threads = self.rows.workers if plan.objective.is_pure and is_large else Workers()
         n_outputs, width = len(plan.bias), plan.outputs_per_tree
         self._outputs = [slice(output, output + width) for output in range(0, n_outputs, width)]
         self._router = UnseenRouter(self.rows.features, n_outputs)
         self.grown: list[GrownTree] = []
-        self.total_rate = 0.0  # This is the sum of the stages' learning rates.
-        self._shrunk_by: list[float] = []  # Each stage puts a factor on those before it.
+        # The total rate is the sum of the stages' learning rates.
+        self.total_rate = 0.0
+        # Each stage multiplies the stages before it by a factor.
+        self._shrunk_by: list[float] = []
         self._n_splits = 0
         self._started = perf_counter()
 
@@ -75,28 +83,30 @@ class Booster:
             self.add_stage(rate)
         except DerivativesError as error:
             raise ValueError(f"at stage {self.n_stages}, {error}") from None
-        needed = self.seconds_per_stage + _SECONDS_TO_KEEP_A_SPLIT * self._n_splits
+        needed = self.seconds_per_stage + SECONDS_TO_CONVERT_A_SPLIT * self._n_splits
         return self.n_stages < self.plan.n_stages and deadline.allows(needed)
 
     def add_stage(self, rate: float) -> None:
         """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""
         plan, permutations, evals = self.plan, self.rows.permutations, self.rows.evals
-        self._shrunk_by.append(factor := math.exp(-plan.decay * rate))
-        for rows in (*permutations, *evals) if plan.decay else ():
-            rows.shrink(factor)
+        factor = math.exp(-plan.decay * rate)
+        self._shrunk_by.append(factor)
+        if plan.decay:
+            for rows in (*permutations, *evals):
+                rows.shrink(factor)
         self._threads.map(lambda rows: rows.derive(), permutations)
         # Of several permutations the last, which gives the model its leaves, chooses no splits.
-        chooser = int(self._rng.random() * (len(permutations) - 1))
+        searched = int(self._rng.random() * (len(permutations) - 1))
         noise = plan.tree.score_noise(self._store.train.n_rows, self.total_rate)
         for outputs in self._outputs:
             leaf_size = self.grown[-1].leaves.mean_size if self.grown else math.nan
-            structure = self.rows.grower.grow(NextTree(chooser, outputs, noise, leaf_size))
+            structure = self.rows.grower.grow(NextTree(searched, outputs, noise, leaf_size))
             fit_leaves = partial(self._fit_leaves, structure, outputs, rate)
             *_, leaves = self._threads.map(fit_leaves, permutations)
             self._router.route(structure, leaves.values, leaves.covers, outputs)
-            for watched in evals:
-                watched.route(structure)
-                watched.add(outputs, leaves.values)
+            for eval_set in evals:
+                eval_set.route(structure)
+                eval_set.add(outputs, leaves.values)
             self.grown.append(GrownTree(structure, leaves, outputs))
             self._n_splits += len(structure.splits)
         self.total_rate += rate
@@ -109,7 +119,8 @@ class Booster:
         rows.route(structure)
         problem = rows.leaf_problem(outputs)
         values = rate * plan.leaves.values(problem)
-        if not math.isfinite(mean_size := float(np.abs(values).sum()) / values.size):
+        mean_size = float(np.abs(values).sum()) / values.size
+        if not math.isfinite(mean_size):
             raise DerivativesError
         if plan.tree.monotone:
             masses = problem.sums[1] + plan.tree.penalty.l2
@@ -138,7 +149,7 @@ class Booster:
             raise ValueError(failure)
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
-        """Return the trees of the first stages, as a model holds them."""
+        """Return the trees of the first `n_stages` stages, as a model holds them."""
         features = self._store.encoding.features
         n_entries = [max(f.info.n_bins, f.info.unseen_bin + 1) for f in features]
 
@@ -146,20 +157,21 @@ class Booster:
         def split_of(feature: int, branch_of_bin: bytes) -> Split:
             return features[feature].split(np.frombuffer(branch_of_bin, np.uint8))
 
-        def tree_of(structure: Structure, leaves: Leaves, outputs: slice, scale: float) -> Tree:
+        def tree_of(grown: GrownTree, scale: float) -> Tree:
+            structure, leaves, outputs = grown
             splits, branches = structure.splits, structure.branches.tobytes()
             places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
             return structure.as_tree(
                 tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
                 np.ascontiguousarray(scale * leaves.values),
                 leaves.covers,
-                splits["gain"].copy(),
                 outputs.start,
             )
 
+        # A stage's scale is the product of the factors of all the later stages that are kept.
         scales = np.cumprod([1.0, *self._shrunk_by[1:n_stages][::-1]])[::-1][:n_stages]
         pairs = zip(self.grown, scales.repeat(len(self._outputs)).tolist(), strict=False)
-        return tuple(tree_of(*each, scale) for each, scale in pairs)
+        return tuple(tree_of(grown, scale) for grown, scale in pairs)
 
 
 def ensemble_of(
@@ -171,8 +183,8 @@ def ensemble_of(
 ) -> Ensemble:
     """Return a model of these trees, after those of the model to continue."""
     earlier = None if plan.start is None else plan.start.schema
-    own = Ensemble(
-        schema=with_expectations(replace(store.train.rows, groups=store.encoding.groups), earlier),
+    model = Ensemble(
+        schema=with_unseen_shares(replace(store.train.rows, groups=store.encoding.groups), earlier),
         trees=trees,
         bias=plan.bias,
         link=plan.link,
@@ -185,7 +197,7 @@ def ensemble_of(
     )
     if (start := plan.start) is None:
         # A host may let an offset replace the bias, so beside one the start goes into the trees.
-        return own.with_bias_in_trees() if own.has_offset else own
-    if start.trees_per_stage != own.trees_per_stage:
-        start, own = start.by_output(), own.by_output()
-    return replace(own, trees=start.trees + own.trees, bias=start.bias + own.bias)
+        return model.with_bias_in_trees() if model.has_offset else model
+    if start.trees_per_stage != model.trees_per_stage:
+        start, model = start.by_output(), model.by_output()
+    return replace(model, trees=start.trees + model.trees, bias=start.bias + model.bias)

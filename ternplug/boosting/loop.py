@@ -6,32 +6,33 @@ from ternplug.support.deadline import Deadline
 
 
 class StageLoop:
-    """Adds the plan's stages to a booster, until the monitor or the deadline stops the fit."""
+    """A loop that adds the plan's stages to a booster, until a monitor or deadline stops it."""
 
     def __init__(self, booster: Booster, monitor: Monitor, deadline: Deadline) -> None:
         self.booster, self._monitor, self._deadline = booster, monitor, deadline
         watched = booster.rows.permutations[-1], *booster.rows.evals
-        self._margins = [rows.show_to(monitor, number) for number, rows in enumerate(watched)]
-        self._goes_on = booster.plan.n_stages > 0
+        self._margins = [rows.margin_getter(monitor, number) for number, rows in enumerate(watched)]
+        self._is_running = booster.plan.n_stages > 0
         monitor.before_training(booster.plan.learning_rate)
 
     def step(self) -> bool:
         """Add a stage unless the fit has ended, and return whether another may follow."""
-        if self._goes_on:
-            booster, plan, scheduled = self.booster, self.booster.plan, self._monitor.scheduled_rate
+        if self._is_running:
+            booster, plan = self.booster, self.booster.plan
+            scheduled = self._monitor.scheduled_rate
             rate = plan.learning_rate if scheduled is None else scheduled
             has_next = booster.add_planned_stage(rate, self._deadline)
-            self._goes_on = not self._monitor.after_stage(
+            self._is_running = not self._monitor.after_stage(
                 stage=booster.n_stages - 1,
                 n_stages=plan.n_stages,
                 margins=[margin() for margin in self._margins],
                 workers=booster.rows.workers,
                 is_last=not has_next,
             )
-        return self._goes_on
+        return self._is_running
 
     def finish(self) -> int:
         """End the fit here, and return how many of its stages the monitor keeps."""
-        self._goes_on = False
+        self._is_running = False
         self._monitor.after_training()
         return self._monitor.stages_to_keep(self.booster.n_stages)

@@ -1,6 +1,6 @@
-"""Numbers that training cannot teach the trees to miss, which are read as the column's median.
+"""Reading a missing number as its column's median, where training had too few to learn from.
 
-The hosts send them to one end of the column's range, where they get its most extreme score.
+The hosts send such values to one end of the column's range, where they get its most extreme score.
 """
 
 import math
@@ -10,6 +10,13 @@ import numpy as np
 
 from ternplug.arrays import Floats, Ints, Numbers
 from ternplug.boosting.rows import TrainingSet
+from ternplug.boosting.tuning import (
+    FEW_MISSING_ROWS,
+    FEW_MISSING_SHARE,
+    INFORMATIVE_MISSING_ERRORS,
+    MEDIAN_SAMPLE_ROWS,
+    MIN_INFORMATIVE_MISSING_ROWS,
+)
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.features import ColumnFeature, NumericFeature
@@ -18,30 +25,31 @@ from ternplug.model.missing_levels import Fill, add_missing_levels
 from ternplug.plan import TrainingPlan
 from ternplug.support.caching import cached_property
 
-# Missing values are too few to learn from below both of these, unless their targets stand out.
-HANDFUL, HANDFUL_SHARE = 50, 0.05
-STANDS_OUT, FEWEST_TO_STAND_OUT = 4.0, 10  # standard errors, and rows
-_MEDIAN_ROWS = 20_000
-
 
 def with_fills(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
-    """Return the plan with a `fill` for each number that is never missing, or hardly ever."""
-    survey = _Survey(plan, train)
+    """Return the plan with a `fill` for each numeric column that is seldom or never missing."""
+    analysis = _MissingValueAnalysis(plan, train)
 
     def filled(feature: ColumnFeature) -> ColumnFeature:
         if not isinstance(feature, NumericFeature):
             return feature
-        feature = survey.away_from_infinity(feature)
-        if feature.fill is not None or survey.teaches_missing(feature):
+        feature = analysis.away_from_infinity(feature)
+        if feature.fill is not None or analysis.can_learn_missing(feature):
             return feature
-        return feature.filled(survey.median(feature.column), plan.encoding.routes_missing_by_split)
+        return feature.filled(
+            analysis.median(feature.column), plan.encoding.routes_missing_by_split
+        )
 
     features = tuple(map(filled, plan.encoding.features))
     return replace(plan, encoding=replace(plan.encoding, features=features))
 
 
-def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemble:
-    """Return a model that comes near its fills, where its splits could not follow them."""
+def correct_for_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemble:
+    """Return a model that scores missing values nearly as their fills.
+
+    Where the host's splits cannot each send a missing value the fill's way, some trees get a
+    further level that makes up the difference.
+    """
     fills = {
         feature.column: Fill(feature.fill, is_high=feature.missing == "high")
         for feature in plan.encoding.features
@@ -53,21 +61,23 @@ def follow_fills(ensemble: Ensemble, plan: TrainingPlan, table: Table) -> Ensemb
     return add_missing_levels(ensemble, fills, table, plan.tree.monotone.keys(), first_tree)
 
 
-class _Survey:
+class _MissingValueAnalysis:
+    """What the training rows tell of each numeric column's missing values."""
+
     def __init__(self, plan: TrainingPlan, train: TrainingSet) -> None:
         self._plan, self._train, self._table = plan, train, train.rows.table
-        self._rows = self._table.sampled_rows(_MEDIAN_ROWS)
+        self._rows = self._table.sampled_rows(MEDIAN_SAMPLE_ROWS)
 
     def away_from_infinity(self, feature: NumericFeature) -> NumericFeature:
-        """Return it with missing values high, if they could not be told from its -inf otherwise."""
+        """Return the feature with missing values at the high end, if -inf holds the low end."""
         had_missing = self._table.schema.columns[feature.column].had_missing
         is_free = self._plan.start is None and not had_missing
         if is_free and feature.missing == "low" and -np.inf in self._values(feature.column):
             return replace(feature, missing="high")
         return feature
 
-    def teaches_missing(self, feature: NumericFeature) -> bool:
-        """Whether the trees should learn for themselves where a missing value goes."""
+    def can_learn_missing(self, feature: NumericFeature) -> bool:
+        """Return whether the trees should learn for themselves where a missing value goes."""
         plan, table, column = self._plan, self._table, feature.column
         stored = table.columns[column]
         if isinstance(stored, SparseNumbers) and math.isnan(stored.absent):
@@ -82,13 +92,18 @@ class _Survey:
         earlier = () if plan.start is None else plan.start.schema.columns
         if column < len(earlier) and earlier[column].had_missing:
             return True  # The trees to continue may have learned from missing values of their own.
-        gaps = np.flatnonzero(np.isnan(values))
-        gaps = stored.rows[gaps].astype(np.int64) if isinstance(stored, SparseNumbers) else gaps
-        n_missing = len(gaps) * self._train.n_rows / table.n_rows  # The table may be a sample.
-        are_few = n_missing < min(HANDFUL, HANDFUL_SHARE * self._train.n_rows)
-        return not are_few or (len(gaps) >= FEWEST_TO_STAND_OUT and self._stand_out(gaps))
+        missing_rows = np.flatnonzero(np.isnan(values))
+        if isinstance(stored, SparseNumbers):
+            missing_rows = stored.rows[missing_rows].astype(np.int64)
+        # The table may be a sample.
+        n_missing = len(missing_rows) * self._train.n_rows / table.n_rows
+        if n_missing >= min(FEW_MISSING_ROWS, FEW_MISSING_SHARE * self._train.n_rows):
+            return True
+        can_tell = len(missing_rows) >= MIN_INFORMATIVE_MISSING_ROWS
+        return can_tell and self._are_informative(missing_rows)
 
     def median(self, column: int) -> float:
+        """Return the lower median of a sample of the column, or 0 if all of that is missing."""
         stored = self._table.columns[column]
         if isinstance(stored, SparseNumbers) and 2 * len(stored.rows) < self._table.n_rows:
             return stored.absent
@@ -102,17 +117,19 @@ class _Survey:
         stored = self._table.columns[column]
         return stored.values if isinstance(stored, SparseNumbers) else self._table.numbers(column)
 
-    def _stand_out(self, rows: Ints) -> bool:
+    def _are_informative(self, rows: Ints) -> bool:
+        """Return whether these rows' mean residual differs clearly from 0, for any output."""
         weights = self._train.targets.weights[rows]
-        errors = np.sqrt((weights**2).sum()) * self._descents.std(axis=1)
-        return bool((np.abs(self._descents[:, rows] @ weights) > STANDS_OUT * errors).any())
+        errors = np.sqrt((weights**2).sum()) * self._residuals.std(axis=1)
+        sums = self._residuals[:, rows] @ weights
+        return bool((np.abs(sums) > INFORMATIVE_MISSING_ERRORS * errors).any())
 
     @cached_property
-    def _descents(self) -> Floats:
-        """`(outputs, rows)`: what the loss asks of each row, less what it asks of all."""
+    def _residuals(self) -> Floats:
+        """The centred negative gradients `(outputs, rows)`, or for a hook the centred targets."""
         plan, targets = self._plan, self._train.targets
         if plan.objective.is_pure:
-            descents = -plan.objective.unweighted_derivatives(plan.whole_bias, targets).gradient
+            residuals = -plan.objective.unweighted_derivatives(plan.whole_bias, targets).gradient
         else:
-            descents = np.nan_to_num(np.atleast_2d(targets.values.T), posinf=0.0)
-        return descents - descents.mean(axis=1, keepdims=True)
+            residuals = np.nan_to_num(np.atleast_2d(targets.values.T), posinf=0.0)
+        return residuals - residuals.mean(axis=1, keepdims=True)

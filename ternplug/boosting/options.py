@@ -8,19 +8,23 @@ from typing import Any, Literal, get_args
 from ternplug.boosting.fast_mode import make_fast, with_combination_size
 from ternplug.boosting.rows import TrainingSet
 from ternplug.boosting.scale import suit_scale
+from ternplug.boosting.tuning import (
+    AUTO_EXPORTED_LEVELS,
+    AUTO_EXTRA_EXPORTED_LEVELS,
+    THIRD_BRANCH_IN_SMALL_NODES,
+    THIRD_BRANCH_PER_NODE,
+    THIRD_BRANCH_PER_SEARCH,
+    THIRD_BRANCH_ROWS_PER_PRICE,
+    THIRD_BRANCH_SMALL_TABLE_ROWS,
+)
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
 from ternplug.plan import TrainingPlan
 from ternplug.tree.settings import Arity, Score, TreeSettings
 
-# What a third branch must add under arity="auto", in units of the noise in a gain.
-THIRD_BRANCH_PER_NODE = 1.0  # what a useless cut adds
-THIRD_BRANCH_IN_SMALL_NODES = 400.0  # over the root of a node's rows: thin branches overfit
-# On another feature than the best binary split's. By luck, the best of `n` cuts adds `2 ln n`.
-THIRD_BRANCH_PER_SEARCH = 16.0
-THIRD_BRANCH_FREE_FROM = 12_000  # rows; a smaller table pays the square of how much smaller
-_REFERENCE_OWN_BRANCHES = 14  # with the rare and the rest, 16 groups of 16 bins fill a byte
+# With the rare categories and the rest, these make 16 groups of 16 bins, which fill a byte.
+_REFERENCE_OWN_BRANCHES = 14
 
 Mode = Literal["fast", "reference", "best"]
 
@@ -82,7 +86,7 @@ def apply_options(plan: TrainingPlan, options: Options, train: TrainingSet) -> T
     are_stumps = options.given_depth(plan.tree) == 1 or plan.tree.max_leaves == 2
     if options.mode != "reference" and are_stumps:
         # A host combines a column only with those above it in the tree, so its stumps are additive.
-        plan = with_combination_size(plan, 1, "a tree of one split reads one column")
+        plan = with_combination_size(plan, size=1, reason="a tree of one split reads one column")
         chosen.add("combinations")
     encoding = replace(
         plan.encoding,
@@ -91,12 +95,13 @@ def apply_options(plan: TrainingPlan, options: Options, train: TrainingSet) -> T
     )
     if options.split_score:
         chosen.add("score")
-        plan = plan.noting("score", options.split_score, "split_score sets it")
+        plan = plan.with_choice("score", options.split_score, "split_score sets it")
     if options.gamma:
-        chosen.add("sample")  # a thinner one inflates gains, and the price would prune less
+        # A thinner sample inflates gains, so gamma would prune less.
+        chosen.add("sample")
     if not isinstance(options.levels, str):
         chosen.add("depth")
-        plan = plan.noting("depth", int(options.levels), "levels sets it")
+        plan = plan.with_choice("depth", int(options.levels), "levels sets it")
     if options.scheme:
         chosen.add("permutations")
     plan = replace(
@@ -109,13 +114,16 @@ def apply_options(plan: TrainingPlan, options: Options, train: TrainingSet) -> T
 
 
 def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:
+    """Return the settings with the options' arity, depth, score and prices of a split."""
     depth = options.given_depth(tree)
     if isinstance(options.levels, str) and options.arity == 3 and depth:
         depth = ternary_depth(depth, options.levels)
     is_auto = options.arity == "auto"
-    # However small the table, a cut that explains a tenth of what is left is no accident.
-    per_split = min((THIRD_BRANCH_FREE_FROM / n_rows) ** 2, n_rows / 10)
-    budget = max(8, (depth or 0) + 2) if is_auto else MAX_EXPORTED_LEVELS
+    per_split = min(
+        (THIRD_BRANCH_SMALL_TABLE_ROWS / n_rows) ** 2, n_rows / THIRD_BRANCH_ROWS_PER_PRICE
+    )
+    auto_levels = max(AUTO_EXPORTED_LEVELS, (depth or 0) + AUTO_EXTRA_EXPORTED_LEVELS)
+    budget = auto_levels if is_auto else MAX_EXPORTED_LEVELS
     return replace(
         tree,
         arity=options.arity,
@@ -131,6 +139,6 @@ def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSetti
 
 
 def ternary_depth(binary_depth: int, rule: Literal["round", "floor"]) -> int:
-    """The ternary levels that give about as many leaves as the binary ones."""
+    """Return the number of ternary levels that give about as many leaves as the binary ones."""
     exact = binary_depth * math.log(2, 3)
     return max(1, round(exact) if rule == "round" else math.floor(exact))

@@ -25,11 +25,14 @@ class TrainingSet:
     """The training rows that are in this process: all of them, or a sample of a larger table."""
 
     rows: Dataset
-    targets: Targets  # These are the rows' own, after the plan's `prepare`.
-    n_rows: int  # This counts the whole table.
+    # The targets are the rows' own, after the plan's `prepare`.
+    targets: Targets
+    # The count is of the whole table.
+    n_rows: int
 
     @classmethod
     def of(cls, plan: TrainingPlan, rows: Dataset, n_rows: int | None = None) -> Self:
+        """Return the rows with their targets prepared. They may be a sample of `n_rows`."""
         return cls(rows, plan.prepare(rows.targets), n_rows or rows.table.n_rows)
 
     def take(self, positions: Ints, n_rows: int | None = None) -> Self:
@@ -57,7 +60,7 @@ class Margins(Protocol):
     def measure(self, metric: Metric, targets: Targets) -> float:
         """Return a metric that has a `power`, on all the rows. `targets` are those of `margin`."""
 
-    def show_to(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
+    def margin_getter(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
         """Return a function that gives the margin which the monitor needs after each stage.
 
         `number` is 0 for the training rows, and counts the eval sets from 1.
@@ -78,10 +81,12 @@ class FitRows(NamedTuple):
     """The state that one fit keeps for its rows."""
 
     grower: Grower
-    features: Records  # The grower's table of features, which its structures refer to.
+    # The grower's structures refer to this table of features.
+    features: Records
     permutations: Sequence[TrainingMargins]
     evals: Sequence[Margins]
-    workers: Workers  # These threads may call the margins' methods side by side.
+    # These threads may call the margins' methods in parallel.
+    workers: Workers
 
 
 class RowStore(Protocol):

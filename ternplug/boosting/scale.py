@@ -11,16 +11,13 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.boosting.rows import TrainingSet
+from ternplug.boosting.tuning import MAX_MIN_GAIN_SHARE, USUAL_HESSIAN
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives
 from ternplug.objectives.constant import best_constant, constant_margin
 from ternplug.plan import TrainingPlan
 from ternplug.tree.leaves import NewtonLeaves
-
-# Log loss gives a row a hessian of up to this, so the hosts' limits suit anything from here on.
-USUAL_HESSIAN = 0.25
-MAX_MIN_GAIN = 1e-5  # of what a useless split gains at the start
 
 
 def suit_scale(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
@@ -43,15 +40,16 @@ def suit_scale(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
 
 
 def _has_classes(plan: TrainingPlan, targets: Targets) -> bool:
-    is_of_chances = plan.link in ("logistic", "softmax", "multilabel")
-    return is_of_chances and not (targets.values % 1).any()
+    is_of_probabilities = plan.link in ("logistic", "softmax", "multilabel")
+    return is_of_probabilities and not (targets.values % 1).any()
 
 
 def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:
+    """Return the plan with this bias, unless the user set the start or a model is continued."""
     if "start" in plan.chosen or plan.start is not None or np.array_equal(bias, plan.bias):
         return plan
     reason = "the fit starts at the best constant, and spends no trees on reaching it"
-    return replace(plan, bias=bias).noting("start", bias, reason)
+    return replace(plan, bias=bias).with_choice("start", bias, reason)
 
 
 def _with_limits_in_rows(plan: TrainingPlan, targets: Targets, margin: Floats) -> TrainingPlan:
@@ -61,14 +59,15 @@ def _with_limits_in_rows(plan: TrainingPlan, targets: Targets, margin: Floats) -
     their dispersion, `Σ g² / Σ h`, which is near 1.
     """
     weights, tree, leaves = targets.weights, plan.tree, plan.leaves
-    gradient, hessian = derivatives = Derivatives.like(margin)
+    derivatives = Derivatives.like(margin)
     plan.objective.derive(margin, targets, derivatives, Workers())
+    gradient, hessian = derivatives
     per_row = hessian.sum(axis=1) / weights.sum()
     squares = np.divide(gradient**2, weights, out=np.zeros_like(gradient), where=weights > 0)
     if not (per_row.all() and squares.any()):
         return plan
     dispersion = squares.sum(axis=1) / weights.sum() / per_row
-    min_gain = MAX_MIN_GAIN * float(dispersion[dispersion > 0].min() * weights.mean())
+    min_gain = MAX_MIN_GAIN_SHARE * float(dispersion[dispersion > 0].min() * weights.mean())
     tree = replace(tree, min_gain=min(tree.min_gain, min_gain))
 
     unit = float((np.maximum(per_row, dispersion) if plan.link != "identity" else per_row).min())
@@ -79,15 +78,16 @@ def _with_limits_in_rows(plan: TrainingPlan, targets: Targets, margin: Floats) -
     if isinstance(leaves, NewtonLeaves) and leaves.uses_hessian:
         leaves = replace(leaves, penalty=leaves.penalty.in_hessians_of(unit))
     reason = f"it is multiplied by a row's hessian, {unit:.3g}, or it would forbid learning"
-    return replace(plan, tree=tree, leaves=leaves).noting("l2", None, reason)
+    return replace(plan, tree=tree, leaves=leaves).with_choice("l2", value=None, reason=reason)
 
 
 def _with_bounded_steps(plan: TrainingPlan) -> TrainingPlan:
-    leaves, most = plan.leaves, plan.objective.max_step
+    """Limit a leaf's Newton step as the loss asks, unless the config has a limit of its own."""
+    leaves, max_step = plan.leaves, plan.objective.max_step
     if not (isinstance(leaves, NewtonLeaves) and math.isinf(leaves.penalty.max_step)):
         return plan
-    if math.isinf(most):
+    if math.isinf(max_step):
         return plan
-    leaves = replace(leaves, penalty=replace(leaves.penalty, max_step=most))
+    leaves = replace(leaves, penalty=replace(leaves.penalty, max_step=max_step))
     reason = "on a logarithm, a Newton step can overshoot beyond recovery"
-    return replace(plan, leaves=leaves).noting("longest step", most, reason)
+    return replace(plan, leaves=leaves).with_choice("longest step", max_step, reason)

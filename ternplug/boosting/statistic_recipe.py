@@ -1,34 +1,36 @@
-"""Which target statistics the fast mode computes, given the loss."""
+"""The target statistics that the fast mode computes, given the loss."""
 
 from functools import partial
 
 import numpy as np
 
 from ternplug.arrays import Floats, Mask
+from ternplug.boosting.tuning import (
+    LINEAR_CORRELATION,
+    MAX_SHARED_STATISTICS,
+    REDUNDANT_CORRELATION,
+    STATISTIC_BORDERS,
+)
 from ternplug.data.table import Targets
 from ternplug.encoding.statistics import Count, SmoothedMean, Statistic, standardise
 from ternplug.objectives.base import Objective
 from ternplug.plan import TrainingPlan
 
-N_BORDERS = 15  # of a statistic
-MAX_SHARED_RATES = 8  # with more classes, a class's rate is offered to some trees only
-_LINEAR = 1 - 1e-6  # the correlation from which one target is another on a different scale
-_ALIKE = 0.9  # and that from which a second statistic would add little
-
 
 def choose_statistics(plan: TrainingPlan, targets: Targets) -> tuple[Statistic, ...]:
+    """Return the smoothed means that suit the plan's loss, and then a count."""
     n_outputs = len(plan.bias)
     if plan.objective.is_ranking:
-        means = [SmoothedMean(_leads(targets), N_BORDERS, "mean lead within a query")]
+        means = [SmoothedMean(_leads(targets), STATISTIC_BORDERS, "mean lead within a query")]
     elif n_outputs > 1 and targets.values.ndim == 1 and plan.link in ("softmax", "logistic"):
-        means = _of_classes(plan, targets)
+        means = _class_rates(plan, targets)
     else:
-        means = _of_outputs(plan, targets)
-    return *means, Count(N_BORDERS)
+        means = _output_means(plan, targets)
+    return *means, Count(STATISTIC_BORDERS)
 
 
 def _leads(targets: Targets) -> Floats:
-    """Each row's target less its query's mean or, given pairs, its wins less its losses."""
+    """Return each row's target less its query's mean or, given pairs, its wins less its losses."""
     n_rows = len(targets.values)
     if (pairs := targets.pairs) is not None:
         won, lost = (np.bincount(rows, pairs.weights, n_rows) for rows in pairs[:2])
@@ -37,51 +39,60 @@ def _leads(targets: Targets) -> Floats:
     return targets.values - np.repeat(np.add.reduceat(targets.values, starts) / sizes, sizes)
 
 
-def _of_outputs(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
-    """What the loss asks of a row is its gradient, which for most losses is linear in the target.
+def _output_means(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
+    """Return a mean of each output's negative gradient, and perhaps a mean of the target's rank.
 
-    Ranks stand beside it where they differ: a bounded gradient gives only the side of a value,
-    and a long tail drowns the bulk of them.
+    For most losses the gradient is linear in the target, which is then averaged in its place. Ranks
+    are added where they differ from it: a bounded gradient gives only the side of a value, and a
+    long tail drowns out the bulk of the values.
     """
     objective, n_outputs = plan.objective, len(plan.bias)
-    descents = None
+    residuals = None
     if objective.is_pure:
-        descents = -objective.unweighted_derivatives(plan.whole_bias, targets).gradient
-    are_many = n_outputs > (1 if plan.tree_per_output else MAX_SHARED_RATES)
+        residuals = -objective.unweighted_derivatives(plan.whole_bias, targets).gradient
+    are_many = n_outputs > (1 if plan.tree_per_output else MAX_SHARED_STATISTICS)
     means = []
     for output in range(n_outputs):
         values = targets.of_output(output).values
-        descent = values if descents is None else descents[output]
+        residual = values if residuals is None else residuals[output]
         is_linear = (
-            objective.has_plain_targets and _correlation(descent, values, targets.weights) > _LINEAR
+            objective.has_plain_targets
+            and _correlation(residual, values, targets.weights) > LINEAR_CORRELATION
         )
         name = "mean target" if is_linear else "mean negative gradient"
         name += f" of output {output}" if n_outputs > 1 else ""
-        target_of = (
-            partial(_value, output)
-            if is_linear
-            else partial(_descent, objective, plan.whole_bias, output)
-        )
-        own = output if are_many else None
+        if is_linear:
+            target, target_of = values, partial(_target_value, output)
+        else:
+            target = residual
+            target_of = partial(_negative_gradient, objective, plan.whole_bias, output)
         means.append(
-            SmoothedMean(values if is_linear else descent, N_BORDERS, name, own, target_of)
+            SmoothedMean(
+                target=target,
+                n_borders=STATISTIC_BORDERS,
+                name=name,
+                output=output if are_many else None,
+                target_of=target_of,
+            )
         )
     if targets.values.ndim > 1 or not objective.has_plain_targets:
         return means
     distinct, codes = np.unique(targets.values, return_inverse=True)
     masses = np.bincount(codes, targets.weights)
-    ranks = (masses.cumsum() - masses / 2) / masses.sum()  # the weight below, and half of its own
-    if n_outputs == 1 and _correlation(ranks[codes], means[0].target, targets.weights) > _ALIKE:
+    # A value's rank is the weight below it, plus half of its own, as a share of all the weight.
+    ranks = (masses.cumsum() - masses / 2) / masses.sum()
+    row_ranks, weights = ranks[codes], targets.weights
+    if n_outputs == 1 and _correlation(row_ranks, means[0].target, weights) > REDUNDANT_CORRELATION:
         return means
     rank_of = partial(_interpolated, distinct, ranks)
-    return [*means, SmoothedMean(ranks[codes], N_BORDERS, "mean rank", None, rank_of)]
+    return [*means, SmoothedMean(row_ranks, STATISTIC_BORDERS, "mean rank", target_of=rank_of)]
 
 
-def _value(output: int, targets: Targets) -> Floats:
+def _target_value(output: int, targets: Targets) -> Floats:
     return targets.of_output(output).values
 
 
-def _descent(objective: Objective, bias: Floats, output: int, targets: Targets) -> Floats:
+def _negative_gradient(objective: Objective, bias: Floats, output: int, targets: Targets) -> Floats:
     return -objective.unweighted_derivatives(bias, targets).gradient[output]
 
 
@@ -99,16 +110,24 @@ def _correlation(first: Floats, second: Floats | Mask, weights: Floats) -> float
     return float((weights * a * b).sum() / spread) if spread else 0.0
 
 
-def _of_classes(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
-    """Each class's rate, the commonest first. Of many, those of random halves serve every tree."""
+def _class_rates(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
+    """Return the rate of each class, the commonest first.
+
+    With many classes, each of those serves only some trees. The rates of random halves of the
+    classes then come before them, and serve every tree.
+    """
     labels = targets.values.astype(np.int64)
     masses = np.bincount(labels, targets.weights)
     present = np.argsort(-masses, kind="stable")[: np.count_nonzero(masses)].tolist()
-    are_many = len(present) > MAX_SHARED_RATES
+    are_many = len(present) > MAX_SHARED_STATISTICS
 
     def rate(is_listed: Mask, name: str, output: int | None = None) -> SmoothedMean:
         return SmoothedMean(
-            is_listed[labels], N_BORDERS, name, output, partial(_is_among, is_listed)
+            target=is_listed[labels],
+            n_borders=STATISTIC_BORDERS,
+            name=name,
+            output=output,
+            target_of=partial(_is_among, is_listed),
         )
 
     classes = np.arange(len(plan.bias))
@@ -118,6 +137,6 @@ def _of_classes(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
     rng = np.random.default_rng(plan.seed % 2**64)
     shared = [
         rate(rng.permutation(len(classes)) % 2 == 0, f"rate of half {number} of the classes")
-        for number in range(1, MAX_SHARED_RATES + 1)
+        for number in range(1, MAX_SHARED_STATISTICS + 1)
     ]
     return shared + rates

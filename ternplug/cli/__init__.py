@@ -12,18 +12,23 @@ import typer
 from ternplug.cli.app import app
 from ternplug.cli.memory import is_out_of_memory
 
-MISTAKE = 2  # the exit status
+ERROR_STATUS = 2  # Click also exits with this status after a usage error.
 
-# Typer exports only this one child of its usage error, which lives in click or in typer by version.
+# The usage error is click's or typer's own, depending on the version. Typer exports only
+# `BadParameter`, which is a subclass of it.
 _UsageError: Any = typer.BadParameter.__base__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status.
+
+    A user's mistake, or a lack of memory, is reported in one line. Any other error is raised.
+    """
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack "≤"
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe's encoding may lack "≤".
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        warnings.showwarning = lambda message, *_, **__: _print_message("warning", message)
         try:
             return app(arguments or ["--help"], prog_name="ternplug", standalone_mode=False) or 0
         except _UsageError as error:
@@ -37,11 +42,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 message = str(error)
             else:
                 raise
-    _say("error", message)  # only now, when the traceback no longer holds on to the data
-    return MISTAKE
+    # Printing needs memory, so it waits until the traceback no longer holds on to the data.
+    _print_message("error", message)
+    return ERROR_STATUS
 
 
-def _say(kind: str, message: object) -> None:
+def _print_message(kind: str, message: object) -> None:
+    """Print a warning or an error to standard error, as one line."""
     from ternplug.model.wording import printable
 
     line = " ".join(part.strip() for part in str(message).splitlines())

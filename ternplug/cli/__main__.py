@@ -1,3 +1,5 @@
+"""The entry point of `python -m ternplug.cli`."""
+
 import sys
 
 from ternplug.cli import main

@@ -1,4 +1,7 @@
-"""The commands and their options. Each imports its work only when it runs."""
+"""The commands and their options.
+
+Each command imports its implementation only when it runs, so that `--help` is quick.
+"""
 
 from enum import StrEnum
 from pathlib import Path
@@ -9,11 +12,11 @@ from typer import Argument, Option
 
 from ternplug.cli.options import FileOptions, Offset, TrainingOptions, with_option_groups
 
-# Plain help, since importing rich for it takes several times as long as all the rest.
+# The help is plain text, since importing rich takes several times as long as all the rest.
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-_TABLE = "A CSV or TSV file (compressed or not), xlsx, Parquet or a folder of that."
-Data = Annotated[Path, Argument(help=_TABLE, metavar="DATA")]
+_DATA_HELP = "A CSV or TSV file (compressed or not), xlsx, Parquet or a folder of that."
+Data = Annotated[Path, Argument(help=_DATA_HELP, metavar="DATA")]
 Model = Annotated[Path, Argument(help="A ternplug model file.", metavar="MODEL")]
 NewModel = Annotated[Path, Option("--output", "-o", help="The model to write.", metavar="MODEL")]
 Scheduler = Annotated[
@@ -60,7 +63,7 @@ def ternplug(
 def compare(
     *,
     data: Annotated[
-        Path | None, Argument(help=f"{_TABLE} Without it, a generated table.", metavar="[DATA]")
+        Path | None, Argument(help=f"{_DATA_HELP} Without it, a generated table.", metavar="[DATA]")
     ] = None,
     training: TrainingOptions,
     cv: Annotated[int, Option(help="The number of folds.", min=2)] = 5,
@@ -79,14 +82,14 @@ def compare(
     """Run the host and ternplug side by side on the same folds."""
     from ternplug.cli.training import run_compare
 
-    protocol = {
+    compare_arguments = {
         "cv": cv,
         "repeats": repeats,
         "seed": seed,
         "extra_arms": extra_arm or (),
         "n_jobs": jobs,
     }
-    run_compare(data, file, training, protocol, time, test, json, html)
+    run_compare(data, file, training, compare_arguments, time, test, json_path=json, html_path=html)
 
 
 @app.command()
@@ -116,7 +119,16 @@ def fit(
     """Train a model and save it."""
     from ternplug.cli.training import run_fit
 
-    run_fit(data, file, training, _BRANCHES[arity], holdout, time_limit, scheduler, output)
+    run_fit(
+        data=data,
+        file=file,
+        training=training,
+        arity=_BRANCHES[arity],
+        holdout=holdout,
+        time_limit=time_limit,
+        scheduler=scheduler,
+        output=output,
+    )
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""From a column's cells to numbers or categories, with an error wherever that would be a guess."""
+"""Reading a column's cells as numbers or categories. Whatever would be a guess is an error."""
 
 import re
 import shlex
@@ -13,18 +13,21 @@ from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Floats, Mask
 from ternplug.cli.options import FileOptions
-from ternplug.data.columns import FEW_WORDS, Markers, some_of
+from ternplug.cli.tuning import MAX_LISTED_VALUES, MAX_QUOTED_CHARACTERS, NUMBERS_PER_STRAY_WORD
+from ternplug.data.columns import Markers, some_of
 from ternplug.data.labels import Labelled, label_column
+from ternplug.data.tuning import MAX_STRAY_WORDS
 from ternplug.errors import warn
 
-# Among numbers these mean missing. Among words they are categories like any other.
+# Among numbers these words mean missing. Among words they are categories like any other.
 _NOT_A_NUMBER = r"(?i)^(na|n/a|#n/a|<na>|nan|null|none)$"
-_TRUTH = {"true": "1", "false": "0"}
-_CODE = r"^0\d+$"
+_BOOLEAN_DIGITS = {"true": "1", "false": "0"}
+_LEADING_ZERO = r"^0\d+$"
 _WHOLE_FLOAT = r"^(-?\d+)\.0$"
 
-# Text that is meant as a number or a date, most specific first, and what to do about it.
-_NEAR_MISSES = (
+# Text in these notations is meant as a number or a date. Each entry has a pattern, a finding and a
+# remedy for the error message. The most specific comes first, since the first wins a tie.
+_UNREAD_NOTATIONS = (
     (
         r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Z][a-z]{2})[-/.]\d{2,4})([ T]\d.*)?$",
         "holds dates",
@@ -50,7 +53,10 @@ _NEAR_MISSES = (
 
 
 class Cells:
-    """One column of a sheet. The work is done on its distinct values."""
+    """One column of a sheet. All the work is done on its distinct values, which are its labels.
+
+    A label that is neither a number nor missing is called a word.
+    """
 
     def __init__(self, values: pd.Series, options: FileOptions, markers: Markers) -> None:
         self.name, self._values, self._options = str(values.name), values, options
@@ -58,25 +64,31 @@ class Cells:
         self._is_typed = values.dtype.kind in "biuf" or infer_dtype(values) == "decimal"
         self._labelled: Labelled | None = None
 
-    def is_categorical(self, way_out: str = "") -> bool:
-        """The typing rule, for a column that the user has not listed."""
+    def is_categorical(self, remedy: str = "") -> bool:
+        """Infer whether a column that the user has not listed holds categories.
+
+        Words are categories, and so are digits with leading zeros. Numbers with a few words among
+        them, and dates or numbers in another notation, raise an error that ends with `remedy`.
+        """
         if self._is_typed:
             return False
         if isinstance(self._values.dtype, pd.CategoricalDtype):
             return True
         is_number, is_word = self._numbers_and_words()
         if not is_word.any():
-            return bool(self._matches(_CODE).any() or not (is_number.any() or self._is_empty()))
+            return bool(
+                self._matches(_LEADING_ZERO).any() or not (is_number.any() or self._is_empty())
+            )
         counts, n_words = self._counts(), is_word.sum()
-        has_few_words = n_words <= max(FEW_WORDS, is_number.sum() // 100)
+        has_few_words = n_words <= max(MAX_STRAY_WORDS, is_number.sum() // NUMBERS_PER_STRAY_WORD)
         has_more_numbers = n_words < is_number.sum() or counts @ is_word < counts @ is_number
-        if (has_few_words and has_more_numbers) or self._near_miss(is_word):
-            way_out = way_out or f"if it holds categories, use --cat {shlex.quote(self.name)}"
-            raise ValueError(f"{self._complaint()}; {way_out}")
+        if (has_few_words and has_more_numbers) or self._likeliest_notation(is_word):
+            remedy = remedy or f"if it holds categories, use --cat {shlex.quote(self.name)}"
+            raise ValueError(f"{self._error_message()}; {remedy}")
         return True
 
     def holds_words(self) -> bool:
-        """Whether it is text, and not all numbers. Unlike the typing rule, it refuses nothing."""
+        """Return whether the column is text and not all numbers, without refusing any mixture."""
         if isinstance(self._values.dtype, pd.CategoricalDtype):
             return True
         return pd.api.types.is_string_dtype(self._values) and not self.is_all_numbers()
@@ -85,45 +97,48 @@ class Cells:
         return self._is_typed or not self._numbers_and_words()[1].any()
 
     def numbers(self) -> Floats:
+        """Return the values, with NaN for the missing ones. Raise an error if any is a word."""
         if self._is_typed:
             numbers = self._values.to_numpy(np.float64, na_value=np.nan)
         elif self.is_all_numbers():
             numbers = self._as_numerals().numbers()
         else:
-            raise ValueError(self._complaint())
+            raise ValueError(self._error_message())
         marked = label_column(pd.Series(self._markers, dtype=object)).numbers()
         return np.where(np.isin(numbers, marked), np.nan, numbers)
 
     def categories(self, known: Sequence[str] = ()) -> pd.Categorical:
-        """Labels as they are written, but as the model spells those that it knows."""
+        """Return the labels as they are written, but spell the `known` ones as the model does."""
         codes, text = self._text()
         labels = text.to_pylist()
-        if self._matches(_WHOLE_FLOAT).all():  # ids that a missing value once turned into floats
-            labels = list(map(_plain, labels))
-        spelling = {_plain(label): label for label in known} | {label: label for label in known}
-        labels = [spelling.get(label) or spelling.get(_plain(label), label) for label in labels]
+        if self._matches(_WHOLE_FLOAT).all():  # A missing value can turn whole ids into floats.
+            labels = list(map(_canonical, labels))
+        spelling = {_canonical(label): label for label in known} | {label: label for label in known}
+        labels = [spelling.get(label) or spelling.get(_canonical(label), label) for label in labels]
         codes, text = Labelled.merging(codes, pa.array(labels, text.type))
-        self._warn_of_twins(labels, known)
+        self._warn_of_lookalikes(labels, known)
         is_ordered = getattr(self._values.dtype, "ordered", False)
         return pd.Categorical.from_codes(
             codes, pd.Index(text.to_pylist(), dtype=object), is_ordered
         )
 
-    def _warn_of_twins(self, labels: Sequence[str], known: Sequence[str]) -> None:
-        """A host tells apart labels that people would not, so we do too, and say so."""
+    def _warn_of_lookalikes(self, labels: Sequence[str], known: Sequence[str]) -> None:
+        """Warn once of labels that look the same. They stay apart, as they would in a host."""
         first_of = {_folded(label): label for label in known}
         for label in sorted(set(labels).difference(known)):
-            if (twin := first_of.setdefault(_folded(label), label)) != label:
+            if (lookalike := first_of.setdefault(_folded(label), label)) != label:
                 warn(
-                    f"in column {self.name!r}, labels such as {twin!r} and {label!r} look alike "
-                    "but are different categories"
+                    f"in column {self.name!r}, labels such as {lookalike!r} and {label!r} look "
+                    "alike but are different categories"
                 )
                 return
 
-    def row_of(self, is_there: Mask) -> int:
-        return int(self._values.index[is_there.argmax()])
+    def first_row(self, mask: Mask) -> int:
+        """Return the number in the file of the first data row that the mask selects."""
+        return int(self._values.index[mask.argmax()])
 
     def _text(self) -> Labelled:
+        """Return the rows' codes and the trimmed labels. Blanks and markers count as missing."""
         if self._labelled is None:
             try:
                 codes, labels = label_column(self._values)
@@ -139,15 +154,18 @@ class Cells:
         return len(self._text().labels) == 0
 
     def _counts(self) -> Floats:
+        """Return the number of rows with each label."""
         codes, labels = self._text()
         return np.bincount(codes + 1, minlength=len(labels) + 1)[1:].astype(np.float64)
 
     def _matches(self, pattern: str) -> Mask:
+        """Return a mask of the labels that match a regular expression."""
         return pc.match_substring_regex(self._text().labels, pattern).to_numpy(zero_copy_only=False)
 
     def _as_numerals(self) -> Labelled:
-        """With numbers spelled as Python spells them."""
-        (codes, labels), options = self._text(), self._options
+        """Return the codes and the labels, with numbers spelled as Python spells them."""
+        codes, labels = self._text()
+        options = self._options
         labels = pc.replace_substring(labels, "−", "-")
         if options.thousands:
             mark = r"[ \x{a0}\x{202f}]" if options.thousands == " " else _escaped(options.thousands)
@@ -160,53 +178,62 @@ class Cells:
             labels = pc.replace_substring(labels, ".", "?")
             labels = pc.replace_substring(labels, options.decimal_mark, ".")
         if self._matches(f"(?i)^(true|false)$|{_NOT_A_NUMBER}").all():
-            labels = pa.array([_plain(label) for label in labels.to_pylist()], labels.type)
+            labels = pa.array([_canonical(label) for label in labels.to_pylist()], labels.type)
         return Labelled(codes, labels)
 
     def _numbers_and_words(self) -> tuple[Mask, Mask]:
+        """Return a mask of the labels that are numbers, and one of those that are words."""
         is_numeral, is_missing = self._as_numerals().is_numeral(), self._matches(_NOT_A_NUMBER)
         return is_numeral & ~is_missing, ~is_numeral & ~is_missing
 
-    def _near_miss(self, is_word: Mask) -> tuple[Mask, str, str] | None:
-        """The notation that explains the most of the column's words, if one explains over half."""
+    def _likeliest_notation(self, is_word: Mask) -> tuple[Mask, str, str] | None:
+        """Find the notation that explains the most rows with words, if it explains over half.
+
+        Return a mask of the labels that it explains, its finding and its remedy.
+        """
         counts = self._counts() * is_word
         pattern, finding, remedy = max(
-            _NEAR_MISSES, key=lambda miss: counts @ self._matches(miss[0])
+            _UNREAD_NOTATIONS, key=lambda notation: counts @ self._matches(notation[0])
         )
         explained = self._matches(pattern) & is_word
         if 2 * counts @ explained <= counts.sum():
             return None
         return explained, finding, remedy.format(name=shlex.quote(self.name))
 
-    def _complaint(self) -> str:
-        (codes, labels), (is_number, is_word) = self._text(), self._numbers_and_words()
-        word = shlex.quote(labels[int(is_word.argmax())].as_py()[:40])
-        # Where several words are all that there is, they are the values, and none means missing.
+    def _error_message(self) -> str:
+        """Explain why the column cannot be read as numbers, and what the user can do."""
+        codes, labels = self._text()
+        is_number, is_word = self._numbers_and_words()
+        word = shlex.quote(labels[int(is_word.argmax())].as_py()[:MAX_QUOTED_CHARACTERS])
+        # If the column has several words and no number, the words are values and not gaps.
         are_labels = not is_number.any() and is_word.sum() > 1
-        odd, finding, remedy = self._near_miss(is_word) or (
+        is_offending, finding, remedy = self._likeliest_notation(is_word) or (
             is_word,
             "holds words where numbers are expected",
             "write them as numbers, such as 1 and 0 for yes and no"
             if are_labels
             else f"if they mean missing, use --na {word}",
         )
-        examples, row = labels.filter(odd).to_pylist(), self.row_of(np.append(odd, False)[codes])
-        mark = self._options.decimal_mark  # which the user may not know, if it is the model's
+        examples = some_of(labels.filter(is_offending).to_pylist(), MAX_LISTED_VALUES)
+        row = self.first_row(np.append(is_offending, False)[codes])
+        mark = self._options.decimal_mark  # The user may not know it, if it is the model's.
         return (
-            f"column {self.name!r} {finding} ({some_of(examples, 3)}, first in data row {row:,}): "
+            f"column {self.name!r} {finding} ({examples}, first in data row {row:,}): "
             f"{remedy}{'' if mark == '.' else f' (it was read with --decimal {mark})'}"
         )
 
 
 def _escaped(mark: str) -> str:
+    """Return a character as an escape for pyarrow's regular expressions."""
     return rf"\x{{{ord(mark):x}}}"
 
 
 def _folded(label: str) -> str:
+    """Return a label without differences of case, Unicode form or final full stops."""
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
-def _plain(label: str) -> str:
-    """The label that the same value has when it comes from a data frame, in one Unicode form."""
+def _canonical(label: str) -> str:
+    """Return the label that the same value would have in a data frame, in one Unicode form."""
     label = unicodedata.normalize("NFC", label.strip())
-    return _TRUTH.get(label.lower()) or re.sub(_WHOLE_FLOAT, r"\1", label)
+    return _BOOLEAN_DIGITS.get(label.lower()) or re.sub(_WHOLE_FLOAT, r"\1", label)

@@ -1,4 +1,7 @@
-"""Delimited text as cells. pandas reads it, and its lines then show what pandas passed over."""
+"""Reading delimited text as cells.
+
+pandas reads the file. Its lines are then scanned for problems that pandas passes over in silence.
+"""
 
 import csv
 from collections.abc import Iterator
@@ -11,17 +14,19 @@ import pandas as pd
 
 from ternplug.cli.options import FileOptions
 from ternplug.cli.quotes import CsvRecord, RowPattern
+from ternplug.cli.tuning import LINES_PER_CHUNK, QUOTE_CHECK_ROWS
 from ternplug.errors import warn
 
-NO_SEPARATOR = ""  # that of a file of one column
+NO_SEPARATOR = ""  # A file of one column has no separator.
 
-_SEPARATORS = "\t;,|"  # in a tie the earlier wins: names hold commas more often than tabs
-_LINES_PER_CHUNK = 50_000
-_LONGEST_FIELD = 2**31 - 1
-_SAMPLE_ROWS = 1000
+# The earlier separator wins a tie, since names hold commas more often than tabs.
+_SEPARATORS = "\t;,|"
+_LONGEST_FIELD = 2**31 - 1  # The csv module keeps its limit in a C long, which may have 32 bits.
 
 
 class DelimitedFile:
+    """A text file such as a CSV, whose separator is detected unless the user gives one."""
+
     def __init__(self, path: Path, options: FileOptions) -> None:
         self._path, self._options = path, options
         self._quoting: Any = csv.QUOTE_NONE if options.quotes is False else csv.QUOTE_MINIMAL
@@ -41,15 +46,15 @@ class DelimitedFile:
             raise ValueError(f"--sep takes one character, or 'tab', not {self._sep!r}")
 
     def read(self) -> tuple[pd.DataFrame, str, list[str]]:
-        """The cells, the header's included; their separator; and notes of what was left out."""
+        """Return the cells with their header, their separator, and notes on what was left out."""
         cells = self._read(sep=self._sep)
         width = cells.shape[1]
-        while width > 1 and (cells[width - 1] == "").all():  # separators at the ends of lines
+        while width > 1 and (cells[width - 1] == "").all():  # Lines may end in separators.
             width -= 1
         is_line_by_line = sum(map(len, self._lines())) == self._options.skip_rows + len(cells)
         if not is_line_by_line and self._options.quotes is None:
             self._refuse_stray_quotes(range(width, cells.shape[1] + 1), len(cells))
-        if cells.shape[1] == 1:  # where a blank line is a row whose one cell is empty
+        if cells.shape[1] == 1:  # With one column, a blank line is a row with an empty cell.
             return self._read(sep=self._sep, names=[0], skip_blank_lines=False), NO_SEPARATOR, []
         if (cells[width - 1] == "").any():
             self._warn_of_short_lines(width)
@@ -57,27 +62,37 @@ class DelimitedFile:
         return cells, self._sep, [f"Blank lines skipped: {n_blank:,}."] if n_blank else []
 
     def _find_separator(self) -> str:
-        """A mark within numbers separates only where nothing else does."""
+        """Return the separator that cuts the first line into the most fields.
+
+        The decimal mark or the thousands mark is chosen only if no other separator cuts the line.
+        """
         marks = self._options.decimal, self._options.thousands
         widths = {each: self._read(sep=each, nrows=1).shape[1] for each in _SEPARATORS}
         found = [each for each in _SEPARATORS if widths[each] > 1]
         if found:
             return max(found, key=lambda each: (each not in marks, widths[each]))
-        # One column, or a title. Below a title some separator finds more, and the read fails.
+        # The file has one column, or begins with a title. Below a title some separator finds more
+        # fields, and the read raises an error.
         for each in _SEPARATORS:
             if each not in marks:
                 self._read(sep=each, nrows=3)
         return _SEPARATORS[0]
 
     def _refuse_stray_quotes(self, widths: range, n_rows: int) -> None:
+        """Raise an error if a quoted cell seems to enclose several rows.
+
+        `widths` holds the numbers of fields that a row may have.
+        """
+
         def rows() -> Iterator[CsvRecord]:
             return filterfalse(self._is_blank, self._records())
 
-        first, step = 0 if self._options.no_header else 1, 1 + n_rows // _SAMPLE_ROWS
+        first = 0 if self._options.no_header else 1
+        step = 1 + n_rows // QUOTE_CHECK_ROWS
         sample = islice(rows(), first, None, step)
         pattern = RowPattern(sample, self._sep, widths, self._options.missing_words)
         for number, record in enumerate(rows()):
-            if pattern.has_swallowed_rows(record, is_first=number == 0):
+            if pattern.encloses_rows(record, is_first=number == 0):
                 raise ValueError(
                     f"the quote in line {record.start:,} makes one row of the lines up to line "
                     f"{record.start + len(record.lines) - 1:,}, which look like several; mend "
@@ -86,7 +101,10 @@ class DelimitedFile:
                 )
 
     def _warn_of_short_lines(self, width: int) -> None:
-        """pandas pads them, and leaves no trace. A field lost midway shifts all that follow it."""
+        """Warn of lines with too few fields, which pandas pads without a trace.
+
+        A field that was lost in the middle of a line shifts all those after it.
+        """
         short = [
             record.start
             for record in self._records()
@@ -99,7 +117,7 @@ class DelimitedFile:
             )
 
     def _count_blank_lines(self) -> int:
-        """Only those between rows, since the others move no row from its place."""
+        """Count the blank lines between rows. Those at either end move no row from its place."""
         is_row = bytes(not self._is_blank(record) for record in self._records())
         return is_row.strip(b"\0").count(0)
 
@@ -107,7 +125,7 @@ class DelimitedFile:
         return len(record.fields) <= 1 and not record.lines[0].strip(" \t")
 
     def _records(self) -> Iterator[CsvRecord]:
-        """Those below the skipped lines."""
+        """Yield the CSV records below the skipped lines, each with the lines that it spans."""
         taken: list[str] = []
 
         def take_lines() -> Iterator[str]:
@@ -125,7 +143,10 @@ class DelimitedFile:
             taken.clear()
 
     def _lines(self) -> Iterator[list[str]]:
-        """In chunks. Each is read as one field, so that pandas unpacks and decodes the file."""
+        """Yield the file's lines in chunks.
+
+        Each line is read as one field, so that pandas decompresses and decodes the file.
+        """
         with pd.read_csv(
             self._path,
             sep="\0",
@@ -136,7 +157,7 @@ class DelimitedFile:
             quoting=csv.QUOTE_NONE,
             skip_blank_lines=False,
             encoding=self._options.text_encoding,
-            chunksize=_LINES_PER_CHUNK,
+            chunksize=LINES_PER_CHUNK,
         ) as chunks:
             for chunk in chunks:
                 yield chunk["line"].tolist()

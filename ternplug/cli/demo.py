@@ -8,16 +8,10 @@ NOTICE = (
     "No DATA was given, so this runs on a generated table of loans, with rare categories,\n"
     "missing values and an age band. It shows the command, not what your own data will gain.\n"
 )
-# Few small trees, so that the first run of all takes seconds.
-PARAMETERS = {
-    "n_estimators": 80,
-    "max_depth": 4,
-    "learning_rate": 0.15,
-    "early_stopping_rounds": 20,
-}
 
 
 def generate_loans(n_rows: int = 4000) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the features of some invented loans, and whether each one defaulted."""
     rng = np.random.default_rng(0)
     age = rng.integers(18, 80, n_rows).astype(np.float64)
     income = rng.lognormal(10.6, 0.5, n_rows).round(-2)

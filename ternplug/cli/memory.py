@@ -10,13 +10,13 @@ _FAILED_ALLOCATION = re.compile(
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether that is behind the error, which may have been raised again as another."""
+    """Return whether a lack of memory caused this error, or any error in its chain."""
     while error is not None:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
             return True
-        # These two quote the user's names and values, which may hold any words.
-        is_ours = type(error) is ValueError or isinstance(error, OSError)
-        if not is_ours and _FAILED_ALLOCATION.search(str(error)):
+        # Errors of these two types quote the user's names and values, which may hold any words.
+        quotes_user = type(error) is ValueError or isinstance(error, OSError)
+        if not quotes_user and _FAILED_ALLOCATION.search(str(error)):
             return True
         error = error.__cause__ or error.__context__
     return False

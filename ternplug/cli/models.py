@@ -43,6 +43,7 @@ def run_predict(
     scheduler: str | None,
     output: Path | None,
 ) -> None:
+    """Write a model's predictions as CSV, to `output` or else to standard output."""
     check_outputs([output], [model, data])
     if output is not None and output.suffix.lower() in _OTHER_TABLES:
         raise ValueError(f"predictions are written as CSV, so {output} should end in .csv")
@@ -50,20 +51,22 @@ def run_predict(
     ensemble = fitted.ensemble
     if offset is None:
         warn_of_lacking_offset(ensemble, "name its column with --offset")
-    predict = partial(_predict, ensemble, keep, offset, output is None and sys.stdout.isatty())
+    for_terminal = output is None and sys.stdout.isatty()
+    predict = partial(_predict, ensemble, keep, offset, for_terminal)
     options = with_remembered(file, ensemble.schema.notation)
-    check = partial(_checked, ensemble.schema, file, [offset] if offset else [])
+    check = partial(_checked_sheet, ensemble.schema, file, [offset] if offset else [])
     with ExitStack() as stack:
         parts: Iterable[pd.DataFrame]
         if scheduler is None:
             sheet = check(read_sheet(data, options, keeps_empty_rows=True))
             parts = [predict(sheet)]
-            print(*sheet.notes, sep="\n", end="\n" * bool(sheet.notes), file=sys.stderr)
+            for note in sheet.notes:
+                print(note, file=sys.stderr)
         else:
             from ternplug.cli.scheduler import open_remotely
 
             remote = stack.enter_context(open_remotely(scheduler, data, options))
-            parts = remote.in_turn(lambda sheet: predict(check(sheet)))
+            parts = remote.map_files(lambda sheet: predict(check(sheet)))
         target = sys.stdout if output is None else stack.enter_context(atomic_write(output))
         is_first = True
         for part in parts:
@@ -85,6 +88,7 @@ def _predict(
 
 
 def run_export(model: Path, output: Path) -> None:
+    """Write a model in its host's format, and say whether the host predicts the same."""
     check_outputs([output], [model])
     fitted = _load(model)
     ensemble = fitted.ensemble
@@ -109,28 +113,29 @@ def run_rewrite(
     file: FileOptions,
     output: Path,
 ) -> None:
+    """Fuse a trained model's splits, refine it if `data` is given, and save the result."""
     check_outputs([output], [host_model, data])
     if (data is None) != (target is None) or ((groups or offset) and data is None):
         raise ValueError("give both DATA and --target to refine the model, or neither")
     model = load_trained(host_model)
     ensemble = Original.of(model).ensemble
     notation = ensemble.schema.notation
-    X = y = units = offsets = None
+    X = y = group_ids = offsets = None
     if data is not None:
         sheet = read_sheet(data, with_remembered(file, notation))
         targets = sheet.listed(target, "--target")
         others = [*targets, *filter(None, (groups, offset))]
-        sheet = _checked(ensemble.schema, file, others, sheet)
+        sheet = _checked_sheet(ensemble.schema, file, others, sheet)
         if notation == Notation() or file.decimal or file.thousands or file.encoding:
             notation = sheet.notation
         y, task = reading.read_target(sheet, targets, ensemble.task)
-        units = reading.read_plain(sheet, groups, "--groups") if groups else None
+        group_ids = reading.read_plain(sheet, groups, "--groups") if groups else None
         offsets = reading.read_plain(sheet, offset, "--offset") if offset else None
         X = _read_features(sheet, ensemble.schema, others)
         ignored = [column.name for column in ensemble.schema.columns if column.is_ignored]
         print(*sheet.notes, reading.describe(X, y, task, ignored), sep="\n", end="\n\n", flush=True)
     with progress_bar("rewriting"):
-        rewritten = rewrite(model, X, y, groups=units, offset=offsets)
+        rewritten = rewrite(model, X, y, groups=group_ids, offset=offsets)
     save_estimator(rewritten, output, notation, file.missing_words)
     print(rewritten.rewrite_report_)
 
@@ -148,17 +153,21 @@ def _load(model: Path) -> FittedModel:
         raise ValueError(f"cannot load the settings in {model}: {error}") from None
 
 
-def _checked(schema: Schema, told: FileOptions, others: list[str], sheet: Sheet) -> Sheet:
-    """The sheet, once what the model remembers is known to suit it. `others` are no features."""
-    if told.encoding is None:
+def _checked_sheet(schema: Schema, given: FileOptions, others: list[str], sheet: Sheet) -> Sheet:
+    """Check that the model's remembered encoding and marks suit the sheet, and return the sheet.
+
+    The sheet's marks are changed if its numbers prove to have others. `others` names the columns
+    that are not features.
+    """
+    if given.encoding is None:
         refuse_garbled_text(sheet)
     sources = reading.find_sources(sheet, schema.columns, schema.is_named, others)
     pairs = zip(sources, schema.columns, strict=True)
     numeric = [name for name, column in pairs if not (column.is_categorical or column.is_ignored)]
-    return with_checked_marks(sheet, [*numeric, *others], told, schema.notation)
+    return with_checked_marks(sheet, [*numeric, *others], given, schema.notation)
 
 
 def _read_features(sheet: Sheet, schema: Schema, others: list[str]) -> pd.DataFrame:
     return reading.read_features(
-        sheet, schema.columns, schema.is_named, schema.missing_values, others
+        sheet, schema.columns, schema.is_named, markers=schema.missing_values, others=others
     )

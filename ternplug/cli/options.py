@@ -29,31 +29,33 @@ Offset = Annotated[
 ]
 
 
-def _file(description: str, *names: str, **more: Any) -> Any:
+def _option(description: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=description, **more)
 
 
 @dataclass(frozen=True)
 class FileOptions:
+    """The options that say how to read a file. A field is None if the user did not give it."""
+
     sep: Annotated[
-        str | None, _file("Between fields; by default a comma, semicolon, tab or bar.")
+        str | None, _option("Between fields; by default a comma, semicolon, tab or bar.")
     ] = None
-    decimal: Annotated[str | None, _file("The decimal mark; by default the model's, or '.'.")] = (
+    decimal: Annotated[str | None, _option("The decimal mark; by default the model's, or '.'.")] = (
         None
     )
-    thousands: Annotated[str | None, _file("Between thousands; by default the model's.")] = None
-    encoding: Annotated[str | None, _file("Such as cp1252; by default the model's, or utf-8.")] = (
-        None
-    )
+    thousands: Annotated[str | None, _option("Between thousands; by default the model's.")] = None
+    encoding: Annotated[
+        str | None, _option("Such as cp1252; by default the model's, or utf-8.")
+    ] = None
     quotes: Annotated[
         bool | None,
-        _file("Whether quotes enclose cells. By default they do, unless they seem to hide rows."),
+        _option("Whether quotes enclose cells. By default they do, unless they seem to hide rows."),
     ] = None
-    na: Annotated[list[str] | None, _file("Words that mean missing.", metavar="A,B")] = None
-    skip_rows: Annotated[int, _file("Lines above the header.", min=0)] = 0
-    sheet: Annotated[str | None, _file("A workbook's sheet; by default its first.")] = None
-    no_header: Annotated[bool, _file("Name the columns 0, 1, 2...", "--no-header")] = False
-    drop: Annotated[list[str] | None, _file("Columns to leave out.", metavar="A,B")] = None
+    na: Annotated[list[str] | None, _option("Words that mean missing.", metavar="A,B")] = None
+    skip_rows: Annotated[int, _option("Lines above the header.", min=0)] = 0
+    sheet: Annotated[str | None, _option("A workbook's sheet; by default its first.")] = None
+    no_header: Annotated[bool, _option("Name the columns 0, 1, 2...", "--no-header")] = False
+    drop: Annotated[list[str] | None, _option("Columns to leave out.", metavar="A,B")] = None
 
     @property
     def decimal_mark(self) -> str:
@@ -65,7 +67,10 @@ class FileOptions:
 
     @property
     def missing_words(self) -> tuple[str, ...]:
-        """A number is also spelt plainly, as later files with other marks will have it."""
+        """The words of `--na`.
+
+        A number is also listed in plain notation, since a later file may have other marks.
+        """
         words = []
         for text in self.na or ():
             is_one_number = self.decimal == "," and re.fullmatch(r"\s*-?[\d.]+,\d+\s*", text)
@@ -77,6 +82,8 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class TrainingOptions:
+    """The options that `fit` and `compare` share."""
+
     target: Annotated[
         list[str] | None, typer.Option(help="The column to predict, or several.", metavar="A,B")
     ] = None
@@ -110,7 +117,10 @@ class TrainingOptions:
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of the groups above, and hand the command the groups themselves."""
+    """Let a command take a `FileOptions` or a `TrainingOptions` as one parameter.
+
+    Typer sees each field of such a group as an option, and the command receives the whole group.
+    """
     groups = {}
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():

@@ -1,4 +1,4 @@
-"""Where results go: checked before the work starts, and written so that text stays text."""
+"""Checking output paths before the work starts, and writing models and text safely."""
 
 import os
 import re
@@ -22,11 +22,11 @@ _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 class _AbandonedError(Exception):
-    """Leaves `atomic_write` before it replaces anything."""
+    """The signal that leaves `atomic_write` before it replaces anything."""
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse now what would fail after minutes of training, or would destroy an input."""
+    """Refuse an output that would fail after minutes of training, or would destroy an input."""
     taken = {os.path.realpath(path) for path in inputs if path is not None}
     for path in filter(None, outputs):
         if (target := os.path.realpath(path)) in taken:
@@ -34,14 +34,17 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         try:
             _try_to_write(path)
         except OSError as error:
-            if error.strerror is None:  # it is in our words already
+            if error.strerror is None:  # The message is ternplug's own already.
                 raise
             raise ValueError(f"cannot write {path}: {error.strerror}") from None
         taken.add(target)
 
 
 def _try_to_write(path: Path) -> None:
-    """Permission bits do not tell: root ignores them, and a disk may be full or read-only."""
+    """Raise an error unless the path can be written, and leave any file there unchanged.
+
+    Permission bits would not tell, since root ignores them and a disk may be full or read-only.
+    """
     try:
         if stat.S_ISREG(path.stat().st_mode):
             path.open("ab").close()
@@ -57,7 +60,10 @@ def _try_to_write(path: Path) -> None:
 def save_estimator(
     estimator: Estimator, path: Path, notation: Notation, markers: Markers = ()
 ) -> None:
-    """`save`, with how the model's files are read, and its warning in the command line's terms."""
+    """Save an estimator, with the notation and the missing markers in which its files are read.
+
+    The warning of `save` about a host's suffix is replaced by one that names the command to run.
+    """
     schema = estimator.ensemble_.schema
     markers = tuple(dict.fromkeys((*schema.missing_values, *markers)))
     schema = replace(schema, missing_values=markers, notation=notation)
@@ -74,7 +80,7 @@ def save_estimator(
 
 
 def as_text(label: object) -> str:
-    """With a leading apostrophe if a spreadsheet would run it as a formula."""
+    """Return a label as text, after an apostrophe if a spreadsheet would run it as a formula."""
     text = str(label)
     is_formula = text.lstrip().startswith(tuple("=+-@")) or text.startswith(("\t", "\r"))
     return f"'{text}" if is_formula and not _NUMBER.fullmatch(text.strip(" ")) else text

@@ -21,6 +21,10 @@ from ternplug.model.wording import printable
 def predictions_of(
     ensemble: Ensemble, X: pd.DataFrame, offsets: pd.Series | None, for_terminal: bool
 ) -> pd.DataFrame:
+    """Return the predictions and, for a classifier, the probabilities.
+
+    If `for_terminal` is set, characters in the labels that a terminal would act on are escaped.
+    """
     margins = Predictor(ensemble).margins(read_table(X, ensemble.schema, warns=True))
     if offsets is not None:
         margins += added_at_scoring(ensemble, offsets, len(margins))
@@ -41,6 +45,7 @@ def predictions_of(
 
 
 def _numbered(name: str, values: NDArray[Any]) -> pd.DataFrame:
+    """Return `(rows, outputs)` as a frame, whose columns are numbered if there are several."""
     names = [f"{name}_{output}" for output in range(values.shape[1])]
     return pd.DataFrame(values, columns=names if len(names) > 1 else [name])
 
@@ -48,7 +53,10 @@ def _numbered(name: str, values: NDArray[Any]) -> pd.DataFrame:
 def with_kept_columns(
     predictions: pd.DataFrame, sheet: Sheet, names: Sequence[str], for_terminal: bool
 ) -> pd.DataFrame:
-    """The sheet's cells in those columns, never read as numbers or as missing, then the rest."""
+    """Return the named columns of the sheet, followed by the predictions.
+
+    The kept cells are copied as text, and are never read as numbers or as missing.
+    """
     if clashes := [name for name in names if name in predictions]:
         raise ValueError(
             f"cannot --keep {some_of(clashes)}: the predictions have a column of that name; "
@@ -59,12 +67,13 @@ def with_kept_columns(
 
 
 def _copied(cells: pd.Series, for_terminal: bool) -> pd.Series:
-    spelt = printable if for_terminal else str
-    written = cells.astype("string").fillna("").map(spelt).reset_index(drop=True)
+    """Return a column as text on which neither a spreadsheet nor a terminal will act."""
+    spell = printable if for_terminal else str
+    written = cells.astype("string").fillna("").map(spell).reset_index(drop=True)
     safe = written.map(as_text)
-    if n_marked := (safe != written).sum():  # such ids no longer match those in other tables
+    if n_marked := (safe != written).sum():  # Such ids will not match those in other tables.
         warn(
             f"{n_marked:,} value(s) in column {cells.name!r} got a leading apostrophe, so that a "
             "spreadsheet does not run them as formulas"
         )
-    return safe.rename(as_text(spelt(cells.name)))
+    return safe.rename(as_text(spell(cells.name)))

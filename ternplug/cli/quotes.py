@@ -1,6 +1,6 @@
 """Telling a quoted cell with line breaks from rows that lie between two stray quotes.
 
-Both are valid CSV. But rows that were swallowed still look like the file's other rows.
+Both are valid CSV. But rows that were enclosed by mistake still look like the file's other rows.
 """
 
 import re
@@ -13,15 +13,15 @@ _NUMBER = re.compile(r"[+−-]?[\d.,' ]+(e[+-]?\d+)?", re.IGNORECASE)
 
 
 class CsvRecord(NamedTuple):
-    """What a CSV reader takes for one row."""
+    """The lines that a CSV reader takes for one row. `start` numbers the first line, from 1."""
 
-    start: int  # the number of its first line, from 1
+    start: int
     lines: list[str]
     fields: list[str]
 
 
 class RowPattern:
-    """What a file's rows look like: how many fields they have, and of what kinds."""
+    """The look of a file's rows: how many fields they have, and of what kinds."""
 
     def __init__(
         self, sample: Iterable[CsvRecord], sep: str, widths: range, markers: Sequence[str]
@@ -36,11 +36,16 @@ class RowPattern:
             for position, field in enumerate(self._split(" ".join(record.lines))):
                 self._kinds[position].update(self._kinds_of(field))
 
-    def has_swallowed_rows(self, record: CsvRecord, is_first: bool) -> bool:
-        """Whether it spans lines, and is no whole row itself or has mostly lines that are."""
+    def encloses_rows(self, record: CsvRecord, is_first: bool) -> bool:
+        """Return whether a record seems to be several rows between stray quotes.
+
+        Such a record spans lines. Either it has the wrong number of fields for a row, or at least
+        half of its lines, and at least two, look like rows by themselves.
+        """
         if len(record.lines) == 1:
             return False
-        if is_first and len(record.fields) > self._most_fields > 0:  # it has set the widths itself
+        # The widths come from the first record, so that one is compared with the sample instead.
+        if is_first and len(record.fields) > self._most_fields > 0:
             return True
         lines = [line for line in record.lines if line.strip()]
         # The first line may be a header, which is like the rows only in its number of fields.
@@ -49,6 +54,7 @@ class RowPattern:
         return len(record.fields) not in self._widths or n_rows >= max(2, len(lines) / 2)
 
     def _is_row(self, line: str) -> bool:
+        """Return whether a line has as many fields as a row, each of a kind seen in its column."""
         fields = self._split(line)
         return len(fields) in self._widths and all(
             self._kinds_of(field) <= self._kinds[position]
@@ -58,10 +64,11 @@ class RowPattern:
         )
 
     def _split(self, line: str) -> list[str]:
-        """The fields as written. A quote that is not closed within them is a character."""
+        """Return the fields as written. A quote that its field does not close is a character."""
         return self._field.findall(line + self._sep)
 
     def _kinds_of(self, field: str) -> set[str]:
+        """Return "number" or "text", perhaps with "prose". A missing value has no kind."""
         value = field.strip(' "')
         if value in self._markers or _MISSING.fullmatch(value):
             return set()
@@ -70,5 +77,5 @@ class RowPattern:
 
     @staticmethod
     def _is_prose(field: str) -> bool:
-        """In a sentence a space follows each comma, and in most files none does."""
+        """Return whether a space follows the separator, as in a sentence but in few files."""
         return field.startswith(" ")

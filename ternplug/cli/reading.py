@@ -1,4 +1,7 @@
-"""A sheet as features and a target: typed for training, or read as a model reads them."""
+"""Reading a sheet as features and a target.
+
+For training, the columns' types are inferred. For a trained model, they are the model's own.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,16 +13,19 @@ import pandas as pd
 from ternplug.cli.columns import Cells
 from ternplug.cli.parquet import is_parquet
 from ternplug.cli.sheets import Sheet
+from ternplug.cli.tuning import (
+    MAX_CLASSES,
+    MAX_LABEL_CHARACTERS,
+    MAX_LISTED_VALUES,
+    MAX_NUMBERED_CLASSES,
+    TOTALS_MIN_VALUES,
+    TOTALS_TOLERANCE,
+)
 from ternplug.comparison.text import table
 from ternplug.data.columns import Markers, some_of, to_float32
 from ternplug.data.table import Column
 from ternplug.model.ensemble import Task
 from ternplug.model.wording import printable
-
-# A target of whole numbers with no more distinct values than this is taken for classes.
-MAX_NUMBERED_CLASSES = 10
-MAX_CLASSES = 1000
-_FEWEST_SUMMED = 10  # fewer values might add up to the next by chance
 
 Target: TypeAlias = pd.Series | pd.DataFrame
 
@@ -27,11 +33,13 @@ Target: TypeAlias = pd.Series | pd.DataFrame
 def type_features(
     sheet: Sheet, listed: Sequence[str], others: Sequence[str], ignored: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Every column but the dropped ones and `others`, as numbers or as categories.
+    """Return every column but the dropped ones and `others`, as numbers or as categories.
 
-    An ignored column is left empty. It keeps its place, since a config may list positions.
+    The `listed` columns are categories, and the types of the rest are inferred. An ignored column
+    is left empty. It keeps its place, since a config may list columns by position.
     """
-    markers, columns = sheet.options.missing_words, {}
+    markers = sheet.options.missing_words
+    columns = {}
     for name in sheet.kept():
         if name not in others:
             cells = Cells(sheet.cells[name], sheet.options, markers)
@@ -39,25 +47,33 @@ def type_features(
                 columns[name] = _empty(len(sheet.cells), name in listed or cells.holds_words())
                 continue
             is_categorical = name in listed or cells.is_categorical()
-            columns[name] = _read(cells, Column(name, is_categorical, False), markers)
+            columns[name] = _read(cells, Column(name, is_categorical, had_missing=False), markers)
     if not columns.keys() - ignored:
         raise ValueError(f"{sheet.path} has no columns left to learn from")
     return pd.DataFrame(columns)
 
 
 def columns_of(features: pd.DataFrame, ignored: Sequence[str] = ()) -> list[Column]:
-    return [
-        Column(name, True, False, tuple(values.cat.categories), is_ignored=name in ignored)
-        if values.dtype == "category"
-        else Column(name, False, False, is_ignored=name in ignored)
-        for name, values in features.items()
-    ]
+    """Describe typed features as a model would, so that other files can be read like them."""
+    columns = []
+    for name, values in features.items():
+        is_categorical = values.dtype == "category"
+        labels = tuple(values.cat.categories) if is_categorical else ()
+        columns.append(
+            Column(
+                name, is_categorical, had_missing=False, labels=labels, is_ignored=name in ignored
+            )
+        )
+    return columns
 
 
 def read_features(
     sheet: Sheet, columns: Sequence[Column], is_named: bool, markers: Markers, others: Sequence[str]
 ) -> pd.DataFrame:
-    """The columns that a model needs, each read as it was in training. `others` are no features."""
+    """Return the columns that a model needs, each read as it was in training.
+
+    `others` names the sheet's columns that are not features.
+    """
     sources = find_sources(sheet, columns, is_named, others)
     markers = (*markers, *sheet.options.missing_words)
 
@@ -72,7 +88,7 @@ def read_features(
 def find_sources(
     sheet: Sheet, columns: Sequence[Column], is_named: bool, others: Sequence[str]
 ) -> list[str]:
-    """The sheet's name for each of a model's columns."""
+    """Return the sheet's name for each of a model's columns, matched by name or by position."""
     sources = [column.name for column in columns]
     present = [name for name in sheet.kept() if name not in others]
     if not is_named or (sheet.options.no_header and len(present) == len(columns)):
@@ -92,7 +108,10 @@ def find_sources(
 
 
 def _refuse_row_as_header(sheet: Sheet, names: Sequence[str], columns: Sequence[Column]) -> None:
-    """Where columns go by position any names would do, so a first row could be lost as names."""
+    """Raise an error if the header looks like a row of numbers.
+
+    Where columns are matched by position any names would do, so a first row could be lost as names.
+    """
     is_numbered = all(name in map(str, (at, at + 1)) for at, name in enumerate(names))
     numeric = [n for n, column in zip(names, columns, strict=True) if not column.is_categorical]
     cells = Cells(pd.Series(numeric, dtype=object), sheet.options, sheet.options.missing_words)
@@ -116,33 +135,35 @@ def _read(cells: Cells, column: Column, markers: Markers) -> Any:
 
 
 def read_target(
-    sheet: Sheet, names: Sequence[str], task: Task | None, words: Sequence[str] = ()
+    sheet: Sheet, names: Sequence[str], task: Task | None, known_classes: Sequence[str] = ()
 ) -> tuple[Target, Task]:
-    """Several are numbers, or labels if all are 0 or 1. The loss says if they may have gaps.
+    """Return the target, and the task, which is inferred unless it is given.
 
-    `words` are the `text_classes` of other rows. These are then text too, whatever they spell.
+    Several targets are numbers, or labels if all are 0 or 1. The loss decides later whether they
+    may have missing values. `known_classes` are the `text_classes` of other rows of the same table.
+    If there are any, these rows' classes are text too, even if they look like numbers.
     """
     if len(set(names)) < len(names):
         raise ValueError(f"--target lists a column twice: {some_of(names)}")
     if len(names) == 1:
-        return _read_one_target(sheet, names[0], task, words)
+        return _read_one_target(sheet, names[0], task, known_classes)
     frame = pd.DataFrame({name: _cells(sheet, name, "--target").numbers() for name in names})
     return frame, task or ("classification" if frame.isin([0, 1]).all(axis=None) else "regression")
 
 
 def text_classes(target: Target) -> list[str]:
-    """The classes, if they were read as text."""
+    """Return the classes if they were read as text, and otherwise an empty list."""
     is_text = isinstance(target, pd.Series) and target.dtype.kind == "O"
     return target.unique().tolist() if is_text else []
 
 
 def _read_one_target(
-    sheet: Sheet, name: str, task: Task | None, words: Sequence[str]
+    sheet: Sheet, name: str, task: Task | None, known_classes: Sequence[str]
 ) -> tuple[pd.Series, Task]:
     cells = _cells(sheet, name, "--target")
     if task is None:
         task = "classification" if _has_classes(cells) else "regression"
-    read = _labels(cells, words) if task == "classification" else cells.numbers()
+    read = _labels(cells, known_classes) if task == "classification" else cells.numbers()
     values = pd.Series(read, name=name)
     _refuse_missing(cells, values, "the target")
     if task == "classification" and values.nunique() > MAX_CLASSES:
@@ -153,7 +174,10 @@ def _read_one_target(
 
 
 def read_plain(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> pd.Series:
-    """A column that is neither a feature nor a target. Groups are text, and a time may be."""
+    """Read the column that `option` names, which is neither a feature nor a target.
+
+    Offsets are numbers, groups are text, and times may be either. No value may be missing.
+    """
     cells = _cells(sheet, name, option, markers)
     is_number = option == "--offset" or (option == "--time" and cells.is_all_numbers())
     values = pd.Series(cells.numbers() if is_number else cells.categories().astype(object))
@@ -167,16 +191,16 @@ def _cells(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> Cells
 
 
 def _has_classes(cells: Cells) -> bool:
-    if cells.is_categorical("if it holds classes, use --task classification"):
+    if cells.is_categorical(remedy="if it holds classes, use --task classification"):
         return True
     distinct = pd.Series(cells.numbers()).dropna().unique()
     return len(distinct) <= MAX_NUMBERED_CLASSES and _are_whole(distinct)
 
 
-def _labels(cells: Cells, words: Sequence[str]) -> Any:
-    """Whole numbers as integers, and anything else as it is written."""
-    labels = cells.categories(words)
-    is_text = words or labels.categories.str.match(r"0\d|[TtFf]").any()
+def _labels(cells: Cells, known_classes: Sequence[str]) -> Any:
+    """Return whole numbers as integers, and any other labels as they are written."""
+    labels = cells.categories(known_classes)
+    is_text = known_classes or labels.categories.str.match(r"0\d|[TtFf]").any()
     if cells.is_all_numbers() and not is_text:
         numbers = cells.numbers()
         if np.isnan(numbers).any():
@@ -187,6 +211,7 @@ def _labels(cells: Cells, words: Sequence[str]) -> Any:
 
 
 def _are_whole(numbers: Any) -> bool:
+    """Return whether all the numbers are whole, and small enough to be exact in a float64."""
     return bool((np.abs(numbers) < 2**53).all() and not (numbers % 1).any())
 
 
@@ -194,21 +219,24 @@ def _refuse_missing(cells: Cells, values: pd.Series, role: str) -> None:
     if (is_missing := values.isna().to_numpy()).any():
         raise ValueError(
             f"{role} {cells.name!r} is missing (NaN) in {is_missing.sum():,} of {len(values):,} "
-            f"rows, first in data row {cells.row_of(is_missing):,}; fill or remove those rows"
+            f"rows, first in data row {cells.first_row(is_missing):,}; fill or remove those rows"
         )
 
 
 def refuse_totals(sheet: Sheet, features: pd.DataFrame, target: Target) -> None:
-    """A spreadsheet's row of sums would be learnt as one enormous row."""
+    """Refuse a spreadsheet's last row of sums, which would be learnt as one enormous row."""
     for name, values in (*features.items(), *pd.DataFrame(target).items()):
         if values.dtype.kind not in "if":
             continue
-        last, above = values.iloc[-1], values.iloc[:-1].dropna().to_numpy(np.float64)
-        stands_out = np.count_nonzero(above) >= _FEWEST_SUMMED and abs(last) > np.abs(above).max()
+        last = values.iloc[-1]
+        above = values.iloc[:-1].dropna().to_numpy(np.float64)
+        stands_out = (
+            np.count_nonzero(above) >= TOTALS_MIN_VALUES and abs(last) > np.abs(above).max()
+        )
         if (
             stands_out
             and np.isfinite(above).all()
-            and math.isclose(last, above.sum(), rel_tol=1e-5)
+            and math.isclose(last, above.sum(), rel_tol=TOTALS_TOLERANCE)
         ):
             raise ValueError(
                 f"the last row of {sheet.path} holds totals: in column {name!r} it is the sum of "
@@ -219,22 +247,23 @@ def refuse_totals(sheet: Sheet, features: pd.DataFrame, target: Target) -> None:
 def describe(
     features: pd.DataFrame, target: Target, task: Task, ignored: Sequence[str] = ()
 ) -> str:
-    """How each column was read."""
+    """Return a table that shows the user how each column was read."""
     rows = [["column", "read as", "missing", "values"]]
     rows += [
-        [printable(name), "ignored", "", ""] if name in ignored else _described(values, "")
+        [printable(name), "ignored", "", ""] if name in ignored else _described(values)
         for name, values in features.items()
     ]
     for _, values in pd.DataFrame(target).items():
         shown = values.astype("category") if task == "classification" else values
-        rows.append(_described(shown, f"target: {task}"))
-    return table(rows, "<<><")
+        rows.append(_described(shown, role=f"target: {task}"))
+    return table(rows, alignments="<<><")
 
 
-def _described(values: pd.Series, role: str) -> list[str]:
+def _described(values: pd.Series, role: str = "") -> list[str]:
     if values.dtype == "category":
-        counts = values.value_counts()
-        kind, content = "categories", some_of([str(label)[:20] for label in counts.index], 3)
+        kind = "categories"
+        labels = [str(label)[:MAX_LABEL_CHARACTERS] for label in values.value_counts().index]
+        content = some_of(labels, MAX_LISTED_VALUES)
     else:
         kind = "numbers"
         content = f"{values.min():.7g} to {values.max():.7g}" if values.notna().any() else ""

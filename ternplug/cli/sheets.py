@@ -13,6 +13,7 @@ from ternplug.arrays import Mask
 from ternplug.cli.delimited import DelimitedFile
 from ternplug.cli.options import FileOptions
 from ternplug.cli.parquet import is_parquet, list_files, read_files
+from ternplug.cli.tuning import MAX_LISTED_COLUMNS
 from ternplug.data.columns import some_of
 from ternplug.data.notation import Notation
 
@@ -25,47 +26,62 @@ _HEADER_HINT = (
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
+    """A file's cells, and the options with which they were read.
+
+    The cells are text, except in Parquet's typed columns, and are indexed by data row, from 1.
+    `notes` tell the user what was left out. Only delimited text has a `separator`.
+    """
+
     path: Path
     options: FileOptions
-    cells: pd.DataFrame  # text, but for Parquet's typed columns; indexed by data row, from 1
-    notes: tuple[str, ...]  # what was left out
-    separator: str | None = None  # of delimited text
+    cells: pd.DataFrame
+    notes: tuple[str, ...]
+    separator: str | None = None
 
     @property
     def notation(self) -> Notation:
-        told = self.options
-        return Notation(told.decimal_mark, told.thousands, told.text_encoding, self.separator)
+        options = self.options
+        return Notation(
+            options.decimal_mark, options.thousands, options.text_encoding, self.separator
+        )
 
     def require(self, names: Iterable[str], purpose: str) -> None:
+        """Raise an error unless the sheet has these columns. `purpose` goes into its message."""
         present = self.cells.columns.tolist()
         if not (absent := [name for name in names if name not in self.cells]):
             return
-        hint = f"Its columns are {some_of(present, 25)}; if those are not names, {_HEADER_HINT}"
+        shown = some_of(present, MAX_LISTED_COLUMNS)
+        hint = f"Its columns are {shown}; if those are not names, {_HEADER_HINT}"
         if alike := [name for name in present if name.casefold() == absent[0].casefold()]:
             hint = f"It has {alike[0]!r}, but upper and lower case must match"
         raise ValueError(f"{self.path} has no column {some_of(absent)} {purpose}. {hint}")
 
     def listed(self, values: Iterable[str] | None, option: str) -> list[str]:
-        """The columns that an option lists. A name may itself hold a comma."""
+        """Return the columns that an option lists. A column's name may itself hold a comma."""
         lists = ([value] if value in self.cells else value.split(",") for value in values or ())
         names = [name.strip() for names in lists for name in names if name.strip()]
         self.require(names, f"for {option}")
         return names
 
     def kept(self) -> list[str]:
+        """Return the names of the columns that `--drop` does not list."""
         dropped = set(self.listed(self.options.drop, "--drop"))
         return [name for name in self.cells if name not in dropped]
 
 
 def read_sheet(path: Path, options: FileOptions, keeps_empty_rows: bool = False) -> Sheet:
-    """A row without any value has nothing to teach, but is owed a prediction."""
+    """Read delimited text, a workbook or Parquet.
+
+    Empty rows are skipped for training. Prediction sets `keeps_empty_rows`, since every row needs
+    its line of output.
+    """
     # The start of a text file is read more than once, which a pipe would not survive.
     if not (path.is_file() or path.is_dir()):
         raise ValueError(f"cannot read {path}: {'not a' if path.exists() else 'no such'} file")
     _check_marks(options)
     cells, separator, notes = _read(path, options)
     if not is_parquet(path):
-        cells = _named(path, cells, options, notes)
+        cells = _with_header(path, cells, options, notes)
         if not keeps_empty_rows and (is_blank := _blank_rows(cells)).any():
             notes.insert(0, f"Empty rows skipped: {is_blank.sum():,}.")
             cells = cells[~is_blank]
@@ -73,7 +89,8 @@ def read_sheet(path: Path, options: FileOptions, keeps_empty_rows: bool = False)
         raise ValueError(f"{path} has no rows")
     if repeated := [name for name, count in Counter(cells.columns).items() if count > 1]:
         raise ValueError(f"{path} has several columns named {some_of(repeated)}; {_HEADER_HINT}")
-    return Sheet(path, options, cells.set_axis(range(1, len(cells) + 1)), tuple(notes), separator)
+    cells = cells.set_axis(range(1, len(cells) + 1))
+    return Sheet(path, options, cells, tuple(notes), separator)
 
 
 def is_workbook(path: Path) -> bool:
@@ -88,7 +105,7 @@ def _check_marks(options: FileOptions) -> None:
 
 
 def _read(path: Path, options: FileOptions) -> tuple[pd.DataFrame, str | None, list[str]]:
-    """The cells, their separator if they have one, and notes."""
+    """Return the cells, their separator if they have one, and notes on what was left out."""
     with reading_errors(path, options):
         if is_parquet(path):
             return read_files(list_files(path, options), path.is_dir()), None, []
@@ -99,7 +116,7 @@ def _read(path: Path, options: FileOptions) -> tuple[pd.DataFrame, str | None, l
 
 @contextmanager
 def reading_errors(path: Path, options: FileOptions) -> Iterator[None]:
-    """Whatever a reader raises, in words that name the file."""
+    """Turn whatever a reader raises into a `ValueError` that names the file."""
     try:
         yield
     except UnicodeError:
@@ -111,9 +128,9 @@ def reading_errors(path: Path, options: FileOptions) -> Iterator[None]:
         raise ValueError(f"{path} has no rows") from None
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("C error: ")[2].strip()
-        cure = _QUOTE_HINT if "inside string" in cause else _HEADER_HINT
-        raise ValueError(f"cannot read {path}: {cause}; mend that line, or {cure}") from None
-    except Exception as error:  # each format and compression has its own for a damaged file
+        remedy = _QUOTE_HINT if "inside string" in cause else _HEADER_HINT
+        raise ValueError(f"cannot read {path}: {cause}; mend that line, or {remedy}") from None
+    except Exception as error:  # Each format and compression has its own error for a damaged file.
         raise ValueError(f"cannot read {path}: {error}") from error
 
 
@@ -144,7 +161,14 @@ def _blank_rows(cells: pd.DataFrame) -> Mask:
     return is_blank
 
 
-def _named(path: Path, cells: pd.DataFrame, options: FileOptions, notes: list[str]) -> pd.DataFrame:
+def _with_header(
+    path: Path, cells: pd.DataFrame, options: FileOptions, notes: list[str]
+) -> pd.DataFrame:
+    """Name the columns by the first row that is not blank, and return the rows below it.
+
+    A column without a name is left out if it is empty, or if it is the first. The latter adds to
+    `notes`.
+    """
     if options.no_header or cells.empty:
         return cells.rename(columns=str)
     header = int(_blank_rows(cells).argmin())

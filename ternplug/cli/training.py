@@ -16,8 +16,9 @@ from ternplug.cli.options import FileOptions, TrainingOptions
 from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.remembering import with_checked_marks
 from ternplug.cli.sheets import Sheet, read_sheet
+from ternplug.cli.tuning import DEFAULT_HOST_PARAMETERS, DEMO_HOST_PARAMETERS
 from ternplug.comparison.api import compare
-from ternplug.comparison.stopping import STOP_SHARE
+from ternplug.comparison.tuning import EARLY_STOPPING_SHARE
 from ternplug.data.notation import Notation
 from ternplug.data.table import Column
 from ternplug.estimators.api import estimator_of
@@ -35,55 +36,63 @@ from ternplug.tree.settings import Arity
 if TYPE_CHECKING:
     from ternplug.cli.scheduler import RemoteSheet
 
-# Under names that both hosts know.
-STANDARD_PARAMETERS = {"n_estimators": 2000, "learning_rate": 0.08, "early_stopping_rounds": 100}
-
 
 class TrainingRows(NamedTuple):
+    """A file's typed features and target, with the names of the columns that the config ignores."""
+
     X: pd.DataFrame
     y: reading.Target
     task: Task
-    ignored: Sequence[str] = ()  # by the config
+    ignored: Sequence[str] = ()
 
 
 def run_compare(
     data: Path | None,
     file: FileOptions,
     training: TrainingOptions,
-    protocol: dict[str, Any],
+    compare_arguments: dict[str, Any],
     time: str | None,
     test: Path | None,
     json_path: Path | None,
     html_path: Path | None,
 ) -> None:
-    """`protocol` holds arguments of `compare`."""
+    """Compare the host and ternplug on a file, or on the demo's table if `data` is None.
+
+    `compare_arguments` are passed on to `compare`.
+    """
     check_outputs([json_path, html_path], [data, test, training.config])
-    host, named = load_host(training.host), _roles(training, time)
-    parameters = _read_parameters(training, STANDARD_PARAMETERS if data else demo.PARAMETERS)
+    host = load_host(training.host)
+    role_columns = _role_columns(training, time)
+    parameters = _read_parameters(
+        training, DEFAULT_HOST_PARAMETERS if data else DEMO_HOST_PARAMETERS
+    )
     if data is None:
-        described = training.target, training.cat, training.task, named, test
+        described = training.target, training.cat, training.task, role_columns, test
         if any(described) or file != FileOptions():
             raise ValueError("options that describe a file were given, but no DATA")
-        rows, notes = TrainingRows(*demo.generate_loans(), "classification"), [demo.NOTICE]
+        X, y = demo.generate_loans()
+        rows = TrainingRows(X, y, "classification")
+        notes = [demo.NOTICE]
     else:
         sheet = read_sheet(data, file)
-        protocol |= _read_roles(sheet, named)
-        rows = _read_training_rows(sheet, training, parameters, list(named.values()))
+        compare_arguments |= _read_roles(sheet, role_columns)
+        rows = _read_training_rows(sheet, training, parameters, list(role_columns.values()))
         notes = list(sheet.notes)
     X = rows.X
     if test is not None:
         test_sheet = read_sheet(test, file)
         notes += [f"In the test set: {note}" for note in test_sheet.notes]
-        # The test rows need these too, so they go as columns of both tables.
+        # The test rows need offsets and queries too, so these are passed as columns of both tables.
         needed = ("offset", "groups") if rows.task == "ranking" else ("offset",)
-        shared = {role: name for role, name in named.items() if role in needed}
+        shared = {role: name for role, name in role_columns.items() if role in needed}
         _refuse_unclear_marks(test_sheet, rows, sheet.notation)
         X_test, y_test = _read_like(test_sheet, rows, list(shared.values()))
         for role, values in _read_roles(test_sheet, shared).items():
-            X, X_test[shared[role]] = X.assign(**{shared[role]: protocol[role]}), values
-        protocol |= {"test": (X_test, y_test), **shared}
+            X = X.assign(**{shared[role]: compare_arguments[role]})
+            X_test[shared[role]] = values
+        compare_arguments |= {"test": (X_test, y_test), **shared}
     estimator = _new_estimator(host, rows.task, parameters)
-    print(*notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
+    _print_columns(rows, notes)
 
     comparison = compare(
         estimator,
@@ -91,7 +100,7 @@ def run_compare(
         rows.y,
         mode=training.mode.value,
         missing_values=file.missing_words,
-        **protocol,
+        **compare_arguments,
     )
     print(comparison)
     for path, write in ((json_path, comparison.to_json), (html_path, comparison.to_html)):
@@ -109,14 +118,17 @@ def run_fit(
     scheduler: str | None,
     output: Path,
 ) -> None:
+    """Train a model on a file, here or on the cluster at `scheduler`, and save it."""
     check_outputs([output], [data, training.config])
     given: dict[str, Any] = {"arity": arity, "mode": training.mode.value, "time_limit": time_limit}
     options = Options(**given, missing_values=file.missing_words)
-    host, parameters = load_host(training.host), _read_parameters(training, STANDARD_PARAMETERS)
-    has_folds = options.mode == "best"  # they decide when to stop, and have their own bar
+    host = load_host(training.host)
+    parameters = _read_parameters(training, DEFAULT_HOST_PARAMETERS)
+    # The folds of a portfolio decide when to stop, and have their own progress bar.
+    has_folds = options.mode == "best"
     stops = parameters.get("early_stopping_rounds") and not has_folds
     if stops and holdout is None:
-        options = replace(options, holdout=STOP_SHARE)
+        options = replace(options, holdout=EARLY_STOPPING_SHARE)
     with ExitStack() as stack:
         remote = None
         if scheduler is None:
@@ -127,24 +139,24 @@ def run_fit(
 
             remote = stack.enter_context(open_remotely(scheduler, data, file))
             sheet, n_rows = remote.sample()
-        named = _roles(training)
-        roles = _read_roles(sheet, named)
-        rows = _read_training_rows(sheet, training, parameters, list(named.values()))
+        role_columns = _role_columns(training)
+        roles = _read_roles(sheet, role_columns)
+        rows = _read_training_rows(sheet, training, parameters, list(role_columns.values()))
         estimator = _new_estimator(host, rows.task, parameters)
-        print(*sheet.notes, reading.describe(*rows), sep="\n", end="\n\n", flush=True)
+        _print_columns(rows, sheet.notes)
 
         values = {"X": rows.X, "y": rows.y, **roles}
         if remote is not None:
-            values = _on_workers(remote, rows, named, values)
+            values = _on_workers(remote, rows, role_columns, values)
         X, y = values.pop("X"), values.pop("y")
         arguments = FitArguments.of(estimator, X, y, roles=Roles(**values), holdout=holdout or None)
-        bar = stack.enter_context(progress_bar("preparing", not has_folds))
+        bar = stack.enter_context(progress_bar("preparing", is_wanted=not has_folds))
 
         def on_stage(done: int, most: int) -> bool:
             bar.show(f"{done:,} of at most {most:,} trees", done, most)
             return False
 
-        result = fit(Request(host, arguments, options, None if has_folds else on_stage))
+        result = fit(Request(host, arguments, options, on_stage=None if has_folds else on_stage))
     trained = estimator_of(FittedModel.of(result), unfitted_copy(estimator), given)
     save_estimator(trained, output, sheet.notation)
     if n_held := n_rows - result.n_rows:
@@ -155,23 +167,33 @@ def run_fit(
     print(summary_text(result.ensemble))
 
 
+def _print_columns(rows: TrainingRows, notes: Sequence[str]) -> None:
+    description = reading.describe(rows.X, rows.y, rows.task, rows.ignored)
+    print(*notes, description, sep="\n", end="\n\n", flush=True)
+
+
 def _on_workers(
-    remote: "RemoteSheet", rows: TrainingRows, named: Mapping[str, str], sample: Mapping[str, Any]
+    remote: "RemoteSheet",
+    rows: TrainingRows,
+    role_columns: Mapping[str, str],
+    sample: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Each of a fit's arguments as a Dask collection, whose files are read as the sample was."""
-    targets, columns = list(pd.DataFrame(rows.y)), reading.columns_of(rows.X, rows.ignored)
-    words = reading.text_classes(rows.y)
+    """Return each of a fit's arguments as a Dask collection, read as the sample was read."""
+    targets = list(pd.DataFrame(rows.y))
+    columns = reading.columns_of(rows.X, rows.ignored)
+    known_classes = reading.text_classes(rows.y)
     readers = {
-        "X": partial(_features_of, columns, [*targets, *named.values()]),
-        "y": partial(_target_of, targets, rows.task, words),
-        **{r: partial(reading.read_plain, name=name, option=f"--{r}") for r, name in named.items()},
+        "X": partial(_features_of, columns, [*targets, *role_columns.values()]),
+        "y": partial(_target_of, targets, rows.task, known_classes),
     }
-    return {name: remote.lazily(read, sample[name]) for name, read in readers.items()}
+    for role, name in role_columns.items():
+        readers[role] = partial(reading.read_plain, name=name, option=f"--{role}")
+    return {name: remote.as_collection(read, sample[name]) for name, read in readers.items()}
 
 
 def _features_of(columns: Sequence[Column], others: Sequence[str], sheet: Sheet) -> pd.DataFrame:
-    """With categories sorted, so that their order does not depend on the files."""
-    X = reading.read_features(sheet, columns, True, (), others)
+    """Read one file's features. Categories are sorted, so that no file decides their order."""
+    X = reading.read_features(sheet, columns, is_named=True, markers=(), others=others)
     for name, values in X.select_dtypes("category").items():
         if not values.cat.ordered:
             X[name] = values.cat.reorder_categories(values.cat.categories.sort_values())
@@ -179,19 +201,21 @@ def _features_of(columns: Sequence[Column], others: Sequence[str], sheet: Sheet)
 
 
 def _target_of(
-    names: Sequence[str], task: Task, words: Sequence[str], sheet: Sheet
+    names: Sequence[str], task: Task, known_classes: Sequence[str], sheet: Sheet
 ) -> reading.Target:
-    return reading.read_target(sheet, names, task, words)[0]
+    return reading.read_target(sheet, names, task, known_classes)[0]
 
 
-def _roles(training: TrainingOptions, time: str | None = None) -> dict[str, str]:
-    """The columns that are neither features nor targets, by `compare`'s names for them."""
+def _role_columns(training: TrainingOptions, time: str | None = None) -> dict[str, str]:
+    """Return the names of the time, group and offset columns, keyed by `compare`'s arguments."""
     roles = {"time": time, "groups": training.groups, "offset": training.offset}
     return {role: name for role, name in roles.items() if name}
 
 
-def _read_roles(sheet: Sheet, named: Mapping[str, str]) -> dict[str, pd.Series]:
-    return {role: reading.read_plain(sheet, name, f"--{role}") for role, name in named.items()}
+def _read_roles(sheet: Sheet, role_columns: Mapping[str, str]) -> dict[str, pd.Series]:
+    return {
+        role: reading.read_plain(sheet, name, f"--{role}") for role, name in role_columns.items()
+    }
 
 
 def _read_training_rows(
@@ -200,7 +224,9 @@ def _read_training_rows(
     parameters: Mapping[str, Any],
     others: Sequence[str] = (),
 ) -> TrainingRows:
-    host, targets = load_host(training.host), sheet.listed(training.target, "--target")
+    """Read the target, and infer the types of all the remaining columns but `others`."""
+    host = load_host(training.host)
+    targets = sheet.listed(training.target, "--target")
     if not targets:
         raise ValueError("name the column to predict with --target")
     asked: Task | None = None if training.task is None else training.task.value
@@ -230,17 +256,20 @@ def _refuse_unclear_marks(sheet: Sheet, rows: TrainingRows, trained: Notation) -
 def _read_like(
     sheet: Sheet, rows: TrainingRows, others: Sequence[str]
 ) -> tuple[pd.DataFrame, reading.Target]:
+    """Read a test file's features and target with the types of the training rows."""
     targets = list(pd.DataFrame(rows.y))
     y, _ = reading.read_target(sheet, targets, rows.task)
     columns = reading.columns_of(rows.X, rows.ignored)
-    X = reading.read_features(sheet, columns, True, (), [*targets, *others])
+    X = reading.read_features(sheet, columns, is_named=True, markers=(), others=[*targets, *others])
     reading.refuse_totals(sheet, X, y)
     return X, y
 
 
 def _read_parameters(training: TrainingOptions, default: dict[str, Any]) -> dict[str, Any]:
+    """Return the host parameters in `--config`, or else the default ones."""
     if (path := training.config) is None:
-        return {} if training.mode == "best" else default  # which would bind every member
+        # A default would be imposed on every member of a portfolio.
+        return {} if training.mode == "best" else default
     try:
         parameters = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:

@@ -12,11 +12,12 @@ import pandas as pd
 
 from ternplug.boosting.options import Mode, Options
 from ternplug.comparison.arms import EXTRA_ARMS, Study
-from ternplug.comparison.folds import DEFAULT_FOLDS, design_folds
+from ternplug.comparison.folds import design_folds
 from ternplug.comparison.running import run_folds
 from ternplug.comparison.sample import read_sample
 from ternplug.comparison.summary import Summariser, Summary
 from ternplug.comparison.text import render_text
+from ternplug.comparison.tuning import DEFAULT_FOLDS
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.data.sources import with_pandas_frames
@@ -33,7 +34,7 @@ class Comparison:
         self._summary = summary
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each arm and fold of each repeat: its metrics, size and times."""
+        """Return the metrics, size and times of each arm on each fold of each repeat."""
         metrics = {metric["key"]: float for metric in self._summary["metrics"]}
         return pd.DataFrame(self._summary["folds"]).astype(metrics)
 
@@ -42,16 +43,16 @@ class Comparison:
         _write(path, json.dumps(self._summary, indent=1, allow_nan=False))
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write the report: one file that opens offline."""
+        """Write the report as one file that opens offline."""
         _write(path, self._html())
 
     def _html(self) -> str:
-        from ternplug.comparison.report import render_html  # matplotlib is slow to import
+        from ternplug.comparison.report import render_html  # matplotlib is slow to import.
 
         return render_html(self._summary)
 
     def _repr_html_(self) -> str:
-        # A frame keeps the report's styles and the notebook's apart.
+        # An iframe keeps the report's styles and the notebook's apart.
         return (
             f'<iframe sandbox title="ternplug comparison" srcdoc="{html.escape(self._html())}" '
             'style="width: 100%; height: 50em; border: 0"></iframe>'
@@ -87,9 +88,9 @@ def compare(
     """Train a host's config by the host and by ternplug, on the same folds, and compare them.
 
     The arms are `host`, and ternplug at each arity: `binary`, `ternary` and `auto`. In each fold
-    15% of the training part decides when to stop; the test rows decide nothing. They are the
-    latest 15% if there is a `time`, if the config says that the rows are in time order, or if all
-    folds of `cv` test on rows after those they train on.
+    15% of the training part decides when to stop; the test rows decide nothing. The rows to stop on
+    are the latest 15% if there is a `time`, if the config says that the rows are in time order, or
+    if all folds of `cv` test on rows after those they train on.
 
     The headline is the config's `eval_metric` or, without one, a metric that suits its loss.
 
@@ -98,7 +99,8 @@ def compare(
     host : CatBoost or XGBoost estimator
         Only its parameters are read.
     X, y, cat_features, sample_weight
-        As for `fit`, so X may be the host's own container. Weights count in the metrics too.
+        These are read as in `fit`, so X may be the host's own container. Weights count in the
+        metrics too.
     cv : int, scikit-learn splitter, or pairs of training and test positions
         A number gives shuffled folds, stratified for classes.
     groups : array, or the name of a column of X
@@ -108,25 +110,26 @@ def compare(
         Each fold is tested on later rows than it trains on, and target statistics read only
         earlier rows. A named column is no feature.
     offset : array, or the name of a column of X
-        Added to each row's margin, as a log exposure is. A named column is no feature.
+        It is added to each row's margin, as a log exposure is. A named column is no feature.
     test : (X_test, y_test), or the host's own container
         A fixed test set, in place of `cv`. Its offsets and queries are in the named columns.
     repeats : int
         Run everything this many times with new seeds, and with new folds if they are shuffled.
     seed : int
-        Decides the folds and the further seeds. The first repeat keeps the config's own seed.
+        It decides the folds and the further seeds. The first repeat keeps the config's own seed.
     extra_arms : some of "host_matched" and "host_indicators"
         The host at a depth that gives as many leaves as ternplug has, and the host with a
         missing-value indicator for each numeric column that needs one.
     mode, levels, split_score, gamma, missing_values
-        As for `wrap`. With `mode="best"` each of our arms is a portfolio of the same number of
-        fits, so `auto` against `binary` is what the third branch adds to one.
+        These are passed to `wrap`. With `mode="best"` each of our arms is a portfolio of the same
+        number of fits, so `auto` against `binary` is what the third branch adds to a portfolio.
     n_jobs : int
-        Folds to run at once, through joblib and whichever of its backends is active.
+        The number of folds to run at once, through joblib and whichever of its backends is active.
     progress : bool
         Show a progress bar if standard error is a terminal.
     """
-    adapter, extra = host_of(host), _read_extra_arms(extra_arms)
+    adapter = host_of(host)
+    extra = _read_extra_arms(extra_arms)
     scheme: Literal["time"] | None = None if time is None else "time"
     options = Options(mode=mode, levels=levels, split_score=split_score, gamma=gamma, scheme=scheme)
     if find_lazy((X, test)):
@@ -139,10 +142,22 @@ def compare(
     # Every fit would repeat each warning, so they are gathered and given once.
     with warnings.catch_warnings(record=True) as caught:
         sample = read_sample(
-            adapter, host, data, rows["test"], missing_values, Roles(**rows["named"])
+            host=adapter,
+            estimator=host,
+            data=data,
+            test=rows["test"],
+            missing_values=missing_values,
+            roles=Roles(**rows["named"]),
         )
         design = design_folds(sample, cv, repeats, seed)
-        study = Study(adapter.name, host, sample, options, extra, uuid.uuid4().hex)
+        study = Study(
+            host_name=adapter.name,
+            estimator=host,
+            sample=sample,
+            options=options,
+            extra_arms=extra,
+            token=uuid.uuid4().hex,
+        )
         results = run_folds(study, design.folds, n_jobs, progress)
     distinct = {str(warning.message): warning.category for warning in caught}
     for message, category in distinct.items():
@@ -152,6 +167,7 @@ def compare(
 
 
 def _read_extra_arms(given: Iterable[str]) -> tuple[str, ...]:
+    """Check the names of the extra arms, and return them in the order of `EXTRA_ARMS`."""
     names = {given} if isinstance(given, str) else set(given)
     if unknown := names.difference(EXTRA_ARMS):
         raise ValueError(

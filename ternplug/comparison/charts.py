@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from ternplug.comparison.arms import EXTRA_ARMS
 from ternplug.comparison.summary import Summary
 from ternplug.comparison.text import shown_metrics
+from ternplug.comparison.tuning import CHART_PADDING, CHART_SHOWN_FALL
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+# The colours are from Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS: Mapping[str, str] = {
     "host": "#222222",
     "binary": "#0072b2",
@@ -23,32 +24,35 @@ COLOURS: Mapping[str, str] = {
     "host_indicators": "#e69f00",
 }
 
-# Early losses would flatten the rest, so the axis shows this share of the whole fall.
-_SHOWN_FALL = 0.15
-
 
 def learning_curves(summary: Summary) -> str:
+    """Draw each arm's headline metric by stages and by seconds, and return a data URI."""
     figure, (by_stage, by_seconds) = _figure()
-    curves, metric = summary["curves"], shown_metrics(summary)[0]
-    figures = {arm: np.array(curve["headline"], np.float64) for arm, curve in curves.items()}
+    curves = summary["curves"]
+    metric = shown_metrics(summary)[0]
+    headlines = {arm: np.array(curve["headline"], np.float64) for arm, curve in curves.items()}
     for arm, curve in curves.items():
         for ax, along in ((by_stage, "stages"), (by_seconds, "seconds")):
-            ax.plot(curve[along], figures[arm], **_style(arm))
-            ax.plot(curve[along][-1], figures[arm][-1], "o", color=COLOURS[arm], markersize=4)
+            ax.plot(curve[along], headlines[arm], **_style(arm))
+            ax.plot(curve[along][-1], headlines[arm][-1], "o", color=COLOURS[arm], markersize=4)
     sign = -1 if metric["higher_is_better"] else 1
-    losses = sign * np.concatenate(list(figures.values()))
-    best, worst_end = losses.min(), max(sign * own[-1] for own in figures.values())
+    losses = sign * np.concatenate(list(headlines.values()))
+    best = losses.min()
+    worst_end = max(sign * own[-1] for own in headlines.values())
     for ax, label in ((by_stage, "trees (boosting stages)"), (by_seconds, "seconds")):
         ax.set(xlabel=label, xlim=(0, None))
         ax.set_ylabel(f"test {metric['title']}", parse_math=False)
         if 0 < (fall := losses.max() - best) < np.inf:
-            top = worst_end + _SHOWN_FALL * fall
-            ax.set_ylim(*sorted([sign * (best - 0.05 * (top - best)), sign * top]))
+            top = worst_end + CHART_SHOWN_FALL * fall
+            bottom = best - CHART_PADDING * (top - best)
+            low, high = sorted([sign * bottom, sign * top])
+            ax.set_ylim(low, high)
     by_stage.locator_params(axis="x", integer=True)
-    return _embedded(figure)
+    return _as_data_uri(figure)
 
 
 def calibration(summary: Summary) -> str:
+    """Draw observed against predicted means, and the gaps between them, and return a data URI."""
     figure, (levels, gaps) = _figure()
     classifies = summary["data"]["task"] == "classification"
     predicted = "predicted probability" if classifies else "predicted value"
@@ -62,7 +66,7 @@ def calibration(summary: Summary) -> str:
     gaps.axhline(0, color="#999999", linewidth=0.8, linestyle="--")
     levels.set(xlabel=predicted, ylabel="observed")
     gaps.set(xlabel=predicted, ylabel="observed less predicted")
-    return _embedded(figure)
+    return _as_data_uri(figure)
 
 
 def _style(arm: str) -> dict[str, Any]:
@@ -72,9 +76,9 @@ def _style(arm: str) -> dict[str, Any]:
 
 
 def _figure() -> tuple[Figure, list[Axes]]:
-    # Not through pyplot, whose state belongs to the user.
+    # pyplot is avoided, since its global state belongs to the user.
     figure = Figure(figsize=(9.6, 3.5), layout="constrained")
-    figure.subplots(1, 2, gridspec_kw={"wspace": 0.08})
+    figure.subplots(nrows=1, ncols=2, gridspec_kw={"wspace": 0.08})
     for ax in figure.axes:
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="#eeeeee")
@@ -82,7 +86,8 @@ def _figure() -> tuple[Figure, list[Axes]]:
     return figure, figure.axes
 
 
-def _embedded(figure: Figure) -> str:
+def _as_data_uri(figure: Figure) -> str:
+    """Add the legend, and return the figure as an SVG image in a data URI."""
     lines, arms = figure.axes[0].get_legend_handles_labels()
     figure.legend(lines, arms, loc="outside upper center", ncols=len(arms), frameon=False)
     svg = io.BytesIO()

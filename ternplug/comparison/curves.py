@@ -7,16 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.comparison.tuning import CURVE_STAGE_RATIO, LATE_STAGE_SHARE, MIN_LATE_GAIN_SHARE
 
-LossesAt = Callable[[Sequence[int]], Sequence[float]]  # after each of some ascending stages
-
-_CURVE_STEP = 1.35  # between the stages at which a learning curve is measured
-_LATE_SHARE = 0.1  # of the stages
-_LEAST_LATE_GAIN = 0.001  # of the whole fall in the loss
+# Such a function returns the loss after each of the given stages, which must ascend.
+LossesAt = Callable[[Sequence[int]], Sequence[float]]
 
 
 class Curve(NamedTuple):
-    """The test loss and headline after some numbers of stages, and the seconds until then."""
+    """The test loss, the headline metric and the seconds elapsed after some numbers of stages."""
 
     stages: Floats
     losses: Floats
@@ -25,23 +23,26 @@ class Curve(NamedTuple):
 
 
 def learning_curve(
-    figures_at: Callable[[Sequence[int]], Floats], n_kept: int, stage_seconds: Sequence[float]
+    metrics_at: Callable[[Sequence[int]], Floats], n_kept: int, stage_seconds: Sequence[float]
 ) -> Curve:
-    """`figures_at` gives the loss and the headline's metric, as `(2, stages)`."""
-    n_steps = math.ceil(math.log(max(n_kept, 1), _CURVE_STEP))
-    stages = sorted({round(_CURVE_STEP**step) for step in range(n_steps)} | {n_kept})
+    """Measure a fit at geometrically spaced stages, up to the last that it kept.
+
+    `metrics_at` returns the loss and the headline metric as `(2, stages)`.
+    """
+    n_steps = math.ceil(math.log(max(n_kept, 1), CURVE_STAGE_RATIO))
+    stages = sorted({round(CURVE_STAGE_RATIO**step) for step in range(n_steps)} | {n_kept})
     seconds = [stage_seconds[stage - 1] for stage in stages]
-    losses, headlines = figures_at(stages)
+    losses, headlines = metrics_at(stages)
     return Curve(np.array(stages, np.float64), losses, headlines, np.array(seconds))
 
 
 def ran_out_of_trees(losses_at: LossesAt, n_kept: int, n_trained: int, limit: int) -> bool:
-    """Whether the fit ended at its limit of stages, and the last of them still lowered the loss."""
-    n_early = limit - math.ceil(_LATE_SHARE * limit)
+    """Return whether a fit reached its limit of stages while it was still lowering the loss."""
+    n_early = limit - math.ceil(LATE_STAGE_SHARE * limit)
     if n_trained < limit or n_kept <= n_early:
         return False
-    if not n_early:  # a limit of one stage
+    if not n_early:  # The limit is one stage.
         return True
     stages = sorted({1, n_early, n_kept})
     losses = losses_at(stages)
-    return bool(losses[-2] - losses[-1] > _LEAST_LATE_GAIN * abs(losses[0] - losses[-1]))
+    return bool(losses[-2] - losses[-1] > MIN_LATE_GAIN_SHARE * abs(losses[0] - losses[-1]))

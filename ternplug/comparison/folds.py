@@ -12,46 +12,59 @@ from sklearn import model_selection
 from ternplug.arrays import Ints
 from ternplug.comparison.sample import ComparedRows
 from ternplug.comparison.stopping import split_off_stop
+from ternplug.comparison.tuning import DEFAULT_FOLDS, N_JACKKNIFE_BLOCKS, N_SEED_CHECKS
 from ternplug.data.holdout import without_shared_time
 from ternplug.errors import warn
 
-DEFAULT_FOLDS = 5
-N_SEED_CHECKS = 3  # refits with another seed, which show what the seed alone changes
-N_BLOCKS = 10  # into which a lone test set is cut, for the jackknife
-
-Parts = list[tuple[Ints, Ints]]  # training part and test rows
+# Each pair holds the positions of a fold's training part, and those of its test rows.
+Parts = list[tuple[Ints, Ints]]
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """The positions of the rows to train on, to stop on and to test, in one fold of one repeat.
+
+    `seed` is for the models, and None leaves the config's own. The baselines are fitted again with
+    each of the `check_seeds`, to show what the seed alone changes.
+    """
+
     number: int
     repeat: int
     train: Ints
     stop: Ints
     test: Ints
-    seed: int | None  # for the models; None leaves the config's own
+    seed: int | None
     check_seeds: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class FoldDesign:
-    folds: list[Fold]  # repeat by repeat
+    """All the folds of a comparison, listed repeat by repeat.
+
+    `reshuffles` says whether each repeat has other test rows. If there is only one test set,
+    `blocks` gives each test row's block for the jackknife.
+    """
+
+    folds: list[Fold]
     description: str
     n_repeats: int
-    reshuffles: bool  # whether each repeat has other test rows
-    blocks: Ints | None  # of each test row, if there is only one test set
+    reshuffles: bool
+    blocks: Ints | None
     stops_on_latest: bool
 
     @property
     def n_folds(self) -> int:
+        """The number of folds in one repeat."""
         return len(self.folds) // self.n_repeats
 
     @property
     def test_to_train(self) -> float:
+        """The mean ratio of a fold's test rows to the rows of its whole training part."""
         return float(np.mean([len(f.test) / (len(f.train) + len(f.stop)) for f in self.folds]))
 
 
 def design_folds(sample: ComparedRows, cv: Any, repeats: int, seed: int) -> FoldDesign:
+    """Cut the rows into folds, and draw the seeds. The arguments are those of `compare`."""
     _require_whole("repeats", repeats, least=1)
     _require_whole("seed", seed, least=0)
     if sample.time is not None and sample.groups is not None:
@@ -63,11 +76,13 @@ def design_folds(sample: ComparedRows, cv: Any, repeats: int, seed: int) -> Fold
             "the rows have an order in time, but the folds are shuffled and so train on the "
             "future of their test rows; give the time to test on later rows only"
         )
-    is_in_order = sample.is_in_time_order or (not reshuffles and _test_later_rows(sample, parts))
+    is_in_order = sample.is_in_time_order or (
+        not reshuffles and _all_test_later_rows(sample, parts)
+    )
     rng = np.random.default_rng(seed)
-    # Drawn, not counted up, so that none is by chance the config's own.
+    # The seeds are drawn at random, since counting up could hit the config's own seed.
     check_seeds = rng.integers(2**31, size=N_SEED_CHECKS).tolist()
-    blocks = _blocks(sample, parts[0][1], is_in_order, rng) if len(parts) == 1 else None
+    blocks = _jackknife_blocks(sample, parts[0][1], is_in_order, rng) if len(parts) == 1 else None
 
     folds = []
     for repeat in range(repeats):
@@ -78,20 +93,27 @@ def design_folds(sample: ComparedRows, cv: Any, repeats: int, seed: int) -> Fold
             train, stop = split_off_stop(sample, rest, seed + repeat, is_in_order)
             for rows in (train, stop, test):
                 sample.require_whole_queries(rows)
-            folds.append(Fold(number, repeat, train, stop, test, model_seed))
+            folds.append(Fold(number, repeat, train, stop, test, seed=model_seed))
     folds = [
         replace(fold, check_seeds=tuple(check_seeds[position :: len(folds)]))
         for position, fold in enumerate(folds)
     ]
     stops_on_latest = is_in_order or sample.time is not None
-    return FoldDesign(folds, description, repeats, reshuffles, blocks, stops_on_latest)
+    return FoldDesign(
+        folds=folds,
+        description=description,
+        n_repeats=repeats,
+        reshuffles=reshuffles,
+        blocks=blocks,
+        stops_on_latest=stops_on_latest,
+    )
 
 
-def _test_later_rows(sample: ComparedRows, parts: Parts) -> bool:
-    """Whether the folds treat the order of the rows as that of time.
+def _all_test_later_rows(sample: ComparedRows, parts: Parts) -> bool:
+    """Return whether every fold tests only rows after its training rows, as if in time order.
 
-    One such fold among others says nothing: the last of any unshuffled K-fold is one. Nor does a
-    fixed test set, which is last only because it was put there.
+    One such fold among others says nothing, since the last of any unshuffled K-fold is one. Nor
+    does a fixed test set, which is last only because it was put there.
     """
     return not sample.n_fixed_test and all(rest.max() < test.min() for rest, test in parts)
 
@@ -102,6 +124,7 @@ def _require_whole(name: str, value: Any, least: int) -> None:
 
 
 def _parts(sample: ComparedRows, cv: Any, seed: int) -> tuple[Parts, str]:
+    """Return the folds of one repeat, and their description for the report."""
     n_rows = len(sample.X) - sample.n_fixed_test
     if sample.n_fixed_test:
         if cv != DEFAULT_FOLDS:
@@ -120,11 +143,12 @@ def _parts(sample: ComparedRows, cv: Any, seed: int) -> tuple[Parts, str]:
 
 
 def _shuffled(sample: ComparedRows, n_folds: int, seed: int) -> tuple[Parts, str]:
+    """Return shuffled folds and their description. They respect any classes and groups."""
     n_units = len(sample.X) if sample.groups is None else sample.groups.max() + 1
     if n_units < n_folds:
         units = "rows" if sample.groups is None else "groups"
         raise ValueError(f"{n_units} {units} are too few for {n_folds} folds")
-    sample.require_classes(np.arange(len(sample.X)), 3, "the table")
+    sample.require_classes(np.arange(len(sample.X)), least=3, where="the table")
     kind, description = {
         (False, False): (model_selection.KFold, "shuffled"),
         (True, False): (model_selection.StratifiedKFold, "stratified"),
@@ -137,7 +161,10 @@ def _shuffled(sample: ComparedRows, n_folds: int, seed: int) -> tuple[Parts, str
 
 
 def _out_of_time(sample: ComparedRows, n_folds: int) -> Parts:
-    """Periods of about equal size, each tested on all before it. Equal times are never parted."""
+    """Cut the rows into periods of about equal size, and test each one after the first.
+
+    A period's training part is all the rows before it. Rows of equal time are never parted.
+    """
     assert sample.time is not None
     order = np.argsort(sample.time, kind="stable")
     starts = np.unique(sample.time[order], return_index=True)[1].tolist()
@@ -155,12 +182,13 @@ def _out_of_time(sample: ComparedRows, n_folds: int) -> Parts:
 
 
 def _checked(sample: ComparedRows, pairs: Iterable[tuple[Any, Any]]) -> Parts:
-    everything = np.arange(len(sample.X))
+    """Check a splitter's pairs of training and test rows, and return them as positions."""
+    all_rows = np.arange(len(sample.X))
     try:
-        parts = [(everything[rest], everything[test]) for rest, test in pairs]
+        parts = [(all_rows[rest], all_rows[test]) for rest, test in pairs]
     except IndexError as error:
         raise ValueError(f"cv must give positions of rows: {error}") from None
-    if sample.targets.queries is not None:  # whose rows must stay adjacent
+    if sample.targets.queries is not None:  # The rows of a query must stay adjacent.
         parts = [(np.sort(rest), np.sort(test)) for rest, test in parts]
     if not parts:
         raise ValueError("cv gave no folds")
@@ -174,12 +202,17 @@ def _checked(sample: ComparedRows, pairs: Iterable[tuple[Any, Any]]) -> Parts:
                 f"fold {number} trains on rows that are later than its test rows; sort the rows "
                 "by time, or give cv as a number"
             )
-    time = sample.time_at(everything)
+    time = sample.time_at(all_rows)
     return [(without_shared_time(rest, test, time), test) for rest, test in parts]
 
 
-def _blocks(sample: ComparedRows, test: Ints, is_in_order: bool, rng: np.random.Generator) -> Ints:
-    """Rows that may depend on each other, by time or group, stay in one block."""
+def _jackknife_blocks(
+    sample: ComparedRows, test: Ints, is_in_order: bool, rng: np.random.Generator
+) -> Ints:
+    """Return each test row's block.
+
+    Rows that may depend on each other, by time or by group, stay in one block.
+    """
     known = sample.groups if sample.time is None else sample.time
     if known is not None and not sample.n_fixed_test:
         units = known[test]
@@ -188,6 +221,6 @@ def _blocks(sample: ComparedRows, test: Ints, is_in_order: bool, rng: np.random.
     elif is_in_order:
         units = test
     else:
-        return rng.permutation(len(test)) % N_BLOCKS
+        return rng.permutation(len(test)) % N_JACKKNIFE_BLOCKS
     rank = np.unique(units, return_inverse=True)[1]
-    return rank * N_BLOCKS // (rank.max() + 1)
+    return rank * N_JACKKNIFE_BLOCKS // (rank.max() + 1)

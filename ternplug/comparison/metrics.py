@@ -1,4 +1,4 @@
-"""What is measured on test rows.
+"""The standard metrics that are measured on test rows.
 
 Predictions are `(rows, classes)` probabilities, or else have a column for each target. A metric
 that some rows leave undefined, such as the AUC of one class, is NaN.
@@ -15,34 +15,43 @@ from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Targets
 
 
-class Scored(NamedTuple):
-    """What a model says of some rows."""
+class ModelOutput(NamedTuple):
+    """A model's predictions for some rows, and its margins with the rows' offsets added."""
 
     predictions: Floats
-    margins: Floats  # (rows, outputs), with the offset
+    margins: Floats  # (rows, outputs)
 
-    def take(self, rows: Mask) -> "Scored":
-        return Scored(self.predictions[rows], self.margins[rows])
+    def take(self, rows: Mask) -> "ModelOutput":
+        return ModelOutput(self.predictions[rows], self.margins[rows])
 
 
 @dataclass(frozen=True)
 class ReportedMetric:
-    key: str  # in frames and JSON
+    """A metric as a comparison reports it.
+
+    `key` names it in frames and in JSON, and `title` in print and in the report, where it appears
+    only if `is_shown`. `measure` takes predictions, or margins if `reads_margins`. A metric has an
+    `ideal` value if neither more nor less is better, and then it gets no verdict.
+    """
+
+    key: str
     title: str
     measure: Callable[[Floats, Targets], float]
     higher_is_better: bool = False
-    ideal: float | None = None  # if neither more nor less is better, so that there is no verdict
-    reads_margins: bool = False  # in place of predictions
-    is_shown: bool = True  # in print and in the report
+    ideal: float | None = None
+    reads_margins: bool = False
+    is_shown: bool = True
 
     def __call__(self, predictions: Floats, targets: Targets) -> float:
         return self.measure(predictions, targets) if targets.total_weight > 0 else np.nan
 
-    def of(self, scored: Scored, targets: Targets) -> float:
-        return self(scored.margins if self.reads_margins else scored.predictions, targets)
+    def of(self, output: ModelOutput, targets: Targets) -> float:
+        """Evaluate the metric on whichever part of a model's output it reads."""
+        return self(output.margins if self.reads_margins else output.predictions, targets)
 
 
 def mean(values: Floats, targets: Targets) -> float:
+    """Return the mean of the values under the targets' weights."""
     return float(np.average(values, weights=targets.weights))
 
 
@@ -56,15 +65,18 @@ def _log_loss(probabilities: Floats, targets: Targets) -> float:
 
 
 def _brier(probabilities: Floats, targets: Targets) -> float:
-    """Summed over the classes; for two, that of the second alone, as is the custom."""
+    """Return the Brier score summed over the classes or, of two, that of the second alone."""
     squares = (probabilities**2).sum(axis=1) - 2 * _of_true_class(probabilities, targets) + 1
     return mean(squares, targets) / (2 if probabilities.shape[1] == 2 else 1)
 
 
 def _over_roc_curves(
-    figure: Callable[[Floats, Floats], float], probabilities: Floats, targets: Targets
+    statistic: Callable[[Floats, Floats], float], probabilities: Floats, targets: Targets
 ) -> float:
-    """The mean over classes, each against the rest, of a figure of the ROC curve."""
+    """Return the mean over the classes, each against the rest, of a statistic of the ROC curve.
+
+    `statistic` takes the false positive rates and the true positive rates.
+    """
     present = np.unique(targets.values[targets.weights > 0]).astype(np.intp)
     if len(present) < 2:
         return np.nan
@@ -72,7 +84,7 @@ def _over_roc_curves(
         roc_curve(targets.values == c, probabilities[:, c], sample_weight=targets.weights)[:2]
         for c in (present[1:] if probabilities.shape[1] == 2 else present)
     )
-    return float(np.mean([figure(*curve) for curve in curves]))
+    return float(np.mean([statistic(fpr, tpr) for fpr, tpr in curves]))
 
 
 def _auc(probabilities: Floats, targets: Targets) -> float:
@@ -80,7 +92,7 @@ def _auc(probabilities: Floats, targets: Targets) -> float:
 
 
 def _ks(probabilities: Floats, targets: Targets) -> float:
-    return _over_roc_curves(lambda fp, tp: np.abs(tp - fp).max(), probabilities, targets)
+    return _over_roc_curves(lambda fpr, tpr: np.abs(tpr - fpr).max(), probabilities, targets)
 
 
 def _rmse(values: Floats, targets: Targets) -> float:
@@ -92,6 +104,7 @@ def _mae(values: Floats, targets: Targets) -> float:
 
 
 def variance(targets: Targets) -> float:
+    """Return the weighted variance of the targets."""
     return mean((targets.values - mean(targets.values, targets)) ** 2, targets)
 
 
@@ -99,7 +112,7 @@ def _r2(values: Floats, targets: Targets) -> float:
     return 1 - _rmse(values, targets) ** 2 / (variance(targets) or np.nan)
 
 
-# The first of each is the loss. The second stands beside it in print.
+# The first metric of each task is its loss. The second is printed beside it.
 CLASSIFICATION = (
     ReportedMetric("loss", "log loss", _log_loss),
     ReportedMetric("auc", "AUC", _auc, higher_is_better=True),

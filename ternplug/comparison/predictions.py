@@ -3,21 +3,18 @@
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.comparison.tuning import N_CALIBRATION_BINS
 from ternplug.data.table import Targets
-
-N_CALIBRATION_BINS = 10
-LARGE_PROBABILITY_CHANGE = 0.05
-LARGE_VALUE_CHANGE = 0.1  # in standard deviations of the target
 
 
 def calibration(predictions: Floats, targets: Targets) -> dict[str, list[float] | float]:
-    """Predicted against observed means, in bins of about equal size.
+    """Return the predicted and the observed means in bins of about equal size, and their gap.
 
-    For two classes that is the second class's probability; for more, the likeliest class's.
-    Several targets are pooled.
+    With two classes the prediction is the second class's probability, and with more it is that of
+    the likeliest class. Several targets are pooled.
     """
     if targets.values.ndim > 1:
-        predictions, targets = cells(predictions, targets)
+        predictions, targets = _pool_targets(predictions, targets)
     if predictions.shape[1] > 2:
         predicted, observed = predictions.max(axis=1), predictions.argmax(axis=1) == targets.values
     else:
@@ -37,8 +34,8 @@ def calibration(predictions: Floats, targets: Targets) -> dict[str, list[float] 
     }
 
 
-def cells(predictions: Floats, targets: Targets) -> tuple[Floats, Targets]:
-    """Each known value of each target as a row of its own."""
+def _pool_targets(predictions: Floats, targets: Targets) -> tuple[Floats, Targets]:
+    """Return each known value of each target as a row of its own."""
     values = targets.values.reshape(len(predictions), -1)
     is_known = ~np.isnan(values)
     weights = np.broadcast_to(targets.weights[:, None], values.shape)
@@ -46,7 +43,11 @@ def cells(predictions: Floats, targets: Targets) -> tuple[Floats, Targets]:
 
 
 def changes(before: Floats, after: Floats, large: float, has_classes: bool) -> dict[str, float]:
-    """Counted by rows, not by weight: each row is someone or something that a change affects."""
+    """Return the mean change in the predictions, and the shares of rows that change much.
+
+    Rows are counted without their weights, since each is someone or something that a change
+    affects.
+    """
     moves = np.abs(after - before).max(axis=1)
     figures = {"mean_change": moves.mean(), "large_share": np.mean(moves > large)}
     if has_classes:

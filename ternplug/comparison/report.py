@@ -10,7 +10,7 @@ from ternplug.comparison import charts, text
 from ternplug.comparison.summary import Summary
 from ternplug.model.wording import printable
 
-_ARMS = {
+_ARM_DESCRIPTIONS = {
     "host": "the config, trained by the host itself",
     "binary": "ternplug with two-way splits only",
     "ternary": "ternplug with three-way splits wherever one exists",
@@ -38,7 +38,7 @@ def render_html(summary: Summary) -> str:
         percent=lambda share: text.ABSENT if share is None else f"{share:.1%}",
         whole="{:,.0f}".format,
         literal=_literal,
-        reach=_reach,
+        reach=_half_width,
     )
     return environment.get_template("report.html").render(
         summary,
@@ -48,7 +48,7 @@ def render_html(summary: Summary) -> str:
         metrics=text.shown_metrics(summary),
         main=text.shown_metrics(summary)[0],
         main_differences=text.headline_differences(summary),
-        about_arms=_ARMS,
+        about_arms=_ARM_DESCRIPTIONS,
         colours=charts.COLOURS,
         curves_chart=charts.learning_curves(summary),
         calibration_chart=summary["calibration"] and charts.calibration(summary),
@@ -60,14 +60,14 @@ def _literal(value: Any) -> str:
     return printable(json.dumps(value, ensure_ascii=False))
 
 
-def _reach(differences: Sequence[Summary]) -> float:
-    """Half the width of an axis that holds these intervals and their seed spreads."""
+def _half_width(differences: Sequence[Summary]) -> float:
+    """Return half the width of an axis that holds these intervals and their seed spreads."""
     keys = ("mean", "low", "high", "seed_spread")
     return max(abs(difference[key] or 0) for difference in differences for key in keys) or 1.0
 
 
 def _resolved(by_fold: Sequence[Summary]) -> dict[str, str]:
-    """Each parameter's values: more than one where the folds differ."""
+    """Return each parameter's value as text, or its several values if the folds differ."""
     return {
         name: " or ".join(dict.fromkeys(_literal(fold[name]) for fold in by_fold if name in fold))
         for name in sorted({name for fold in by_fold for name in fold})

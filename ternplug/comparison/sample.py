@@ -22,28 +22,34 @@ from ternplug.reading.roles import Roles, check_roles
 
 @dataclass(frozen=True, eq=False)
 class ComparedRows:
-    """All rows, those of a fixed test set last. Times and `groups` cover only the others."""
+    """All the rows of a comparison, with those of a fixed test set last.
 
-    X: pd.DataFrame  # float32 and category columns
+    `X` has float32 and category columns. `time`, `timestamps` and `groups` do not cover a fixed
+    test set. `timestamps` come from a host's container and, unlike the user's `time`, cut no folds.
+    The rows are in time order if the config says so or if they have `timestamps`. `set_aside` names
+    the columns that gave the time, the groups or the offset.
+    """
+
+    X: pd.DataFrame
     schema: Schema
     targets: Targets
     classes: NDArray[Any] | None
     n_fixed_test: int = 0
     time: NDArray[Any] | None = None
     groups: Indices | None = None
-    set_aside: tuple[str, ...] = ()  # columns that gave the time, the groups or the offset
-    is_in_time_order: bool = False  # the config says so, or the rows have `timestamps`
-    timestamps: NDArray[Any] | None = None  # from their container; unlike `time`, they cut no folds
+    set_aside: tuple[str, ...] = ()
+    is_in_time_order: bool = False
+    timestamps: NDArray[Any] | None = None
     baseline: Floats | None = None  # (rows, outputs)
 
     def targets_at(self, rows: Ints) -> Targets:
         return self.targets.take(rows)
 
     def rows(self, rows: Ints) -> RawRows:
-        """Some rows as a user would pass them.
+        """Return the rows at these positions as a user would pass them.
 
         They keep the whole table's category dtypes. A host that takes categories by code would
-        otherwise have to read unseen ones as missing, which can cost it far more than they do.
+        otherwise have to read unseen ones as missing, which can cost it far more accuracy.
         """
         X, targets = self.X.iloc[rows], self.targets_at(rows)
         y = targets.values if self.classes is None else self.classes[targets.values.astype(np.intp)]
@@ -52,16 +58,18 @@ class ComparedRows:
         return RawRows(X, y, weights, baseline, queries=targets.queries)
 
     def time_at(self, rows: Ints) -> NDArray[Any] | None:
+        """Return these rows' `time`, or else their `timestamps`, or None if there is neither."""
         known = self.timestamps if self.time is None else self.time
         return None if known is None else known[rows]
 
     def in_order(self, rows: Ints) -> Ints:
-        """By their time if it is known, and otherwise as they came."""
+        """Sort positions by the rows' time if it is known, and otherwise by position."""
         rows = np.sort(rows)
         time = self.time_at(rows)
         return rows if time is None else rows[np.argsort(time, kind="stable")]
 
     def require_classes(self, rows: Ints, least: int, where: str) -> None:
+        """Raise an error unless each class has `least` of these rows, which `where` describes."""
         if self.classes is None:
             return
         counts = np.bincount(self.targets.values[rows].astype(np.intp), minlength=len(self.classes))
@@ -73,6 +81,7 @@ class ComparedRows:
             )
 
     def require_whole_queries(self, rows: Ints) -> None:
+        """Raise an error if these rows hold only a part of some query."""
         if (queries := self.targets.queries) is None:
             return
         starts = self.targets_at(rows).query_starts
@@ -83,7 +92,7 @@ class ComparedRows:
             )
 
     def fingerprint(self) -> str:
-        """SHA-256 of the rows as they were read, whatever container they came in."""
+        """Return the SHA-256 of the rows as they were read, whatever container they came in."""
         digest = hashlib.sha256(json.dumps([str(name) for name in self.X]).encode())
         for _, column in self.X.items():
             digest.update(pd.util.hash_pandas_object(column, index=False).to_numpy().tobytes())
@@ -113,15 +122,16 @@ def read_sample(
     time, groups = call.train.time, call.train.groups
     call = replace(call, train=replace(call.train, time=None), holdout=0.0)
     problem = read_problem(host, call, missing_values)
-    parts, n_rows = [problem.train, *problem.evals], problem.train.table.n_rows
-    targets = _joined([part.targets for part in parts])
+    parts = [problem.train, *problem.evals]
+    n_rows = problem.train.table.n_rows
+    targets = _joined_targets([part.targets for part in parts])
     baselines = [part.baseline.T for part in parts if part.baseline is not None]
     if call.task == "classification" and (targets.values % 1).any():
         raise ValueError("compare needs a class for each row, but the target holds probabilities")
     # Folds by time keep each query whole by themselves.
     is_by_time = time is not None and (groups is None or call.task == "ranking")
     return ComparedRows(
-        X=_frame(parts),
+        X=_joined_frame(parts),
         schema=problem.train.table.schema,
         targets=targets,
         classes=problem.classes,
@@ -136,6 +146,7 @@ def read_sample(
 
 
 def _read_call(host: Host, estimator: Any, data: RawRows, test: Any, roles: Roles) -> FitCall:
+    """Read the rows as the arguments of a fit, with a fixed test set as its eval set."""
     is_pair = isinstance(test, tuple | list) and len(test) == 2
     if not (test is None or is_pair or type(test).__module__.partition(".")[0] == host.name):
         raise ValueError("test must be a pair (X_test, y_test), or the host's own container")
@@ -145,26 +156,32 @@ def _read_call(host: Host, estimator: Any, data: RawRows, test: Any, roles: Role
         "eval_set": None if test is None else [tuple(test) if is_pair else test],
     }
     arguments = FitArguments.of(estimator, data.X, data.y, roles=roles, named=named)
-    # A constant is never split on and, unlike a dropped column, moves no other's position. The
-    # column of a ranker's queries is left to the host, which reads it and makes no feature of it.
-    left = (QUERY_COLUMN,) if arguments.task == "ranking" else ()
-    constants = {name: 0 for name in roles.columns if name not in left}
+    # A column that gave a role is made constant. It is then never split on and, unlike a dropped
+    # column, moves no other's position. The column of a ranker's queries is left to the host, which
+    # reads it and makes no feature of it.
+    left_to_host = (QUERY_COLUMN,) if arguments.task == "ranking" else ()
+    constants = {name: 0 for name in roles.columns if name not in left_to_host}
     return arguments.with_frames(lambda X: X.assign(**constants) if constants else X).read()
 
 
-def _joined(parts: Sequence[Targets]) -> Targets:
-    values, weights = ([getattr(part, name) for part in parts] for name in ("values", "weights"))
+def _joined_targets(parts: Sequence[Targets]) -> Targets:
+    """Concatenate targets, and renumber their queries so that no two parts share one."""
     known = [part.queries for part in parts if part.queries is not None]
     if 0 < len(known) < len(parts):
         raise ValueError("give queries for both X and the test set, or for neither")
-    apart = [queries + np.uint32(number * len(known[0])) for number, queries in enumerate(known)]
+    renumbered = [
+        queries + np.uint32(number * len(known[0])) for number, queries in enumerate(known)
+    ]
     return Targets(
-        np.concatenate(values), np.concatenate(weights), np.concatenate(apart) if known else None
+        values=np.concatenate([part.values for part in parts]),
+        weights=np.concatenate([part.weights for part in parts]),
+        queries=np.concatenate(renumbered) if known else None,
     )
 
 
-def _frame(parts: Sequence[Dataset]) -> pd.DataFrame:
-    schema, columns = parts[0].table.schema, {}
+def _joined_frame(parts: Sequence[Dataset]) -> pd.DataFrame:
+    schema = parts[0].table.schema
+    columns = {}
     values = [part.table.dense_columns() for part in parts]
     for position, column in enumerate(schema.columns):
         pieces: list[Any] = [each[position] for each in values]

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 
 from ternplug.comparison.summary import QUESTIONS, Summary
+from ternplug.comparison.tuning import SAME_SPEED_RATIO
 from ternplug.model.wording import printable
 
 ABSENT = "n/a"
-_SAME_SPEED = 1.1  # wall times this close tell nothing
 
-_COMPARED = {
+# The blanks take a form of "to be" and a form of "to show", in that order.
+_VERDICT_PHRASES = {
     "better": "{0} better than",
     "worse": "{0} worse than",
     "no measurable difference": "{1} no measurable difference from",
@@ -17,7 +18,7 @@ _COMPARED = {
 
 
 def number(value: float | None, like: float | None = None, sign: str = "") -> str:
-    """With the decimals that give `like`, or else the value itself, four significant digits."""
+    """Format a value with enough decimals to show four digits of `like`, or else of itself."""
     if value is None:
         return ABSENT
     scale = abs(value if like is None else like)
@@ -26,7 +27,7 @@ def number(value: float | None, like: float | None = None, sign: str = "") -> st
 
 
 def relative(difference: Summary, key: str = "mean", sign: str = "+") -> str:
-    """One of a difference's figures, in percent of the baseline's own."""
+    """Format one of a difference's figures as a percentage of the baseline's value."""
     if difference[key] is None or not difference["baseline_value"]:
         return ABSENT
     return f"{difference[key] / abs(difference['baseline_value']):{sign}.2%}"
@@ -39,43 +40,46 @@ def relative_interval(difference: Summary) -> str:
 
 
 def speed(ratio: float) -> str:
-    """In words, to follow the name of an arm that fits `ratio` times as fast as another."""
-    if ratio > _SAME_SPEED:
+    """Return the words for an arm that fits `ratio` times as fast as another, after its name."""
+    if ratio > SAME_SPEED_RATIO:
         return f"fits {ratio:,.1f} times as fast"
-    if ratio < 1 / _SAME_SPEED:
+    if ratio < 1 / SAME_SPEED_RATIO:
         return f"takes {1 / ratio:,.1f} times as long to fit"
     return "fits about as fast"
 
 
 def shown_metrics(summary: Summary) -> list[Summary]:
-    """The headline's first, then the others of the trained loss, then the plain ones."""
+    """Return the headline metric, then the config's other metrics, and then the standard ones."""
     keys = [metric["key"] for metric in summary["metrics"]]
     first = keys.index(summary["headline"])
     return [m for m in summary["metrics"][first:] + summary["metrics"][:first] if m["is_shown"]]
 
 
 def headline_differences(summary: Summary) -> dict[tuple[str, str], Summary]:
+    """Return the differences in the headline metric, keyed by (arm, baseline)."""
     own = (d for d in summary["differences"] if d["metric"] == summary["headline"])
     return {(d["arm"], d["baseline"]): d for d in own}
 
 
 def gain_side(metric: Summary) -> str:
+    """Return the side of zero on which a change in this metric is a gain."""
     return "above" if metric["higher_is_better"] else "below"
 
 
 def headline(summary: Summary) -> str:
+    """Return one sentence that gives the verdicts on ternplug and on the third branch."""
     against_host, ternary, _ = (headline_differences(summary)[q]["verdict"] for q in QUESTIONS)
     host = summary["settings"]["estimator"]
     return (
-        f"ternplug {_COMPARED[against_host].format('is', 'shows')} {host} "
+        f"ternplug {_VERDICT_PHRASES[against_host].format('is', 'shows')} {host} "
         f"and {speed(summary['verdict']['fit_speed'])}, "
         f"{'and' if against_host == ternary else 'while'} "
-        f"ternary splits {_COMPARED[ternary].format('are', 'show')} binary ones."
+        f"ternary splits {_VERDICT_PHRASES[ternary].format('are', 'show')} binary ones."
     )
 
 
 def caveat(summary: Summary) -> str | None:
-    """What keeps the headline from holding for models that were trained to the end."""
+    """Return a warning if some arms ran out of trees, since the headline may then mislead."""
     if not (arms := summary["verdict"]["out_of_trees"]):
         return None
     who = "Every arm" if len(arms) == len(summary["arms"]) else f"Some arms ({', '.join(arms)})"
@@ -86,6 +90,7 @@ def caveat(summary: Summary) -> str | None:
 
 
 def scope(summary: Summary) -> str:
+    """Describe the data, the folds and the mode in a few sentences."""
     data, protocol = summary["data"], summary["protocol"]
     task = data["task"] if data["classes"] is None else f"{len(data['classes'])} classes"
     task += f" of {data['targets']:,} targets" if data["targets"] > 1 else ""
@@ -102,6 +107,7 @@ def scope(summary: Summary) -> str:
 
 
 def render_text(summary: Summary) -> str:
+    """Return the text that a `Comparison` prints."""
     protocol, metric = summary["protocol"], shown_metrics(summary)[0]
     notes = (
         f"Means over folds. A change in {printable(metric['title'])} {gain_side(metric)} zero is "
@@ -134,7 +140,7 @@ def _arms(summary: Summary) -> str:
         ]
         for name, arm in summary["arms"].items()
     ]
-    return table([header, *rows], "<" + ">" * (len(header) - 1))
+    return table([header, *rows], alignments="<" + ">" * (len(header) - 1))
 
 
 def _differences(summary: Summary) -> str:
@@ -151,11 +157,11 @@ def _differences(summary: Summary) -> str:
         ]
         for (arm, baseline), difference in headline_differences(summary).items()
     ]
-    return table([header, *rows], "<>>>><")
+    return table([header, *rows], alignments="<>>>><")
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Rows of text in columns, each aligned by its "<" or ">"."""
+    """Lay out rows of text in columns. `alignments` has a "<" or a ">" for each column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [f"{alignment}{width}" for alignment, width in zip(alignments, widths, strict=True)]
     return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)

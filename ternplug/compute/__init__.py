@@ -1,1 +1,1 @@
-"""Running numeric code: compiled kernels, threads, and sums whose bits do not depend on them."""
+"""Compiled kernels, threads, and sums whose bits do not depend on the number of threads."""

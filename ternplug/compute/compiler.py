@@ -1,8 +1,8 @@
-"""numba's compiler, less the work that code without reference counts does not need.
+"""numba's compiler, without the work that code with no reference counts does not need.
 
 numba optimises and assembles each function twice by itself, and again for each layer of calls above
-it. Here a subroutine is only translated, and the kernel that calls it is optimised once, whole.
-`ternplug.compute.kernels` compiles with these.
+it. Here a subroutine is only translated, and the kernel that calls it is optimised once, as a
+whole. `ternplug.compute.kernels` compiles with these classes.
 """
 
 from types import SimpleNamespace
@@ -15,6 +15,8 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 
 class _KernelLibrary(JITCodeLibrary):
+    """The code of a kernel and of its subroutines, which is optimised in one run."""
+
     def add_ir_module(self, module: Any) -> None:
         # Where there are 512-bit vectors, LLVM uses half of each unless it is asked.
         for function in module.functions:
@@ -27,8 +29,11 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class _SubroutineLibrary(_KernelLibrary):
+    """The code of a subroutine, which stays as LLVM's IR until a kernel links it in."""
+
     def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:  # a copy in each caller would be optimised again
+        # A copy in each caller would be optimised again, so inlining must be asked for.
+        for function in module.functions:
             if not (function.is_declaration or "alwaysinline" in function.attributes):
                 function.attributes.add("noinline")
         super().add_ir_module(module)
@@ -47,11 +52,13 @@ class _SubroutineLibrary(_KernelLibrary):
 
     @property
     def codegen(self) -> Any:
-        """With no machine code, there is no place to note the function's Python environment."""
+        """A stand-in, since without machine code there is no place for a Python environment."""
         return SimpleNamespace(set_env=lambda *_: None)
 
 
 class KernelCompiler(Compiler):
+    """The pipeline for a kernel that Python calls and that allocates nothing."""
+
     _library: type[JITCodeLibrary] = _KernelLibrary
 
     def define_pipelines(self) -> list[Any]:
@@ -60,11 +67,14 @@ class KernelCompiler(Compiler):
         )
         self.state.library.enable_object_caching()
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        unneeded = NopythonRewrites, InlineClosureLikes  # for whole arrays, and for closures
+        # These passes serve expressions on whole arrays, and closures. Lean code has neither.
+        unneeded = NopythonRewrites, InlineClosureLikes
         pipeline.passes = [each for each in pipeline.passes if each[0] not in unneeded]
         pipeline.finalize()
         return [pipeline]
 
 
 class SubroutineCompiler(KernelCompiler):
+    """The pipeline for a function that only kernels call. It makes no machine code."""
+
     _library = _SubroutineLibrary

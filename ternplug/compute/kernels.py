@@ -1,4 +1,7 @@
-"""The ways in which functions are compiled.
+"""The decorators that compile functions, and a few processor instructions for compiled code.
+
+Python calls a `kernel` or a `lean_kernel`. Only compiled code may call a function that is marked
+`subroutine`, `summing`, `inlined` or `merged`.
 
 numba's internals are used only here, in `compiler.py` and in `structs.py`.
 """
@@ -32,7 +35,7 @@ _INTERNAL = _ALWAYS | _LEAN | {"no_cpython_wrapper": True, "pipeline_class": Sub
 
 
 def _checksum_of_kernels() -> str:
-    """Of every module that names this one: those with kernels, or with constants for them."""
+    """Return a checksum of the modules that name this one, which have kernels or constants."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return f"{zlib.crc32(b''.join(s for s in sources if b'ternplug.compute.kernels' in s)):08x}"
 
@@ -53,8 +56,8 @@ class _CacheFiles(IndexDataCacheFile):
         self._save_index(self._load_index() | {key: name})
 
 
-class _ForgivingCache(FunctionCache):
-    """A damaged file or a full disk costs a compilation, and nothing more."""
+class _FaultTolerantCache(FunctionCache):
+    """A cache in which a damaged file or a full disk costs a compilation, and nothing more."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -64,70 +67,75 @@ class _ForgivingCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             return super().load_overload(signature, context)
-        except Exception:  # unpickling broken bytes can raise anything
+        except Exception:  # Unpickling broken bytes can raise anything.
             with suppress(OSError):
                 self.flush()
             return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(Exception):  # it reads the index first, which may still be broken
+        with suppress(Exception):  # Saving first reads the index, which may still be broken.
             super().save_overload(signature, result)
 
 
 def _entry_point(function: _Function, **options: Any) -> _Function:
+    """Return the function as a kernel that Python can call, cache on disk and pickle."""
     # numba's cache notices a change only in a kernel's own file, and outlives an upgrade. Its
-    # entries go by this name, so none is used with the subroutines of another release.
+    # entries go by this name, so the checksum keeps a kernel from running stale subroutines.
     function.__qualname__ += f"_{_CHECKSUM}"
     compiled: Any = numba.njit(nogil=True, **_ALWAYS, **options)(function)
-    # By name, as plain functions go. numba would send the code, to be compiled again on arrival.
+    # A kernel is pickled by name, like a plain function. numba would send its code, to be compiled
+    # again on arrival.
     compiled.__reduce_ex__ = lambda _: (
         resolve_name,
         (f"{function.__module__}:{function.__name__}",),
     )
     if IS_COMPILED:
-        with suppress(RuntimeError):  # no writable cache folder: compile in each process
-            compiled._cache = _ForgivingCache(function)
+        # Without a writable cache folder, each process compiles for itself.
+        with suppress(RuntimeError):
+            compiled._cache = _FaultTolerantCache(function)
     return cast(_Function, compiled)
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use, cache on disk, and release the GIL while running."""
+    """Make a kernel, which is compiled on first use, is cached on disk, and releases the GIL."""
     return _entry_point(function)
 
 
 def lean_kernel(function: _Function) -> _Function:
-    """A kernel that allocates nothing."""
+    """Make a kernel that allocates nothing, and so needs no reference counts."""
     return _entry_point(function, **_LEAN)
 
 
 def summing(function: _Function) -> _Function:
-    """A subroutine whose sums may be reordered to vectorise, in the same way on every call."""
+    """Make a subroutine whose sums may be reordered to vectorise, in the same way on every call."""
     return subroutine(function, fastmath={"reassoc"})
 
 
 def subroutine(function: _Function, **options: Any) -> _Function:
-    """For kernels to call, and never Python. It allocates nothing."""
+    """Make a function that kernels can call, but Python cannot. It must allocate nothing."""
     compiled: Any = numba.njit(**_INTERNAL, **options)(function)
-    if IS_COMPILED:  # numba would compile a copy for each constant that is passed
+    # Left to itself, numba would compile a copy for each constant that is passed.
+    if IS_COMPILED:
         template = compiled.get_call_template
         compiled.get_call_template = lambda types, named: template([*map(unliteral, types)], named)
     return cast(_Function, compiled)
 
 
 def inlined(function: _Function) -> _Function:
-    """A subroutine that is copied into the loop that calls it, so that the loop can vectorise."""
+    """Make a subroutine that is copied into its callers, so that their loops can vectorise."""
     return subroutine(function, forceinline=True, fastmath={"contract"})
 
 
 def merged(function: _Function) -> _Function:
-    """A subroutine that returns arrays, which lean code may do only as a part of its caller."""
+    """Make a subroutine that returns arrays, which lean code may do only as part of its caller."""
     return subroutine(function, inline="always")
 
 
 def atomic(operation: str) -> Any:
-    """For kernels: "load" `(array, index)`, or an update `(array, index, value)` of LLVM's.
+    """Return an atomic operation on one element of an int64 array, for kernels to call.
 
-    Either acts on an int64 at once for all threads, and returns what it held before.
+    "load" gives a function of `(array, index)`. The name of one of LLVM's updates, such as "add",
+    gives a function of `(array, index, value)`. Both return what the element held before.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -148,6 +156,8 @@ def atomic(operation: str) -> Any:
 
 @intrinsic
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Generate LLVM's hint that `array[index]` will soon be read."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
@@ -159,13 +169,14 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.uint64), generate
 
 
-# For kernels: start loading `array[index]`. It is a hint, so the index may lie beyond the end.
+# In a kernel, `prefetch(array, index)` starts to load that element into the cache. It is only a
+# hint, so the index may lie beyond the end.
 prefetch: Any = _prefetch if IS_COMPILED else lambda _array, _index: None
 
 
 @intrinsic
 def pause(_: Any) -> Any:
-    """For a kernel that spins: leave the core to the thread that shares it, where one may."""
+    """Tell an x86 core that a kernel is spinning, so that it favours its other hardware thread."""
 
     def generate(context: Any, builder: Any, *_: Any) -> None:
         if builder.module.triple.startswith("x86_64"):
@@ -178,5 +189,5 @@ def pause(_: Any) -> Any:
 
 
 def external(name: str) -> Any:
-    """For kernels: a function of the system's that takes no argument."""
+    """Return a function of the operating system's that takes no argument, for kernels to call."""
     return numba.types.ExternalFunction(name, numba.int32())

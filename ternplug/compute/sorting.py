@@ -2,13 +2,15 @@
 
 from ternplug.arrays import Floats, Indices
 from ternplug.compute.kernels import subroutine
-
-_MAX_COUNTED = 256  # keys, up to which comparing all pairs is quicker, since that vectorises
+from ternplug.compute.tuning import MAX_KEYS_SORTED_BY_COUNTING
 
 
 @subroutine
 def stable_sort(keys: Floats, order: Indices) -> None:
-    """Shell's sort of indices into `keys`. Of equal keys the lower index comes first."""
+    """Sort the indices in `order` in place, so that `keys[order]` ascends (Shell's sort).
+
+    Of equal keys, the one with the lower index comes first.
+    """
     gap = len(order)
     while gap > 1:
         gap = max(gap * 5 // 11, 1)
@@ -25,10 +27,14 @@ def stable_sort(keys: Floats, order: Indices) -> None:
 
 @subroutine
 def argsort(keys: Floats, order: Indices) -> None:
-    """Fill `order` with the indices that sort `keys` stably. Even with NaN, all are in range."""
+    """Fill `order[:len(keys)]` with the indices that sort `keys` stably.
+
+    In a short array, a key's place is found by counting the keys that come before it. If a key is
+    NaN the order means nothing, but every index is still in range.
+    """
     for index in range(len(keys)):
         order[index] = index
-    if len(keys) > _MAX_COUNTED:
+    if len(keys) > MAX_KEYS_SORTED_BY_COUNTING:
         stable_sort(keys, order[: len(keys)])
         return
     for index in range(len(keys)):

@@ -13,26 +13,33 @@ import numpy as np
 
 from ternplug.arrays import Ints
 from ternplug.compute.kernels import IS_COMPILED, atomic, external, inlined, pause
+from ternplug.compute.sizes import MAX_THREADS_PER_TREE
 from ternplug.compute.structs import Struct
+from ternplug.compute.tuning import MAX_HELPER_SPINS, SPINS_PER_YIELD
 
-DISMISSED = -1
-MAX_TEAM = 64 if IS_COMPILED else 1  # plain Python has no atomic operations
+NO_JOB = -1
+MAX_TEAM = MAX_THREADS_PER_TREE if IS_COMPILED else 1  # Plain Python has no atomic operations.
 
-# Each counter has a cache line to itself. A job is `round << 32 | tasks << 4 | step`.
+# `Team.counters` holds the present job and the number of its tasks that are done, each on a cache
+# line of its own. A job is `round << 32 | tasks << 4 | step`, where each new job adds 1 to `round`.
 _JOB, _N_DONE = 0, 16
-_SPINS_PER_YIELD = 128
-_PATIENCE = 400 * _SPINS_PER_YIELD  # a millisecond or two: longer than Python takes between trees
 
-_load, _store, _add, _raise_to = map(atomic, ("load", "xchg", "add", "max"))
-_let_others_run = external("SwitchToThread" if sys.platform == "win32" else "sched_yield")
+_load, _store, _add, _store_max = map(atomic, ("load", "xchg", "add", "max"))
+_yield_core = external("SwitchToThread" if sys.platform == "win32" else "sched_yield")
 
 
 @dataclass(frozen=True, eq=False)
 class Team(Struct):
+    """The counters through which `size` threads share out the tasks of each step.
+
+    `claims` holds the last round in which each task was claimed. `is_recalled` is set when the
+    helpers' threads are needed elsewhere.
+    """
+
     size: int
     counters: Ints
-    claims: Ints  # (tasks,): the last round in which each was claimed
-    is_recalled: Ints  # (1,): set when the helpers' threads are needed elsewhere
+    claims: Ints  # (tasks,)
+    is_recalled: Ints  # (1,)
 
     @classmethod
     def of(cls, size: int, max_tasks: int, is_recalled: Ints) -> Self:
@@ -41,7 +48,10 @@ class Team(Struct):
 
 @inlined
 def announce(team: Team, step: int, n_tasks: int) -> int:
-    """For the leader, once the last step is done. Return the job."""
+    """Publish the next job to the helpers, and return it.
+
+    Only the leader may call this, and only once all the tasks of the last job are done.
+    """
     job = ((team.counters[_JOB] >> 32) + 1) << 32 | n_tasks << 4 | step
     if team.size > 1:
         team.counters[_N_DONE] = 0
@@ -51,39 +61,45 @@ def announce(team: Team, step: int, n_tasks: int) -> int:
 
 @inlined
 def await_job(team: Team, last_job: int) -> int:
-    """For a helper: the next job, or `DISMISSED` if it is recalled or none comes."""
-    for spin in range(1, _PATIENCE):
+    """Spin until the leader announces a job other than `last_job`, and return that job.
+
+    Return `NO_JOB` if the helpers are recalled, or if no job comes in time.
+    """
+    for spin in range(1, MAX_HELPER_SPINS):
         job = _load(team.counters, _JOB)
         if job != last_job:
             return job
         pause()
-        if spin % _SPINS_PER_YIELD == 0:
+        if spin % SPINS_PER_YIELD == 0:
             if _load(team.is_recalled, 0):
                 break
-            _let_others_run()
-    return DISMISSED
+            _yield_core()
+    return NO_JOB
 
 
 @inlined
 def read_job(job: int) -> tuple[int, int]:
-    """The step, and its number of tasks."""
+    """Return a job's step and its number of tasks."""
     return job & 0xF, (job & 0xFFFFFFFF) >> 4
 
 
 @inlined
 def claim(team: Team, job: int, task: int) -> bool:
-    """Whether this thread is the first to ask. A job that is over has nothing left to claim."""
-    return team.size == 1 or _raise_to(team.claims, task, job >> 32) < job >> 32
+    """Try to claim a task of this job, and return whether this thread was the first to do so.
+
+    A job that is over has nothing left to claim, so a late helper does no harm.
+    """
+    return team.size == 1 or _store_max(team.claims, task, job >> 32) < job >> 32
 
 
 @inlined
-def report(team: Team, job: int, n_done: int, is_leader: bool) -> None:
-    """Count this thread's tasks. The leader then waits for the others'."""
+def report_done(team: Team, job: int, n_done: int, is_leader: bool) -> None:
+    """Add this thread's `n_done` tasks to the count. The leader then waits until all are done."""
     if team.size > 1 and n_done:
         _add(team.counters, _N_DONE, n_done)
     spin = 0
     while team.size > 1 and is_leader and _load(team.counters, _N_DONE) < read_job(job)[1]:
         spin += 1
         pause()
-        if spin % _SPINS_PER_YIELD == 0:
-            _let_others_run()
+        if spin % SPINS_PER_YIELD == 0:
+            _yield_core()

@@ -1,4 +1,4 @@
-"""How many threads a job may use on this machine."""
+"""The number of threads that a job may use on this machine."""
 
 import sys
 from functools import cache, lru_cache
@@ -25,5 +25,9 @@ def _count_cores() -> int:
 
 @lru_cache(maxsize=1)
 def _openmp_runtimes(_n_modules: int) -> list[LibController]:
-    """They are sought again only after an import, since that takes longer than scoring a row."""
+    """Return the OpenMP libraries that are loaded.
+
+    Finding them takes longer than scoring a row. The number of imported modules is the cache's key,
+    so they are sought again only after an import.
+    """
     return ThreadpoolController().select(user_api="openmp").lib_controllers

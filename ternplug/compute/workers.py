@@ -13,18 +13,19 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from ternplug.compute.sizes import ROWS_PER_BLOCK
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-ROWS_PER_BLOCK = 1 << 17
 _FIRST_BLOCK = slice(0, ROWS_PER_BLOCK)
 
 
 class Workers:
-    """The calling thread and up to `n_threads - 1` helpers, started when first needed.
+    """The calling thread and up to `n_threads - 1` helpers, which start when first needed.
 
-    Hand-overs go through bare queues: a level of a small tree takes about as long as
-    `concurrent.futures` needs to pass on one task.
+    Jobs are handed over through bare queues, because `concurrent.futures` needs about as long to
+    pass on one task as a level of a small tree takes.
     """
 
     def __init__(self, n_threads: int = 1) -> None:
@@ -32,7 +33,8 @@ class Workers:
         self._helpers: list[Thread] = []
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._busy = False
-        self.is_recalled = np.zeros(1, np.int64)  # tells the jobs of `keep_busy` to return
+        # This flag tells the jobs of `keep_busy` to return. It is an array so that kernels see it.
+        self.is_recalled = np.zeros(1, np.int64)
         self._engaged: set[int] = set()
 
     def __enter__(self) -> Self:
@@ -46,7 +48,10 @@ class Workers:
             self._helpers.pop().join()
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-        """`function` of each item, in order. A call from inside another runs on its own thread."""
+        """Return `function(item)` for each item, in order, with the threads sharing the items.
+
+        A call from inside another call uses only the thread that makes it.
+        """
         n_helpers = min(self.n_threads, len(items)) - 1
         if n_helpers < 1 or self._busy:
             return [function(item) for item in items]
@@ -60,7 +65,7 @@ class Workers:
                 while pending:
                     try:
                         index, item = pending.pop()
-                    except IndexError:  # another thread took the last one
+                    except IndexError:  # Another thread took the last item.
                         break
                     results[index] = function(item)
                 outcomes.put(None)
@@ -69,7 +74,8 @@ class Workers:
                 outcomes.put(error)
 
         self._start_helpers(n_helpers)
-        self._busy, self.is_recalled[0] = True, True
+        self._busy = True
+        self.is_recalled[0] = True
         try:
             for _ in range(n_helpers):
                 self._jobs.put(drain)
@@ -83,9 +89,9 @@ class Workers:
         return results
 
     def keep_busy(self, job: Callable[[int], object], n_threads: int) -> None:
-        """Have `job(thread)` running on each helper, numbered from 1, where it is not still.
+        """Start `job(thread)` for each thread from 1 to `n_threads - 1`, unless it still runs.
 
-        Nobody waits for it, and it must return soon once `is_recalled` is set.
+        Nobody waits for the job, and it must return soon once `is_recalled` is set.
         """
         if len(self._engaged) >= n_threads - 1:
             return
@@ -96,8 +102,9 @@ class Workers:
             self._jobs.put(partial(self._run_engaged, job, thread))
 
     def over_rows(self, function: Callable[[slice], _Result], n_rows: int) -> list[_Result]:
-        """`function` of each fixed-size block of rows, in order."""
-        if 0 < n_rows <= ROWS_PER_BLOCK:  # most tables, on which every call of Python counts
+        """Return `function(rows)` for each slice of `ROWS_PER_BLOCK` rows, in order."""
+        # Most tables fit in one block, and on those the cost of every Python call shows.
+        if 0 < n_rows <= ROWS_PER_BLOCK:
             return [function(_FIRST_BLOCK)]
         starts = range(0, n_rows, ROWS_PER_BLOCK)
         return self.map(function, [slice(row, row + ROWS_PER_BLOCK) for row in starts])

@@ -1,1 +1,1 @@
-"""Users' tables as typed columns."""
+"""Reading users' tables into typed columns."""

@@ -10,13 +10,13 @@ from itertools import chain
 
 from ternplug.support.caching import cached_property
 
-# A whole number with zeros in front, or any number with zeros at the end of its fraction.
+# A padded number is a whole one with zeros in front, or has zeros at the end of its fraction.
 _PADDED = re.compile(r"0[0-9]+|-?[0-9]+\.[0-9]*0")
 BOOLEANS = {"False": "0", "True": "1"}
 
 
 class Spellings:
-    """A column's labels in training, found by the number that they spell."""
+    """A column's labels in training, indexed by the number that each spells."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = labels
@@ -25,9 +25,10 @@ class Spellings:
             self._padded.setdefault(_plain(label), []).append(label)
 
     def meant_by(self, label: str, *, is_number: bool = False) -> Sequence[str]:
-        """The known labels that it may stand for, or none if it can only stand for itself.
+        """Return the known labels that a label may stand for, or none if it can only be itself.
 
-        Known text is always itself. The number 7 may once have been "007", even if "7" is known.
+        Text that is known always stands for itself. The number 7 may once have been "007", even if
+        "7" is known.
         """
         is_padded = _is_respelt(label)
         if not (is_padded or label in self._padded):
@@ -40,7 +41,7 @@ class Spellings:
         return [*meant, label] if meant and "." in plain and not is_number else meant
 
     def variants(self) -> set[str]:
-        """The usual other spellings: with no zeros, as a float, and as wide as the widest code."""
+        """Return the usual other spellings: unpadded, as a float, and padded to the widest code."""
         numerals = [*self._padded, *(x for x in self._labels if x.isascii() and x.isdigit())]
         plain = set(map(_plain, numerals))
         width = max(map(len, numerals), default=0)
@@ -57,5 +58,6 @@ def _is_respelt(label: str) -> bool:
 
 
 def _plain(label: str) -> str:
+    """Return the label as a number without padding, so that "007" is "7" and "True" is "1"."""
     whole, _, fraction = BOOLEANS.get(label, label).partition(".")
     return f"{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".removesuffix(".")

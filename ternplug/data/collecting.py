@@ -9,10 +9,11 @@ from ternplug.data.lazy import find_lazy, replace_lazy, with_polars_collected
 
 
 def collected(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-    """With each collection's rows in its place, and the values for each row in their table's order.
+    """Return the arguments with each lazy collection replaced by its rows in memory.
 
-    That table is `arguments["X"]`, except in a pair `(X, y)`, and in a list for the eval sets, such
-    as `eval_qid`. Further arguments may be in a dict under "named" and a tuple under "positional".
+    Arguments that have a value for each row are put in the order of their table. That table is
+    `arguments["X"]`, except in a pair `(X, y)`, and in a list for the eval sets, such as
+    `eval_qid`. Further arguments may be in a dict under "named" and a tuple under "positional".
     """
     arguments = with_polars_collected(arguments)
     if not (collections := find_lazy(arguments)):
@@ -37,14 +38,21 @@ def eval_tables(eval_set: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class _Aligner:
-    origins: Mapping[int, Origin]  # by identity, of all that came from Dask
+    """A walk over a call's arguments that puts each one's values in the order of its table.
+
+    `origins` has an entry for each result that came from Dask, under the result's `id`.
+    """
+
+    origins: Mapping[int, Origin]
 
     def arguments(self, named: Mapping[str, Any], X: Any) -> dict[str, Any]:
-        tables, found = eval_tables(named.get("eval_set")), {}
+        tables = eval_tables(named.get("eval_set"))
+        found = {}
         for name, value in named.items():
             is_for_evals = "eval" in name and name != "eval_set" and _is_listed(value)
             if is_for_evals and len(value) == len(tables):
-                found[name] = [*map(self._values, value, tables, [name] * len(tables))]
+                pairs = zip(value, tables, strict=True)
+                found[name] = [self._values(each, table, name) for each, table in pairs]
             else:
                 found[name] = self._argument(value, X, name)
         return found
@@ -61,7 +69,7 @@ class _Aligner:
         return self._values(value, X, name)
 
     def _values(self, values: Any, X: Any, name: str) -> Any:
-        """Where neither came from Dask they go by position, as in any call in memory."""
+        """Return the values in the order of X. If neither came from Dask, they go by position."""
         if not (_is_table(X) and self.origins.keys() & {id(values), id(X)}):
             return values
         rows = Order(index_of(X), self.origins.get(id(X), Origin()))
@@ -77,5 +85,5 @@ def _is_listed(value: Any) -> bool:
 
 
 def _is_pair(value: Any) -> bool:
-    """Whether it is `(X, y)`, and not two sets of rows."""
+    """Return whether the value is a pair `(X, y)`, and not two sets of rows."""
     return _is_listed(value) and len(value) == 2 and _is_table(value[0]) and not _is_pair(value[1])

@@ -1,4 +1,4 @@
-"""One column at a time: the typing rule, and reading as numbers or as categories."""
+"""Deciding whether one column holds numbers or categories, and reading it as either."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,28 +19,37 @@ from ternplug.data.codes import BOOLEANS, Spellings
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.labels import Labelled, label_column
 from ternplug.data.table import Categories
+from ternplug.data.tuning import (
+    MAX_QUOTED_CHARACTERS,
+    MAX_QUOTED_VALUES,
+    MAX_STRAY_WORDS,
+    NUMBERS_PER_STRAY_WORD,
+)
 
-Markers = tuple[str | float, ...]  # values that the user counts as missing
+# Markers are the values that the user counts as missing.
+Markers = tuple[str | float, ...]
 
 # "numerals" is text in which every value spells a number.
 Kind = Literal["numbers", "categories", "numerals"]
 
-# Among numbers, this many distinct words are a few; so is one for every hundred distinct numbers.
-FEW_WORDS = 10
-_LONGEST_QUOTE = 200
 
 _NUMBER_OBJECTS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 _TEXT_OBJECTS = {"bytes", "categorical", "string"}
 _CELL_TYPES = (str, bytes, int, float, Decimal, np.integer, np.floating, np.bool_)
 _TIME_TYPES = (date, time, timedelta, pd.Period, np.datetime64, np.timedelta64)
+# Only a label that begins like a number, or is a boolean word, can have another spelling.
+_MAY_BE_RESPELT = rf"^(-?\d|({'|'.join(BOOLEANS)})$)"
 
 
 class RawColumn:
-    """A column as the user gave it. It is labelled at most once, however it is then read."""
+    """A column as the user gave it. It is labelled at most once, however it is then read.
+
+    Error messages call the column `subject`.
+    """
 
     def __init__(self, values: pd.Series, subject: str, markers: Markers = ()) -> None:
         self._values = values
-        self._subject = subject  # how errors name it
+        self._subject = subject
         self._markers = markers
         self._content = infer_dtype(values)
         self._labelled: Labelled | None = None
@@ -51,7 +60,7 @@ class RawColumn:
         return self._content in _TEXT_OBJECTS
 
     def kind(self) -> Kind:
-        """Apply the typing rule to a column that is not listed as categorical."""
+        """Return how to read a column that the user has not listed as categorical."""
         if self._content == "categorical":
             return "categories"
         if self._content in _NUMBER_OBJECTS:
@@ -67,7 +76,8 @@ class RawColumn:
             is_explained = self._has_markers or self._content not in _TEXT_OBJECTS
             is_code = self.labelled().has_leading_zeros()
             return "numbers" if is_explained and not is_code else "numerals"
-        if n_words < n_numbers and n_words <= max(FEW_WORDS, n_numbers // 100):
+        max_stray_words = max(MAX_STRAY_WORDS, n_numbers // NUMBERS_PER_STRAY_WORD)
+        if n_words < n_numbers and n_words <= max_stray_words:
             raise ValueError(
                 f"{self._subject} mixes numbers with {some_of(self.labelled().words())}; list "
                 "such words in missing_values if they mean that, or the column in cat_features"
@@ -75,7 +85,7 @@ class RawColumn:
         return "categories"
 
     def exact_numbers(self) -> NDArray[Any]:
-        """The values in their own precision, NaN where missing. Markers may remain."""
+        """Return the values in their own precision, with NaN where missing. Markers may remain."""
         values = self._values
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
             return values.to_numpy()
@@ -90,6 +100,7 @@ class RawColumn:
         return self.labelled().numbers()
 
     def numbers(self) -> Numbers:
+        """Return the values in float32, with NaN for missing values and for markers."""
         return to_float32(self.exact_numbers(), self._markers)
 
     def categories(self, key_function: str) -> Categories:
@@ -101,24 +112,24 @@ class RawColumn:
         return Categories(codes, labels, KEY_FUNCTIONS[key_function](labels), order)
 
     def other_spellings(self, known: Spellings) -> dict[str, Sequence[str]]:
-        """For each code that is not plainly itself, the known labels it may mean."""
+        """Return the known labels that each code may mean, unless it can only mean itself."""
         text = self.labelled().labels
         is_number = self._content in _NUMBER_OBJECTS or self.integer_type() is not None
+        candidates = text.filter(pc.match_substring_regex(text, _MAY_BE_RESPELT)).to_pylist()
         return {
             label: meant
-            for label in text.filter(
-                pc.match_substring_regex(text, r"^(-?\d|True$|False$)")
-            ).to_pylist()
+            for label in candidates
             if (meant := known.meant_by(label, is_number=is_number))
         }
 
     def respell(self, spelling: Mapping[str, str]) -> None:
+        """Replace the labels that `spelling` lists, and merge any that become equal."""
         codes, text = self.labelled()
         labels = [spelling.get(label, label) for label in text.to_pylist()]
         self._labelled = Labelled.merging(codes, pa.array(labels, text.type))
 
     def integer_type(self) -> str | None:
-        """The name of a dtype for the categories, if they came as whole numbers."""
+        """Return the name of a dtype for the categories, if they came as whole numbers."""
         values = self._values
         distinct = values.cat.categories if self._content == "categorical" else values
         if distinct.dtype.kind in "iu":
@@ -127,12 +138,13 @@ class RawColumn:
         return "int64" if is_whole else None
 
     def labelled(self) -> Labelled:
+        """Return the column as codes and labels, with the markers counted as missing."""
         if self._labelled is None:
             try:
                 labelled = label_column(self._values)
             except UnicodeError as error:
                 raise ValueError(f"{self._subject} holds broken text: {error}") from None
-            except (TypeError, NotImplementedError):  # lists and the like cannot be told apart
+            except (TypeError, NotImplementedError):  # Lists and the like cannot be told apart.
                 self._refuse_other_types()
                 raise
             self._labelled = labelled.without(self._markers)
@@ -159,7 +171,7 @@ class RawColumn:
 
 
 def read_markers(missing_values: Any) -> Markers:
-    """The `missing_values` option as plain values. NaN and None are missing in any case."""
+    """Return the `missing_values` option as plain values. NaN and None are missing in any case."""
     if missing_values is None:
         return ()
     is_single = isinstance(missing_values, str) or not isinstance(missing_values, Iterable)
@@ -175,17 +187,17 @@ def _is_marker(value: Any) -> bool:
 
 
 def to_float32(values: NDArray[Any], markers: Markers, out: Numbers | None = None) -> Numbers:
-    """A C-ordered copy with NaN for markers. As in the hosts, what is too large is infinite."""
+    """Return a C-ordered copy with NaN for markers. As in the hosts, too large a value is inf."""
     numbers = np.empty(values.shape, np.float32) if out is None else out
     with np.errstate(over="ignore"):
         numbers[...] = values
         for marker in markers:
-            with suppress(ValueError):  # a word marks no number
+            with suppress(ValueError):  # A word marks no number.
                 numbers[values == float(marker)] = np.nan
     return numbers
 
 
-def some_of(values: Sequence[Any], limit: int = 5) -> str:
-    """The first few values, quoted, for a message."""
-    shown = ", ".join(repr(value)[:_LONGEST_QUOTE] for value in values[:limit])
+def some_of(values: Sequence[Any], limit: int = MAX_QUOTED_VALUES) -> str:
+    """Return the first few values, quoted for a message."""
+    shown = ", ".join(repr(value)[:MAX_QUOTED_CHARACTERS] for value in values[:limit])
     return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"

@@ -13,14 +13,16 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from ternplug.data.lazy import is_dask_array
+from ternplug.data.tuning import (
+    NO_WORKER_WARNING_SECONDS,
+    STARTING_WORKER_WARNING_SECONDS,
+    WORKER_POLLS_PER_WARNING,
+)
 from ternplug.errors import warn
-
-# Seconds without a worker before the user is told: if none was asked for, and if one is starting.
-PATIENCE, PATIENCE_WHILE_STARTING = 2.0, 30.0
 
 
 def partitions_of(collections: Sequence[Any]) -> list[list[Delayed]]:
-    """The partitions of each, with all their columns.
+    """Return the partitions of each collection, with all their columns.
 
     Frames are optimized together. Apart, each would get its own run of a shuffle or a merge that
     they share, and so its own order of rows.
@@ -31,12 +33,12 @@ def partitions_of(collections: Sequence[Any]) -> list[list[Delayed]]:
 
 
 def compute(collections: Sequence[Any]) -> list[Any]:
-    """The rows of each, in memory."""
+    """Return the rows of each collection, in memory."""
     return list(map(join, collections, run(partitions_of(collections))))
 
 
 def run(tasks: Sequence[Sequence[Delayed]]) -> list[list[Any]]:
-    """The results of lists of tasks, from one run on Dask's current scheduler."""
+    """Return the results of lists of tasks, from one run on Dask's current scheduler."""
     listed = [task for own in tasks for task in own]
     client: Any = getattr(get_scheduler(), "__self__", None)
     is_on_cluster = hasattr(client, "nthreads")
@@ -47,7 +49,7 @@ def run(tasks: Sequence[Sequence[Delayed]]) -> list[list[Any]]:
 
 
 def join(collection: Any, partitions: Sequence[Any]) -> Any:
-    """Its computed partitions, one below another."""
+    """Join the computed partitions of a collection, one below another."""
     if is_dask_array(collection):
         from dask.array.core import concatenate_lookup
 
@@ -57,32 +59,34 @@ def join(collection: Any, partitions: Sequence[Any]) -> Any:
 
 
 def by_rows(collection: Any) -> Any:
-    """With each row in one chunk."""
+    """Return the collection with all the columns of each row in one chunk."""
     is_table = is_dask_array(collection) and collection.ndim == 2
     return collection.rechunk({1: -1}) if is_table else collection
 
 
 def gather(client: Any, futures: Sequence[Any]) -> list[Any]:
+    """Return the results of the futures, with a warning if the cluster has no worker."""
     wait(client, futures)
     return client.gather(list(futures))
 
 
 def wait(client: Any, futures: Sequence[Any]) -> None:
-    """Until all have finished or one has failed, with a warning if the cluster has no worker.
+    """Wait until all the futures have finished or one has failed. Warn if there is no worker.
 
-    There is no limit, since a batch queue may take hours. Nor can workers be counted before there
-    are tasks, without which an adaptive cluster starts none.
+    There is no time limit, since a batch queue may take hours. Nor can the workers be counted
+    before there are tasks, without which an adaptive cluster starts none.
     """
-    last_seen, is_told = time.monotonic(), False
+    last_seen = time.monotonic()
+    has_warned = False
     for future in futures:
         while not _has_ended(future):
-            # The workers that the cluster's manager has asked for.
+            # A cluster's plan lists the workers that its manager has asked for.
             is_starting = getattr(client.cluster, "plan", None)
-            patience = PATIENCE_WHILE_STARTING if is_starting else PATIENCE
+            delay = STARTING_WORKER_WARNING_SECONDS if is_starting else NO_WORKER_WARNING_SECONDS
             if client.nthreads():
                 last_seen = time.monotonic()
-            elif not is_told and time.monotonic() - last_seen >= patience:
-                is_told = True
+            elif not has_warned and time.monotonic() - last_seen >= delay:
+                has_warned = True
                 warn(
                     f"the Dask cluster at {client.scheduler.address} has no worker, so ternplug "
                     "waits for one; start a worker or scale the cluster, or stop with Ctrl-C"
@@ -92,16 +96,17 @@ def wait(client: Any, futures: Sequence[Any]) -> None:
 
 
 def _has_ended(future: Any) -> bool:
-    """After a short wait, if need be."""
+    """Return whether the future has ended, after a short wait if need be."""
     if not future.done():
         with suppress(TimeoutError):
-            future.exception(timeout=PATIENCE / 4)
+            future.exception(timeout=NO_WORKER_WARNING_SECONDS / WORKER_POLLS_PER_WARNING)
     return future.done()
 
 
 def _partitions_of_frames(frames: Sequence[Any]) -> list[list[Delayed]]:
-    """As `to_delayed` makes them for one."""
-    plan, layer = collections_to_expr(frames).optimize(), f"partitions-{uuid4().hex}"
+    """Return the partitions of several frames, as `to_delayed` makes them for one."""
+    plan = collections_to_expr(frames).optimize()
+    layer = f"partitions-{uuid4().hex}"
     graph = HighLevelGraph.from_collections(layer, plan.__dask_graph__())
     return [[Delayed(key, graph, layer=layer) for key in keys] for keys in plan.__dask_keys__()]
 

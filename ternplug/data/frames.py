@@ -1,4 +1,4 @@
-"""From a user's table to a `Table`: typed for training, or read as a model's schema says."""
+"""Reading a user's table into a `Table`: typed for training, or as a model's schema says."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,18 +9,18 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 
 from ternplug.arrays import Numbers
+from ternplug.compute.sizes import TRANSPOSE_BLOCK_CELLS, TRANSPOSE_MIN_ROWS
 from ternplug.data.columns import Markers, RawColumn, read_markers, some_of, to_float32
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.left_out import refuse_dense_zeros
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
-from ternplug.data.sparse import MAX_FILL, SparseNumbers, check_dense_size, takes_zeros_for_missing
+from ternplug.data.sparse import SparseNumbers, check_dense_size, takes_zeros_for_missing
 from ternplug.data.table import Categories, Column, Schema, Table, Values
-from ternplug.data.unseen import describe_surprises
+from ternplug.data.tuning import MAX_SPARSE_FILL
+from ternplug.data.unseen import describe_excess_unseen
 from ternplug.errors import UnsupportedConfigError, warn
-
-_CELLS_PER_BLOCK = 1 << 16
 
 
 def read_training_table(
@@ -32,7 +32,10 @@ def read_training_table(
     missing_values: Any = None,
     as_host: bool = False,
 ) -> Table:
-    """Type each column. `categorical` and `ignored` list columns by position or by name."""
+    """Read a table to train on, and decide whether each column holds numbers or categories.
+
+    `categorical` and `ignored` list columns by position or by name.
+    """
     source = _open_for_training(X, as_host)
     schema = Schema(
         columns=(),
@@ -42,12 +45,12 @@ def read_training_table(
         reads_as_host=as_host,
         zero_is_missing=not as_host and takes_zeros_for_missing(X),
     )
-    listed = _Listed.of(source, categorical, ignored)
+    listed = _ListedColumns.of(source, categorical, ignored)
     if source.is_array_of_numbers and not any(listed):
         block = _transposed(source, schema.markers)
         described = tuple(map(_describe, source.labels, block, repeat(source.n_rows)))
         return Table(replace(schema, columns=described), tuple(block), source.n_rows)
-    return _with_new_columns(Table(schema, (), source.n_rows), source, (), listed)
+    return _with_new_columns(Table(schema, (), source.n_rows), source, taken=(), listed=listed)
 
 
 def read_further_table(
@@ -58,15 +61,17 @@ def read_further_table(
     ignored: Iterable[int | str] = (),
     missing_values: Any = None,
 ) -> Table:
-    """Rows on which a model goes on training. Its schema grows by what is new in them."""
+    """Read the rows on which a model goes on training. The schema gains what is new in them."""
     source = _open_for_training(X, as_host=not schema.absent_is_zero)
-    is_by_name, n_known = bool(schema.is_named and source.names), len(schema.columns)
+    is_by_name = bool(schema.is_named and source.names)
+    n_known = len(schema.columns)
     is_wider = not is_by_name and source.n_columns > n_known
     positions = range(n_known) if is_wider else match_columns(source, schema)
-    if not is_by_name and schema.is_named:  # so that parameters may list the model's names
+    if not is_by_name and schema.is_named:
+        # The columns take the model's names, so that parameters may list those.
         added = source.labels[n_known:]
         source = replace(source, names=(*(column.name for column in schema.columns), *added))
-    listed = _Listed.of(source, categorical, ignored)
+    listed = _ListedColumns.of(source, categorical, ignored)
     for position, column in zip(positions, schema.columns, strict=True):
         if position in listed.categorical and not column.is_categorical:
             raise ValueError(f"column {column.name!r} is numeric in the model to continue")
@@ -96,7 +101,9 @@ def read_further_table(
     return _with_new_columns(table, source, positions, listed)
 
 
-class _Listed(NamedTuple):
+class _ListedColumns(NamedTuple):
+    """The positions of the columns that the user lists as categorical, and as ignored."""
+
     categorical: set[int]
     ignored: set[int]
 
@@ -115,11 +122,12 @@ class _Listed(NamedTuple):
 
 
 def _with_new_columns(
-    table: Table, source: Source, taken: Sequence[int | None], listed: _Listed
+    table: Table, source: Source, taken: Sequence[int | None], listed: _ListedColumns
 ) -> Table:
-    """The table, and after it each column of the source that it has not taken."""
-    schema, columns, numerals = table.schema, list(table.columns), []
-    described, labels = list(schema.columns), source.labels
+    """Return the table with each column of the source appended whose position is not `taken`."""
+    schema, labels = table.schema, source.labels
+    columns, described = list(table.columns), list(schema.columns)
+    numerals = []
     for position in sorted(set(range(source.n_columns)).difference(taken)):
         name = labels[position] if schema.is_named else str(len(columns))
         is_listed = position in listed.categorical or position in listed.ignored
@@ -130,7 +138,7 @@ def _with_new_columns(
         raw = RawColumn(source.column(position), f"column {name!r}", schema.markers)
         if position in listed.ignored:
             is_categorical = position in listed.categorical or raw.is_text
-            described.append(Column(name, is_categorical, True, is_ignored=True))
+            described.append(Column(name, is_categorical, had_missing=True, is_ignored=True))
             columns.append(_all_missing(described[-1], schema, source.n_rows))
             continue
         kind = "categories" if position in listed.categorical else raw.kind()
@@ -152,9 +160,8 @@ def _with_new_columns(
 
 def _all_missing(column: Column, schema: Schema, n_rows: int) -> Values:
     if not column.is_categorical:
-        return SparseNumbers(np.empty(0, np.uint32), np.empty(0, np.float32), np.nan)
-    keys = KEY_FUNCTIONS[schema.key_function]((None,))
-    return Categories(np.zeros(n_rows, np.uint32), (None,), keys)
+        return SparseNumbers(np.empty(0, np.uint32), np.empty(0, np.float32), absent=np.nan)
+    return Categories.constant(label=None, n_rows=n_rows, key_function=schema.key_function)
 
 
 def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
@@ -174,9 +181,9 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
         refuse_dense_zeros(table)
     if warns and may_miss_values and not schema.zero_is_missing:
         _warn_of_new_missing_values(table)
-    if warns and table.n_rows > 1 and (surprises := describe_surprises(table)):
+    if warns and table.n_rows > 1 and (excesses := describe_excess_unseen(table)):
         warn(
-            f"far more categories than expected were not seen in training: {', '.join(surprises)}. "
+            f"far more categories than expected were not seen in training: {', '.join(excesses)}. "
             "The model knows nothing of them; check that they are spelt as they were in training"
         )
     return table
@@ -196,13 +203,17 @@ def _open_for_training(X: Any, as_host: bool) -> Source:
 def _read_whole(
     source: Source, schema: Schema, positions: Sequence[int | None]
 ) -> tuple[Table, bool] | None:
-    """The table and whether it misses a value, where that takes no set-up for each column."""
+    """Return the table and whether it misses a value, without any set-up for each column.
+
+    That is possible for an array of numbers and for most single rows. Otherwise, return None.
+    """
     if source.is_array_of_numbers and not schema.has_categories:
         block = _transposed(source, schema.markers)
         return Table(schema, tuple(block), source.n_rows), bool(np.isnan(block).any())
     if source.n_rows == 1:
         row, pairs = source.first_row(), zip(positions, schema.columns, strict=True)
-        return read_single_row([None if c.is_ignored else row[p or 0] for p, c in pairs], schema)
+        cells = [None if column.is_ignored else row[position or 0] for position, column in pairs]
+        return read_single_row(cells, schema)
     return None
 
 
@@ -234,7 +245,7 @@ def _read_columns(
 
 
 def _match_codes(raw: RawColumn, column: Column, schema: Schema) -> str | None:
-    """Spell codes as training did, and describe one that had to be left as it is."""
+    """Spell codes as training did. Return a description of one that had to be left, if any."""
     found = raw.other_spellings(column.spellings)
     sure = {} if schema.reads_as_host else {x: own[0] for x, own in found.items() if len(own) == 1}
     if sure:
@@ -244,26 +255,27 @@ def _match_codes(raw: RawColumn, column: Column, schema: Schema) -> str | None:
 
 
 def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNumbers | None:
+    """Return a column as sparse numbers, or None if it is not stored so or is too full."""
     stored = source.sparse_numbers(position)
-    if stored is None or len(stored.rows) > MAX_FILL * source.n_rows:
+    if stored is None or len(stored.rows) > MAX_SPARSE_FILL * source.n_rows:
         return None
     (absent,) = to_float32(np.array([stored.absent]), markers).tolist()
     return SparseNumbers(stored.rows, to_float32(stored.values, markers), absent)
 
 
 def _transposed(source: Source, markers: Markers) -> Numbers:
-    """An array of numbers as `(columns, rows)`, turned in blocks that stay in the cache."""
-    step = max(_CELLS_PER_BLOCK // source.n_columns, 64)
+    """Return an array of numbers as `(columns, rows)`, copied in blocks that stay in the cache."""
+    step = max(TRANSPOSE_BLOCK_CELLS // source.n_columns, TRANSPOSE_MIN_ROWS)
     if source.n_rows <= step:
         return to_float32(source.cells.T, markers)
     block = np.empty((source.n_columns, source.n_rows), np.float32)
     for row in range(0, source.n_rows, step):
-        to_float32(source.cells[row : row + step].T, markers, block[:, row : row + step])
+        to_float32(source.cells[row : row + step].T, markers, out=block[:, row : row + step])
     return block
 
 
 def with_labels_first(known: tuple[str, ...], values: Categories, key_function: str) -> Categories:
-    """The same rows, coded so that the known labels come first."""
+    """Return the same rows, coded so that the known labels come first."""
     labels = tuple(dict.fromkeys(known + values.labels))
     code_of = {label: code for code, label in enumerate(labels)}
     recode = np.array([code_of[label] for label in values.labels], np.uint32)
@@ -273,11 +285,13 @@ def with_labels_first(known: tuple[str, ...], values: Categories, key_function: 
 
 def _describe(name: str, values: Values, n_rows: int, integer_type: str | None = None) -> Column:
     if not isinstance(values, Categories):
-        return Column(name, False, _count_missing(values, n_rows) > 0)
-    # By key, since a label may share the missing value's.
+        return Column(name, is_categorical=False, had_missing=_count_missing(values, n_rows) > 0)
+    # Keys are compared, since a label may share the key of the missing value.
     had_missing = bool(values.counts()[values.keys == values.missing_key].any())
     labels = cast("tuple[str, ...]", values.labels[:-1])
-    return Column(name, True, had_missing, labels, integer_type)
+    return Column(
+        name, is_categorical=True, had_missing=had_missing, labels=labels, integer_type=integer_type
+    )
 
 
 def _count_missing(values: Values, n_rows: int) -> int:

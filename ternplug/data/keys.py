@@ -13,16 +13,19 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Keys
 
-KeyFunction = Callable[[Sequence[str | None]], Keys]  # None is the missing value
+KeyFunction = Callable[[Sequence[str | None]], Keys]  # None is the missing value.
 
 
 def city32(labels: Sequence[str | None]) -> Keys:
-    """CatBoost's hash: the low 32 bits, signed. It has no missing category but the text "nan"."""
+    """Return CatBoost's hash of each label, which is the low 32 bits, signed.
+
+    CatBoost has no missing category, so a missing value is hashed as the text "nan".
+    """
     return _city_hashes(labels, missing=b"nan").astype(np.int32).astype(np.int64)
 
 
 def city64(labels: Sequence[str | None]) -> Keys:
-    """All 64 bits. A missing value is hashed as a byte that no UTF-8 text holds."""
+    """Return all 64 bits of each hash. A missing value is a byte that no UTF-8 text holds."""
     return _city_hashes(labels, missing=b"\xff").view(np.int64)
 
 

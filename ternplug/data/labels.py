@@ -23,51 +23,54 @@ _TEXT = pa.large_string()
 
 
 class Labelled(NamedTuple):
-    """Row `i` holds `labels[codes[i]]`, or a missing value if its code is -1. Labels differ."""
+    """A column as codes and distinct labels.
+
+    Row `i` holds `labels[codes[i]]`, or a missing value if its code is -1.
+    """
 
     codes: NDArray[np.integer]
     labels: pa.Array
 
     @classmethod
     def merging(cls, codes: NDArray[np.integer], labels: pa.Array) -> Self:
-        """From labels that may repeat, and that are null where a value is missing."""
+        """Build a column from labels that may repeat, and are null where a value is missing."""
         distinct = labels.dictionary_encode()
         recode = np.append(distinct.indices.fill_null(-1).to_numpy(), -1)
         return cls(recode[codes], distinct.dictionary)
 
     def without(self, markers: Sequence[Any]) -> Self:
-        """With these values counted as missing."""
+        """Return the column with the markers counted as missing."""
         if not markers:
             return self
         is_marker = pc.is_in(self.labels, pa.array(map(label_of, markers), _TEXT))
         return self.merging(self.codes, pc.if_else(is_marker, None, self.labels))
 
     def is_numeral(self) -> Mask:
-        """Whether each label spells a number."""
+        """Return whether each label spells a number."""
         return pc.match_substring_regex(self.labels, _NUMERAL).to_numpy(zero_copy_only=False)
 
     def are_integers(self) -> bool:
-        """Whether there are labels, and all spell integers that surely fit in 64 bits."""
+        """Return whether there are labels, and all spell integers that surely fit in 64 bits."""
         return bool(pc.all(pc.match_substring_regex(self.labels, r"^-?\d{1,18}$")).as_py())
 
     def has_leading_zeros(self) -> bool:
-        """Whether some label, like "007", would not survive as a number."""
+        """Return whether some label, like "007", would not survive as a number."""
         return bool(pc.any(pc.match_substring_regex(self.labels, r"^0\d")).as_py())
 
     def words(self) -> list[str]:
-        """The labels that are in some row and spell no number."""
+        """Return the labels that are in some row and spell no number."""
         is_used = np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:] > 0
         return self.labels.filter(is_used & ~self.is_numeral()).to_pylist()
 
     def numbers(self) -> Floats:
-        """Each row's number: NaN for a missing value or a word."""
+        """Return each row's number, which is NaN for a missing value or a word."""
         numerals = pc.utf8_trim_whitespace(pc.if_else(self.is_numeral(), self.labels, None))
         numbers = numerals.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return np.append(numbers, np.nan)[self.codes]
 
 
 def label_of(value: Any) -> str | None:
-    """The label of one value, or None if it is missing."""
+    """Return the label of one value, or None if it is missing."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes):
@@ -87,14 +90,14 @@ def label_of(value: Any) -> str | None:
 
 
 def label_column(values: pd.Series) -> Labelled:
-    """Labels in the order of the column's category dtype, or else in the order of their values."""
+    """Label a column, in the order of its category dtype or else in the order of its values."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return Labelled.merging(values.array.codes, _labels_of(values.dtype.categories))
     if infer_dtype(values) == "string":
         return _label_text(values)
     codes, distinct = pd.factorize(values, sort=values.dtype != object)
     if values.dtype == object:
-        order = sorted(range(len(distinct)), key=lambda code: _rank(distinct[code]))
+        order = sorted(range(len(distinct)), key=lambda code: _sort_key(distinct[code]))
         codes, distinct = np.append(np.argsort(order), -1)[codes], distinct[order]
     return Labelled.merging(codes, _labels_of(distinct))
 
@@ -110,14 +113,14 @@ def _label_text(values: pd.Series) -> Labelled:
     )
 
 
-def _rank(value: Any) -> tuple[bool, Any]:
-    """Orders values of any types: numbers first."""
+def _sort_key(value: Any) -> tuple[bool, Any]:
+    """Return a key that orders values of any types, with numbers first."""
     is_number = isinstance(value, Real | Decimal | np.bool_)
     return (False, value) if is_number else (True, str(value))
 
 
 def _labels_of(distinct: pd.Index) -> pa.Array:
-    """`label_of` each value, without a Python call for each if they are text or whole numbers."""
+    """Return `label_of` each value. Text and whole numbers need no Python call for each."""
     if infer_dtype(distinct) == "string":
         return pa.chunked_array(pa.array(distinct, _TEXT)).combine_chunks().cast(_TEXT)
     if distinct.dtype.kind not in "iuf":

@@ -1,4 +1,4 @@
-"""Which steps in the making of a Dask collection have changed the order of its rows."""
+"""Finding the steps in the making of a Dask collection that have changed the order of its rows."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,8 @@ from dask.base import tokenize
 from ternplug.data.alignment import SORTED_BY_INDEX, Move, Origin
 from ternplug.data.lazy import is_dask_array
 
-# By the name of Dask's class for the step, which is not public, and as users call it.
+# Each key is the name of Dask's class for a step, which is not public. Each value is the name by
+# which users know that step.
 _MOVING_STEPS = {
     "Merge": "merge",
     "SortValues": "sort_values",
@@ -21,7 +22,10 @@ _MOVING_STEPS = {
 
 
 def origin_of(collection: Any, n_rows: int) -> Origin:
-    """An array made from a frame keeps no trace of its making, and nor does a persisted frame."""
+    """Return the steps that have moved a collection's rows, as far as they can be traced.
+
+    An array made from a frame keeps no trace of its making, and nor does a persisted frame.
+    """
     if is_dask_array(collection):
         is_from_memory = any(str(name).startswith("array-") for name in collection.dask.layers)
         return Origin(is_lazy=True, moves=frozenset() if is_from_memory else None)
@@ -33,10 +37,12 @@ def origin_of(collection: Any, n_rows: int) -> Origin:
 
 def _steps(last: Any) -> Iterator[Any]:
     """Yield each step that the rows went through, but none that only made a value to look up."""
-    pending, seen = [last], set()
+    pending = [last]
+    seen = set()
     while pending:
         step = pending.pop()
-        if (token := tokenize(step)) not in seen and step.ndim > 0:
+        token = tokenize(step)
+        if token not in seen and step.ndim > 0:
             seen.add(token)
             yield step
             is_lookup = _is_lookup(step) or _is_a(step, "Map") or _is_a(step, "Isin")
@@ -44,6 +50,7 @@ def _steps(last: Any) -> Iterator[Any]:
 
 
 def _move_of(step: Any, n_rows: int) -> Move | None:
+    """Return the move that a step makes, or None if it leaves the rows in their order."""
     if _is_a(step, "FromPandas"):
         index = step.operand("frame").index
         # A shorter frame was only joined to these rows.
@@ -59,7 +66,7 @@ def _move_of(step: Any, n_rows: int) -> Move | None:
 
 
 def _is_lookup(step: Any) -> bool:
-    """Whether it is a merge that leaves the left frame's rows in their order, as pandas does."""
+    """Return whether the step is a merge that keeps the left frame's order, as pandas does."""
     if _is_a(step, "MergeAsof"):
         return True
     if not (_is_a(step, "Merge") and step.how in ("left", "inner", "leftsemi")):

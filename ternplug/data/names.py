@@ -9,12 +9,16 @@ import pandas as pd
 from ternplug.data.columns import some_of
 from ternplug.data.sources import Source
 from ternplug.data.table import Schema
+from ternplug.data.tuning import MAX_QUOTED_COLUMNS
 
 
 def listed_positions(
     listed: Iterable[int | str], names: Sequence[str], parameter: str = "cat_features"
 ) -> set[int]:
-    """The positions of the columns that a parameter lists. A tuple is a name of several levels."""
+    """Return the positions of the columns that a parameter lists by name or by position.
+
+    A tuple is a name of several levels.
+    """
     position_of = {name: position for position, name in enumerate(names)}
     positions = set()
     for column in [listed] if isinstance(listed, str | Integral) else listed:
@@ -32,7 +36,10 @@ def listed_positions(
 
 
 def match_columns(source: Source, schema: Schema) -> Sequence[int | None]:
-    """Where in the source each of the schema's columns is. An ignored one may be absent."""
+    """Return the position in the source of each of the schema's columns.
+
+    An ignored column may be absent, and its position is then None.
+    """
     names = source.names if schema.is_named and source.names else _as_numbered(source, schema)
     if names is None:
         if source.n_columns != len(schema.columns):
@@ -44,13 +51,14 @@ def match_columns(source: Source, schema: Schema) -> Sequence[int | None]:
     wanted = [column.name for column in schema.columns if not column.is_ignored]
     position_of = {name: position for position, name in enumerate(names)}
     if absent := [name for name in wanted if name not in position_of]:
-        raise ValueError(f"X lacks columns that the model was trained on: {some_of(absent, 20)}")
+        quoted = some_of(absent, MAX_QUOTED_COLUMNS)
+        raise ValueError(f"X lacks columns that the model was trained on: {quoted}")
     refuse_repeats(names, wanted)
     return [position_of.get(column.name) for column in schema.columns]
 
 
 def _as_numbered(source: Source, schema: Schema) -> Sequence[str] | None:
-    """The labels of a frame, if they and the model's are 0, 1, 2 and so on, in different orders."""
+    """Return a frame's labels if they and the model's are 0, 1, 2 and so on, in another order."""
     if not isinstance(source.cells, pd.DataFrame) or not (schema.is_named or source.names):
         return None
     labels = list(map(str, source.cells.columns))

@@ -1,16 +1,20 @@
-"""How the file that a model was trained on was written, so that later files are read alike."""
+"""The notation of the file that a model was trained on, so that later files are read alike."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Notation:
-    """The defaults are those of a plain file, and of a model that was trained in Python."""
+    """The marks and the encoding of a text file.
+
+    The defaults are those of a plain file, and of a model that was trained in Python.
+    """
 
     decimal: str = "."
     thousands: str | None = None
     encoding: str = "utf-8"
-    separator: str | None = None  # of delimited text. A file with another has another source.
+    # Only delimited text has a separator. A file with another one comes from another source.
+    separator: str | None = None
 
     def __post_init__(self) -> None:
         parts = self.decimal, self.thousands or "", self.encoding, self.separator or ""

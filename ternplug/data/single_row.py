@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from ternplug.data.columns import to_float32
-from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.labels import label_of
 from ternplug.data.table import Categories, Schema, Table
+from ternplug.data.tuning import SINGLE_ROW_CACHE_SIZE
 
 _NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})
 _LABEL_TYPES = _NUMBER_TYPES | {str}
 
 
 def read_single_row(cells: Sequence[Any], schema: Schema) -> tuple[Table, bool] | None:
-    """The row, and whether it misses a value. None if a cell needs the general reader."""
+    """Return the row and whether it misses a value, or None if a cell needs the general reader."""
     if markers := set(map(label_of, schema.markers)):
         cells = [None if label_of(cell) in markers else cell for cell in cells]
     numbers: list[Any] = []
@@ -37,12 +37,12 @@ def read_single_row(cells: Sequence[Any], schema: Schema) -> tuple[Table, bool] 
             return None
 
     block = to_float32(np.array(numbers, np.float64)[:, None], schema.markers)
-    numeric, categorical = iter(block), (_category(label, schema.key_function) for label in labels)
+    numeric = iter(block)
+    categorical = (_category(label, schema.key_function) for label in labels)
     columns = [next(categorical if c.is_categorical else numeric) for c in schema.columns]
-    return Table(schema, tuple(columns), 1), None in labels or bool(np.isnan(block).any())
+    return Table(schema, tuple(columns), n_rows=1), None in labels or bool(np.isnan(block).any())
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=SINGLE_ROW_CACHE_SIZE)
 def _category(label: str | None, key_function: str) -> Categories:
-    labels = (None,) if label is None else (label, None)
-    return Categories(np.zeros(1, np.uint32), labels, KEY_FUNCTIONS[key_function](labels))
+    return Categories.constant(label, n_rows=1, key_function=key_function)

@@ -1,4 +1,4 @@
-"""The containers that users bring, each opened as columns."""
+"""Opening the kinds of table that users bring, so that each can be read column by column."""
 
 import re
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from ternplug.data.lazy import is_lazy, replace_lazy, warn_of_collecting, with_p
 from ternplug.data.sparse import SparseCells, SparseNumbers, ready_to_read
 from ternplug.support.caching import cached_property
 
-# The types that polars hands to Arrow in a form of its own, which pyarrow refuses or misreads.
+# polars hands these types to Arrow in a form of its own, which pyarrow refuses or misreads.
 _BEYOND_ARROW = re.compile(r"^(?!Enum).*\b(U?Int128|Object)\b")
 _PLAIN_TYPES = {
     pa.string_view(): pa.large_string(),
@@ -28,9 +28,12 @@ _PLAIN_TYPES = {
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A user's table. Nothing in it has been typed yet, and nothing may be written to it."""
+    """A user's table. Nothing in it has been typed yet, and nothing may be written to it.
 
-    cells: Any  # a pandas frame, a two-dimensional array or `SparseCells`
+    `cells` is a pandas frame, a two-dimensional array or `SparseCells`.
+    """
+
+    cells: Any
     names: tuple[str, ...] | None = None
 
     @property
@@ -43,7 +46,7 @@ class Source:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The names or, without them, the positions."""
+        """The names of the columns or, if they have none, their positions as text."""
         return self.names or tuple(map(str, range(self.n_columns)))
 
     @property
@@ -52,7 +55,7 @@ class Source:
 
     @property
     def is_array_of_text(self) -> bool:
-        """Whether all columns are text only because an array has one dtype."""
+        """True if all the columns are text only because an array has one dtype."""
         return isinstance(self.cells, np.ndarray) and self.cells.dtype.kind in "SUT"
 
     def first_row(self) -> list[Any]:
@@ -69,7 +72,7 @@ class Source:
         return as_series(self.cells.iloc[:, position])
 
     def sparse_numbers(self, position: int) -> SparseNumbers | None:
-        """The column as it is stored, if that is sparse and holds numbers."""
+        """Return a column as it is stored if it is sparse and holds numbers, and else None."""
         if isinstance(self.cells, SparseCells):
             return self.cells.column(position) if self.cells.matrix.dtype.kind == "f" else None
         if position not in self._sparse_positions:
@@ -80,7 +83,9 @@ class Source:
 
     @cached_property
     def _sparse_positions(self) -> set[int]:
-        kinds = enumerate(self.cells.dtypes if isinstance(self.cells, pd.DataFrame) else ())
+        if not isinstance(self.cells, pd.DataFrame):
+            return set()
+        kinds = enumerate(self.cells.dtypes)
         return {p for p, k in kinds if isinstance(k, pd.SparseDtype) and k.subtype.kind in "biuf"}
 
 
@@ -114,12 +119,12 @@ def open_table(X: Any, *, as_host: bool = True) -> Source:
 
 
 def column_names(X: Any) -> list[Any]:
-    """Return those of any kind of table. Arrow keeps them apart from its columns."""
+    """Return the column names of any kind of table. Arrow keeps them apart from its columns."""
     return list(getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ()))
 
 
 def values_of(X: Any, given: Any) -> Any:
-    """Return an array as it is, or the column of X that a text names."""
+    """Return the column of X that `given` names, or `given` itself if it is not text."""
     if not isinstance(given, str):
         return given
     if not (names := column_names(X)):
@@ -130,12 +135,12 @@ def values_of(X: Any, given: Any) -> Any:
 
 
 def with_pandas_frames(value: Any) -> Any:
-    """Return it with a pandas frame in place of each polars or Arrow table that it is or holds."""
+    """Return the value with a pandas frame for each polars or Arrow table that it is or holds."""
     return replace_lazy(with_polars_collected(value), _as_frame, _is_arrow_table)
 
 
 def as_series(values: Any) -> pd.Series:
-    """One column, from any of the libraries that tables come from."""
+    """Return one column, from any of the libraries that tables come from, as a pandas series."""
     if isinstance(values, pd.Series):
         if isinstance(values.dtype, pd.SparseDtype):
             return values.sparse.to_dense()
@@ -172,7 +177,8 @@ def _is_from_polars(value: Any) -> bool:
 
 def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_dictionary(column.type):
-        # Through the values, since pandas takes no dictionary that holds a null or a repeat.
+        # The codes are made anew from the values, since pandas takes no dictionary that holds a
+        # null or a repeat.
         chunks = [chunk.dictionary for chunk in column.chunks]
         dictionary = _plain(pa.chunked_array(chunks, column.type.value_type))
         categories = dictionary.unique().drop_null()
@@ -187,7 +193,7 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
 
 
 def _plain(values: Any) -> Any:
-    """Return them in a type that all of Arrow's functions take. polars gives views."""
+    """Return the values in a type that all of Arrow's functions take. polars gives view types."""
     return values.cast(_PLAIN_TYPES[values.type]) if values.type in _PLAIN_TYPES else values
 
 

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers
 from ternplug.data.codes import Spellings
+from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
 from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
+from ternplug.data.tuning import DEFAULT_UNSEEN_BASIS
 from ternplug.support.caching import cached_property
 
 _Derived = TypeVar("_Derived")
-
-UNKNOWN_BASIS = 100  # so few that only a large excess of unseen categories is a surprise
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,20 @@ class Categories:
     codes: Indices
     labels: tuple[str | None, ...]
     keys: Keys
-    order: Ints | None = None  # of an ordered category: the codes of its levels, from the lowest
-    whole_counts: Ints | None = None  # by code, in the table of which these rows are a sample
+    # An ordered category lists the codes of its levels, from the lowest up.
+    order: Ints | None = None
+    # If these rows are a sample, each code's count in the whole table is kept.
+    whole_counts: Ints | None = None
+
+    @classmethod
+    def constant(cls, label: str | None, n_rows: int, key_function: str) -> Self:
+        """Return a column with one label in every row. None makes every row missing."""
+        labels = (None,) if label is None else (label, None)
+        return cls(np.zeros(n_rows, np.uint32), labels, KEY_FUNCTIONS[key_function](labels))
 
     @property
     def is_ordered(self) -> bool:
+        """True if the levels have an order, and some row is not missing."""
         return self.order is not None and bool((self.codes != self.missing_code).any())
 
     @property
@@ -46,7 +55,7 @@ class Categories:
         return int(self.keys[-1])
 
     def counts(self) -> NDArray[np.intp]:
-        """Rows per code, in the whole table."""
+        """Return the number of rows with each code, in the whole table."""
         if self.whole_counts is not None:
             return self.whole_counts
         return np.bincount(self.codes, minlength=len(self.keys))
@@ -54,21 +63,26 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """What a model remembers of one input column."""
+    """The facts that a model keeps about one input column."""
 
     name: str
     is_categorical: bool
     had_missing: bool
-    # The categories seen in training, as in `Categories` but without the missing one. Empty where
-    # they are unknown: a model imported from CatBoost holds only keys.
+    # The labels are those of training, as in `Categories` but without the missing one. They are
+    # empty where they are unknown: a model imported from CatBoost holds only keys.
     labels: tuple[str, ...] = ()
-    # The dtype of the categories if they came as whole numbers, for a host that tells 2 from "2".
+    # Categories that came as whole numbers keep their dtype, for a host that tells 2 from "2".
     integer_type: str | None = None
-    unused_labels: tuple[str, ...] = ()  # those of `labels` that no training row had
-    unseen_share: float | None = None  # of new rows, expected to have an unseen category, if known
-    lacks_zeros: bool = False  # its many gaps may have been zeros: see `ternplug.data.left_out`
-    is_ignored: bool = False  # it is never read, need not be there, and is missing in every row
-    unseen_basis: int = UNKNOWN_BASIS  # the rows, or the groups, on which `unseen_share` rests
+    # Some of `labels` may have been in no training row.
+    unused_labels: tuple[str, ...] = ()
+    # This share of new rows is expected to have an unseen category. None means that it is unknown.
+    unseen_share: float | None = None
+    # The column's many gaps may have been zeros, as `ternplug.data.left_out` explains.
+    lacks_zeros: bool = False
+    # An ignored column is never read, need not be there, and is missing in every row.
+    is_ignored: bool = False
+    # `unseen_share` was estimated from this many rows, or groups.
+    unseen_basis: int = DEFAULT_UNSEEN_BASIS
 
     @cached_property
     def seen_labels(self) -> frozenset[str]:
@@ -81,15 +95,19 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """How to read a table for a model."""
+    """The columns of a model, and the rules by which a table is read for it."""
 
     columns: tuple[Column, ...]
-    key_function: str  # a name in `ternplug.data.keys.KEY_FUNCTIONS`
-    is_named: bool  # if not, names are positions ("0", "1", ...) and columns match by position
+    # The key function is named as in `ternplug.data.keys.KEY_FUNCTIONS`.
+    key_function: str
+    # Columns without names are called "0", "1" and so on, and are matched by position.
+    is_named: bool
     missing_values: tuple[str | float, ...] = ()
-    # If not, what a scipy matrix leaves out is zero, and codes are found without leading zeros.
+    # Unless a table is read as the host reads it, the entries that a scipy matrix leaves out are
+    # zeros, and codes are recognised without their leading zeros.
     reads_as_host: bool = True
-    # It was trained on sparse rows, whose zeros the host takes for missing. The two score alike.
+    # Zeros score as missing values in a model that was trained on sparse rows, if the host takes
+    # their zeros for missing.
     zero_is_missing: bool = False
     notation: Notation = Notation()  # noqa: RUF009
 
@@ -104,7 +122,7 @@ class Schema:
 
     @property
     def absent_is_zero(self) -> bool:
-        """Whether an entry that a scipy matrix leaves out is zero, whatever it is to the host."""
+        """True if an entry that a scipy matrix leaves out is zero, whatever it is to the host."""
         return not (self.reads_as_host or self.lacks_zeros)
 
     @cached_property
@@ -124,14 +142,16 @@ class Table:
     n_rows: int
 
     def numbers(self, column: int, rows: slice = slice(None)) -> Numbers:
-        """Some consecutive rows of a column, as an array even if it is sparse."""
+        """Return some consecutive rows of a column, as an array even if the column is sparse."""
         values = self.columns[column]
         if isinstance(values, np.ndarray):
             return values[rows]
         assert isinstance(values, SparseNumbers)
-        return values.dense(*rows.indices(self.n_rows)[:2])
+        start, stop, _ = rows.indices(self.n_rows)
+        return values.dense(start, stop)
 
     def dense_columns(self) -> list[Numbers | Categories]:
+        """Return the columns with the sparse ones made dense, unless that takes too many cells."""
         pairs = zip(self.schema.columns, self.columns, strict=True)
         n_sparse = sum(isinstance(v, SparseNumbers) and not c.is_ignored for c, v in pairs)
         check_dense_size(self.n_rows, n_sparse)
@@ -145,13 +165,13 @@ class Table:
         return values
 
     def sampled_rows(self, most: int) -> Ints:
-        """Return the positions of at most so many random rows, the same ones each time."""
+        """Return the positions of up to `most` random rows, which are the same on each call."""
         if self.n_rows <= most:
             return np.arange(self.n_rows)
         return np.sort(np.random.default_rng(0).choice(self.n_rows, most, replace=False))
 
     def take(self, rows: NDArray[np.integer]) -> Self:
-        """The rows at these positions, with the same labels and keys."""
+        """Return the rows at these positions, with the same labels and keys."""
         sparse = taken([c for c in self.columns if isinstance(c, SparseNumbers)], self.n_rows, rows)
 
         def take(values: Values) -> Values:
@@ -163,7 +183,7 @@ class Table:
 
 
 class Pairs(NamedTuple):
-    """Rows of one query, of which the winner should rank higher. The winners ascend."""
+    """Pairs of rows in one query, of which the winner should rank higher. The winners ascend."""
 
     winners: Indices
     losers: Indices
@@ -171,19 +191,21 @@ class Pairs(NamedTuple):
 
     @classmethod
     def sorting(cls, winners: Ints, losers: Ints, weights: Floats) -> Self:
+        """Return these pairs, sorted by their winners."""
         order = np.argsort(winners, kind="stable")
         return cls(
             winners[order].astype(np.uint32), losers[order].astype(np.uint32), weights[order]
         )
 
     def within(self, start: int, stop: int) -> Self:
-        """Those of the queries in this range of rows."""
+        """Return the pairs of the queries in this range of rows."""
         first, last = self.winners.searchsorted(np.array([start, stop], np.uint32))
         return type(self)(
             self.winners[first:last], self.losers[first:last], self.weights[first:last]
         )
 
     def take(self, rows: NDArray[np.integer] | slice, n_rows: int) -> Self:
+        """Return the pairs that lie within `rows`, renumbered by their positions in `rows`."""
         place = np.full(n_rows, -1)
         place[rows] = np.arange(len(place[rows]))
         winners, losers = place[self.winners], place[self.losers]
@@ -193,14 +215,19 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """What a loss compares margins with. Classes are numbered from 0."""
+    """The values that a loss compares margins with. Classes are numbered from 0.
 
-    values: Floats  # (rows,), or (rows, columns) for several targets or for two bounds
+    `values` is `(rows,)`, or `(rows, columns)` for several targets or for two bounds. The rows of
+    each query are adjacent, and `pairs` is there only if the user gave some. For metrics of whole
+    queries, `query_weights` holds the weight of each row's query. Without it, a query has the
+    weight of its first row.
+    """
+
+    values: Floats
     weights: Floats  # (rows,)
-    queries: Indices | None = None  # (rows,): each query's rows are adjacent
-    pairs: Pairs | None = None  # if the user gave them
-    # (rows,): that of each row's query, for metrics of whole queries. By default its first row's.
-    query_weights: Floats | None = None
+    queries: Indices | None = None  # (rows,)
+    pairs: Pairs | None = None
+    query_weights: Floats | None = None  # (rows,)
 
     @cached_property
     def total_weight(self) -> float:
@@ -218,53 +245,57 @@ class Targets:
 
     @cached_property
     def weighs_queries(self) -> bool:
-        """Whether all the rows of a query have the same weight."""
+        """True if all the rows of each query have the same weight."""
         return bool(np.isin(np.flatnonzero(np.diff(self.weights)) + 1, self.query_starts).all())
 
     @cached_property
     def _columns(self) -> "tuple[Targets, ...]":
-        """Each target alone. Where it is missing, its row has no weight."""
+        """The targets of each column alone. A row has no weight where its target is missing."""
         return tuple(
             Targets(np.nan_to_num(values), self.weights * ~np.isnan(values), self.queries)
             for values in np.ascontiguousarray(self.values.T)
         )
 
     def of_output(self, output: int) -> "Targets":
-        """An output's own target, or the only one."""
+        """Return an output's own target, or the only target if there is just one."""
         return self if self.values.ndim == 1 else self._columns[output]
 
     def derived(self, function: Callable[[Self], _Derived]) -> _Derived:
-        """`function(self)`, worked out once: a loss needs the same order or pairs at each stage."""
+        """Return `function(self)`, cached, as a loss needs the same order or pairs each stage."""
         known = vars(self).setdefault("_derived", {})
         return known[function] if function in known else known.setdefault(function, function(self))
 
     def take(self, rows: NDArray[np.integer] | slice) -> Self:
-        """The rows at these positions, which must keep those of a query adjacent."""
+        """Return the rows at these positions, which must keep the rows of a query adjacent."""
         return type(self)(
-            self.values[rows],
-            self.weights[rows],
-            None if self.queries is None else self.queries[rows],
-            None if self.pairs is None else self.pairs.take(rows, len(self.weights)),
-            None if self.query_weights is None else self.query_weights[rows],
+            values=self.values[rows],
+            weights=self.weights[rows],
+            queries=None if self.queries is None else self.queries[rows],
+            pairs=None if self.pairs is None else self.pairs.take(rows, len(self.weights)),
+            query_weights=None if self.query_weights is None else self.query_weights[rows],
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows to train on or to watch."""
+    """Rows to train on or to evaluate on.
+
+    `baseline` is added to the model's margin, and `time` orders the rows for target statistics. The
+    rows of one group never read each other's labels.
+    """
 
     table: Table
     targets: Targets
-    baseline: Floats | None = None  # (outputs, rows): added to the model's margin
-    time: NDArray[Any] | None = None  # (rows,): orders the rows for target statistics
-    groups: Indices | None = None  # (rows,): rows of one group never read each other's labels
+    baseline: Floats | None = None  # (outputs, rows)
+    time: NDArray[Any] | None = None  # (rows,)
+    groups: Indices | None = None  # (rows,)
 
     def take(self, rows: NDArray[np.integer]) -> Self:
-        """The rows at these positions."""
+        """Return the rows at these positions."""
         return type(self)(
-            self.table.take(rows),
-            self.targets.take(rows),
-            None if self.baseline is None else self.baseline.take(rows, axis=1),
-            None if self.time is None else self.time[rows],
-            None if self.groups is None else self.groups[rows],
+            table=self.table.take(rows),
+            targets=self.targets.take(rows),
+            baseline=None if self.baseline is None else self.baseline.take(rows, axis=1),
+            time=None if self.time is None else self.time[rows],
+            groups=None if self.groups is None else self.groups[rows],
         )

@@ -1,4 +1,4 @@
-"""What comes with a row's features: its target, weight, baseline, time, group and query."""
+"""Reading what comes with a row's features: its target, weight, baseline, time, group and query."""
 
 from numbers import Real
 from typing import Any, Literal
@@ -15,12 +15,13 @@ from ternplug.data.labels import label_of
 from ternplug.data.sources import as_series, open_table
 from ternplug.data.table import Pairs, Targets
 
-_LARGEST_TARGET = float(np.finfo(np.float32).max)  # both hosts hold targets in float32
+_LARGEST_TARGET = float(np.finfo(np.float32).max)  # Both hosts hold targets in float32.
 _OFFSET = "the offset (baseline, base_margin)"
 
-# What `y` may hold. Several "labels" are 0 or 1, and several "shares" anything between.
 # A ranker takes each row's query from a column of this name, if it is not given otherwise.
 QUERY_COLUMN = "qid"
+
+# The kind says what `y` may hold. "labels" are columns of 0 or 1, and "shares" may lie between.
 TargetKind = Literal["single", "several", "several with gaps", "labels", "shares", "bounds"]
 
 
@@ -36,23 +37,26 @@ class Target:
         _refuse(self._values.isna().to_numpy(), f"{self._subject} is missing (NaN)")
 
     def numbers(self) -> Floats:
+        """Return the values as finite numbers that fit in float32."""
         values = _finite_numbers(self._column, self._subject)
         _refuse(np.abs(values) > _LARGEST_TARGET, f"{self._subject} is too large for float32")
         return values
 
     def has_fractions(self) -> bool:
+        """Return whether the values are floats, of which some are not whole."""
         values = self._values
         distinct = values.cat.categories if values.dtype == "category" else values
         is_float = infer_dtype(distinct) in ("floating", "mixed-integer-float")
         return is_float and bool((self.numbers() % 1).any())
 
     def probabilities(self) -> Floats:
+        """Return the values as numbers from 0 to 1."""
         values = self.numbers()
         _refuse((values < 0) | (values > 1), f"{self._subject} is a probability outside 0 to 1")
         return values
 
     def classes(self) -> NDArray[Any]:
-        """The distinct values, sorted, in the plainest dtype that holds them."""
+        """Return the distinct values, sorted, in the plainest dtype that holds them."""
         if self.has_fractions():
             fraction = self.numbers()[(self.numbers() % 1).argmax()]
             raise ValueError(
@@ -73,20 +77,21 @@ class Target:
         return np.sort(np.array(distinct, dtype if is_plain else None))
 
     def class_numbers(self, classes: NDArray[Any]) -> Floats:
-        """The position of each row's value in `classes`."""
+        """Return the position of each row's value in `classes`."""
         codes, text = self._column.labelled()
         labels = text.to_pylist()
         number_of = {label_of(value): number for number, value in enumerate(classes.tolist())}
         numbers = np.array([number_of.get(label, -1) for label in labels], np.float64)[codes]
         if (numbers < 0).any():
-            strays = [labels[code] for code in np.unique(codes[numbers < 0])]
+            unknown = [labels[code] for code in np.unique(codes[numbers < 0])]
             raise ValueError(
-                f"{self._subject} holds {some_of(strays)}, "
+                f"{self._subject} holds {some_of(unknown)}, "
                 f"but the classes are {some_of(classes.tolist())}"
             )
         return numbers
 
     def require_two_classes(self, numbers: Floats, weights: Floats) -> None:
+        """Refuse class numbers that are all the same among the rows with a weight."""
         counted = numbers[weights > 0]
         if counted.min() == counted.max():
             (only,) = self._values.iloc[[int(weights.argmax())]].tolist()
@@ -97,12 +102,13 @@ class Target:
 
 
 def count_columns(y: Any) -> int:
+    """Return the number of columns of a target, which is 1 unless it is a table."""
     shape = _shape(y)
     return shape[1] if len(shape) == 2 else 1
 
 
 def read_target_columns(y: Any, n_rows: int, kind: TargetKind) -> Floats:
-    """`(rows, columns)`, for any kind but "single"."""
+    """Return the target as `(rows, columns)`. The kind may be any but "single"."""
     _require(y)
     if kind == "bounds" and count_columns(y) != 2:
         raise ValueError(
@@ -115,7 +121,8 @@ def read_target_columns(y: Any, n_rows: int, kind: TargetKind) -> Floats:
     for position, name in enumerate(names):
         subject = f"the target y{name}"
         cells = _per_row(y if source is None else source.column(position), n_rows, subject)
-        columns.append(values := RawColumn(cells, subject).exact_numbers().astype(np.float64))
+        values = RawColumn(cells, subject).exact_numbers().astype(np.float64)
+        columns.append(values)
         _refuse(np.isnan(values) & (kind != "several with gaps"), f"{subject} is missing (NaN)")
         is_open = (values == np.inf) & (kind == "bounds" and position == 1)
         _refuse((np.abs(values) > _LARGEST_TARGET) & ~is_open, f"{subject} is infinite in float32")
@@ -128,19 +135,23 @@ def read_target_columns(y: Any, n_rows: int, kind: TargetKind) -> Floats:
 
 
 def check_bounds(bounds: Floats, open_end: float | None = None) -> None:
-    """Besides 0 and infinity, a host may have one number for an end that is open."""
+    """Refuse `(rows, 2)` bounds on a time that are negative, both 0, or in the wrong order.
+
+    An open end is 0 or infinity. A host may have one more number for it, which is `open_end`.
+    """
     lower, upper = np.where(bounds == open_end, [0, np.inf], bounds).T
     _refuse((lower < 0) | (upper <= 0), "a bound of the target is a negative time, or both are 0,")
     _refuse(lower > upper, "the target's lower bound is above its upper bound")
 
 
 def check_events(targets: Targets) -> None:
+    """Refuse a survival target in which every time is censored."""
     if not (targets.values > 0).any():
         raise ValueError("the target has no event: for Cox that is a time above 0")
 
 
 def check_rankable(targets: Targets) -> None:
-    """A query with one row, or whose rows are all alike, teaches nothing. Some other one must."""
+    """Refuse targets unless some query has two rows that differ. Other queries teach nothing."""
     differs = np.append(False, np.diff(targets.values) != 0)
     differs[targets.query_starts[:-1]] = False
     if not differs.any():
@@ -150,6 +161,7 @@ def check_rankable(targets: Targets) -> None:
 
 
 def read_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Floats:
+    """Return a weight for each row. They must be finite, not negative, and not all zero."""
     weights = read_any_weights(weight, n_rows, subject)
     if weight is not None:
         require_weight(weights, subject)
@@ -157,7 +169,7 @@ def read_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Fl
 
 
 def read_any_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -> Floats:
-    """Even if all are zero, as they may be in a part of a table."""
+    """Return a weight for each row, even if all are zero, as they may be in a part of a table."""
     if weight is None:
         return np.ones(n_rows)
     per_row = np.full(n_rows, weight) if np.isscalar(weight) else weight
@@ -167,21 +179,26 @@ def read_any_weights(weight: Any, n_rows: int, subject: str = "sample_weight") -
 
 
 def require_weight(weights: Floats, subject: str = "sample_weight") -> None:
+    """Refuse weights that are all zero."""
     if not weights.any():
         raise ValueError(f"{subject} is zero in every row")
 
 
 def weights_by_row(weight: Any, queries: Indices | None) -> Any:
-    """A ranker's may be one for each query."""
+    """Return a ranker's weights by row, if they were given as one for each query."""
     if queries is None or np.ndim(weight) != 1 or len(weight) == len(queries):
         return weight
-    if len(weight) != (n_queries := queries.max(initial=0) + 1):
+    n_queries = queries.max(initial=0) + 1
+    if len(weight) != n_queries:
         raise ValueError(f"sample_weight has {len(weight):,} values for {n_queries:,} queries")
     return np.asarray(weight)[queries]
 
 
 def read_baseline(baseline: Any, n_rows: int) -> Floats | None:
-    """From `(rows,)` or `(rows, outputs)`, which may be laid end to end, to `(outputs, rows)`."""
+    """Return the offsets as `(outputs, rows)`.
+
+    They may come as `(rows,)`, as `(rows, outputs)`, or with the rows of that laid end to end.
+    """
     if baseline is None:
         return None
     values = np.asarray(baseline, np.float64)
@@ -195,6 +212,7 @@ def read_baseline(baseline: Any, n_rows: int) -> Floats | None:
 
 
 def check_baseline(baseline: Floats | None, n_outputs: int) -> None:
+    """Refuse a baseline that does not have one offset for each output."""
     if baseline is not None and len(baseline) != n_outputs:
         raise ValueError(
             f"{_OFFSET} has {len(baseline)} value(s) per row, but the "
@@ -203,7 +221,7 @@ def check_baseline(baseline: Floats | None, n_outputs: int) -> None:
 
 
 def read_time(time: Any, n_rows: int) -> NDArray[Any] | None:
-    """Numbers, dates or ISO 8601 text as an array that sorts in the order of time."""
+    """Return numbers, dates or ISO 8601 text as an array that sorts in the order of time."""
     if time is None:
         return None
     values = _per_row(time, n_rows, "time")
@@ -216,13 +234,13 @@ def read_time(time: Any, n_rows: int) -> NDArray[Any] | None:
         return pd.to_numeric(values).to_numpy()
     dates = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
     if dates.isna().any():
-        strays = values[dates.isna()].unique().tolist()
-        raise ValueError(f"time must hold numbers or dates (2024-01-31), not {some_of(strays)}")
+        unknown = values[dates.isna()].unique().tolist()
+        raise ValueError(f"time must hold numbers or dates (2024-01-31), not {some_of(unknown)}")
     return dates.dt.tz_localize(None).to_numpy()
 
 
 def read_groups(groups: Any, n_rows: int) -> Indices | None:
-    """Labels of any kind as numbers from 0."""
+    """Return each row's group as a number from 0. The labels may be of any kind."""
     if groups is None:
         return None
     codes, _ = pd.factorize(_per_row(groups, n_rows, "groups"), sort=True)
@@ -231,13 +249,14 @@ def read_groups(groups: Any, n_rows: int) -> Indices | None:
 
 
 def read_queries(queries: Any, n_rows: int) -> Indices | None:
-    """Labels of any kind as numbers that count up from 0."""
+    """Return each row's query as a number that counts up from 0. The labels may be of any kind."""
     if queries is None:
         return None
     subject = "the query (group) id"
     codes, labels = pd.factorize(_per_row(queries, n_rows, subject))
     _refuse(codes < 0, f"{subject} is missing")
-    if len(returns := np.flatnonzero(np.diff(codes) < 0) + 1):
+    returns = np.flatnonzero(np.diff(codes) < 0) + 1
+    if len(returns):
         raise ValueError(
             f"the rows of each query (group) must be contiguous, but "
             f"{labels.tolist()[codes[returns[0]]]!r} comes back at position {returns[0]}; "
@@ -247,7 +266,7 @@ def read_queries(queries: Any, n_rows: int) -> Indices | None:
 
 
 def read_pairs(pairs: Any, weights: Any, queries: Indices | None) -> Pairs | None:
-    """From the positions of a winner and a loser in each row."""
+    """Return the pairs, of which each is given as the positions of its winner and its loser."""
     if pairs is None:
         return None
     ends = np.asarray(pairs)
@@ -273,9 +292,10 @@ def _shape(values: Any) -> tuple[int, ...]:
 
 
 def _per_row(values: Any, n_rows: int, subject: str) -> pd.Series:
+    """Return the values as a series, if there is one for each row. Errors call them `subject`."""
     shape = _shape(values)
     if len(shape) == 2 and shape[1] == 1:
-        column_or_1d(np.empty(shape), warn=True)  # scikit-learn's own warning
+        column_or_1d(np.empty(shape), warn=True)  # This gives scikit-learn's own warning.
         series = open_table(values).column(0)
     elif len(shape) == 1:
         series = as_series(values)

@@ -1,4 +1,4 @@
-"""How many unseen categories training gives reason to expect, and whether new rows exceed that."""
+"""The share of unseen categories to expect in new rows, and the test of whether they exceed it."""
 
 from dataclasses import replace
 from itertools import compress
@@ -8,13 +8,15 @@ from scipy.stats import betabinom
 
 from ternplug.arrays import Indices
 from ternplug.data.table import Categories, Column, Dataset, Schema, Table
-
-_MIN_EXCESS = 0.01  # of the rows, beyond the expected share
-_MAX_CHANCE = 1e-4
+from ternplug.data.tuning import UNSEEN_MAX_P_VALUE, UNSEEN_MIN_EXCESS_SHARE
 
 
-def with_expectations(train: Dataset, earlier: Schema | None) -> Schema:
-    """The table's schema, with what its rows, and those of a model that it continues, have seen."""
+def with_unseen_shares(train: Dataset, earlier: Schema | None) -> Schema:
+    """Return the table's schema, with each column's unused labels and expected unseen share.
+
+    `earlier` is the schema of a model that is being continued. The labels that its rows had count
+    as seen.
+    """
     columns = list(train.table.schema.columns)
     n_groups = None if train.groups is None else int(np.count_nonzero(np.bincount(train.groups)))
     for index, values in enumerate(train.table.columns):
@@ -25,35 +27,38 @@ def with_expectations(train: Dataset, earlier: Schema | None) -> Schema:
         known = () if before is None else before.seen_labels
         counts = values.counts()
         absent = compress(columns[index].labels, counts == 0)
+        has_all_rows = values.whole_counts is None
         columns[index] = replace(
             columns[index],
             unused_labels=tuple(label for label in absent if label not in known),
-            unseen_share=_lone_share(values, train.groups),
-            unseen_basis=n_groups
-            if n_groups and values.whole_counts is None
-            else int(counts.sum()),
+            unseen_share=_singleton_share(values, train.groups),
+            unseen_basis=n_groups if n_groups and has_all_rows else int(counts.sum()),
         )
     return replace(train.table.schema, columns=tuple(columns))
 
 
-def _lone_share(values: Categories, groups: Indices | None) -> float:
-    """The share of rows whose category no other row, or no other group, has (Good and Turing)."""
+def _singleton_share(values: Categories, groups: Indices | None) -> float:
+    """Return the share of rows whose category no other row, or no other group, has.
+
+    This is the Good-Turing estimate of the chance that a new row's category is unseen.
+    """
     counts = values.counts()
-    is_lone = counts == 1
+    is_singleton = counts == 1
     if groups is not None and values.whole_counts is None:
         some_group = np.zeros(len(counts), groups.dtype)
         some_group[values.codes] = groups
-        is_lone = np.bincount(values.codes, groups != some_group[values.codes], len(counts)) == 0
-    return float(counts[:-1][is_lone[:-1]].sum() / counts.sum())
+        is_in_other_group = groups != some_group[values.codes]
+        is_singleton = np.bincount(values.codes, is_in_other_group, minlength=len(counts)) == 0
+    return float(counts[:-1][is_singleton[:-1]].sum() / counts.sum())
 
 
-def describe_surprises(table: Table) -> list[str]:
-    """A phrase for each column in which far more rows are unseen than expected."""
+def describe_excess_unseen(table: Table) -> list[str]:
+    """Return a phrase for each column in which far more rows are unseen than expected."""
     phrases = []
     for column, values in zip(table.schema.columns, table.columns, strict=True):
         if isinstance(values, Categories) and column.unseen_share is not None:
             n_unseen, expected = _count_unseen(column, values), column.unseen_share
-            if is_surprise(column, n_unseen, table.n_rows):
+            if has_excess_unseen(column, n_unseen, table.n_rows):
                 share = n_unseen / table.n_rows
                 phrases.append(f"{column.name!r} ({share:.0%} of rows, expected {expected:.0%})")
     return phrases
@@ -64,14 +69,18 @@ def _count_unseen(column: Column, values: Categories) -> int:
     return int(values.counts()[~is_seen & (values.keys != values.missing_key)].sum())
 
 
-def is_surprise(column: Column, n_unseen: int, n_rows: int) -> bool:
-    """Twice the expected share, or halfway from it to all rows, and not by chance."""
+def has_excess_unseen(column: Column, n_unseen: int, n_rows: int) -> bool:
+    """Return whether far more rows have an unseen category than the column expects.
+
+    Far more is twice the expected share, or halfway from it to all rows, and beyond chance.
+    """
     expected, basis = column.unseen_share, column.unseen_basis
     if expected is None or n_unseen < 2:
         return False
-    excess = max(_MIN_EXCESS, min(expected, (1 - expected) / 2))
+    excess = max(UNSEEN_MIN_EXCESS_SHARE, min(expected, (1 - expected) / 2))
     if n_unseen <= (expected + excess) * n_rows:
         return False
-    # The expected share is itself an estimate, and the rougher the less training saw.
-    n_lone = expected * basis
-    return bool(betabinom.sf(n_unseen - 1, n_rows, n_lone + 1, basis - n_lone + 1) < _MAX_CHANCE)
+    # The expected share is itself an estimate, which is rougher if training saw few rows.
+    n_singletons = expected * basis
+    p_value = betabinom.sf(n_unseen - 1, n_rows, n_singletons + 1, basis - n_singletons + 1)
+    return bool(p_value < UNSEEN_MAX_P_VALUE)

@@ -1,4 +1,4 @@
-"""Rows as bins: dense features a row of a block each, and sparse ones by the entry."""
+"""The bins of a set of rows, with dense features in blocks and sparse ones entry by entry."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,33 +11,39 @@ from scipy import sparse
 from ternplug.arrays import Bins, Bytes, Indices, Ints
 from ternplug.compute.kernels import inlined, subroutine
 from ternplug.compute.structs import Struct
+from ternplug.encoding.tuning import MAX_SPARSE_FILL
 
+# A feature is stored in one of these blocks: as 8-bit bins, as 16-bit bins, or as sparse entries.
 NARROW, WIDE, SPARSE = range(3)
-_MAX_SPARSE_FILL = 1 / 8  # the histograms of a fuller feature are built sooner from a dense block
 
 
 class SparseBins(NamedTuple):
-    """A feature whose other rows are all in one bin."""
+    """One feature's bins in some rows, which ascend. All other rows are in `default_bin`."""
 
-    rows: Indices  # ascending
+    rows: Indices
     bins: Bins
     default_bin: int
 
 
 @dataclass(frozen=True, eq=False)
 class BinnedRows(Struct):
-    """A split reads one feature of many rows, so dense features are stored one after another.
+    """The bin of each row in each feature.
 
-    Sparse ones are stored by row (CSR), so that a node's histogram reads only its own rows.
+    A split reads one feature of many rows, so dense features are stored one after another. Sparse
+    features are stored by row (CSR), so that a node's histogram reads only the node's own rows.
+
+    `block` says whether each feature is `NARROW`, `WIDE` or `SPARSE`. A dense feature's `location`
+    is its index in `narrow` or `wide`, and a sparse feature's is its default bin. `row_starts`
+    bounds each row's sparse entries, whose features ascend.
     """
 
-    block: Bytes  # (features,): NARROW, WIDE or SPARSE
-    location: Ints  # (features,): the row of its dense block, or its default bin
+    block: Bytes  # (features,)
+    location: Ints  # (features,)
     narrow: Bytes  # (features of up to 256 bins, rows)
-    wide: NDArray[np.uint16]
-    row_starts: Ints  # (rows + 1,): of the sparse entries
-    entry_features: Indices  # ascending within a row
-    entry_bins: NDArray[np.uint16]
+    wide: NDArray[np.uint16]  # (features of more bins, rows)
+    row_starts: Ints  # (rows + 1,)
+    entry_features: Indices  # (entries,)
+    entry_bins: NDArray[np.uint16]  # (entries,)
 
     @property
     def n_rows(self) -> int:
@@ -48,53 +54,84 @@ class BinnedRows(Struct):
         return replace(self, location=self.location.copy())
 
     def take(self, rows: Ints) -> Self:
-        """The rows at these positions."""
-        narrow, wide = self.narrow.take(rows, axis=1), self.wide.take(rows, axis=1)
-        return type(self)(self.block, self.location, narrow, wide, *_entries(self._stored()[rows]))
+        """Return the rows at these positions."""
+        row_starts, entry_features, entry_bins = _entries(self._stored()[rows])
+        return replace(
+            self,
+            narrow=self.narrow.take(rows, axis=1),
+            wide=self.wide.take(rows, axis=1),
+            row_starts=row_starts,
+            entry_features=entry_features,
+            entry_bins=entry_bins,
+        )
 
     def select(self, features: Ints) -> Self:
-        """The features at these ascending positions. The dense blocks are shared."""
-        dense = self.block[features], self.location[features], self.narrow, self.wide
-        return type(self)(*dense, *_entries(self._stored()[:, features]))
+        """Return the features at these ascending positions. The dense blocks are not copied."""
+        row_starts, entry_features, entry_bins = _entries(self._stored()[:, features])
+        return replace(
+            self,
+            block=self.block[features],
+            location=self.location[features],
+            row_starts=row_starts,
+            entry_features=entry_features,
+            entry_bins=entry_bins,
+        )
 
     def _stored(self) -> sparse.csr_array:
+        """Return the sparse entries as a matrix `(rows, features)`."""
         shape = self.n_rows, len(self.block)
         return sparse.csr_array((self.entry_bins, self.entry_features, self.row_starts), shape)
 
     @classmethod
     def of_bytes(cls, narrow: Bytes) -> Self:
-        """From `(features, rows)`."""
-        none = np.empty((0, 0), "u2"), np.empty(0, np.int64), np.empty(0, "u4"), np.empty(0, "u2")
-        return cls(np.full(len(narrow), NARROW, np.uint8), np.arange(len(narrow)), narrow, *none)
+        """Return rows whose features are all narrow, from their bins `(features, rows)`."""
+        return cls(
+            block=np.full(len(narrow), NARROW, np.uint8),
+            location=np.arange(len(narrow)),
+            narrow=narrow,
+            wide=np.empty((0, 0), np.uint16),
+            row_starts=np.empty(0, np.int64),
+            entry_features=np.empty(0, np.uint32),
+            entry_bins=np.empty(0, np.uint16),
+        )
 
     @classmethod
     def gather(
         cls, features: Sequence[list[Bins | SparseBins]], n_rows: int, n_views: int
     ) -> list[Self]:
-        """One view per permutation. A feature has bins for each, or some that all share.
+        """Return a view of the bins for each permutation. The views differ only in `location`.
 
-        The lists are emptied on the way, so that the bins are not held twice.
+        Each feature's list holds bins for each permutation, or one set of bins for all of them. The
+        lists are emptied on the way, so that the bins are not held twice.
         """
         blocks = [[_block_of(bins, n_rows) for bins in versions] for versions in features]
         counts = np.bincount([block for each in blocks for block in each], minlength=2)
         dense = [np.empty((counts[NARROW], n_rows), "u1"), np.empty((counts[WIDE], n_rows), "u2")]
-        locations, n_filled, stored = np.empty((n_views, len(features)), np.int64), [0, 0], {}
+        locations = np.empty((n_views, len(features)), np.int64)
+        n_filled = [0, 0]
+        stored = {}
         for feature, versions in enumerate(features):
             for view, block in enumerate(blocks[feature]):
-                if isinstance(bins := versions.pop(0), SparseBins) and block == SPARSE:
-                    stored[feature], locations[:, feature] = bins, bins.default_bin
+                bins = versions.pop(0)
+                if isinstance(bins, SparseBins) and block == SPARSE:
+                    stored[feature] = bins
+                    locations[:, feature] = bins.default_bin
                 else:
                     _write(bins, dense[block][n_filled[block]])
                     locations[view:, feature] = n_filled[block]
                     n_filled[block] += 1
-        shared = dense[NARROW], dense[WIDE], *_by_row(stored, n_rows, len(features))
+        narrow, wide = dense
+        row_starts, entry_features, entry_bins = _by_row(stored, n_rows, len(features))
         block_of = np.array([each[0] for each in blocks], np.uint8)
-        return [cls(block_of, location, *shared) for location in locations]
+        return [
+            cls(block_of, location, narrow, wide, row_starts, entry_features, entry_bins)
+            for location in locations
+        ]
 
 
 def _block_of(bins: Bins | SparseBins, n_rows: int) -> int:
     if isinstance(bins, SparseBins):
-        is_sparse = len(bins.rows) <= _MAX_SPARSE_FILL * n_rows
+        is_sparse = len(bins.rows) <= MAX_SPARSE_FILL * n_rows
         return SPARSE if is_sparse else _block_of(bins.bins, n_rows)
     return NARROW if bins.itemsize == 1 else WIDE
 
@@ -110,6 +147,7 @@ def _write(bins: Bins | SparseBins, out: Bins) -> None:
 def _by_row(
     stored: dict[int, SparseBins], n_rows: int, n_features: int
 ) -> tuple[Ints, Indices, NDArray[np.uint16]]:
+    """Return the entries of the sparse features, which `stored` holds by feature, in CSR form."""
     rows = np.concatenate([np.empty(0, "u4"), *(each.rows for each in stored.values())])
     bins = np.concatenate([np.empty(0, "u2"), *(each.bins for each in stored.values())])
     features = np.repeat(np.array(list(stored), "u4"), [len(e.rows) for e in stored.values()])
@@ -117,11 +155,13 @@ def _by_row(
 
 
 def _entries(matrix: sparse.csr_array) -> tuple[Ints, Indices, NDArray[np.uint16]]:
+    """Return the `row_starts`, `entry_features` and `entry_bins` of a matrix of bins."""
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
 
 
 @inlined
 def bin_of(bins: BinnedRows, feature: int, row: int) -> np.uint64:
+    """Return a row's bin in a feature, from whichever block holds the feature."""
     at = np.uint64(bins.location[feature]), np.uint64(row)
     if bins.block[feature] == NARROW:
         return np.uint64(bins.narrow[at])
@@ -134,7 +174,10 @@ def bin_of(bins: BinnedRows, feature: int, row: int) -> np.uint64:
 
 @subroutine
 def first_entry(bins: BinnedRows, feature: np.int64, row: np.int64) -> int:
-    """Of a row's sparse entries, the first that is of this feature or a later one."""
+    """Return the index of the row's first sparse entry that is of this feature or a later one.
+
+    If there is none, the bisection ends just after the row's last entry.
+    """
     low, high = bins.row_starts[row], bins.row_starts[row + 1]
     while low < high:
         middle = (low + high) >> 1

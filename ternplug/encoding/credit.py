@@ -1,18 +1,16 @@
-"""How much of what a combination tells is owed to each of its columns."""
+"""The division of a combination's importance among its columns."""
 
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-import pandas as pd
 
 from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Table
-from ternplug.encoding.keyed_rows import KeyedRows, Sharing
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing, dense_codes
 from ternplug.encoding.statistics import standardise
+from ternplug.encoding.tuning import CREDIT_SAMPLE_ROWS
 from ternplug.model.conditions import Projection
-
-_MAX_ROWS = 10_000
 
 Columns = tuple[int, ...]
 
@@ -20,18 +18,23 @@ Columns = tuple[int, ...]
 def share_credit(
     combinations: Sequence[Columns], table: Table, target: Floats | Mask | None, sharing: Sharing
 ) -> dict[Columns, tuple[float, ...]]:
-    """A column claims the variance that it explains alone, and that which is lost without it."""
+    """Return each column's share in the importance of each combination.
+
+    A share is proportional to the variance that the column explains alone, plus the variance that
+    the combination loses without it.
+    """
     if target is None or not combinations:
         return {}
     rows = np.flatnonzero(sharing.weights)
-    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MAX_ROWS), dtype=int)]
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), CREDIT_SAMPLE_ROWS), dtype=int)]
     groups = None if sharing.groups is None else sharing.groups[rows]
-    sample, in_sample = table.take(rows), Sharing((), sharing.weights[rows], groups)
+    sample = table.take(rows)
+    in_sample = Sharing(permutations=(), weights=sharing.weights[rows], groups=groups)
     centred = standardise(target[rows], in_sample.weights)[0]
 
     @cache
     def explained(columns: Columns) -> float:
-        codes = pd.factorize(Projection(columns).keys(sample))[0].astype(np.uint32)
+        codes = dense_codes(Projection(columns).keys(sample))
         return KeyedRows(codes, in_sample).share_between(centred)
 
     def shares(columns: Columns) -> tuple[float, ...]:

@@ -22,37 +22,41 @@ from ternplug.encoding.features import (
     bin_type,
 )
 from ternplug.encoding.guards import Guards, plan_guards
-from ternplug.encoding.newcomers import are_enough
+from ternplug.encoding.new_categories import are_enough_unseen
 from ternplug.encoding.settings import EncodingSettings
+from ternplug.encoding.tuning import COMBINATION_COMMON_KEY_ROWS, RARE_CATEGORY_ROWS
 from ternplug.model.conditions import IsIn, Lookup, LookupExceeds, Projection, mix_keys
-
-RARE_BELOW = 5  # a category with fewer training rows is rare
-_COMMON_FROM = 50  # rows; trees can reach so common a key through its columns
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """The fitted features, and the training rows' bins under each permutation."""
+
     features: tuple[Feature, ...]
-    permutations: list[BinnedRows]  # the training rows under each
-    groups: Indices | None  # of the training rows: the given ones, or else their copies
+    permutations: list[BinnedRows]
+    # The training rows are grouped as the user said, or else with their copies.
+    groups: Indices | None
 
     def bin(self, table: Table, workers: Workers) -> BinnedRows:
-        """New rows, whose statistics read all the training rows."""
+        """Return the bins of new rows, whose statistics read all the training rows."""
         bins = workers.map(lambda feature: [feature.stored_bins(table)], self.features)
-        return BinnedRows.gather(bins, table.n_rows, 1)[0]
+        return BinnedRows.gather(bins, table.n_rows, n_views=1)[0]
 
 
 class BinnedFeature(NamedTuple):
+    """A feature with the training rows' bins: an array for each permutation, or one for all."""
+
     feature: Feature
-    bins: list[Any]  # of the training rows: one array per permutation, or one for all
+    bins: list[Any]
 
 
 class EncodingDesign(NamedTuple):
     """All that is decided before any statistic is computed."""
 
     columns: list[BinnedFeature]
-    guards: Guards | None = None  # if there are statistics
-    # Each projection, with its columns' shares in the credit if it has several.
+    # There are guards only if there are statistics.
+    guards: Guards | None = None
+    # A projection of several columns comes with each column's share in its importance.
     projections: Sequence[tuple[Projection, tuple[float, ...]]] = ()
 
     @property
@@ -60,15 +64,17 @@ class EncodingDesign(NamedTuple):
         return 1 if self.guards is None else len(self.guards.sharing.permutations)
 
     @property
-    def newcomers(self) -> Mapping[int, Mask]:
-        return {} if self.guards is None else self.guards.newcomers
+    def unseen_rows(self) -> Mapping[int, Mask]:
+        """The training rows that read as unseen, by column."""
+        return {} if self.guards is None else self.guards.unseen_rows
 
 
 def encode(
     settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
 ) -> Encoding:
+    """Fit all the features on the training rows, and bin those rows."""
     design = choose_design(settings, train, rng, workers)
-    fitted = [with_newcomers(each, design.newcomers) for each in design.columns]
+    fitted = [with_unseen_rows(each, design.unseen_rows) for each in design.columns]
     fitted += fit_statistics(design, settings, train.table, workers)
     views = BinnedRows.gather([each.bins for each in fitted], train.table.n_rows, design.n_views)
     groups = train.groups if design.guards is None else design.guards.finest_groups
@@ -78,6 +84,7 @@ def encode(
 def choose_design(
     settings: EncodingSettings, train: Dataset, rng: np.random.Generator, workers: Workers
 ) -> EncodingDesign:
+    """Bin the columns themselves, and choose the guards and the projections for statistics."""
     table = train.table
     fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
     if not (settings.statistic_columns and settings.statistics):
@@ -96,10 +103,16 @@ def choose_design(
 def fit_statistics(
     design: EncodingDesign, settings: EncodingSettings, table: Table, workers: Workers
 ) -> list[BinnedFeature]:
-    if (guards := design.guards) is None:
+    """Return the statistics of all the design's projections, with the training rows' bins."""
+    guards = design.guards
+    if guards is None:
         return []
-    fitted = workers.map(lambda p: fit_projection(*p, settings, table, guards), design.projections)
-    return list(chain(*fitted))
+
+    def fit(entry: tuple[Projection, tuple[float, ...]]) -> list[BinnedFeature]:
+        projection, credit = entry
+        return fit_projection(projection, credit, settings, table, guards)
+
+    return list(chain.from_iterable(workers.map(fit, design.projections)))
 
 
 def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> BinnedFeature:
@@ -112,18 +125,24 @@ def _has_statistics(feature: Feature, settings: EncodingSettings) -> bool:
     return feature.columns[0] in settings.statistic_columns
 
 
-def with_newcomers(fitted: BinnedFeature, newcomers: Mapping[int, Mask]) -> BinnedFeature:
-    """A column's own feature, with the rows that read as new in the bin of unseen keys."""
+def with_unseen_rows(fitted: BinnedFeature, unseen_rows: Mapping[int, Mask]) -> BinnedFeature:
+    """Return a column's own feature, with the rows that read as unseen in the bin of unseen keys.
+
+    `unseen_rows` holds those rows by column. The bins are changed in place.
+    """
     feature, (bins,) = fitted
-    if not (isinstance(feature, CategoryFeature) and feature.column in newcomers):
+    if not (isinstance(feature, CategoryFeature) and feature.column in unseen_rows):
         return fitted
-    bins[newcomers[feature.column]] = len(feature.keys)
-    return BinnedFeature(without_unseen_bin(feature, newcomers), [bins])
+    bins[unseen_rows[feature.column]] = len(feature.keys)
+    return BinnedFeature(without_unseen_bin(feature, unseen_rows), [bins])
 
 
-def without_unseen_bin(feature: Feature, newcomer_columns: Container[int]) -> Feature:
-    """Where some training rows read as new, trees learn the branch of unseen keys from them."""
-    is_learned = isinstance(feature, CategoryFeature) and feature.column in newcomer_columns
+def without_unseen_bin(feature: Feature, learned_columns: Container[int]) -> Feature:
+    """Return the feature, with the branch of unseen keys left to the search if it can learn it.
+
+    The search can do so in the `learned_columns`, where some training rows read as unseen.
+    """
+    is_learned = isinstance(feature, CategoryFeature) and feature.column in learned_columns
     return replace(cast(Any, feature), has_unseen_bin=False) if is_learned else feature
 
 
@@ -134,29 +153,43 @@ def fit_projection(
     table: Table,
     guards: Guards,
 ) -> list[BinnedFeature]:
+    """Return a feature for each statistic of one projection, with the training rows' bins.
+
+    A statistic without any border is left out. In a single column's first feature, some categories
+    may also take a branch of their own.
+    """
     codes, keys = pd.factorize(projection.keys(table), sort=True)
-    if len(keys) < 2:  # its statistic would tell only of a row's place in the permutation
+    if len(keys) < 2:  # The statistic would reveal only a row's place in the permutation.
         return []
     sharing, is_unseen = guards.for_columns(projection.categorical)
     rows = sharing.keyed(codes.astype(np.uint32))
     counts = rows.counts
     kept = np.sort(np.argsort(-counts, kind="stable")[: settings.max_statistic_keys])
-    if not sharing.hides_future:  # which keys are left out of the lookups rests on all rows
+    # The choice of the keys to keep rests on all rows, so it would reveal the future.
+    if not sharing.hides_future:
         is_unseen |= np.bincount(kept, minlength=len(keys))[codes] == 0
     rows, keys = rows.with_unseen(is_unseen), keys[kept]
     is_alone = rows.typical((rows.other_counts == 0) & (sharing.weights > 0))
-    is_learned = are_enough(is_alone.sum(), len(is_alone))
+    is_learned = are_enough_unseen(is_alone.sum(), len(is_alone))
 
     is_single = len(projection.categorical) == 1
-    common_share = counts[counts >= _COMMON_FROM].sum() / counts.sum()
+    common_share = counts[counts >= COMBINATION_COMMON_KEY_ROWS].sum() / counts.sum()
     penalty = 0.0 if is_single else settings.combination_penalty * common_share
     fitted: list[BinnedFeature] = []
     for statistic in settings.statistics if is_single else settings.combination_statistics:
         encoded = statistic.encode(rows)
-        key_bins = encoded.keys[kept].astype(np.uint16)
+        lookup = Lookup(
+            projection,
+            keys,
+            bins=encoded.keys[kept].astype(np.uint16),
+            unseen_bin=encoded.unseen,
+            name=encoded.name,
+            edges=encoded.edges,
+            credit=credit,
+        )
         feature = StatisticFeature(
-            Lookup(projection, keys, key_bins, encoded.unseen, encoded.name, encoded.edges, credit),
-            type(statistic).__name__,
+            lookup,
+            recipe=type(statistic).__name__,
             penalty=penalty,
             output=statistic.output,
             has_unseen_bin=settings.is_guarded and not is_learned,
@@ -177,12 +210,12 @@ def fit_projection(
 def _own_branches(
     projection: Projection, keys: Keys, table: Table, n_categories: int
 ) -> tuple[tuple[IsIn | LookupExceeds, bool], ...]:
-    """Who may take a branch of their own: missing values, then the commonest categories."""
+    """Return the groups that may take a branch alone: missing values, then common categories."""
     (column,) = projection.categorical
     categories = table.categories(column)
     rows = categories.counts().copy()
-    is_common = (rows >= RARE_BELOW) & np.isin(mix_keys([categories.keys]), keys)
-    rows[categories.missing_code] *= rows.sum()
+    is_common = (rows >= RARE_CATEGORY_ROWS) & np.isin(mix_keys([categories.keys]), keys)
+    rows[categories.missing_code] *= rows.sum()  # Missing values rank first.
     ranked = np.flatnonzero(is_common)[np.argsort(-rows[is_common], kind="stable")]
     chosen = dict.fromkeys(categories.keys[ranked[:n_categories]].tolist())
     return tuple((IsIn(column, (key,)), True) for key in chosen)
@@ -191,9 +224,10 @@ def _own_branches(
 def _rare_branch(
     projection: Projection, keys: Keys, counts: Ints
 ) -> tuple[tuple[IsIn | LookupExceeds, bool], ...]:
-    """So may the rare categories together, if some are rare and some are not."""
-    if not counts.min() < RARE_BELOW <= counts.max():
+    """Return the group of all the rare categories, if some are rare and some are not."""
+    if not counts.min() < RARE_CATEGORY_ROWS <= counts.max():
         return ()
-    is_frequent = (counts >= RARE_BELOW).astype(np.uint16)
-    lookup = Lookup(projection, keys, is_frequent, 0, "count", np.array([RARE_BELOW - 1.0]))
-    return ((LookupExceeds(lookup, 0), False),)
+    is_frequent = (counts >= RARE_CATEGORY_ROWS).astype(np.uint16)
+    edges = np.array([RARE_CATEGORY_ROWS - 1.0])
+    lookup = Lookup(projection, keys, bins=is_frequent, unseen_bin=0, name="count", edges=edges)
+    return ((LookupExceeds(lookup, threshold=0), False),)

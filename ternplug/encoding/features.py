@@ -1,4 +1,4 @@
-"""Features: what turns a column into bins, and a choice of branch for each bin into a split."""
+"""Features, which turn a column into bins, and a choice of branch for each bin into a split."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -9,23 +9,26 @@ import numpy as np
 
 from ternplug.arrays import Bins, Bytes, Indices, Keys, Numbers
 from ternplug.compute.kernels import lean_kernel
+from ternplug.compute.sizes import BINNING_BLOCK_ROWS
 from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Table
 from ternplug.encoding.binned import SparseBins
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Split
 from ternplug.support.caching import cached_property
 
+# Bins are stored in at most 16 bits.
 MAX_BINS = 1 << 16
-_LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from numbers
+# As a border, this number or its negative separates missing values from all the others.
+_LARGEST = np.finfo(np.float32).max
 
 
 class Kind(IntEnum):
     """How the split search may divide a feature's bins."""
 
-    ORDERED = 0  # cut once or twice
-    ONE_HOT = 1  # single out one bin or two
-    SETS = 2  # sort by leaf value, then cut
-    GROUPED = 3  # bins are (group, statistic): cut the statistic, with or without a group set apart
+    ORDERED = 0  # The bins are cut once or twice.
+    ONE_HOT = 1  # One bin or two are singled out.
+    SETS = 2  # The bins are sorted by leaf value, and then cut.
+    GROUPED = 3  # A bin is a group and a statistic. The statistic is cut, and a group may go apart.
 
 
 @dataclass(frozen=True)
@@ -34,43 +37,57 @@ class FeatureInfo:
 
     kind: Kind
     n_bins: int
-    has_missing_bin: bool = False  # the last bin holds missing values, which may take any branch
-    width: int = 0  # for GROUPED, the bins in a group; for SETS, the most categories before a cut
-    # The bin of unseen keys, if no training row holds it and the search leaves its branch open.
+    # If this is set, the last bin holds missing values, which may take any branch.
+    has_missing_bin: bool = False
+    # The width is the number of bins of a statistic, which for GROUPED is those in a group, or the
+    # number of levels of an ordered category. For SETS, it is the most categories before a cut.
+    width: int = 0
+    # Unseen keys have this bin if no training row holds it, so that the search leaves its branch
+    # open. Otherwise it is -1.
     unseen_bin: int = -1
-    neutral_bin: int = 0  # of a statistic: that of its prior
-    allows_sets: bool = True  # see `CategoryFeature`
-    missing_bin: int = -1  # of an ordered feature: an end bin that holds only missing values
+    # A statistic's neutral bin is that of its prior.
+    neutral_bin: int = 0
+    # `CategoryFeature.allows_sets` explains this field.
+    allows_sets: bool = True
+    # An ordered feature may have a bin at one end that holds only missing values.
+    missing_bin: int = -1
 
 
 class Feature(ABC):
-    output: int | None = None  # see `Statistic.output`
-    # What a split must gain over that of a plain column, in standard deviations of a useless gain.
+    """A way to bin rows, and to turn a split of the bins into conditions on a table's columns."""
+
+    # If an output is given, only the trees that work on it use the feature.
+    output: int | None = None
+    # A split must beat that of a plain column by this many standard deviations of a useless gain.
     penalty: float = 0.0
-    max_depth: int | None = None  # the feature is offered above this depth only
+    # Only nodes above this depth may split on the feature.
+    max_depth: int | None = None
 
     @property
     @abstractmethod
-    def info(self) -> FeatureInfo: ...
+    def info(self) -> FeatureInfo:
+        """What the split search needs to know of the feature."""
 
     @property
     @abstractmethod
-    def columns(self) -> tuple[int, ...]: ...
+    def columns(self) -> tuple[int, ...]:
+        """The positions of the table's columns that the feature reads."""
 
     @abstractmethod
     def bins(self, table: Table) -> Bins:
-        """The bins of new rows."""
+        """Return the bins of new rows."""
 
     def stored_bins(self, table: Table) -> Bins | SparseBins:
-        """Those, in the form that takes least memory."""
+        """Return the bins of new rows, in the form that takes the least memory."""
         return self.bins(table)
 
     @abstractmethod
     def split(self, branch_of_bin: Bytes) -> Split:
-        """The split that sends each bin to its branch."""
+        """Return the split that sends each bin to its branch."""
 
 
 def bin_type(n_bins: int) -> type[np.uint8] | type[np.uint16]:
+    """Return the smallest type that holds this many bins."""
     return np.uint8 if n_bins <= 256 else np.uint16
 
 
@@ -87,15 +104,19 @@ class ColumnFeature(Feature):
 
 @dataclass(frozen=True, eq=False)
 class NumericFeature(ColumnFeature):
-    """A number's bin is the count of borders that it exceeds."""
+    """A numeric column. A number's bin is the count of the ascending `borders` that it exceeds."""
 
-    borders: Numbers  # ascending
-    # Where a split sends NaN: with the first bin, with the last, as its own bin, or with `fill`.
+    borders: Numbers
+    # A split sends NaN with the first bin, with the last, as a bin of its own, or with `fill`.
     missing: Literal["low", "high", "learned", "filled"]
-    fill: float | None = None  # the number as which NaN is binned, if training has too few
+    # NaN is binned as this number, if training has too few missing values to learn from.
+    fill: float | None = None
 
     def filled(self, fill: float, splits_can_follow: bool) -> Self:
-        """Return it with NaN read as `fill`, and so without a border that sets NaN apart."""
+        """Return the feature with NaN read as `fill`, and so without a border that sets NaN apart.
+
+        `splits_can_follow` says whether the host lets each split send NaN the way that `fill` goes.
+        """
         borders = self.borders[(np.abs(self.borders) != _LARGEST) & (self.borders < np.inf)]
         missing = "filled" if splits_can_follow else self.missing
         return replace(self, borders=borders, missing=missing, fill=fill)
@@ -106,7 +127,7 @@ class NumericFeature(ColumnFeature):
         is_apart = learned or (-_LARGEST if self.missing == "low" else _LARGEST) in self.borders
         missing_bin = self._missing_bin if is_apart else -1
         n_bins = len(self.borders) + 1 + learned
-        return FeatureInfo(Kind.ORDERED, n_bins, learned, missing_bin=missing_bin)
+        return FeatureInfo(Kind.ORDERED, n_bins, has_missing_bin=learned, missing_bin=missing_bin)
 
     @cached_property
     def _missing_bin(self) -> int:
@@ -118,7 +139,8 @@ class NumericFeature(ColumnFeature):
         return bin_numbers(table.numbers(self.column), self.borders, self._missing_bin)
 
     def stored_bins(self, table: Table) -> Bins | SparseBins:
-        if not isinstance(stored := table.columns[self.column], SparseNumbers):
+        stored = table.columns[self.column]
+        if not isinstance(stored, SparseNumbers):
             return self.bins(table)
         bins = bin_numbers(stored.values_then_absent(), self.borders, self._missing_bin)
         return SparseBins(stored.rows, bins[:-1], int(bins[-1]))
@@ -135,14 +157,16 @@ class NumericFeature(ColumnFeature):
 
     @cached_property
     def _floors(self) -> list[float]:
+        """The threshold below each bin of numbers, and then infinity."""
         return [-np.inf, *self.borders.tolist(), np.inf]
 
 
 def bin_numbers(values: Numbers, borders: Numbers, missing_bin: int) -> Bins:
+    """Return the count of the ascending `borders` below each value, or `missing_bin` for NaN."""
     bins = np.empty(len(values), bin_type(max(len(borders), missing_bin) + 1))
     padded = np.full(1 << len(borders).bit_length(), np.inf, np.float32)
     padded[: len(borders)] = borders
-    _bisect(values, padded, missing_bin, np.empty(256, np.uint32), bins)
+    _bisect(values, padded, missing_bin, np.empty(BINNING_BLOCK_ROWS, np.uint32), bins)
     return bins
 
 
@@ -150,9 +174,13 @@ def bin_numbers(values: Numbers, borders: Numbers, missing_bin: int) -> Bins:
 def _bisect(
     values: Numbers, borders: Numbers, missing_bin: int, below: Indices, bins: Bins
 ) -> None:
-    """Count the `borders`, a power of two of them, below each of `values (rows,)`.
+    """Write into `bins (rows,)` the count of `borders` below each of `values (rows,)`.
 
-    Each step is taken for all the rows in the scratch `below`, with no branch, so loads overlap.
+    NaN gets `missing_bin`. The borders ascend, and are padded with at least one infinity to a power
+    of two.
+
+    Each step of the bisection is taken for a block of rows as long as the scratch `below`, and
+    without a branch, so that the loads overlap.
     """
     for start in range(0, len(values), len(below)):
         block, block_bins = values[start : start + len(below)], bins[start : start + len(below)]
@@ -162,7 +190,7 @@ def _bisect(
         while step:
             probes = borders[step - 1 :]
             for row in range(len(block)):
-                path = below[row]  # the outcomes so far, as bits
+                path = below[row]  # Its bits are the outcomes so far.
                 below[row] = 2 * path + (block[row] > probes[path * np.uint64(2 * step)])
             step >>= 1
         for row in range(len(block)):
@@ -171,23 +199,25 @@ def _bisect(
 
 @dataclass(frozen=True, eq=False)
 class CategoryFeature(ColumnFeature):
-    """A bin for each of `keys`, and a bin that no training row holds for all other keys.
+    """A categorical column, with a bin for each of `keys` and one more for all other keys.
 
-    With `missing_key`, missing values get a last bin of their own and a learned direction.
-    Without, their key may be among `keys` like any other. In a tie the earlier key wins.
+    No training row holds that further bin, unless it is read as unseen. With a `missing_key`,
+    missing values get a last bin of their own and a learned direction. Without one, their key may
+    be among `keys` like any other. In a tie the earlier key wins.
     """
 
     keys: Keys
     missing_key: int | None = None
-    max_set_size: int | None = None  # None is one-hot: one category against the rest
-    # Whether a split may name several keys. If not, unseen keys must go with the rest.
+    # Without a size for sets, splits are one-hot: they set one category against the rest.
+    max_set_size: int | None = None
+    # Unless sets are allowed, a condition names one key, so unseen keys must go with the rest.
     allows_sets: bool = True
     has_unseen_bin: bool = False
     penalty: float = 0.0
     max_depth: int | None = None
 
     def for_keys_in(self, table: Table) -> Self:
-        """Without the keys that no row has, which are then unseen like any other."""
+        """Return the feature without the keys that no row has, which then count as unseen."""
         categories = table.categories(self.column)
         present = categories.keys[categories.counts() > 0]
         return replace(
@@ -200,10 +230,13 @@ class CategoryFeature(ColumnFeature):
     @property
     def info(self) -> FeatureInfo:
         learned = self.missing_key is not None
-        kind = Kind.ONE_HOT if self.max_set_size is None else Kind.SETS
-        n_bins, unseen = len(self.keys) + 1 + learned, len(self.keys) if self.has_unseen_bin else -1
         return FeatureInfo(
-            kind, n_bins, learned, self.max_set_size or 0, unseen, 0, self.allows_sets
+            kind=Kind.ONE_HOT if self.max_set_size is None else Kind.SETS,
+            n_bins=len(self.keys) + 1 + learned,
+            has_missing_bin=learned,
+            width=self.max_set_size or 0,
+            unseen_bin=len(self.keys) if self.has_unseen_bin else -1,
+            allows_sets=self.allows_sets,
         )
 
     def bins(self, table: Table) -> Bins:
@@ -217,15 +250,13 @@ class CategoryFeature(ColumnFeature):
     def split(self, branch_of_bin: Bytes) -> Split:
         keys, branches = self.keys, branch_of_bin[: len(self.keys)]
         if self.missing_key is not None:
-            keys, branches = (
-                np.append(keys, self.missing_key),
-                np.append(branches, branch_of_bin[-1]),
-            )
+            keys = np.append(keys, self.missing_key)
+            branches = np.append(branches, branch_of_bin[-1])
         return split_into_sets(self.column, keys, branches, int(branch_of_bin[len(self.keys)]))
 
 
 def split_into_sets(column: int, keys: Keys, branch_of_key: Bytes, rest: int) -> Split:
-    """Each branch is a set of keys, but for `rest`, which takes all others too."""
+    """Return a split into sets of keys, in which the branch `rest` also takes all other keys."""
     named = [branch for branch in range(max(branch_of_key.max(), rest) + 1) if branch != rest]
     sets = (IsIn(column, tuple(sorted(keys[branch_of_key == b].tolist()))) for b in named)
     return Split(tuple(sets), (rest, *named, named[0])[: 2 ** len(named)])
@@ -240,23 +271,28 @@ class StatisticFeature(Feature):
     """
 
     lookup: Lookup
-    recipe: str  # statistics of one recipe and projection share a table in a host's model
+    # Statistics of one recipe and one projection share a table in a host's model.
+    recipe: str
     groups: tuple[tuple[IsIn | LookupExceeds, bool], ...] = ()
     penalty: float = 0.0
     output: int | None = None
-    has_unseen_bin: bool = False  # after those that `info` counts
+    # The bin of unseen keys comes after the bins that `info` counts.
+    has_unseen_bin: bool = False
 
     @property
     def width(self) -> int:
+        """The number of bins of the statistic, and so of each group."""
         return len(self.lookup.edges) + 1
 
     @cached_property
     def info(self) -> FeatureInfo:
-        kind = Kind.GROUPED if self.groups else Kind.ORDERED
         n_bins = self.width * (len(self.groups) + 1)
-        neutral = self.unseen_offset + self.lookup.unseen_bin
         return FeatureInfo(
-            kind, n_bins, False, self.width, n_bins if self.has_unseen_bin else -1, neutral
+            kind=Kind.GROUPED if self.groups else Kind.ORDERED,
+            n_bins=n_bins,
+            width=self.width,
+            unseen_bin=n_bins if self.has_unseen_bin else -1,
+            neutral_bin=self.unseen_offset + self.lookup.unseen_bin,
         )
 
     @property
@@ -275,7 +311,7 @@ class StatisticFeature(Feature):
         return sum(g * self.width for g, (_, outcome) in enumerate(self.groups, 1) if not outcome)
 
     def group_offsets(self, table: Table) -> Bins:
-        """The first bin of each row's group."""
+        """Return the first bin of each row's group."""
         offsets = np.zeros(table.n_rows, bin_type(self.info.n_bins))
         for group, (condition, outcome) in enumerate(self.groups, start=1):
             offsets[condition.holds(table) == outcome] = group * self.width
@@ -285,7 +321,9 @@ class StatisticFeature(Feature):
         branches = branch_of_bin[: self.info.n_bins].reshape(-1, self.width)
         cuts = []
         for branch in range(1, branches[0, -1] + 1):
-            threshold, lookup = int(branches[0].searchsorted(branch)) - 1, self.lookup
+            threshold = int(branches[0].searchsorted(branch)) - 1
+            lookup = self.lookup
+            # Unseen keys must fall on the side of the cut where their own bin was sent.
             is_above = branch_of_bin[-1] >= branch
             if self.has_unseen_bin and is_above != (lookup.unseen_bin > threshold):
                 lookup = self._with_unseen_at_ends[int(is_above)]
@@ -298,5 +336,5 @@ class StatisticFeature(Feature):
 
     @cached_property
     def _with_unseen_at_ends(self) -> tuple[Lookup, ...]:
-        """The lookup with unseen keys below every threshold, and above."""
+        """Two copies of the lookup, with unseen keys below every threshold and above every one."""
         return tuple(replace(self.lookup, unseen_bin=end) for end in (0, self.width - 1))

@@ -1,4 +1,7 @@
-"""Ordered categories, cut as numbers are. A split is still a set of keys, so exports take them."""
+"""Ordered categories, which are cut as numbers are.
+
+Such a split is still stored as sets of keys, so every export can hold it.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,10 +17,10 @@ from ternplug.support.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class LevelFeature(ColumnFeature):
-    """A bin for each level that training rows have, which the others nearest to it share.
+    """An ordered categorical column, with a bin for each level that the training rows have.
 
-    Missing values come next, if training had any. Keys of no level have a bin after those that
-    `info` counts.
+    Any other level shares the bin of the nearest one that they have. Missing values come next, if
+    training had any. A key that is no level has a bin after those that `info` counts.
     """
 
     keys: Keys
@@ -27,15 +30,19 @@ class LevelFeature(ColumnFeature):
 
     @classmethod
     def of(cls, column: int, values: Categories) -> Self:
+        """Return the feature of an ordered column, given its values in the training rows."""
         assert values.order is not None
         counts = values.counts()
         present = np.flatnonzero(counts[values.order])
         bins = ((present[:-1] + present[1:]) / 2).searchsorted(np.arange(len(values.order)))
-        keys, has_missing = values.keys[values.order], bool(counts[-1])
+        keys = values.keys[values.order]
+        has_missing = bool(counts[-1])
         if has_missing:
             keys, bins = np.append(keys, values.missing_key), np.append(bins, len(present))
-        keys, firsts = np.unique(keys, return_index=True)  # hashes may collide
-        return cls(column, keys, bins[firsts], len(present), has_missing)
+        keys, firsts = np.unique(keys, return_index=True)  # Hashes may collide.
+        return cls(
+            column, keys, bin_of_key=bins[firsts], n_levels=len(present), has_missing=has_missing
+        )
 
     @cached_property
     def info(self) -> FeatureInfo:
@@ -43,7 +50,7 @@ class LevelFeature(ColumnFeature):
         return FeatureInfo(
             Kind.ORDERED,
             n_bins,
-            self.has_missing,
+            has_missing_bin=self.has_missing,
             width=self.n_levels,
             unseen_bin=n_bins,
             neutral_bin=self.n_levels // 2,
@@ -62,7 +69,7 @@ class LevelFeature(ColumnFeature):
 
 
 def level_features(table: Table) -> tuple[LevelFeature, ...]:
-    """One for each ordered column in which some row has a level."""
+    """Return a feature for each ordered column in which some row has a level."""
     return tuple(
         LevelFeature.of(column, values)
         for column, values in enumerate(table.columns)

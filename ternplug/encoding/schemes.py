@@ -1,4 +1,4 @@
-"""Which other rows a training row's statistic may read, so that it never sees its own label."""
+"""The schemes that say which rows a training row's statistic may read, and hide its own label."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -9,18 +9,21 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints, Mask, Numbers
 from ternplug.compute.kernels import lean_kernel
-
-N_FOLDS = 5
+from ternplug.encoding.tuning import STATISTIC_FOLDS
 
 
 class Permutation(ABC):
     """One arrangement of the training rows, which gives each of them its statistics."""
 
-    keeps_groups_whole: bool = True  # so that no row reads one of its own group
+    # If groups are kept whole, no row reads a row of its own group.
+    keeps_groups_whole: bool = True
 
     @abstractmethod
     def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
-        """`(2, rows)`: the weighted sum of targets, and the weight, that each row may read."""
+        """Return the weighted sum of targets, and the weight, that each row may read, `(2, rows)`.
+
+        A row reads only rows that have its own code.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,8 @@ class Ordered(Permutation):
     """The rows in some order, cut into runs. A row reads the rows of its key in earlier runs."""
 
     order: Indices
-    starts_run: Mask  # by position in `order`
+    # The mask is indexed by position in `order`, and not by row.
+    starts_run: Mask
     keeps_groups_whole: bool = False
 
     def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
@@ -38,9 +42,10 @@ class Ordered(Permutation):
 
 
 class OutOfFold(Permutation):
-    """A row reads the folds before its own and those after it.
+    """The rows in folds. A row reads the folds before its own and those after it.
 
-    A total less the row's own fold would be quicker, but its rounding keeps a trace of the label.
+    Taking the row's own fold from a total would be quicker, but the rounding would keep a trace of
+    the row's label.
     """
 
     def __init__(self, fold_of_row: Ints) -> None:
@@ -54,25 +59,30 @@ class OutOfFold(Permutation):
 
 
 def shuffled(n_rows: int, rng: np.random.Generator, groups: Indices | None = None) -> Ordered:
+    """Return the rows in a random order, in which each group forms one run."""
     if groups is None:
         return Ordered(rng.permutation(n_rows).astype(np.uint32), np.ones(n_rows, np.bool_))
     return replace(by_time(n_rows, _places(groups, rng)), keeps_groups_whole=True)
 
 
 def by_time(n_rows: int, time: NDArray[Any] | None) -> Ordered:
-    """Rows read those with a strictly earlier time or, without times, those given before them."""
+    """Return an order in which a row reads the rows with a strictly earlier time.
+
+    Without times, a row reads those that were given before it.
+    """
     time = np.arange(n_rows) if time is None else time
     order = np.argsort(time, kind="stable").astype(np.uint32)
     return Ordered(order, np.append(True, time[order[1:]] != time[order[:-1]]))
 
 
 def out_of_fold(n_rows: int, rng: np.random.Generator, groups: Indices | None = None) -> OutOfFold:
+    """Return the rows in random folds, with each group in one fold."""
     places = rng.permutation(n_rows) if groups is None else _places(groups, rng)
-    return OutOfFold(places % N_FOLDS)
+    return OutOfFold(places % STATISTIC_FOLDS)
 
 
 def _places(groups: Indices, rng: np.random.Generator) -> Ints:
-    """For each row, its group's place in a random order of the groups."""
+    """Return, for each row, its group's place in a random order of the groups."""
     distinct, codes = np.unique(groups, return_inverse=True)
     return rng.permutation(len(distinct))[codes]
 
@@ -87,7 +97,12 @@ def _read_earlier_runs(
     totals: Floats,
     seen: Numbers,
 ) -> None:
-    """Fill `seen (2, rows)` from `totals (keys, 2)`, which gain each run once it has been read."""
+    """Write into `seen (2, rows)` the `Σ w target` and `Σ w` of each row's key in earlier runs.
+
+    `order` and `starts_run` are indexed by position, and `codes`, `target` and `weights` by row.
+    `totals (keys, 2)` must come zeroed. A run is added to it only once all the run's rows have read
+    it.
+    """
     added = 0
     for position in range(len(order)):
         while starts_run[position] and added < position:

@@ -1,4 +1,4 @@
-"""Deciding, once for a fit, which training rows may read which, and what each counts for."""
+"""Deciding, once for a fit, which training rows may read which, and what each weighs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,18 +13,23 @@ from ternplug.encoding.copies import find_originals
 from ternplug.encoding.keyed_rows import Sharing
 from ternplug.encoding.schemes import Permutation
 from ternplug.encoding.settings import EncodingSettings
-
-_FEW_ROWS = 500
-_FEW_ROWS_PERMUTATIONS = 4
-_MAX_CUT, _ROWS_PER_CUT = 30, 20
+from ternplug.encoding.tuning import (
+    MAX_CLIPPED_WEIGHTS,
+    ROWS_PER_CLIPPED_WEIGHT,
+    SMALL_TABLE_PERMUTATIONS,
+    SMALL_TABLE_ROWS,
+)
 
 
 def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Generator) -> Sharing:
-    n_rows, groups, weights = train.table.n_rows, train.groups, np.ones(train.table.n_rows)
+    """Return the permutations, the weights and the groups under which statistics are computed."""
+    n_rows, groups = train.table.n_rows, train.groups
+    weights = np.ones(n_rows)
     n_permutations = settings.n_permutations
     if settings.is_guarded:
         weights = train.targets.weights
         if (originals := find_originals(train)) is not None:
+            # An original takes the largest weight among its copies, which then weigh nothing.
             weights = np.zeros(n_rows)
             np.maximum.at(weights, originals, train.targets.weights)
             groups = originals.astype(np.uint32) if groups is None else groups
@@ -33,18 +38,19 @@ def plan_sharing(settings: EncodingSettings, train: Dataset, rng: np.random.Gene
             # A row reads most of the others, so only few rows leave noise to average away. Trees
             # fit that noise sooner where all the rows of a group repeat it.
             n_groups = n_rows if groups is None else len(pd.unique(groups))
-            are_few = n_groups < _FEW_ROWS * n_rows / n_groups
-            n_permutations = _FEW_ROWS_PERMUTATIONS if are_few else 1
+            are_few = n_groups < SMALL_TABLE_ROWS * n_rows / n_groups
+            n_permutations = SMALL_TABLE_PERMUTATIONS if are_few else 1
 
     if settings.scheme == "time":
-        return Sharing([schemes.by_time(n_rows, train.time)], weights, groups, settings.is_guarded)
+        in_time = schemes.by_time(n_rows, train.time)
+        return Sharing([in_time], weights, groups, hides_future=settings.is_guarded)
     return Sharing(_permutations(settings, n_permutations, n_rows, groups, rng), weights, groups)
 
 
 def regroup(
     sharing: Sharing, groups: Indices, settings: EncodingSettings, rng: np.random.Generator
 ) -> Sharing:
-    """The same weights, under groups that hold the former ones whole."""
+    """Return the sharing with the same weights, under groups that hold the former ones whole."""
     if settings.scheme == "time":
         return replace(sharing, groups=groups)
     n_permutations = len(sharing.permutations) // (1 + len(settings.further_schemes))
@@ -67,12 +73,14 @@ def _permutations(
 
 
 def to_effective_rows(weights: Floats) -> Callable[[Floats], Floats]:
-    """What scales these weights to sum to the number of equal rows that give a mean as precise.
+    """Return a function that scales weights like these to effective rows.
 
-    The few heaviest are cut first, or the keys without one would count for next to nothing.
+    The scaled `weights` sum to `(Σ w)² / Σ w²`, the number of equal rows that would give a mean as
+    precise. The few heaviest are clipped first. Otherwise the keys without a heavy row would count
+    for next to nothing.
     """
-    n_cut = min(_MAX_CUT, int(np.count_nonzero(weights)) // _ROWS_PER_CUT)
-    most = np.partition(weights, -1 - n_cut)[-1 - n_cut]
+    n_clipped = min(MAX_CLIPPED_WEIGHTS, int(np.count_nonzero(weights)) // ROWS_PER_CLIPPED_WEIGHT)
+    most = np.partition(weights, -1 - n_clipped)[-1 - n_clipped]
     shares = (weights / most).clip(max=1)
     factor = shares.sum() / np.square(shares).sum()
     return lambda any_weights: (any_weights / most).clip(max=1) * factor

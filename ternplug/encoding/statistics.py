@@ -12,24 +12,28 @@ from ternplug.arrays import Bins, Floats, Ints, Mask, Numbers
 from ternplug.data.table import Targets
 from ternplug.encoding.features import bin_numbers, bin_type
 from ternplug.encoding.keyed_rows import KeyedRows
-
-_MIN_KEYS_WITH_A_COUNT = 10
-_COMMON_FROM = 20  # rows
-_BORDER_ROWS = 20_000
-# Quantiles alone leave a rare class's few high rates, which matter most, in a single bin.
-_EVENNESS = 0.5
-# In standard errors. Out of fold, a key's mean is lower where its own rows are high. Trees that
-# can cut between the folds of one key read the labels from that.
-_MIN_GAP = 0.5
+from ternplug.encoding.tuning import (
+    BORDER_SAMPLE_ROWS,
+    MEAN_BORDER_EVENNESS,
+    MEAN_BORDER_FACTOR,
+    MEAN_BORDER_MIN_GAP,
+    MIN_KEYS_SHARING_A_COUNT,
+    MIN_ROWS_TO_CLIP_MEAN,
+)
 
 
 class Encoded(NamedTuple):
-    """A statistic of one projection, binned."""
+    """The bins of one statistic of one projection.
+
+    `rows` holds the training rows' bins, as an array for each permutation or one for all. `keys`
+    holds each key's bin, which reads all the training rows, and `unseen` is the bin of any other
+    key. `name` and `edges` describe the statistic and its borders to people.
+    """
 
     name: str
     edges: Floats
-    rows: list[Bins]  # of the training rows: one array per permutation, or one for all
-    keys: Bins  # of each key, from all training rows
+    rows: list[Bins]
+    keys: Bins
     unseen: int
 
 
@@ -37,23 +41,29 @@ TargetOf = Callable[[Targets], Floats | Mask]
 
 
 class Statistic(ABC):
-    target: Floats | Mask | None  # what is averaged, for each training row
-    target_of: TargetOf | None = None  # the same for other rows, if it needs only their own targets
-    output: int | None = None  # if only the trees that work on this output need it
+    """A recipe that gives each key of a projection an ordered bin."""
+
+    # The statistic averages these values of the training rows. A count has none.
+    target: Floats | Mask | None
+    # This function gives the same values for other rows, if it needs only their own targets.
+    target_of: TargetOf | None = None
+    # If an output is given, only the trees that work on it need the statistic.
+    output: int | None = None
 
     @abstractmethod
-    def encode(self, rows: KeyedRows) -> Encoded: ...
+    def encode(self, rows: KeyedRows) -> Encoded:
+        """Return the bins of the training rows, of each key, and of an unseen key."""
 
     def take(self, rows: Ints) -> "Statistic":
-        """For the training rows at these positions."""
+        """Return the statistic for the training rows at these positions."""
         return self if self.target is None else replace(cast(Any, self), target=self.target[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class _EvenRatio(Statistic):
-    """`(numerator + prior) / (denominator + prior_weight)`, in bins of equal width.
+    """The ratio `(numerator + prior) / (denominator + prior_weight)`, in bins of equal width.
 
-    The arithmetic is in float32, as CatBoost's is: simple ratios land exactly on an edge.
+    The arithmetic is in float32, as CatBoost's is, because simple ratios land exactly on an edge.
     """
 
     prior: float
@@ -87,9 +97,10 @@ class TargetRate(_EvenRatio):
     target_of: TargetOf | None = None
 
     def encode(self, rows: KeyedRows) -> Encoded:
-        of_rows = [self._bins(*seen) for seen in rows.histories(self.target)]
-        keys = self._bins(*(np.append(total, 0) for total in rows.totals(self.target)))
-        return Encoded(self.name, self._edges(), of_rows, keys[:-1], int(keys[-1]))
+        of_rows = [self._bins(sums, sizes) for sums, sizes in rows.histories(self.target)]
+        sums, sizes = rows.totals(self.target)
+        keys = self._bins(np.append(sums, 0), np.append(sizes, 0))  # The last is an unseen key.
+        return Encoded(self.name, self._edges(), rows=of_rows, keys=keys[:-1], unseen=int(keys[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +113,17 @@ class RelativeCount(_EvenRatio):
         most = rows.counts.max(keepdims=True)
         keys = self._bins(np.append(rows.counts, 0), most)
         of_rows = self._bins(rows.other_counts + np.float32(1), most)
-        return Encoded("relative count", self._edges(), [of_rows], keys[:-1], int(keys[-1]))
+        return Encoded(
+            "relative count", self._edges(), rows=[of_rows], keys=keys[:-1], unseen=int(keys[-1])
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class SmoothedMean(Statistic):
-    """`(weighted sum of targets + smoothing × prior) / (weight + smoothing)`, in bins that follow
-    the data.
+    """A key's mean target, pulled towards the prior, in bins that follow the data.
 
-    The prior is the mean over all rows. The smoothing is estimated for each projection.
+    The statistic is `(weighted sum of targets + smoothing × prior) / (weight + smoothing)`. The
+    prior is the mean over all rows, and the smoothing is estimated for each projection.
     """
 
     target: Floats | Mask
@@ -125,25 +138,25 @@ class SmoothedMean(Statistic):
         means = [sums / (n + np.float32(smoothing)) for sums, n in rows.histories(centred)]
         sums, sizes = rows.totals(centred)
         # The less the rows of a key vary, the more bins its mean deserves.
-        n_borders = round(self.n_borders * max(1, 2 / np.sqrt(smoothing)))
+        n_borders = round(self.n_borders * max(1, MEAN_BORDER_FACTOR / np.sqrt(smoothing)))
         variance = np.average(np.square(centred), weights=rows.sharing.weights)
         error = _typical_error(variance * smoothing / (1 + smoothing), sizes, smoothing)
-        borders = choose_borders(rows.typical(means[0]), n_borders, _EVENNESS)
-        borders = _thin(borders, _MIN_GAP * error)
+        borders = choose_borders(rows.typical(means[0]), n_borders, MEAN_BORDER_EVENNESS)
+        borders = _thin(borders, MEAN_BORDER_MIN_GAP * error)
         of_keys = _within_own_rows(sums / (sizes + smoothing), means[-1], rows)
-        keys = bin_numbers(np.append(of_keys, 0).astype(np.float32), borders, 0)
+        keys = bin_numbers(np.append(of_keys, 0).astype(np.float32), borders, missing_bin=0)
         edges = borders.astype(np.float64) * scale + prior
-        of_rows = [bin_numbers(each, borders, 0) for each in means]
-        return Encoded(self.name, edges, of_rows, keys[:-1], int(keys[-1]))
+        of_rows = [bin_numbers(each, borders, missing_bin=0) for each in means]
+        return Encoded(self.name, edges, rows=of_rows, keys=keys[:-1], unseen=int(keys[-1]))
 
 
 @dataclass(frozen=True, eq=False)
 class Count(Statistic):
-    """How many other training rows share a row's key, cut at its quantiles.
+    """The number of other training rows that share a row's key, cut at its quantiles.
 
-    A new row has all the key's training rows for company, and a training row one fewer. So an
-    unseen key reads as a key seen once did in training. But a count that few keys share serves
-    trees as a name, and such a key must keep its bin.
+    A new row counts all of its key's training rows, and a training row counts one fewer. So an
+    unseen key reads as a key that was seen once did in training. But a count that few keys share
+    serves trees as an identifier, and such a key must keep the bin of its training rows.
     """
 
     n_borders: int
@@ -152,17 +165,22 @@ class Count(Statistic):
     def encode(self, rows: KeyedRows) -> Encoded:
         others, counts = rows.other_counts, rows.counts
         borders = choose_borders(rows.typical(others), self.n_borders, evenness=0.0)
-        if len(borders) and others.min() == 0:  # trees must be able to tell that nothing is known
+        if len(borders) and others.min() == 0:  # Trees must be able to tell that nothing is known.
             borders[0] = 0.5
         kinds = pd.factorize(counts)[0]
-        is_name = np.bincount(kinds)[kinds] < _MIN_KEYS_WITH_A_COUNT
-        of_keys = counts - (is_name & (not rows.sharing.hides_future))
-        of_rows, keys = (bin_numbers(n.astype(np.float32), borders, 0) for n in (others, of_keys))
-        return Encoded("count", np.floor(borders, dtype=np.float64), [of_rows], keys, 0)
+        is_identifier = np.bincount(kinds)[kinds] < MIN_KEYS_SHARING_A_COUNT
+        of_keys = counts - (is_identifier & (not rows.sharing.hides_future))
+        of_rows = bin_numbers(others.astype(np.float32), borders, missing_bin=0)
+        keys = bin_numbers(of_keys.astype(np.float32), borders, missing_bin=0)
+        edges = np.floor(borders, dtype=np.float64)
+        return Encoded("count", edges, rows=[of_rows], keys=keys, unseen=0)
 
 
 def standardise(target: Floats | Mask, weights: Floats) -> tuple[Floats, float, float]:
-    """The target less its mean, on a scale that float32 can hold. Then that mean and scale."""
+    """Return `(target - mean) / scale`, the mean and the scale.
+
+    The scale is the mean absolute deviation, which brings any target within the range of float32.
+    """
     mean = float(np.average(target, weights=weights))
     centred = target - mean
     scale = float(np.average(np.abs(centred), weights=weights)) or 1.0
@@ -170,24 +188,25 @@ def standardise(target: Floats | Mask, weights: Floats) -> tuple[Floats, float, 
 
 
 def _within_own_rows(of_keys: Floats, of_rows: Numbers, rows: KeyedRows) -> Floats:
-    """Keep a common key's statistic within the range that its training rows had.
+    """Return the keys' statistics, with each common key kept within its training rows' range.
 
-    It is smoothed a little less than theirs. Where a key's rows all agree, that alone can carry it
-    over a border, into leaves that were fitted to other keys.
+    A key's statistic is smoothed a little less than those of its rows. Where the rows all agree,
+    that alone can carry the key over a border, into leaves that were fitted to other keys.
     """
     lowest, highest = np.full(len(of_keys), np.inf, "f4"), np.full(len(of_keys), -np.inf, "f4")
     np.minimum.at(lowest, rows.codes, of_rows)
     np.maximum.at(highest, rows.codes, of_rows)
-    return np.where(rows.counts >= _COMMON_FROM, of_keys.clip(lowest, highest), of_keys)
+    return np.where(rows.counts >= MIN_ROWS_TO_CLIP_MEAN, of_keys.clip(lowest, highest), of_keys)
 
 
 def _typical_error(variance_within: float, sizes: Floats, smoothing: float) -> float:
-    """The harmonic mean, over the rows, of the standard error of their key's smoothed mean."""
+    """Return the harmonic mean, over the rows, of the standard error of their key's mean."""
     precision = (np.sqrt(sizes) * (sizes + smoothing)).sum() / sizes.sum()
     return float(np.sqrt(variance_within) / precision)
 
 
 def _thin(borders: Numbers, min_gap: float) -> Numbers:
+    """Return the borders that lie at least `min_gap` above the last one that was kept."""
     kept = borders[:1].tolist()
     for border in borders[1:].tolist():
         if border - kept[-1] >= min_gap:
@@ -196,12 +215,13 @@ def _thin(borders: Numbers, min_gap: float) -> Numbers:
 
 
 def choose_borders(values: Numbers, n_borders: int, evenness: float) -> Numbers:
-    """At most `n_borders`, each halfway between two neighbouring values.
+    """Return at most `n_borders` borders, each halfway between two neighbouring values.
 
     An `evenness` of 0 gives bins of equal rows, and 1 gives bins of equal width.
     """
-    if len(values) > _BORDER_ROWS:  # not every n-th row: the rows may repeat with a period
-        values = values[np.random.default_rng(0).integers(len(values), size=_BORDER_ROWS)]
+    if len(values) > BORDER_SAMPLE_ROWS:
+        # The sample is random, and not every n-th row, since the rows may repeat with a period.
+        values = values[np.random.default_rng(0).integers(len(values), size=BORDER_SAMPLE_ROWS)]
     distinct, counts = np.unique(values, return_counts=True)
     borders = (distinct[:-1] + distinct[1:]) / np.float32(2)
     if len(borders) <= n_borders:

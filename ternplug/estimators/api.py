@@ -37,7 +37,7 @@ def wrap(
     holdout: float | None = None,
     time_limit: float | None = None,
 ) -> Estimator:
-    """A scikit-learn estimator that trains the host's config with three-way splits.
+    """Return a scikit-learn estimator that trains the host's config with three-way splits.
 
     Parameters
     ----------
@@ -83,7 +83,7 @@ def wrap(
 
 
 def load(path: str | PathLike[str]) -> Estimator:
-    """The fitted estimator that `save` wrote. Nothing in the file is run as code."""
+    """Return the fitted estimator that `save` wrote. Nothing in the file is run as code."""
     ensemble, extras = load_model(path)
     try:
         options, host_parameters, fitted = read_record(extras, ensemble)

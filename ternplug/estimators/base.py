@@ -32,12 +32,14 @@ from ternplug.reading.roles import Roles
 
 
 class TernaryEstimator(Parameters):
+    """The base of ternplug's estimators, with the methods that every task has."""
+
     _fitted: FittedModel | None = None
-    # So that a search which routes `groups` to its splitter hands them on, and does not raise.
+    # A search that routes `groups` to its splitter then hands them on to `fit`, and does not raise.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """The class follows the host, so that the host's methods are there, in `help` too."""
+        """Set the attribute, and take the class that has the host's methods, for `help` too."""
         super().__setattr__(name, value)
         if name in ("host", "_fitted"):
             adapter = self._fitted.adapter if self._fitted else adapter_or_none(self.host)
@@ -48,7 +50,7 @@ class TernaryEstimator(Parameters):
         return new_instance, (declared_class(type(self)),), self.__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Setting the host again gives the estimator that host's class."""
+        """Restore the state, and set the host again so that the estimator takes its class."""
         super().__setstate__(state)
         self.host = self.host
 
@@ -65,7 +67,7 @@ class TernaryEstimator(Parameters):
         offset: Any = None,
         **host_arguments: Any,
     ) -> Self:
-        """Train. Takes what the host's `fit` takes, its own containers included.
+        """Train the model. This takes what the host's `fit` takes, its own containers included.
 
         `cat_features` lists categorical columns by name or position; text and category columns
         need no listing. `time` gives each row's time, so that a row's target statistics come from
@@ -100,58 +102,59 @@ class TernaryEstimator(Parameters):
 
     @by_partition
     def predict(self, X: Any, *, offset: Any = None, lazy: bool = False) -> NDArray[Any]:
-        """Each row's class or value. For a Dask table, `lazy` gives a Dask collection.
+        """Return each row's class or value. For a Dask table, `lazy` gives a Dask collection.
 
-        `offset` is added to the margin: an array, or the name of a column of X.
+        `offset` is added to the margin. It is an array, or the name of a column of X.
         """
         return self._model.predictions(self._model.margins(X, offset=offset))
 
     @by_partition
     def predict_margin(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
-        """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
+        """Return the raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
         return squeezed(self._model.margins(X, offset=offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[NDArray[Any]]:
-        """`predict` after each stage."""
+        """Yield the result of `predict` after each stage."""
         return map(self._model.predictions, self._model.staged_margins(X, offset=offset))
 
     def staged_predict_margin(self, X: Any, *, offset: Any = None) -> Iterator[Floats]:
-        """`predict_margin` after each stage."""
+        """Yield the result of `predict_margin` after each stage."""
         return map(squeezed, self._model.staged_margins(X, offset=offset))
 
     def shap_values(self, X: Any) -> Floats:
-        """The host's SHAP values for the export. The last axis sums to the margin.
+        """Return the host's SHAP values for the export. The last axis sums to the margin.
 
         The shape is `(rows, columns + 1)`, or `(rows, outputs, columns + 1)` if there are several
         outputs. After the columns comes the expected margin.
         """
         model = self._model
         table, baseline = self._model.read(X)
-        if table.n_rows == 0:  # which neither host accepts
+        if table.n_rows == 0:  # Neither host accepts an empty table.
             return squeezed(np.empty((0, model.ensemble.n_outputs, self.n_features_in_ + 1)))
         values = model.adapter.native_shap_values(model.export, table)
         if baseline is not None:
-            values[:, :, -1] += baseline[:, : values.shape[1]]  # a host may explain the first only
+            # A host may explain only the first output.
+            values[:, :, -1] += baseline[:, : values.shape[1]]
         return squeezed(values)
 
     def splits(self) -> pd.DataFrame:
-        """All splits of all trees, in the terms of the user's columns."""
+        """Return all the splits of all the trees, in terms of the user's columns."""
         return splits_frame(self.ensemble_)
 
     def plot_tree(self, index: int, ax: Any = None) -> Any:
         """Draw one tree with matplotlib, and return the axes."""
-        from ternplug.model.plot import plot_tree  # matplotlib is slow to import
+        from ternplug.model.plot import plot_tree  # Importing matplotlib is slow.
 
         return plot_tree(self.ensemble_, index, ax)
 
     def to_host(self) -> Any:
-        """The model as a native estimator of the host's, checked to predict the same."""
+        """Return the model as a native estimator of the host's, checked to predict the same."""
         deployment = self._model.deploy()
         warn_of_differences(deployment, self.ensemble_)
         return deployment.native
 
     def to_host_input(self, X: Any) -> Any:
-        """A table as the estimator from `to_host` needs it."""
+        """Return a table in the form that the estimator from `to_host` needs."""
         table, baseline = self._model.read(X)
         if baseline is not None:
             warn("the result has no baseline (base_margin); give that to the host's predict too")
@@ -183,7 +186,7 @@ class TernaryEstimator(Parameters):
 
     @property
     def evals_result_(self) -> History:
-        """Each metric stage by stage, under the host's names for the sets of rows."""
+        """The value of each metric at each stage, under the host's names for the sets of rows."""
         return self._model.history
 
     @property
@@ -198,22 +201,25 @@ class TernaryEstimator(Parameters):
 
     @property
     def settings_(self) -> pd.DataFrame:
-        """What was given to the host, then what we chose: `name`, `value`, `treatment`, `note`."""
+        """The parameters that the host was given, and then the values that ternplug chose.
+
+        The columns are `name`, `value`, `treatment` and `note`.
+        """
         return pd.DataFrame(list(self._model.settings), columns=Setting._fields, dtype=object)
 
     @property
     def members_(self) -> pd.DataFrame:
-        """After `mode="best"`: each candidate's shape, out-of-fold loss, weight and time."""
+        """Each candidate's shape, out-of-fold loss, weight and time, after `mode="best"`."""
         if self._model.portfolio is None:
             raise AttributeError("members_ needs a fit with mode='best'")
         return pd.DataFrame(list(self._model.portfolio.members))
 
     @property
     def oof_predictions_(self) -> Floats:
-        """After `mode="best"`: what each training row got from fits that never saw it.
+        """The training rows' predictions from fits that never saw them, after `mode="best"`.
 
-        They are shaped as `predict_proba` or, without that, as `predict`. A row that no fold held
-        out, such as the earliest under `time`, has NaN.
+        They are shaped as those of `predict_proba` or, without that method, of `predict`. A row
+        that no fold held out, such as the earliest under `time`, has NaN.
         """
         if (record := self._model.portfolio) is None or record.margins is None:
             raise AttributeError("oof_predictions_ needs a fit with mode='best', and is not saved")
@@ -223,7 +229,7 @@ class TernaryEstimator(Parameters):
 
     @property
     def rewrite_report_(self) -> object:
-        """What `ternplug.rewrite` did. It prints as a few lines."""
+        """The report of what `ternplug.rewrite` did. It prints as a few lines."""
         if self._model.rewrite_report is None:
             raise AttributeError("only a model straight from ternplug.rewrite has a report")
         return self._model.rewrite_report
@@ -257,8 +263,8 @@ class TernaryEstimator(Parameters):
         return self._fitted
 
 
-# An adapter's wrappers reach an estimator's state only through these, so that the estimator needs
-# no public attribute for it.
+# An adapter's wrappers reach an estimator's state only through the functions below, so that the
+# estimator needs no public attribute for that state.
 
 
 def fitted_model(estimator: TernaryEstimator) -> FittedModel:

@@ -37,7 +37,7 @@ from ternplug.support.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """What a fitted estimator holds. Its methods, and the hosts' wrappers, all call this."""
+    """The state of a fitted estimator. Its methods and the hosts' wrappers all score with this."""
 
     ensemble: Ensemble
     best_iteration: int | None = None
@@ -69,7 +69,7 @@ class FittedModel:
 
     @property
     def n_threads(self) -> int:
-        """As many as the config asks for, or else as this process may use."""
+        """The number of threads that the config asks for, or else that this process may use."""
         return count_threads(self.max_threads)
 
     @cached_property
@@ -84,7 +84,7 @@ class FittedModel:
         return native
 
     def deploy(self) -> Deployment:
-        """Return a new export for a user. Whoever hands it out gives its warnings."""
+        """Return a new export for a user. The caller must issue its warnings."""
         return checked_deployment(self.adapter, self.ensemble, self.record)
 
     def read(self, X: Any) -> tuple[Table, Floats | None]:
@@ -107,7 +107,7 @@ class FittedModel:
         part: Ensemble | None = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """Return `(rows, outputs)` with the offset added, of the whole model or of a part of it."""
+        """Return the margins `(rows, outputs)` of the model or of a `part`, plus any offset."""
         table, added = self._read_with_offset(X, offset)
         margins = self.table_margins(table, part=part, n_threads=n_threads)
         return margins if added is None else margins + added
@@ -122,7 +122,7 @@ class FittedModel:
     def staged_margins(
         self, X: Any, *, offset: Any = None, part: Ensemble | None = None
     ) -> Iterator[Floats]:
-        """Return `margins` after each stage."""
+        """Yield the result of `margins` after each stage."""
         table, added = self._read_with_offset(X, offset)
         predictor = self.predictor if part is None else Predictor(part)
         stages = predictor.staged_margins(table, self.n_threads)
@@ -161,10 +161,10 @@ class FittedModel:
         return table, added_at_scoring(self.ensemble, values_of(X, offset), table.n_rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the predictor and the export, which are rebuilt when needed."""
+        """Return the state without the predictor and the export, which are rebuilt when needed."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 def squeezed(values: NDArray[Any]) -> NDArray[Any]:
-    """Without the axis of outputs, if there is only one."""
+    """Return the values without their axis of outputs, if there is only one output."""
     return values[:, 0] if values.shape[1] == 1 else values

@@ -29,7 +29,7 @@ def added_at_scoring(ensemble: Ensemble, offset: Any, n_rows: int) -> Floats:
 
 
 def read_offset(ensemble: Ensemble, offset: Any, n_rows: int) -> Floats:
-    """Return it checked, as `(rows, outputs)`."""
+    """Check an offset against the model, and return it as `(rows, outputs)`."""
     values = read_baseline(offset, n_rows)
     assert values is not None
     check_baseline(values, ensemble.n_outputs)
@@ -37,6 +37,9 @@ def read_offset(ensemble: Ensemble, offset: Any, n_rows: int) -> Floats:
 
 
 def warn_of_lacking_offset(ensemble: Ensemble, cure: str = "give it as offset=") -> None:
-    """Without one, a prediction is still right as a rate, so this is no error."""
+    """Warn if the model was trained on an offset. `cure` tells the user how to give one.
+
+    Without an offset a prediction is still right as a rate, so this is no error.
+    """
     if ensemble.has_offset:
         warn(f"the model was trained on an offset, which is taken as 0 for these rows; {cure}")

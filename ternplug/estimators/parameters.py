@@ -23,8 +23,11 @@ _HOST_PREFIX = "host__"
 
 
 class Parameters(BaseEstimator):
+    """The options of `ternplug.wrap` and the host's config, as scikit-learn's parameters."""
+
     _task: Task
-    _default_host: str  # See `follows_host`.
+    # `follows_host` sets the default host of each class.
+    _default_host: str
 
     def __init__(
         self,
@@ -52,7 +55,7 @@ class Parameters(BaseEstimator):
         self.time_limit = time_limit
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options and, if `deep`, every parameter of the host as `host__name`."""
+        """Return the options and, if `deep`, every parameter of the host as `host__name`."""
         parameters = super().get_params(deep=False)
         if deep and hasattr(self.host, "get_params"):
             of_host = _named_parameters(type(self.host)) | self.host.get_params(deep=False)
@@ -62,7 +65,7 @@ class Parameters(BaseEstimator):
     def set_params(self, **parameters: Any) -> Self:
         """Set options, and the host's parameters by their own names or as `host__name`.
 
-        Those are set on a copy of the host, never on the user's object.
+        The host's parameters are set on a copy of the host, never on the user's object.
         """
         own = {name: parameters.pop(name) for name in self._get_param_names() if name in parameters}
         if not parameters and "gamma" not in own:
@@ -71,7 +74,7 @@ class Parameters(BaseEstimator):
         adapter = adapter_or_none(host)
         for name in parameters:
             if not (name.startswith(_HOST_PREFIX) or (adapter and adapter.spellings(name))):
-                super().set_params(**{name: None})  # for scikit-learn's own error
+                super().set_params(**{name: None})  # This raises scikit-learn's own error.
         if own.get("gamma") is not None and adapter and adapter.spellings("gamma"):
             warn("gamma is ternplug's own option here; the host's parameter is host__gamma")
         if parameters:
@@ -91,11 +94,11 @@ class Parameters(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         options = self.get_params(deep=False)
         host = options.pop("host")
-        twin = type(self)(None if host is None else unfitted_copy(host), **deepcopy(options))
-        # What `set_fit_request` recorded; scikit-learn's own `clone` carries it over too.
+        clone = type(self)(None if host is None else unfitted_copy(host), **deepcopy(options))
+        # scikit-learn's own `clone` also carries over what `set_fit_request` recorded.
         if hasattr(self, "_metadata_request"):
-            twin._metadata_request = deepcopy(self._metadata_request)
-        return twin
+            clone._metadata_request = deepcopy(self._metadata_request)
+        return clone
 
     def _or_default(self, host: Any) -> Any:
         return load_host(self._default_host).new_estimator(self._task, {}) if host is None else host
@@ -105,7 +108,10 @@ class Parameters(BaseEstimator):
 
 
 def adapter_or_none(host: Any) -> Host | None:
-    """scikit-learn wants a bad parameter to be refused by `fit`, and no sooner."""
+    """Return the host's adapter, or None if `host` is no estimator of a known library.
+
+    scikit-learn wants a bad parameter to be refused by `fit`, and no sooner.
+    """
     try:
         return host_of(host)
     except TypeError:
@@ -113,9 +119,10 @@ def adapter_or_none(host: Any) -> Host | None:
 
 
 def unfitted_copy(host: Any, /, **changes: Any) -> Any:
-    """A new estimator with the host's parameters. A change replaces its synonyms; None unsets.
+    """Return a new estimator with the host's parameters and these changes.
 
-    Hooks and callbacks stay the same objects, since they may report to something of the user's.
+    A change replaces its synonyms, and None unsets a parameter. Hooks and callbacks stay the same
+    objects, since they may report to something of the user's.
     """
     adapter = host_of(host)
     replaced = {spelling for name in changes for spelling in adapter.spellings(name)}
@@ -140,6 +147,6 @@ def _copied(value: Any) -> Any:
 
 
 def _named_parameters(kind: type) -> dict[str, Any]:
-    """The parameters of a class's constructor that have a default, each with it."""
+    """Return the default of each parameter of a class's constructor that has one."""
     parameters = inspect.signature(kind).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}

@@ -15,11 +15,15 @@ from ternplug.estimators.fitted import FittedModel
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
+# A method's table may be passed under either of these names.
 _NAMES_OF_ROWS = ("X", "data")
 
 
 def by_partition(method: _Method) -> _Method:
-    """Run it on each partition, and join the results unless it is called with `lazy=True`."""
+    """Decorate a method that scores rows, so that it runs on each partition of a Dask table.
+
+    The results are joined in memory, unless the method is called with `lazy=True`.
+    """
 
     @wraps(method)
     def score(self: Any, *given: Any, lazy: bool = False, **named: Any) -> Any:
@@ -45,8 +49,15 @@ def by_partition(method: _Method) -> _Method:
             rows = collected({"X": X, "positional": given[1:], "named": rest})
             return method(self, rows["X"], *rows["positional"], **rows["named"])
         fixed = {key: value for key, value in rest.items() if key not in of_rows}
-        scorer = _Scorer(score, _bare_copy(self), given[1:], fixed, list(of_rows))
-        return (scoring.score_lazily if lazy else scoring.score_now)(scorer, X, *of_rows.values())
+        scorer = _Scorer(
+            method=score,
+            estimator=_bare_copy(self),
+            given=given[1:],
+            named=fixed,
+            names_of_rows=list(of_rows),
+        )
+        score_partitions = scoring.score_lazily if lazy else scoring.score_now
+        return score_partitions(scorer, X, *of_rows.values())
 
     return cast(_Method, score)
 
@@ -54,7 +65,10 @@ def by_partition(method: _Method) -> _Method:
 def predict_beside(
     estimator: Any, X: Any, of_rows: Mapping[str, Any], **options: Any
 ) -> tuple[Any, ...]:
-    """For `score`: `predict(X, **options)`, and then each of `of_rows` in memory, in its order."""
+    """Return `predict(X, **options)`, and then each of `of_rows` in memory and in the same order.
+
+    A `score` method needs this to compare the predictions with `y`.
+    """
     options = {name: value for name, value in options.items() if value is not None}
     if not is_lazy(X) or any(map(_is_of_rows, options.values())):
         if is_lazy(X):
@@ -64,12 +78,20 @@ def predict_beside(
         return predictions, *(rows[name] for name in of_rows)
     from ternplug.backends.dask import scoring
 
-    scorer = _Scorer(type(estimator).predict, _bare_copy(estimator), (), options, [])
+    scorer = _Scorer(
+        method=type(estimator).predict,
+        estimator=_bare_copy(estimator),
+        given=(),
+        named=options,
+        names_of_rows=[],
+    )
     return scoring.score_beside(scorer, X, of_rows)
 
 
 @dataclass(frozen=True, eq=False)
 class _Scorer:
+    """A call of a method, which a worker completes with a partition of X and its rows' values."""
+
     method: Callable[..., Any]
     estimator: Any
     given: tuple[Any, ...]
@@ -77,20 +99,23 @@ class _Scorer:
     names_of_rows: list[str]
 
     def __call__(self, X: Any, *of_rows: Any) -> Any:
-        own = {
+        row_values = {
             name: aligned(values, Order(index_of(X)), X.shape[0], name, Origin())
             for name, values in zip(self.names_of_rows, of_rows, strict=True)
         }
-        return self.method(self.estimator, X, *self.given, **self.named, **own)
+        return self.method(self.estimator, X, *self.given, **self.named, **row_values)
 
 
 def _is_of_rows(value: Any) -> bool:
-    """As an offset is. A tuple is a range of trees."""
+    """Return whether an argument has a value for each row. A tuple is a range of trees instead."""
     return is_lazy(value) or (not isinstance(value, tuple) and np.ndim(value) > 0)
 
 
 def _bare_copy(estimator: Any) -> Any:
-    """Without the config and the record, which may hold callbacks. A task has one thread."""
+    """Return a copy of the estimator to send to the workers, which scores on one thread.
+
+    It lacks the config and the training record, which may hold callbacks.
+    """
     bare = copy(estimator)
     vars(bare).update(host=None, _fitted=FittedModel(estimator.ensemble_, max_threads=1))
     return bare

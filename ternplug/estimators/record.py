@@ -15,6 +15,7 @@ from ternplug.portfolio.training import PortfolioRecord
 def write_record(
     options: Mapping[str, Any], host_parameters: Mapping[str, Any], fitted: FittedModel
 ) -> dict[str, Any]:
+    """Return the JSON data from which `read_record` restores an estimator."""
     return _to_json(
         {
             "options": options,
@@ -31,22 +32,28 @@ def write_record(
 def read_record(
     extras: Mapping[str, Any], ensemble: Ensemble
 ) -> tuple[dict[str, Any], dict[str, Any], FittedModel]:
-    """The options, the host's parameters and the fit. A file need not hold a record."""
+    """Return the options, the host's parameters and the fitted model.
+
+    A file need not hold a record, so anything that it lacks gets a default.
+    """
     record = _from_json(dict(extras))
     settings = tuple(Setting(*setting) for setting in record.get("settings", ()))
     fitted = FittedModel(
-        ensemble,
-        record.get("best_iteration"),
-        record.get("history", {}),
-        settings,
-        record.get("max_threads"),
+        ensemble=ensemble,
+        best_iteration=record.get("best_iteration"),
+        history=record.get("history", {}),
+        settings=settings,
+        max_threads=record.get("max_threads"),
         portfolio=PortfolioRecord(tuple(record["members"])) if record.get("members") else None,
     )
     return record.get("options", {}), record.get("host_parameters", {}), fitted
 
 
 def _to_json(value: Any) -> Any:
-    """Tag what JSON would change. Code, such as a hook, is kept only as its `repr`."""
+    """Return the value as JSON data, with a tag on whatever JSON would change.
+
+    Code, such as a hook, is kept only as its `repr`.
+    """
     match value:
         case np.ndarray() | np.generic():
             return _to_json(value.tolist())
@@ -66,6 +73,7 @@ def _to_json(value: Any) -> Any:
 
 
 def _from_json(value: Any) -> Any:
+    """Undo the tags of `_to_json`."""
     match value:
         case {"$float": text}:
             return float(text)

@@ -43,6 +43,6 @@ def new_instance(kind: type) -> Any:
 
 @cache
 def _combined(subclass: type, wrapper: type) -> type:
-    """The user's methods come first, and their `super()` reaches the host's."""
+    """Return a class in which the user's methods come first, and `super()` reaches the host's."""
     names = {name: getattr(subclass, name) for name in ("__module__", "__qualname__", "__doc__")}
     return type(subclass.__name__, (subclass, wrapper), names | {"_declared": subclass})

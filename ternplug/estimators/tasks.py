@@ -24,9 +24,7 @@ from ternplug.estimators.base import TernaryEstimator
 from ternplug.estimators.partitioned import by_partition, predict_beside
 from ternplug.estimators.subclasses import follows_host
 from ternplug.host import DEFAULT_HOST
-from ternplug.model.links import (
-    middle_output,
-)
+from ternplug.model.links import middle_output
 from ternplug.objectives.criteria import concordance
 
 
@@ -42,18 +40,21 @@ class TernaryClassifier(ClassifierMixin, TernaryEstimator):
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> float:
-        """The accuracy. The host's own container may hold `y`."""
+        """Return the accuracy. The host's own container may hold `y`."""
         of_rows = {"y": self._model.target(X, y), "sample_weight": sample_weight}
         predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     @by_partition
     def predict_proba(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
-        """`(rows, classes)`, in the order of `classes_`, or a column for each of several labels."""
+        """Return the probabilities `(rows, classes)`, in the order of `classes_`.
+
+        Where a row may have several labels, there is a column for each label.
+        """
         return self._model.probabilities(self._model.margins(X, offset=offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Floats]:
-        """`predict_proba` after each stage."""
+        """Yield the result of `predict_proba` after each stage."""
         return map(self._model.probabilities, self._model.staged_margins(X, offset=offset))
 
     @property
@@ -75,10 +76,10 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> float:
-        """R²: of the mean or the middle quantile, or averaged over several targets.
+        """Return R², or the concordance for a survival model.
 
-        Each of several targets counts the rows that have it. The host's own container may hold `y`.
-        For a survival model it is the concordance.
+        R² is that of the predicted mean or of the middle quantile. For several targets it is
+        averaged, and each counts the rows that have it. The host's own container may hold `y`.
         """
         of_rows = {"y": self._model.target(X, y), "sample_weight": sample_weight}
         predictions, y, sample_weight = predict_beside(self, X, of_rows, offset=offset)
@@ -91,11 +92,11 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
             return float(r2_score(y, predictions, sample_weight=sample_weight))
         targets = read_target_columns(y, len(predictions), "several with gaps")
         weights = read_weights(sample_weight, len(predictions))
-        scores = [
-            r2_score(target[has], predicted[has], sample_weight=weights[has])
-            for target, predicted in zip(targets.T, predictions.T, strict=True)
-            if (has := ~np.isnan(target) & (weights > 0)).sum() > 1
-        ]
+        scores = []
+        for target, predicted in zip(targets.T, predictions.T, strict=True):
+            rows = ~np.isnan(target) & (weights > 0)
+            if rows.sum() > 1:
+                scores.append(r2_score(target[rows], predicted[rows], sample_weight=weights[rows]))
         return float(np.mean(scores or np.nan))
 
 
@@ -118,7 +119,7 @@ class TernaryRanker(TernaryEstimator):
 
 
 def _concordance(predictions: Floats, y: Any, sample_weight: Any) -> float:
-    """Only the order of the predictions counts, so their link does not matter."""
+    """Return the concordance, which reads only the predictions' order, whatever their link."""
     n_rows = len(predictions)
     if count_columns(y) == 1:
         times = Target(y, n_rows).numbers()
@@ -129,14 +130,17 @@ def _concordance(predictions: Floats, y: Any, sample_weight: Any) -> float:
 
 
 def queries_to_score(X: Any, given: Any, groups: Any) -> Any:
-    """Each row's query, or None. Groups come last, since they may hold several queries each."""
+    """Return each row's query: the given one, or that in X's column, or its group, or None.
+
+    Groups come last, since they may hold several queries each.
+    """
     if given is not None:
         return given
     return X[QUERY_COLUMN] if QUERY_COLUMN in column_names(X) else groups
 
 
 def no_queries_error(argument: str) -> ValueError:
-    """For a ranker's `score`, which takes the queries as `argument`."""
+    """Return the error for a ranker's `score` that got no queries as `argument`."""
     return ValueError(
         f"score needs each row's query, or it would rank all rows as one: give {argument}=, or X a "
         f"column {QUERY_COLUMN!r}. In cross-validation, scikit-learn hands {argument} on to score "

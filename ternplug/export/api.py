@@ -14,9 +14,9 @@ from ternplug.support.files import atomic_write
 def checked_deployment(
     exporter: Exporter, ensemble: Ensemble, record: TrainingRecord | None = None
 ) -> Deployment:
-    """Return an export in memory. Whoever hands it out gives the warnings of `caveats`."""
+    """Return a checked export in memory. The caller must issue the warnings of `caveats`."""
     deployment = exporter.deploy(ensemble, record)
-    check_export(exporter, deployment.native, ensemble, _marked(deployment, ensemble))
+    check_export(exporter, deployment.native, ensemble, _marked_columns(deployment, ensemble))
     return deployment
 
 
@@ -36,10 +36,10 @@ def export_to_file(
         deployment = exporter.deploy(ensemble, record)
         exporter.save_native(deployment.native, temporary)
         reloaded = exporter.load_native(temporary)
-        check_export(exporter, reloaded, ensemble, _marked(deployment, ensemble))
+        check_export(exporter, reloaded, ensemble, _marked_columns(deployment, ensemble))
     warn_of_differences(deployment, ensemble)
 
 
-def _marked(deployment: Deployment, ensemble: Ensemble) -> set[int]:
+def _marked_columns(deployment: Deployment, ensemble: Ensemble) -> set[int]:
     """Return the columns in which the export claims to read the markers of missing values."""
     return set(range(len(ensemble.schema.columns))) - set(deployment.unread)

@@ -1,4 +1,4 @@
-"""Telling the user where an export predicts otherwise than the model."""
+"""Warnings that tell the user where an export's predictions differ from the model's."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,18 +12,18 @@ from ternplug.export.exporter import Deployment
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import numbers_among
 
-_CURE = "give it missing values in their place, as to_host_input does"
+_ADVICE = "give it missing values in their place, as to_host_input does"
 
 
 def warn_of_differences(deployment: Deployment, ensemble: Ensemble) -> None:
-    """Name each way in which the export's `predict` can differ from ours on the same rows."""
+    """Warn of each way in which the export's `predict` can differ from ours on the same rows."""
     warn_of_misread_input(deployment, ensemble)
     for caveat in (*deployment.output_caveats, *_output_caveats(deployment, ensemble)):
         warn(caveat)
 
 
 def warn_of_misread_input(deployment: Deployment, ensemble: Ensemble) -> None:
-    """Name the values that give the export other margins than ours."""
+    """Warn of the values for which the export's margins differ from ours."""
     for caveat in (*deployment.input_caveats, *_marker_caveats(deployment, ensemble)):
         warn(caveat)
 
@@ -46,29 +46,34 @@ def _output_caveats(deployment: Deployment, ensemble: Ensemble) -> Iterator[str]
 
 
 def _marker_caveats(deployment: Deployment, ensemble: Ensemble) -> Iterator[str]:
+    """Yield a warning for each kind of missing-value marker that the export misreads."""
     columns, markers = ensemble.schema.columns, ensemble.schema.missing_values
     if not markers:
         return
     name, numbers = deployment.format_name, numbers_among(markers)
     names_by_markers = defaultdict(list)
-    for at, own in sorted(deployment.unread.items()):
-        own = tuple(m for m in own if columns[at].is_categorical or m in numbers)
-        names_by_markers[own].append(columns[at].name)
-    for own, names in names_by_markers.items():
+    for at, listed in sorted(deployment.unread.items()):
+        unread = tuple(m for m in listed if columns[at].is_categorical or m in numbers)
+        names_by_markers[unread].append(columns[at].name)
+    for unread, names in names_by_markers.items():
         yield (
-            f"the export takes {some_of(own)} for ordinary values in {some_of(names, len(names))}, "
-            f"since {name}'s format has no room to read them as missing there; {_CURE}"
+            f"the export takes {some_of(unread)} for ordinary values in "
+            f"{some_of(names, len(names))}, "
+            f"since {name}'s format has no room to read them as missing there; {_ADVICE}"
         )
 
-    # These can only have been in the training rows of a column that had missing values.
+    # The markers below matter only in a numeric column that had missing values in training.
     numeric = [c for c in columns if not (c.is_categorical or c.is_ignored) and c.had_missing]
     names = [column.name for column in numeric]
-    if names and (words := [marker for marker in markers if marker not in numbers]):
+    if not names:
+        return
+    if words := [marker for marker in markers if marker not in numbers]:
         yield (
             f"{name} takes no text in a numeric column, so the export cannot read "
-            f"{some_of(words)} in {some_of(names, len(names))}; {_CURE}"
+            f"{some_of(words)} in {some_of(names, len(names))}; {_ADVICE}"
         )
-    if names and (wide := [m for m, number in numbers.items() if 2**24 <= abs(number) < 2**53]):
+    # In this range, float64 holds every whole number and float32 does not.
+    if wide := [m for m, number in numbers.items() if 2**24 <= abs(number) < 2**53]:
         yield (
             f"in float32 the export cannot tell {some_of(wide)} from the whole numbers beside it, "
             f"so in {some_of(names, len(names))} it takes those for missing too; if they can "

@@ -8,14 +8,17 @@ import numpy as np
 from ternplug.data.table import Table
 from ternplug.errors import UnsupportedConfigError
 from ternplug.export.exporter import Exporter
+from ternplug.export.tuning import (
+    LINK_ABSOLUTE_TOLERANCE,
+    LINK_RELATIVE_TOLERANCE,
+    MAX_CHECKED_MARGIN,
+    N_SINGLE_PROBE_ROWS,
+)
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link
 from ternplug.model.predictor import Predictor
 from ternplug.model.probes import Probes, plain_row
 
-_N_SINGLE_ROWS = 4  # Hosts take another path through a model for one row than for a batch.
-_LINK_TOLERANCE = 1e-4
-_MAX_CHECKED_MARGIN = 30.0  # Beyond it, a host's exponential may overflow or be clipped.
 _UNKNOWN_LINK = (
     "{name} turns this model's margins into predictions in a way that ternplug does not know, as "
     "for several expectiles; use a model for each output, or look for a newer ternplug"
@@ -29,7 +32,7 @@ def check_export(
     probes = Probes(ensemble, marked=marked)
     ours = Predictor(ensemble).margins(probes.table(slice(None)))
     allowed = exporter.export_tolerance * max(1.0, np.abs(ours).max())
-    singles = np.linspace(0, len(ours) - 1, _N_SINGLE_ROWS, dtype=int)
+    singles = np.linspace(0, len(ours) - 1, N_SINGLE_PROBE_ROWS, dtype=int)
     for rows in (slice(None), *(slice(row, row + 1) for row in singles)):
         theirs, expected = exporter.native_margins(native, probes.raw_table(rows)), ours[rows]
         error = np.abs(theirs - expected).max() if theirs.shape == expected.shape else np.inf
@@ -38,12 +41,12 @@ def check_export(
                 f"the export was refused: on {len(expected)} probe row(s), the host's margins "
                 f"differ from ternplug's by up to {error:.3g}, where {allowed:.3g} is allowed"
             )
-    if not _has_our_link(exporter, native, ensemble, probes.raw_table(slice(_N_SINGLE_ROWS))):
+    if not _has_our_link(exporter, native, ensemble, probes.raw_table(slice(N_SINGLE_PROBE_ROWS))):
         raise RuntimeError(f"the export was refused: {_UNKNOWN_LINK.format(name=exporter.name)}")
 
 
 def check_import(exporter: Exporter, native: Any, ensemble: Ensemble) -> None:
-    """Raise if a model that was read in makes other predictions of its margins than we do."""
+    """Raise if an imported model turns its margins into other predictions than we would."""
     if not _has_our_link(exporter, native, ensemble, plain_row(ensemble.schema)):
         raise UnsupportedConfigError(_UNKNOWN_LINK.format(name=exporter.name))
 
@@ -56,9 +59,9 @@ def _has_our_link(exporter: Exporter, native: Any, ensemble: Ensemble, table: Ta
     if (theirs := exporter.native_predictions(native, table)) is None:
         return True
     margins = exporter.native_margins(native, table)
-    is_checked = (np.abs(margins) < _MAX_CHECKED_MARGIN).all(axis=1) | (ensemble.link == "identity")
-    ours, theirs = (
-        np.sort(apply_link(ensemble.link, margins[is_checked])),
-        np.sort(theirs[is_checked]),
+    is_checked = (np.abs(margins) < MAX_CHECKED_MARGIN).all(axis=1) | (ensemble.link == "identity")
+    ours = np.sort(apply_link(ensemble.link, margins[is_checked]))
+    theirs = np.sort(theirs[is_checked])
+    return ours.shape == theirs.shape and np.allclose(
+        ours, theirs, rtol=LINK_RELATIVE_TOLERANCE, atol=LINK_ABSOLUTE_TOLERANCE
     )
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, _LINK_TOLERANCE, atol=1e-6)

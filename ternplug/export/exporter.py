@@ -20,21 +20,28 @@ class Deployment:
     """An export for users' raw rows, and where it falls short of the model."""
 
     native: Any
-    format_name: str  # The warnings name the format by it.
-    # By column, these are the markers of missing values that it takes for ordinary ones.
+    # The warnings call the format by this name.
+    format_name: str
+    # In each of these columns, the export takes some markers of missing values for ordinary values.
     unread: Mapping[int, tuple[str | float, ...]]
-    classes: Sequence[Any] | None = None  # It predicts these labels, which may not be ours.
-    sorts_quantiles: bool = False  # If so, it sorts those of each row, as ternplug does.
-    input_caveats: Sequence[str] = ()  # These warn of other values that it misreads.
-    output_caveats: Sequence[str] = ()  # These warn of what it makes of the margins.
+    # The export predicts these labels, which may not be ours.
+    classes: Sequence[Any] | None = None
+    # The export may sort each row's quantiles, as ternplug does.
+    sorts_quantiles: bool = False
+    # Input caveats warn of other values that the export misreads.
+    input_caveats: Sequence[str] = ()
+    # Output caveats warn of how the export turns margins into predictions.
+    output_caveats: Sequence[str] = ()
 
 
 class Exporter(Protocol):
     """A format that holds models, and the program that scores them. `native` is such a model."""
 
     name: str
-    model_suffixes: tuple[str, ...]  # Its files end in these. The usual one comes first.
-    export_tolerance: float  # Its margins may be so far from ours, relative to them above 1.
+    # The format's files end in one of these suffixes. The usual one comes first.
+    model_suffixes: tuple[str, ...]
+    # An export's margins may be this far from ours, times the largest margin if that is above 1.
+    export_tolerance: float
 
     def deploy(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
         """Return the export that users get, which reads the schema's `missing_values` itself."""
@@ -42,13 +49,14 @@ class Exporter(Protocol):
     def save_native(self, native: Any, path: Path) -> None:
         """Write the format that the suffix names, or raise if the file is not whole."""
 
-    def load_native(self, path: Path) -> Any: ...
+    def load_native(self, path: Path) -> Any:
+        """Read a model from a file in this format."""
 
     def native_margins(self, native: Any, table: Table) -> Floats:
         """Return the raw scores `(rows, outputs)` that the format's own program gives."""
 
     def native_predictions(self, native: Any, table: Table) -> Floats | None:
-        """Return the values or probabilities `(rows, outputs)` that it makes of those.
+        """Return the values or probabilities `(rows, outputs)` that the program predicts.
 
         Return None if it gives neither, but a class or a classifier's margin.
         """

@@ -13,7 +13,10 @@ class FitResult:
     """A trained model, and the record of its training."""
 
     ensemble: Ensemble
-    plan: TrainingPlan  # It includes what a pilot chose, and lists its choices in `settings`.
-    record: TrainingRecord  # It holds the metrics' history and the best stage.
-    n_rows: int  # This counts the rows that were trained on, without any that were held out.
+    # The plan includes what a pilot chose, and lists its choices in `settings`.
+    plan: TrainingPlan
+    # The record holds the metrics' history and the best stage.
+    record: TrainingRecord
+    # Only the rows that were trained on are counted, and none that were held out.
+    n_rows: int
     portfolio: PortfolioRecord | None = None

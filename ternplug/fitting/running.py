@@ -9,10 +9,11 @@ from ternplug.boosting.booster import Booster, ensemble_of
 from ternplug.boosting.convergence import check_stopping_curves
 from ternplug.boosting.limits import check_limits
 from ternplug.boosting.loop import StageLoop
-from ternplug.boosting.missing import follow_fills, with_fills
+from ternplug.boosting.missing import correct_for_fills, with_fills
 from ternplug.boosting.options import Options, apply_options
-from ternplug.boosting.pilot import HELD_OUT, run_pilot
+from ternplug.boosting.pilot import run_pilot
 from ternplug.boosting.rows import RowStore, TrainingSet
+from ternplug.boosting.tuning import PILOT_HELD_OUT_SHARE
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.data.targets import check_baseline
@@ -27,7 +28,8 @@ from ternplug.reading.roles import check_fit_offsets
 from ternplug.support.caching import cached_property
 from ternplug.support.deadline import Deadline
 
-_LIGHT_WEIGHT = 0.02  # A mean weight below this share of a leaf's limit can forbid every split.
+# A mean weight below this share of a leaf's limit can forbid every split.
+_LIGHT_WEIGHT = 0.02
 
 
 class RunningFit:
@@ -35,9 +37,10 @@ class RunningFit:
 
     def __init__(self, request: Request, backend: Backend, deadline: Deadline) -> None:
         self._backend, self._deadline, self._problem = backend, deadline, backend.problem
-        problem, options = self._problem, _with_scheme(request.options, self._problem)
+        problem = self._problem
+        self._options = options = _with_scheme(request.options, problem)
         plan = request.host.plan(problem)
-        self._options, self._train = options, TrainingSet.of(plan, problem.train, problem.n_rows)
+        self._train = TrainingSet.of(plan, problem.train, problem.n_rows)
 
         self.monitor = plan.new_monitor(self._train.targets)
         if request.on_stage is not None:
@@ -46,15 +49,17 @@ class RunningFit:
             plan = replace(plan, n_stages=0)
 
         _check_outputs(problem, len(plan.bias))
-        check_fit_offsets(problem, self.monitor.stops_early and options.mode != "best")
+        check_fit_offsets(problem, stops_early=self.monitor.stops_early and options.mode != "best")
         given_depth = options.given_depth(plan.tree)
         plan = apply_options(plan, options, self._train)
-        plan = plan if problem.needs_parity else with_fills(plan, self._train)
+        if not problem.needs_parity:
+            plan = with_fills(plan, self._train)
         check_limits(plan, self._train, given_depth=given_depth, has_evals=bool(problem.evals))
         backend.check(plan)
 
-        self._plan, self._is_portfolio = plan, options.mode == "best" and plan.n_stages > 0
-        self._holdout = holdout_of(problem.call, problem.classes, HELD_OUT)
+        self._plan = plan
+        self._is_portfolio = options.mode == "best" and plan.n_stages > 0
+        self._holdout = holdout_of(problem.call, problem.classes, PILOT_HELD_OUT_SHARE)
         self.workers = Workers(plan.n_threads)
 
     def step(self) -> bool:
@@ -64,14 +69,14 @@ class RunningFit:
     def finish(self) -> FitResult:
         """End the fit with the stages that it has, and return the model."""
         result = self._fit_portfolio() if self._is_portfolio else self._finish_single_model()
-        ensemble = follow_fills(result.ensemble, result.plan, self._problem.train.table)
+        ensemble = correct_for_fills(result.ensemble, result.plan, self._problem.train.table)
         result = _with_held_out_rows(replace(result, ensemble=ensemble), self._problem)
-        if self._deadline.has_cut:
+        if self._deadline.has_skipped_work:
             warn(
                 f"time_limit={self._options.time_limit:g} cut the fit short: this is the best "
                 "model so far, and another run may give another"
             )
-        _warn_of_barred_splits(result, self._train.targets)
+        _warn_of_forbidden_splits(result, self._train.targets)
         return result
 
     @cached_property
@@ -93,7 +98,8 @@ class RunningFit:
         return StageLoop(Booster(plan, self._store, self.workers), self.monitor, self._deadline)
 
     def _finish_single_model(self) -> FitResult:
-        n_kept, booster = self._loop.finish(), self._loop.booster
+        n_kept = self._loop.finish()
+        booster = self._loop.booster
         if not self._problem.needs_parity:
             check_stopping_curves(self.monitor.stopping_curves())
             booster.check_outcome(n_kept)
@@ -115,7 +121,10 @@ class RunningFit:
 
 
 def _with_scheme(options: Options, problem: Problem) -> Options:
-    """Return the options with the scheme that `time=` asks for. A container's times do not ask."""
+    """Return the options with the scheme that `time=` asks for.
+
+    The timestamps in a host's container do not change the scheme.
+    """
     if problem.call.train.time is None:
         return options
     if options.scheme not in (None, "time"):
@@ -140,14 +149,14 @@ def _with_held_out_rows(result: FitResult, problem: Problem) -> FitResult:
     if problem.positions is None or portfolio is None or portfolio.margins is None:
         return result
     (held_out,) = problem.evals
-    own = Predictor(result.ensemble).margins(held_out.table, result.plan.n_threads)
-    own += 0.0 if held_out.baseline is None else held_out.baseline.T
-    margins = np.concatenate([portfolio.margins, own])[np.argsort(problem.positions)]
+    held_out_margins = Predictor(result.ensemble).margins(held_out.table, result.plan.n_threads)
+    held_out_margins += 0.0 if held_out.baseline is None else held_out.baseline.T
+    margins = np.concatenate([portfolio.margins, held_out_margins])[np.argsort(problem.positions)]
     return replace(result, portfolio=portfolio._replace(margins=margins))
 
 
-def _warn_of_barred_splits(result: FitResult, targets: Targets) -> None:
-    """Limits on a leaf and prices of a split are absolute, so they can forbid every split."""
+def _warn_of_forbidden_splits(result: FitResult, targets: Targets) -> None:
+    """Warn if the limits on a leaf or the prices of a split, which are absolute, forbid splits."""
     tree, has_splits = result.plan.tree, any(result.ensemble.splits())
     mean = targets.total_weight / len(targets.weights)
     if mean < _LIGHT_WEIGHT * tree.penalty.min_hessian or (mean < _LIGHT_WEIGHT and not has_splits):

@@ -36,15 +36,19 @@ LoweredSplit = BinaryNode[_Test] | BranchEnd
 
 @dataclass(frozen=True, eq=False)
 class BinaryTree(Generic[_Test]):
-    """Each list has an entry for each node. Node 0 is the root, and children follow their parent.
+    """A tree as lists with an entry for each node.
+
+    Node 0 is the root, and children follow their parent. `left` holds a node's left child, or -1 at
+    a leaf, and the right child comes next after the left. `sources` holds the split of the original
+    tree or, at a leaf, `~leaf`. `covers` are 0 except at the leaves.
 
     A subtree that several ends lead to is copied for each of them.
     """
 
-    left: list[int]  # This is the left child, or -1 at a leaf. The right child comes next.
+    left: list[int]
     tests: list[_Test | None]
-    sources: list[int]  # This is the split of the original tree or, at a leaf, `~leaf`.
-    covers: list[float]  # They are 0 but at the leaves.
+    sources: list[int]
+    covers: list[float]
 
     @classmethod
     def of(cls, tree: Tree, lowered: Sequence[LoweredSplit[_Test]]) -> Self:
@@ -52,7 +56,7 @@ class BinaryTree(Generic[_Test]):
 
         Nodes are numbered in the order in which their parents were split, as XGBoost's are.
         """
-        binary, n_splits = cls([], [], [], []), len(lowered)
+        binary = cls(left=[], tests=[], sources=[], covers=[])
         pending: list[tuple[int, int, int, int, float, BinaryNode[_Test]]] = []
 
         def add_node(
@@ -62,7 +66,8 @@ class BinaryTree(Generic[_Test]):
             while isinstance(part, BranchEnd):
                 share *= part.share
                 split, leaf = tree.follow(split, leaf, part.branch)
-                part, depth = lowered[split] if split < n_splits else None, 0
+                part = lowered[split] if split < len(lowered) else None
+                depth = 0
             if part is not None:
                 heapq.heappush(pending, (split, depth, len(binary.left), leaf, share, part))
             binary.left.append(-1)
@@ -75,7 +80,7 @@ class BinaryTree(Generic[_Test]):
             split, depth, node, leaf, share, part = heapq.heappop(pending)
             binary.left[node] = len(binary.left)
             for side in (part.left, part.right):
-                add_node(split, leaf, side, depth + 1, share)
+                add_node(split, leaf, part=side, depth=depth + 1, share=share)
         return binary
 
 

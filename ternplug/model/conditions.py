@@ -6,6 +6,7 @@ branches. `holds` is each condition's definition; the predictor is the fast way 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,10 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class Exceeds:
-    """`value > threshold` on a numeric column, in float32. `if_missing` is the outcome for NaN."""
+    """The condition `value > threshold` on a numeric column, compared in float32.
+
+    `if_missing` is the outcome for NaN.
+    """
 
     column: int
     threshold: float
@@ -39,7 +43,10 @@ class Exceeds:
 
 @dataclass(frozen=True)
 class IsIn:
-    """The category's key is one of `keys`, which are sorted. A missing value has a key too."""
+    """The condition that a category's key is one of the sorted `keys`.
+
+    A missing value has a key too.
+    """
 
     column: int
     keys: tuple[int, ...]
@@ -65,7 +72,7 @@ class Projection:
         return self.categorical + tuple(condition.column for condition in self.conditions)
 
     def keys(self, table: Table) -> Keys:
-        """Each row's key."""
+        """Return each row's key."""
         columns = [table.categories(column) for column in self.categorical]
         parts = [column.keys[column.codes] for column in columns]
         return mix_keys(parts + [c.holds(table).astype(np.int64) for c in self.conditions])
@@ -84,19 +91,25 @@ def mix_keys(parts: list[Keys]) -> Keys:
 class Lookup:
     """A frozen statistic: the bin of each key of a projection, and one bin for all other keys.
 
-    Only bins are kept, as integers, so no host can round a statistic into another bin.
-    Lookups are compared by identity, and those of one projection may share `keys`.
+    Only bins are kept, as integers, so no host can round a statistic into another bin. `keys` are
+    sorted and distinct. Lookups are compared by identity, and those of one projection may share
+    `keys`.
+
+    The last three fields only describe the statistic. `name` says what was measured, such as "mean
+    target" or "count". Above bin `b`, the statistic exceeds `edges[b]`. For a combination, `credit`
+    is each column's share in the importances, if that is known.
     """
 
     projection: Projection
-    keys: Keys  # sorted and distinct
+    keys: Keys
     bins: NDArray[np.uint16]
     unseen_bin: int
-    name: str  # what was measured, for people: "mean target", "count"
-    edges: Floats  # for people too: above bin `b` the statistic exceeds `edges[b]`
-    credit: tuple[float, ...] = ()  # of a combination, each column's share in importances, if known
+    name: str
+    edges: Floats
+    credit: tuple[float, ...] = ()
 
     def bins_of(self, keys: Keys) -> NDArray[np.uint16]:
+        """Return the bin of each key, which is `unseen_bin` for a key that the lookup lacks."""
         bins = np.full(len(keys), self.unseen_bin, np.uint16)
         if len(self.keys):
             position = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
@@ -106,7 +119,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class LookupExceeds:
-    """The row's bin in a lookup is above `threshold`."""
+    """The condition that a row's bin in a lookup is above `threshold`."""
 
     lookup: Lookup
     threshold: int
@@ -134,12 +147,12 @@ class Split:
 
     @classmethod
     def ladder(cls, *conditions: Condition) -> Split:
-        """The branch is the number of conditions that hold: a binary or an interval split."""
+        """Return a binary or interval split, whose branch is the number of conditions that hold."""
         return cls(conditions, (0, 1, 1, 2)[: 2 ** len(conditions)])
 
     @classmethod
     def by_presence(cls, column: int, missing_is_high: bool) -> Split:
-        """Missing values take branch 0, and numbers branch 1."""
+        """Return a split that sends missing values to branch 0, and numbers to branch 1."""
         if missing_is_high:
             return cls((Exceeds(column, _LARGEST, if_missing=True),), branch_of=(1, 0))
         return cls.ladder(Exceeds(column, -_LARGEST))
@@ -158,7 +171,12 @@ class Split:
         """The distinct input columns that the split reads."""
         return tuple(dict.fromkeys(column for c in self.conditions for column in c.columns))
 
+    def branch_for(self, outcomes: Iterable[bool]) -> int:
+        """Return the branch that a row takes if the conditions have these outcomes."""
+        return self.branch_of[sum(holds << bit for bit, holds in enumerate(outcomes))]
+
     def branches(self, table: Table) -> Bytes:
+        """Return the branch that each row takes."""
         outcome = sum(c.holds(table) << bit for bit, c in enumerate(self.conditions))
         return np.array(self.branch_of, np.uint8)[outcome]
 

@@ -10,20 +10,20 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.importance import gain_shares
 from ternplug.model.nodes import Node, branches_of, root_of, tree_at
 from ternplug.model.trees import ObliviousTree, Tree
+from ternplug.model.tuning import MAX_CATEGORIES_PER_LINE, MAX_SUMMARY_COLUMNS
 from ternplug.model.wording import Wording, printable
 
-SHORT_LIST = 4  # categories named in a line of text or a picture
-_TOP_COLUMNS = 10
 _SIDES = {2: ("left", "right"), 3: ("left", "middle", "right")}
 
 
 def splits_frame(ensemble: Ensemble) -> pd.DataFrame:
-    """A row for each split; a level of an oblivious tree is one split.
+    """Return a frame with a row for each split. A level of an oblivious tree is one split.
 
     `left`, `middle` and `right` say which rows take each branch, and the `_cover` columns give the
     training weight (or hessian, as the host counts it) that did. A binary split has no middle.
     """
-    wording, rows = Wording(ensemble.schema), []
+    wording = Wording(ensemble.schema)
+    rows = []
     for number, tree in enumerate(ensemble.as_grown().trees):
         for index, (split, branches) in enumerate(zip(tree.splits, branches_of(tree), strict=True)):
             sides = _SIDES[split.n_branches]
@@ -45,6 +45,7 @@ def splits_frame(ensemble: Ensemble) -> pd.DataFrame:
 
 
 def summary_text(ensemble: Ensemble) -> str:
+    """Return a few lines on the model's task, its size and the columns that gain most."""
     columns, classes = ensemble.schema.columns, ensemble.classes
     ensemble = ensemble.as_grown()
     n_categorical = sum(column.is_categorical for column in columns)
@@ -63,13 +64,13 @@ def summary_text(ensemble: Ensemble) -> str:
 
 def _gain_by_column(ensemble: Ensemble) -> str:
     name, shares = Wording(ensemble.schema).name, gain_shares(ensemble)
-    top = np.argsort(-shares, kind="stable")[:_TOP_COLUMNS].tolist()
+    top = np.argsort(-shares, kind="stable")[:MAX_SUMMARY_COLUMNS].tolist()
     return ", ".join(f"{name(column)} {shares[column]:.0%}" for column in top if shares[column] > 0)
 
 
 def tree_text(ensemble: Ensemble, index: int) -> str:
-    """An oblivious tree level by level, and any other as an outline."""
-    tree, wording = tree_at(ensemble, index), Wording(ensemble.schema, SHORT_LIST)
+    """Return one tree as text: level by level if it is oblivious, and otherwise as an outline."""
+    tree, wording = tree_at(ensemble, index), Wording(ensemble.schema, MAX_CATEGORIES_PER_LINE)
     if isinstance(tree, ObliviousTree) and tree.splits:
         legend = "each level splits every node. Share of the cover, and effect on the margin:"
         lines = _level_lines(tree, wording)
@@ -80,6 +81,7 @@ def tree_text(ensemble: Ensemble, index: int) -> str:
 
 
 def tree_title(ensemble: Ensemble, index: int) -> str:
+    """Return a heading with the tree's number, its count of leaves and any class that it serves."""
     tree = tree_at(ensemble, index)
     title = f"Tree {index % len(ensemble.trees)}, {tree.n_leaves:,} leaves"
     if ensemble.classes is not None and tree.values.shape[1] < ensemble.n_outputs:
@@ -88,6 +90,7 @@ def tree_title(ensemble: Ensemble, index: int) -> str:
 
 
 def values_text(values: Floats) -> str:
+    """Return a node's values with their signs, to three digits or as whole numbers if large."""
     return ", ".join(f"{v:+,.0f}" if abs(v) >= 1000 else f"{v:+.3g}" for v in values)
 
 

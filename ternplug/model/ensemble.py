@@ -1,4 +1,4 @@
-"""The one model type: what prediction, saving, export, import and plots all read."""
+"""The one type of model, which prediction, saving, export, import and plots all read."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,33 +13,40 @@ from ternplug.model.conditions import Split
 from ternplug.model.trees import Tree
 
 Task = Literal["classification", "regression", "ranking"]
-# From margins to predictions. "logistic" on several outputs is one class against all, where
-# "multilabel" makes each output a yes or no. "normal" gives a mean and a variance.
+# A link turns margins into predictions. "logistic" on several outputs is one class against all,
+# whereas "multilabel" makes each output a yes or no. "normal" gives a mean and a variance.
 Link = Literal["identity", "logistic", "softmax", "exp", "multilabel", "normal", "ranking"]
 
-# A ternary level exports as two binary ones, and each doubles an oblivious tree's size.
+# CatBoost allows this many levels. A ternary level exports as two binary ones, and each doubles an
+# oblivious tree's size.
 MAX_EXPORTED_LEVELS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A row's margin is `bias` plus its leaf's values in every tree."""
+    """A trained model. A row's margin is `bias` plus the values of its leaf in every tree."""
 
     schema: Schema
     trees: tuple[Tree, ...]
     bias: Floats  # (outputs,)
     link: Link
-    host: str  # the adapter that exports it
-    # Plain JSON data that only that adapter reads, such as the host's name for the loss.
+    # The adapter of this name exports the model.
+    host: str
+    # Only that adapter reads these settings. They are plain JSON, such as the host's name for the
+    # loss.
     host_settings: Mapping[str, Any] = field(default_factory=dict)
-    classes: NDArray[Any] | None = None  # the label of each class; None if a row has no one class
+    # Each class has a label. There are none if a row does not belong to exactly one class.
+    classes: NDArray[Any] | None = None
     trees_per_stage: int = 1
-    class_threshold: float = 0.5  # of two classes, the probability above which the second is given
-    quantiles: tuple[float, ...] = ()  # each output's, if predictions are sorted into their order
-    # Whether it was trained on top of an offset, which scoring then needs too. A host's own model
-    # does not say.
+    # Of two classes, the second is predicted if its probability is above this threshold.
+    class_threshold: float = 0.5
+    # Each output has a quantile if predictions are to be sorted into their order.
+    quantiles: tuple[float, ...] = ()
+    # A model that was trained on top of an offset needs one for scoring too. A host's own model
+    # does not say whether it was, and has None.
     has_offset: bool | None = None
-    offset_column: str | None = None  # where rows to score have it, if it was given by name
+    # If the offset was given by name, rows to score have it in this column.
+    offset_column: str | None = None
 
     @property
     def task(self) -> Task:
@@ -62,6 +69,7 @@ class Ensemble:
         return sum(ternary) / max(len(ternary), 1)
 
     def splits(self) -> Iterator[Split]:
+        """Yield the splits of all the trees, in order."""
         for tree in self.trees:
             yield from tree.splits
 
@@ -70,12 +78,16 @@ class Ensemble:
         return replace(self, trees=tuple(tree.as_grown() for tree in self.trees))
 
     def by_output(self) -> Self:
-        """The same model, with a tree for each output in place of one that serves several."""
+        """Return the same model, with each tree of several outputs cut into a tree for each."""
         trees = tuple(
-            replace(tree, values=values[:, None].copy(), gains=tree.gains / width, first_output=at)
+            replace(
+                tree,
+                values=values[:, None].copy(),
+                gains=tree.gains / tree.values.shape[1],
+                first_output=output,
+            )
             for tree in self.trees
-            for width in [tree.values.shape[1]]
-            for at, values in enumerate(tree.values.T, tree.first_output)
+            for output, values in enumerate(tree.values.T, tree.first_output)
         )
         return replace(self, trees=trees, trees_per_stage=self.n_outputs)
 
@@ -88,6 +100,6 @@ class Ensemble:
         return replace(self, trees=(*moved, *later), bias=np.zeros_like(self.bias))
 
     def truncated(self, n_stages: int, first_stage: int = 0) -> Self:
-        """The stages from `first_stage` up to `n_stages`, with the bias."""
+        """Return the model of the stages from `first_stage` up to `n_stages`, with the bias."""
         width = self.trees_per_stage
         return replace(self, trees=self.trees[first_stage * width : n_stages * width])

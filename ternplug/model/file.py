@@ -21,10 +21,12 @@ from ternplug.support.files import atomic_write
 
 MAGIC = b"TERNPLUG"
 VERSION = 4
+# The format has these limits, which bound the memory that loading a file can take.
 MAX_FILE_BYTES = 4 << 30
 MAX_DESCRIPTION_BYTES = 512 << 20
 
-_HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of description, bytes of arrays
+# The header holds the magic, the version, and the sizes in bytes of the description and the arrays.
+_HEADER = struct.Struct("<8sQQQ")
 _CHECKSUM_BYTES = sha256().digest_size
 
 
@@ -39,7 +41,7 @@ def save_model(
         ).encode()
         description += b" " * (-len(description) % 8)
         _check_size(len(description), len(arrays))
-        _read_contents(description, arrays)  # never write what cannot be loaded
+        _read_contents(description, arrays)  # A file that cannot be loaded is never written.
     except ValueError as error:
         raise ValueError(f"cannot save {path}: {error}") from None
 
@@ -53,15 +55,16 @@ def save_model(
 
 
 def load_model(path: str | os.PathLike[str]) -> tuple[Ensemble, dict[str, Any]]:
-    """The model and its extras, or a `ValueError` that says what is wrong with the file."""
+    """Return the model and its extras, or raise a `ValueError` that says what is wrong."""
     try:
-        return _read_contents(*_read_sections(Path(path)))
+        description, arrays = _read_sections(Path(path))
+        return _read_contents(description, arrays)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
-    """Whether the file begins as ours do, whatever its name."""
+    """Return whether the file begins as our model files do, whatever its name."""
     with Path(path).open("rb") as file:
         return file.read(len(MAGIC)) == MAGIC
 
@@ -73,6 +76,7 @@ def _plain(value: Any) -> Any:
 
 
 def _check_size(description_bytes: int, array_bytes: int) -> int:
+    """Return the size of the whole file in bytes, or refuse it if it is too large."""
     total = _HEADER.size + description_bytes + array_bytes + _CHECKSUM_BYTES
     if total > MAX_FILE_BYTES or description_bytes > MAX_DESCRIPTION_BYTES:
         raise ValueError(

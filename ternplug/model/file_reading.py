@@ -1,4 +1,4 @@
-"""The description and the arrays of a model file as an ensemble.
+"""Turning the description and the arrays of a model file into an ensemble.
 
 Kernels check no bounds, so every index and length is checked here.
 """
@@ -29,12 +29,15 @@ from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
 _Value = TypeVar("_Value")
 
-_N_BINS = 1 << 16
+_N_BINS = 1 << 16  # A lookup's bins are uint16.
 _INTEGER_TYPES = (None, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 
 
 def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
-    """Raises `ValueError`, or for data of the wrong shape `KeyError` or `TypeError`."""
+    """Return the ensemble that a model file describes.
+
+    Invalid data raises `ValueError`, or `KeyError` or `TypeError` if it has the wrong structure.
+    """
     schema = _schema(model["schema"])
     reader = _Reader(schema, arrays)
     bias = reader.finite(model["bias"], "the bias")
@@ -103,7 +106,7 @@ def _schema(record: Any) -> Schema:
             labels=_labels(column["labels"]),
             integer_type=_one_of(column["integer_type"], _INTEGER_TYPES, "integer type"),
             unused_labels=_labels(column["unused_labels"]),
-            unseen_share=None if (share := column["unseen_share"]) is None else _share(share),
+            unseen_share=None if column["unseen_share"] is None else _share(column["unseen_share"]),
             lacks_zeros=_typed(column["lacks_zeros"], bool),
             is_ignored=_typed(column["is_ignored"], bool),
             unseen_basis=_index(column["unseen_basis"], 2**63, "count of rows"),
@@ -146,7 +149,7 @@ def _classes(record: Any, n_outputs: int) -> NDArray[Any]:
 
 
 def _check_children(children: NDArray[np.int32], splits: Sequence[Split], n_leaves: int) -> None:
-    """Each split but the root, and each leaf, hangs on one branch of an earlier split."""
+    """Require each leaf, and each split but the root, to hang on one branch of an earlier split."""
     is_branch = np.arange(3) < np.array([split.n_branches for split in splits])[:, None]
     parents, targets = np.nonzero(is_branch)[0], children[is_branch]
     expected = np.r_[-n_leaves:0, 1 : len(splits)] if splits else []
@@ -159,12 +162,15 @@ def _check_children(children: NDArray[np.int32], splits: Sequence[Split], n_leav
 
 
 class _Reader:
+    """A reader of a file's records, which checks each against the schema and the arrays."""
+
     def __init__(self, schema: Schema, arrays: bytes) -> None:
         self._schema = schema
         self._arrays = arrays
         self._unread_bytes = len(arrays)
 
     def array(self, span: Any, dtype: str) -> NDArray[Any]:
+        """Return a copy of the array at `span`, which is a byte offset and a count of items."""
         offset, count = (_typed(number, int) for number in span)
         stored = np.dtype(dtype)
         n_bytes = count * stored.itemsize
@@ -228,12 +234,12 @@ class _Reader:
         )
         first_output = _index(record["first_output"], n_outputs - width + 1, "output")
 
-        fields = splits, values.reshape(-1, width), covers, gains, first_output
+        values = values.reshape(-1, width)
         if is_oblivious:
-            return ObliviousTree(*fields)
+            return ObliviousTree(splits, values, covers, gains, first_output)
         children = self.array(record["children"], "<i4").reshape(len(splits), 3)
         _check_children(children, splits, n_leaves)
-        return NodeTree(*fields, children=children)
+        return NodeTree(splits, values, covers, gains, first_output, children=children)
 
     def _split(self, record: Any, conditions: Sequence[Condition]) -> Split:
         indices, branch_of = record

@@ -1,4 +1,4 @@
-"""An ensemble as the description and the arrays of a model file.
+"""Turning an ensemble into the description and the arrays of a model file.
 
 Fields are spelled out, not taken from the classes, so that the format outlives a renaming.
 """
@@ -18,6 +18,7 @@ _Record = dict[str, Any]
 
 
 def write_ensemble(ensemble: Ensemble) -> tuple[_Record, bytes]:
+    """Return the model's description as JSON data, and the bytes of the arrays that it names."""
     writer = _Writer()
     trees = [writer.tree(tree) for tree in ensemble.trees]
     description = {
@@ -72,7 +73,7 @@ def _schema(schema: Schema) -> _Record:
 
 
 class _Writer:
-    """Lists each condition, lookup and list of keys once, in the order of first use."""
+    """A writer that lists each condition, lookup and list of keys once, in order of first use."""
 
     def __init__(self) -> None:
         self.arrays = bytearray()
@@ -82,6 +83,7 @@ class _Writer:
         self._numbers: dict[Condition | Lookup | bytes, int] = {}
 
     def array(self, values: ArrayLike, dtype: str) -> list[int]:
+        """Append an array, padded to 8 bytes. Return its byte offset and its count of items."""
         array = np.asarray(values, dtype)
         offset = len(self.arrays)
         self.arrays += array.tobytes() + bytes(-array.nbytes % 8)

@@ -1,4 +1,4 @@
-"""How much each input column matters to a model."""
+"""The importance of each input column to a model."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,37 +11,41 @@ from ternplug.model.trees import NodeTree, Tree
 
 
 def gain_shares(ensemble: Ensemble) -> Floats:
-    """Each column's share of the splits' gains."""
+    """Return each column's share of the splits' gains."""
     return _shares(ensemble, (gain for tree in ensemble.trees for gain in tree.gains.tolist()))
 
 
 def value_change_shares(ensemble: Ensemble) -> Floats:
-    """Each column's share of the variance of the leaves between the branches of its splits."""
+    """Return each column's share of the leaves' variance between the branches of its splits."""
     return _shares(ensemble, (each for tree in ensemble.trees for each in _value_changes(tree)))
 
 
-def _shares(ensemble: Ensemble, worth_of_splits: Iterable[float]) -> Floats:
+def _shares(ensemble: Ensemble, split_importances: Iterable[float]) -> Floats:
     totals = np.zeros(len(ensemble.schema.columns))
-    for split, worth in zip(ensemble.splits(), worth_of_splits, strict=True):
-        totals[list(split.columns)] += max(worth, 0.0) * np.array(_credit(split))
+    for split, importance in zip(ensemble.splits(), split_importances, strict=True):
+        totals[list(split.columns)] += max(importance, 0.0) * np.array(_credit(split))
     return totals / totals.sum() if totals.any() else totals
 
 
 def _credit(split: Split) -> Sequence[float]:
-    """Equal parts only if training left nothing better: they flatter a weak column."""
+    """Return the share of a split's importance that goes to each of its columns.
+
+    Equal shares flatter a weak column, so they are used only if training recorded nothing better.
+    """
+    n_columns = len(split.columns)
     for condition in split.conditions:
-        if isinstance(condition, LookupExceeds) and len(condition.lookup.credit) == len(
-            split.columns
-        ):
+        if isinstance(condition, LookupExceeds) and len(condition.lookup.credit) == n_columns:
             return condition.lookup.credit
-    return [1 / len(split.columns)] * len(split.columns)
+    return [1 / n_columns] * n_columns
 
 
 def _value_changes(tree: Tree) -> Iterator[float]:
+    """Yield, for each split, the weighted sum of squares of the values between its branches."""
     if not isinstance(tree, NodeTree):
         shape = [split.n_branches for split in reversed(tree.splits)]
         covers, values = tree.covers.reshape(*shape, 1), tree.values.reshape(*shape, -1)
-        yield from (_between(values, covers, axis)[0] for axis in reversed(range(len(shape))))
+        for axis in reversed(range(len(shape))):
+            yield _sum_of_squares(values, covers, axis)[0]
         return
     # Leaves come last and in reverse, so that `~leaf` finds them.
     values = np.concatenate([np.zeros((len(tree.splits), tree.values.shape[1])), tree.values[::-1]])
@@ -49,13 +53,13 @@ def _value_changes(tree: Tree) -> Iterator[float]:
     changes = np.zeros(len(tree.splits))
     for node in reversed(range(len(tree.splits))):
         children = tree.children[node, : tree.splits[node].n_branches]
-        changes[node], values[node] = _between(values[children], covers[children], 0)
+        changes[node], values[node] = _sum_of_squares(values[children], covers[children], axis=0)
         covers[node] = covers[children].sum()
     yield from changes.tolist()
 
 
-def _between(values: Floats, covers: Floats, axis: int) -> tuple[float, Floats]:
-    """The weighted sum of squares about the means along an axis, and those means."""
+def _sum_of_squares(values: Floats, covers: Floats, axis: int) -> tuple[float, Floats]:
+    """Return the weighted sum of squares about the means along an axis, and those means."""
     totals = covers.sum(axis, keepdims=True)
     means = (values * covers).sum(axis, keepdims=True) / np.where(totals > 0, totals, 1)
     return float((covers * (values - means) ** 2).sum()), means

@@ -9,13 +9,13 @@ from ternplug.model.conditions import IsIn, mix_keys
 
 
 def union(key_sets: Iterable[Keys]) -> Keys:
-    """Of one or more sets. Lookups often share one array, which then costs nothing."""
+    """Return the union of one or more sets. Lookups often share one array, which costs nothing."""
     first, *others = {id(keys): keys for keys in key_sets}.values()
     return _distinct(np.concatenate([first, *others])) if others else first
 
 
 def projected_keys(condition: IsIn) -> Keys:
-    """The condition's categories, as keys of the projection of its column alone."""
+    """Return the condition's categories as keys of the projection of its column alone."""
     return _distinct(mix_keys([np.array(condition.keys, np.int64)]))
 
 

@@ -1,4 +1,4 @@
-"""From margins to what a model predicts."""
+"""Turning margins into what a model predicts."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from ternplug.model.ensemble import Ensemble, Link
 
 
 def apply_link(link: Link, margins: Floats) -> Floats:
-    """A regressor's predictions, `(rows, outputs)` like the margins."""
+    """Return a regressor's predictions, which are `(rows, outputs)` like the margins."""
     match link:
         case "identity" | "ranking":
             return margins
@@ -25,24 +25,27 @@ def apply_link(link: Link, margins: Floats) -> Floats:
 
 
 def uncrossed(quantiles: Sequence[float], margins: Floats) -> Floats:
-    """Each row's margins in the order of their quantiles, which never raises the pinball loss."""
+    """Sort each row's margins into the order of their quantiles. This never raises pinball loss."""
     if not quantiles:
         return margins
     return np.sort(margins, axis=1)[:, np.argsort(np.argsort(quantiles, kind="stable"))]
 
 
 def middle_output(quantiles: Sequence[float]) -> int:
-    """Of several outputs for one target, the mean or the middle quantile stands for it."""
+    """Return the output that stands for a target with several: the mean or the middle quantile."""
     return int(np.argmin(np.abs(np.array(quantiles or [0.5]) - 0.5)))
 
 
 def predicted_values(ensemble: Ensemble, margins: Floats) -> Floats:
-    """What a model without classes predicts from its margins."""
+    """Return what a model without classes predicts from its margins."""
     return apply_link(ensemble.link, uncrossed(ensemble.quantiles, margins))
 
 
 def class_probabilities(link: Link, margins: Floats) -> Floats:
-    """`(rows, classes)`. One against all, each class has its own and they need not sum to 1."""
+    """Return the probabilities as `(rows, classes)`.
+
+    With one class against all, each class has its own probability, and they need not sum to 1.
+    """
     if link == "multilabel":
         return expit(margins)
     if margins.shape[1] == 1:
@@ -51,7 +54,10 @@ def class_probabilities(link: Link, margins: Floats) -> Floats:
 
 
 def likeliest_classes(margins: Floats, threshold: float = 0.5) -> Ints:
-    """Each row's class number. Of two classes, the second needs a probability above `threshold`."""
+    """Return each row's class number.
+
+    Of two classes, the second needs a probability above `threshold`.
+    """
     if margins.shape[1] == 1:
         return (margins[:, 0] > logit(threshold)).astype(np.int64)
     return margins.argmax(axis=1)

@@ -23,11 +23,14 @@ _LOWEST = float(np.finfo(np.float32).min)
 
 @dataclass(frozen=True)
 class SplitOutcomes:
-    """A split's conditions and branches, and the outcomes that a row can really have."""
+    """A split's conditions and branches, and the outcomes that a row can really have.
+
+    Each outcome is `first + 2 * second`, given the outcomes of the two conditions.
+    """
 
     conditions: tuple[Condition, ...]
     branch_of: tuple[int, ...]
-    outcomes: tuple[int, ...]  # Each is `first + 2 * second`.
+    outcomes: tuple[int, ...]
 
     @property
     def shares(self) -> Floats:
@@ -38,10 +41,14 @@ class SplitOutcomes:
 
 
 class ValueTest(NamedTuple):
-    """Numbers below `threshold` go left or, if there are `codes`, those categories go right."""
+    """A test of one column's value.
+
+    Numbers below `threshold` go left or, if there are `codes`, those categories go right. A missing
+    value goes left if `default_left` is set.
+    """
 
     column: int
-    default_left: bool  # This says where a missing value goes.
+    default_left: bool
     threshold: float = 0.0
     codes: NDArray[np.int32] | None = None
 
@@ -83,11 +90,16 @@ def by_intervals(split: Split, schema: Schema) -> LoweredSplit[ValueTest]:
         raise ValueError("the format cannot hold a branch that is made of two separate intervals")
 
     *first, last = end_of
-    cuts = [(ValueTest(column, b == of_missing, end_of[b]), BranchEnd(b)) for b in first]
+    cuts = [
+        (ValueTest(column, default_left=b == of_missing, threshold=end_of[b]), BranchEnd(b))
+        for b in first
+    ]
     if of_missing not in end_of:
         # Only missing values go left at a cut that no number is below. JSON has no infinity, so
         # that is the cut just made. Without one, a first cut takes -inf out of the way.
-        cuts = cuts or [(ValueTest(column, False, _LOWEST), BranchEnd(last, share=0.0))]
+        if not cuts:
+            lowest = ValueTest(column, default_left=False, threshold=_LOWEST)
+            cuts.append((lowest, BranchEnd(last, share=0.0)))
         cuts.insert(1, (cuts[0][0]._replace(default_left=True), BranchEnd(of_missing)))
     lowered: LoweredSplit[ValueTest] = BranchEnd(last)
     for test, end in reversed(cuts):
@@ -109,5 +121,5 @@ def by_sets(
 def branches_of_values(
     split: Split, schema: Schema, values: Numbers | Categories, n_rows: int
 ) -> Bytes:
-    """Return where a split of one column sends these values of it."""
+    """Return the branch to which a split of one column sends each of these values."""
     return split.branches(Table(schema, (values,) * (split.columns[0] + 1), n_rows))

@@ -1,6 +1,6 @@
-"""What a host's model needs in order to send a marker, such as -999, where it sends NaN.
+"""The tools to make a host's model send a marker, such as -999, where it sends NaN.
 
-We turn markers into missing values as we read a table. A host does not, so its model must ask for
+We turn markers into missing values as we read a table. A host does not, so its model must test for
 them. That multiplies the model's size with each column, so there is a limit.
 """
 
@@ -18,12 +18,9 @@ from ternplug.data.table import Column
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.importance import gain_shares
+from ternplug.model.tuning import MARKER_COVER_SHARE, MARKER_SPLIT_CACHE_SIZE
 
-INTEGER = re.compile("0|-?[1-9][0-9]*")  # as a label
-# A model may grow by this factor, and beyond that by what takes a few seconds to export.
-GROWTH = 4
-# The part of a cover that goes to a marker's branch. With none, it would have no SHAP values.
-_MARKER_SHARE = 1e-6
+INTEGER = re.compile("0|-?[1-9][0-9]*")  # An integer's label has this form.
 
 
 class TooLargeError(Exception):
@@ -31,8 +28,10 @@ class TooLargeError(Exception):
 
 
 class MarkedModel(NamedTuple):
+    """A model that tests for markers. In the columns `left_out`, it takes them for real values."""
+
     ensemble: Ensemble
-    left_out: Collection[int]  # the columns in which it takes a marker for an ordinary value
+    left_out: Collection[int]
 
 
 class Isolation(NamedTuple):
@@ -45,28 +44,32 @@ class Isolation(NamedTuple):
     @property
     def shares(self) -> list[float]:
         """Each branch's part of the cover."""
-        of_side = (1 - _MARKER_SHARE) / (self.split.n_branches - 1)
+        of_side = (1 - MARKER_COVER_SHARE) / (self.split.n_branches - 1)
         return [
-            _MARKER_SHARE if b == self.branch else of_side for b in range(self.split.n_branches)
+            MARKER_COVER_SHARE if b == self.branch else of_side
+            for b in range(self.split.n_branches)
         ]
 
 
 def numbers_among(markers: Markers) -> dict[str | float, float]:
-    """The markers that a numeric column can hold, each with its value in float32."""
+    """Return the markers that a numeric column can hold, each with its value in float32."""
     numbers = {}
     for marker in markers:
-        with suppress(ValueError), np.errstate(over="ignore"):  # a word marks no number
+        with suppress(ValueError), np.errstate(over="ignore"):  # A word marks no number.
             numbers[marker] = float(np.float32(float(marker)))
     return {marker: number for marker, number in numbers.items() if not np.isnan(number)}
 
 
 def labels_among(markers: Markers) -> list[str]:
-    """The markers as a categorical column holds them."""
+    """Return the markers as the labels that a categorical column would hold."""
     return list(dict.fromkeys(str(label_of(marker)) for marker in markers))
 
 
 def labels_in(column: Column, markers: Markers) -> list[str]:
-    """Those that one column can hold: if it came as integers, the integers that fit its type."""
+    """Return the labels of the markers that one column can hold.
+
+    A column that came as integers can hold only the integers that fit its type.
+    """
     labels = labels_among(markers)
     if not (labels and column.integer_type and all(map(INTEGER.fullmatch, column.labels))):
         return labels
@@ -77,33 +80,40 @@ def labels_in(column: Column, markers: Markers) -> list[str]:
 
 
 def holds_for(condition: Exceeds, number: float) -> bool:
+    """Return the outcome of a condition for one number, which may be NaN."""
     if np.isnan(number):
         return condition.if_missing
     return number > float(np.float32(condition.threshold))
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=MARKER_SPLIT_CACHE_SIZE)
 def isolating(column: int, marker: float, if_missing: bool) -> Isolation:
-    """Thresholds just below the marker and on it. An infinite one has only one side."""
+    """Return the split with one threshold just below the marker and one on it.
+
+    An infinite marker has numbers on only one side, and so needs only one threshold.
+    """
     with np.errstate(over="ignore"):
         below = float(np.nextafter(np.float32(marker), np.float32(-np.inf)))
     thresholds = [below] * (marker > -np.inf) + [marker] * (marker < np.inf)
     split = Split.ladder(*(Exceeds(column, threshold, if_missing) for threshold in thresholds))
-    return Isolation(split, marker, int(marker > -np.inf))
+    return Isolation(split, marker, branch=int(marker > -np.inf))
 
 
 def within_limit(
     ensemble: Ensemble, columns: Collection[int], mark: Callable[[frozenset[int]], Ensemble]
 ) -> MarkedModel:
-    """Have `mark` teach the model the markers of all these columns or, if too large, of fewer.
+    """Call `mark` to make the model test for the markers in as many of `columns` as fit.
 
-    Those that had missing values in training are given up last, and the important ones last of all.
+    `mark` raises `TooLargeError` if the model would outgrow its limit, and is then given fewer
+    columns. Those that had missing values in training are given up last, and the important ones
+    last of all.
     """
     if not columns:
-        return MarkedModel(ensemble, ())
-    about, shares = ensemble.schema.columns, gain_shares(ensemble)
-    ranked = sorted(columns, key=lambda at: (not about[at].had_missing, -shares[at], at))
-    n_kept, n_with_missing = len(ranked), sum(about[at].had_missing for at in ranked)
+        return MarkedModel(ensemble, left_out=())
+    had_missing = [column.had_missing for column in ensemble.schema.columns]
+    shares = gain_shares(ensemble)
+    ranked = sorted(columns, key=lambda at: (not had_missing[at], -shares[at], at))
+    n_kept, n_with_missing = len(ranked), sum(had_missing[at] for at in ranked)
     while n_kept:
         with suppress(TooLargeError):
             return MarkedModel(mark(frozenset(ranked[:n_kept])), ranked[n_kept:])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ternplug.data.table import UNKNOWN_BASIS
+from ternplug.data.tuning import DEFAULT_UNSEEN_BASIS
 
 _Record = dict[str, Any]
 
@@ -14,18 +14,18 @@ def upgrade(description: _Record) -> None:
     """
     model, schema = description["model"], description["model"]["schema"]
 
-    # These came with versions 2 and 3.
+    # Files before version 3 may lack these fields.
     _add_lacking(model, class_threshold=0.5, quantiles=[])
     for lookup in model["lookups"]:
         _add_lacking(lookup, credit=[])
     for column in schema["columns"]:
         _add_lacking(column, unused_labels=[], unseen_share=None, is_ignored=False)
 
-    # These came with version 4.
+    # Files before version 4 lack these fields.
     _add_lacking(model, has_offset=_lists_offset(description["extras"]) or None, offset_column=None)
     _add_lacking(schema, reads_as_host=True, zero_is_missing=False, notation={})
     for column in schema["columns"]:
-        _add_lacking(column, lacks_zeros=False, unseen_basis=UNKNOWN_BASIS)
+        _add_lacking(column, lacks_zeros=False, unseen_basis=DEFAULT_UNSEEN_BASIS)
 
 
 def _add_lacking(record: _Record, **fields: Any) -> None:

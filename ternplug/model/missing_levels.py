@@ -21,29 +21,34 @@ from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS, Ensemble
 from ternplug.model.predictor import Predictor
 from ternplug.model.trees import NodeTree, Tree, renumbered
-
-# The mean squared error that may be left is the sum of these two.
-SHARE_OF_FILLING = 0.03  # of what the median itself changes in the margins
-SHARE_OF_VARIANCE = 0.002  # of the margins
-WORTH_A_LEVEL = 0.08  # of that sum
-N_ROWS = 1000  # on which the corrections are fitted
-MAX_COLUMNS = 64  # those with the most gain
-MIN_CANDIDATES = 8  # of a column's trees, likewise; or twice as many as it may take
-MAX_TREES_PER_COLUMN = 20
-# These bound the size. A column may take that share of the levels that are left, and at least one.
-LEVELS_PER_TREE = 0.3
-SHARE_OF_LEVELS = 0.15
-MAX_LEVELS_PER_TREE = 3  # each doubles it
-MAX_NODE_LEAVES = 1 << 14  # of a tree that may still be doubled
-_SMOOTHING = 2.0  # rows
+from ternplug.model.tuning import (
+    MISSING_LEVEL_BUDGET_PER_TREE,
+    MISSING_LEVEL_BUDGET_SHARE,
+    MISSING_LEVEL_CANDIDATES_PER_TREE,
+    MISSING_LEVEL_FILL_TOLERANCE,
+    MISSING_LEVEL_MAX_COLUMNS,
+    MISSING_LEVEL_MAX_NODE_LEAVES,
+    MISSING_LEVEL_MAX_PER_TREE,
+    MISSING_LEVEL_MAX_TREES_PER_COLUMN,
+    MISSING_LEVEL_MIN_CANDIDATES,
+    MISSING_LEVEL_MIN_IMPROVEMENT,
+    MISSING_LEVEL_SAMPLE_ROWS,
+    MISSING_LEVEL_SMOOTHING_ROWS,
+    MISSING_LEVEL_VARIANCE_TOLERANCE,
+)
 
 
 class Fill(NamedTuple):
+    """The value as which a column's missing numbers should score.
+
+    `is_high` says that the model's splits send a missing value above all numbers, and not below.
+    """
+
     value: float
-    is_high: bool  # whether the model's splits send a missing value above all numbers, or below
+    is_high: bool
 
     def is_parted_by(self, condition: Exceeds) -> bool:
-        """Whether the condition parts a missing value from this one."""
+        """Return whether the condition parts a missing value from this value."""
         return (self.value > condition.threshold) != self.is_high
 
 
@@ -61,7 +66,7 @@ def add_missing_levels(
     """
     if not (trees_of := _trees_by_column(ensemble.trees, fills, first_tree)):
         return ensemble
-    sample = table.take(table.sampled_rows(N_ROWS))
+    sample = table.take(table.sampled_rows(MISSING_LEVEL_SAMPLE_ROWS))
     predictor, router = Predictor(ensemble), _Router(sample)
     margins = predictor.margins(sample)
     added: dict[int, list[tuple[int, Floats]]] = defaultdict(list)
@@ -72,29 +77,29 @@ def add_missing_levels(
     for column, indices in trees_of.items():
         filled = predictor.margins(_with_value(sample, column, fills[column].value))
         errors = filled - predictor.margins(_with_value(sample, column, np.nan))
-        allowed = SHARE_OF_FILLING * np.mean((filled - margins) ** 2)
-        allowed += SHARE_OF_VARIANCE * margins.var(axis=0).mean()
+        allowed = MISSING_LEVEL_FILL_TOLERANCE * np.mean((filled - margins) ** 2)
+        allowed += MISSING_LEVEL_VARIANCE_TOLERANCE * margins.var(axis=0).mean()
         if np.mean(errors**2) <= allowed:
             continue
         # Trees without an added level come first, since a second would double them again.
         indices = sorted(filter(has_room, indices), key=lambda index: len(added.get(index, ())))
-        n_left = LEVELS_PER_TREE * len(ensemble.trees) - sum(map(len, added.values()))
-        most = min(max(round(SHARE_OF_LEVELS * n_left), 1), MAX_TREES_PER_COLUMN)
+        n_left = MISSING_LEVEL_BUDGET_PER_TREE * len(ensemble.trees) - sum(map(len, added.values()))
+        max_trees = max(round(MISSING_LEVEL_BUDGET_SHARE * n_left), 1)
+        max_trees = min(max_trees, MISSING_LEVEL_MAX_TREES_PER_COLUMN)
+        n_tried = max(MISSING_LEVEL_CANDIDATES_PER_TREE * max_trees, MISSING_LEVEL_MIN_CANDIDATES)
         leaves = {
             index: router.leaves(ensemble.trees[index], column, constrained)
-            for index in indices[: max(2 * most, MIN_CANDIDATES)]
+            for index in indices[:n_tried]
         }
-        for index, correction in islice(
-            _corrections(errors, leaves, ensemble.trees, allowed), most
-        ):
+        best_first = _corrections(errors, leaves, ensemble.trees, allowed)
+        for index, correction in islice(best_first, max_trees):
             added[index].append((column, correction))
 
     trees = list(ensemble.trees)
     for index, corrections in added.items():
         for column, correction in corrections:
-            trees[index] = _with_missing_level(
-                trees[index], Split.by_presence(column, fills[column].is_high), correction
-            )
+            by_presence = Split.by_presence(column, fills[column].is_high)
+            trees[index] = _with_missing_level(trees[index], by_presence, correction)
     return replace(ensemble, trees=tuple(trees))
 
 
@@ -121,15 +126,16 @@ def _trees_by_column(
                     continue
                 if fills[cut.column].is_parted_by(cut):
                     gains[cut.column][index] += gain
-    columns = sorted(gains, key=lambda column: -gains[column].total())[:MAX_COLUMNS]
+    columns = sorted(gains, key=lambda column: -gains[column].total())[:MISSING_LEVEL_MAX_COLUMNS]
     return {column: [index for index, _ in gains[column].most_common()] for column in columns}
 
 
 def _has_room(tree: Tree, n_added: int) -> bool:
-    if n_added >= MAX_LEVELS_PER_TREE:
+    """Return whether a tree that has been given `n_added` levels can take one more."""
+    if n_added >= MISSING_LEVEL_MAX_PER_TREE:
         return False
     if isinstance(tree, NodeTree):
-        return tree.n_leaves << n_added <= MAX_NODE_LEAVES
+        return tree.n_leaves << n_added <= MISSING_LEVEL_MAX_NODE_LEAVES
     return sum(len(split.conditions) for split in tree.splits) + n_added < MAX_EXPORTED_LEVELS
 
 
@@ -140,7 +146,7 @@ def _with_value(table: Table, column: int, value: float) -> Table:
 
 
 class _Router:
-    """Finds the leaves of some rows, had one of their numbers been missing."""
+    """A finder of the leaves that some rows would reach if one of their numbers were missing."""
 
     def __init__(self, table: Table) -> None:
         self._n_rows = table.n_rows
@@ -175,7 +181,7 @@ def _corrections(
 
     for index in sorted(leaves, key=lambda index: np.mean(fit(index)[1] ** 2)):
         correction, left = fit(index)
-        if np.mean(errors**2) - np.mean(left**2) < WORTH_A_LEVEL * allowed:
+        if np.mean(errors**2) - np.mean(left**2) < MISSING_LEVEL_MIN_IMPROVEMENT * allowed:
             continue
         yield index, correction
         errors = left
@@ -189,17 +195,21 @@ def _leaf_means(errors: Floats, leaves: Ints | None, n_leaves: int) -> tuple[Flo
     if leaves is None:
         return np.tile(mean, (n_leaves, 1)), errors - mean
     sums = np.column_stack([np.bincount(leaves, each, n_leaves) for each in (errors - mean).T])
-    means = mean + sums / (np.bincount(leaves, minlength=n_leaves)[:, None] + _SMOOTHING)
+    counts = np.bincount(leaves, minlength=n_leaves)[:, None]
+    means = mean + sums / (counts + MISSING_LEVEL_SMOOTHING_ROWS)
     return means, errors - means[leaves]
 
 
-def _with_missing_level(tree: Tree, is_there: Split, correction: Floats) -> Tree:
-    """The leaves of missing values come first, and the tree's own after them."""
-    copies = tree.n_leaves // len(correction)  # It may have been doubled before.
+def _with_missing_level(tree: Tree, by_presence: Split, correction: Floats) -> Tree:
+    """Return the tree doubled by one more split, with the correction added for missing values.
+
+    The leaves of missing values come first, and the tree's own come after them.
+    """
+    copies = tree.n_leaves // len(correction)  # The tree may have been doubled before.
     values = np.concatenate([tree.values + np.tile(correction, (copies, 1)), tree.values])
     tree = replace(tree, values=values, covers=np.append(np.zeros_like(tree.covers), tree.covers))
     if not isinstance(tree, NodeTree):
-        return replace(tree, splits=(*tree.splits, is_there), gains=np.append(tree.gains, 0.0))
+        return replace(tree, splits=(*tree.splits, by_presence), gains=np.append(tree.gains, 0.0))
 
     n_splits = len(tree.splits)
     children = [
@@ -209,7 +219,7 @@ def _with_missing_level(tree: Tree, is_there: Split, correction: Floats) -> Tree
     ]
     return replace(
         tree,
-        splits=(is_there, *tree.splits, *tree.splits),
+        splits=(by_presence, *tree.splits, *tree.splits),
         gains=np.concatenate([np.zeros(1 + n_splits), tree.gains]),
         children=np.concatenate(children).astype(np.int32),
     )

@@ -13,35 +13,44 @@ from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A leaf, or a split and what lies below it."""
+    """A leaf, or a split and the nodes below it.
+
+    `value` is the mean of the node's leaves, weighted by cover. `split` is an index into the tree's
+    splits, or None at a leaf.
+    """
 
     cover: float
-    value: Floats  # (width,): the mean of its leaves, by cover
-    split: int | None = None  # an index into the tree's splits
+    value: Floats  # (width,)
+    split: int | None = None
     children: tuple["Node", ...] = ()
 
 
 class Branches(NamedTuple):
-    """What one split does, over all the nodes that use it."""
+    """The covers and effects of one split's branches, over all the nodes that use the split.
+
+    A branch's effect is its mean value, less that of its parent.
+    """
 
     covers: Floats  # (branches,)
-    effects: Floats  # (branches, width): the mean value in the branch, less that of its parent
+    effects: Floats  # (branches, width)
 
 
 def tree_at(ensemble: Ensemble, index: int) -> Tree:
+    """Return one tree as it was grown. A negative index counts from the end."""
     if not -len(ensemble.trees) <= index < len(ensemble.trees):
         raise ValueError(f"there is no tree {index}: the model has {len(ensemble.trees)}, from 0")
     return ensemble.trees[index].as_grown()
 
 
 def root_of(tree: Tree) -> Node:
+    """Return the tree's root, from which all its nodes can be reached."""
     if isinstance(tree, NodeTree) and tree.splits:
         return _grown_nodes(tree)[0]
     return _oblivious_node(tree, level=0, first_leaf=0)
 
 
 def branches_of(tree: Tree) -> list[Branches]:
-    """One entry for each of the tree's splits."""
+    """Return the covers and effects of the branches, for each of the tree's splits."""
     if isinstance(tree, ObliviousTree):
         return [_level_branches(tree, level) for level in range(len(tree.splits))]
     assert isinstance(tree, NodeTree)
@@ -55,7 +64,7 @@ def branches_of(tree: Tree) -> list[Branches]:
 
 
 def rows_at(tree: Tree, split: int, table: Table) -> Mask:
-    """Which rows reach a split. All reach each level of an oblivious tree."""
+    """Return which rows reach a split. All of them reach each level of an oblivious tree."""
     reaches = np.ones(table.n_rows, np.bool_)
     for above, branch in tree.path_to(split):
         reaches &= tree.splits[above].branches(table) == branch
@@ -73,7 +82,7 @@ def _parent(split: int, children: list[Node]) -> Node:
 
 
 def _grown_nodes(tree: NodeTree) -> list[Node]:
-    """The node of each split. Children come later than their parent, so we go backwards."""
+    """Return the node of each split. They are built backwards, as children follow their parent."""
     nodes: dict[int, Node] = {}
     for index in reversed(range(len(tree.splits))):
         children = tree.children[index, : tree.splits[index].n_branches].tolist()
@@ -84,14 +93,12 @@ def _grown_nodes(tree: NodeTree) -> list[Node]:
 def _oblivious_node(tree: Tree, level: int, first_leaf: int) -> Node:
     if level == len(tree.splits):
         return _leaf(tree, first_leaf)
-    branches = range(tree.splits[level].n_branches)
-    return _parent(
-        level, [_oblivious_node(tree, *tree.follow(level, first_leaf, b)) for b in branches]
-    )
+    steps = [tree.follow(level, first_leaf, b) for b in range(tree.splits[level].n_branches)]
+    return _parent(level, [_oblivious_node(tree, below, leaf) for below, leaf in steps])
 
 
 def _level_branches(tree: ObliviousTree, level: int) -> Branches:
-    # Leaves as (the levels below, this level's branch, the node above, width).
+    # The leaves get the axes (levels below, this level's branch, node above, width).
     shape = (-1, tree.splits[level].n_branches, tree.nodes_at(level))
     covers = tree.covers.reshape(*shape, 1).sum(axis=0)
     totals = (tree.covers[:, None] * tree.values).reshape(*shape, tree.values.shape[1]).sum(axis=0)

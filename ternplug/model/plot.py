@@ -6,21 +6,22 @@ import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ternplug.model.describe import SHORT_LIST, tree_title, values_text
+from ternplug.model.describe import tree_title, values_text
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import Node, root_of, tree_at
 from ternplug.model.trees import Tree
+from ternplug.model.tuning import MAX_CATEGORIES_PER_LINE, MAX_PLOT_LEVELS, MAX_PLOT_LINES
 from ternplug.model.wording import Wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Deeper levels are folded into their parents.
-MAX_LINES = 150
-MAX_LEVELS = 10
 
-_COLOURS = {2: "#6b7280", 3: "#c2410c"}  # by the number of branches
-_INCHES_PER_LEVEL, _INCHES_PER_LINE, _LABEL_WIDTH = 2.3, 0.34, 34
+_COLOURS = {2: "#6b7280", 3: "#c2410c"}  # A split's colour shows its number of branches.
+# The layout leaves room for a label of two lines on each branch.
+_INCHES_PER_LEVEL = 2.3
+_INCHES_PER_LINE = 0.34
+_LABEL_WIDTH = 34
 
 
 def plot_tree(ensemble: Ensemble, index: int, ax: Axes | None = None) -> Axes:
@@ -33,7 +34,8 @@ def plot_tree(ensemble: Ensemble, index: int, ax: Axes | None = None) -> Axes:
 
         size = _INCHES_PER_LEVEL * (n_levels + 1), _INCHES_PER_LINE * (n_lines + 3)
         ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
-    _Drawing(ax, tree, Wording(ensemble.schema, SHORT_LIST), root.cover, n_levels).draw(root, 0)
+    wording = Wording(ensemble.schema, MAX_CATEGORIES_PER_LINE)
+    _Drawing(ax, tree, wording, total_cover=root.cover, n_levels=n_levels).draw(root, level=0)
     ax.set(xlim=(-0.05, n_levels + 1), ylim=(n_lines, -1))
     ax.set_axis_off()
     title = f"{tree_title(ensemble, index)}\nvalue added to the margin (share of the cover)"
@@ -47,11 +49,11 @@ def _drawn_children(node: Node) -> list[tuple[int, Node]]:
 
 
 def _extent(root: Node) -> tuple[int, int]:
-    """The levels that fit in the picture, and the lines that they need."""
+    """Return how many levels fit in the picture, and how many lines those levels need."""
     n_levels, frontier = 0, [root]
-    while n_levels < MAX_LEVELS and any(node.children for node in frontier):
+    while n_levels < MAX_PLOT_LEVELS and any(node.children for node in frontier):
         below = [child for node in frontier for _, child in _drawn_children(node) or [(0, node)]]
-        if len(below) > MAX_LINES:
+        if len(below) > MAX_PLOT_LINES:
             break
         n_levels, frontier = n_levels + 1, below
     return n_levels, len(frontier)
@@ -67,17 +69,18 @@ class _Drawing:
     n_lines: int = 0
 
     def draw(self, node: Node, level: int) -> float:
-        """Draw a node and all below it. Return its height."""
+        """Draw a node and all the nodes below it. Return the node's vertical position."""
         if node.split is None or level == self.n_levels:
             return self._draw_end(node, level)
         split = self.tree.splits[node.split]
         colour, texts = _COLOURS[split.n_branches], self.wording.branches(split)
         heights = []
         for branch, child in _drawn_children(node):
-            heights.append(height := self.draw(child, level + 1))
+            height = self.draw(child, level + 1)
+            heights.append(height)
             self.ax.plot([level, level + 1], [height, height], color=colour, linewidth=0.8)
             label = textwrap.fill(texts[branch], _LABEL_WIDTH, max_lines=2, placeholder=" …")
-            self._write(level + 0.04, height - 0.04, label, colour, "bottom")
+            self._write(level + 0.04, height - 0.04, label, colour, alignment="bottom")
         middle = (heights[0] + heights[-1]) / 2
         self.ax.plot([level, level], [heights[0], heights[-1]], color=colour, linewidth=0.8)
         self.ax.plot(level, middle, "o", color=colour, markersize=4, zorder=3)
@@ -87,7 +90,7 @@ class _Drawing:
         text = f"{values_text(node.value)}  ({node.cover / (self.total_cover or 1.0):.1%})"
         if node.children:
             text += "  … splits further"
-        self._write(level + 0.03, self.n_lines, text, "black", "center")
+        self._write(level + 0.03, self.n_lines, text, colour="black", alignment="center")
         self.n_lines += 1
         return self.n_lines - 1
 

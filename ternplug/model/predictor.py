@@ -1,26 +1,23 @@
-"""Margins, fast. `Split.branches` defines the answer."""
+"""Computing a model's margins quickly. `Split.branches` defines the right answer."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.sizes import PREDICTION_BLOCK_ROWS
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Table
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.predictor_channels import Channels
 from ternplug.model.predictor_trees import Forest
 
-# A block stays in the cache. Its length is an odd number of cache lines, since channels that lie a
-# power of two apart would push each other out.
-_ROWS_PER_BLOCK = 33 * 64
-
 
 class Predictor:
-    """An ensemble as flat arrays: costly to make, so keep it. Threads may share one.
+    """An ensemble as flat arrays. It is costly to make, so keep it. Threads may share one.
 
-    A row's trees are added in order, so its margin has the same bits in any batch and at any
-    number of threads.
+    A row's trees are added in order, so its margin has the same bits in any batch and at any number
+    of threads.
     """
 
     def __init__(self, ensemble: Ensemble) -> None:
@@ -31,7 +28,7 @@ class Predictor:
         self._trees_per_stage = ensemble.trees_per_stage
 
     def margins(self, table: Table, n_threads: int = 1) -> Floats:
-        """`(rows, outputs)`."""
+        """Return the margins as `(rows, outputs)`."""
         margins = np.empty((table.n_rows, len(self._bias)))
 
         def score(rows: slice) -> None:
@@ -44,7 +41,7 @@ class Predictor:
         return margins
 
     def staged_margins(self, table: Table, n_threads: int = 1) -> Iterator[Floats]:
-        """A new `(rows, outputs)` array after each stage."""
+        """Yield the margins after each stage, each time as a new `(rows, outputs)` array."""
         blocks = _blocks(table.n_rows)
         with Workers(n_threads) as workers:
             channels = workers.map(lambda rows: self._channels.read(table, rows), blocks)
@@ -62,5 +59,5 @@ class Predictor:
 
 
 def _blocks(n_rows: int) -> list[slice]:
-    starts = range(0, n_rows, _ROWS_PER_BLOCK)
-    return [slice(start, min(start + _ROWS_PER_BLOCK, n_rows)) for start in starts]
+    starts = range(0, n_rows, PREDICTION_BLOCK_ROWS)
+    return [slice(start, min(start + PREDICTION_BLOCK_ROWS, n_rows)) for start in starts]

@@ -25,14 +25,15 @@ from ternplug.model.conditions import (
     Projection,
 )
 from ternplug.model.key_sets import projected_keys, union
+from ternplug.model.tuning import MAX_CHANNELS_PER_KEY_TABLE
 
 _Item = TypeVar("_Item")
 
+# A byte holds a rank among 255 thresholds, or a bit for each of 8 sets.
 _THRESHOLDS_PER_CHANNEL = 255
-_THRESHOLDS_PER_PASS = 4
 _SETS_PER_CHANNEL = 8
-# A table has a byte per key and channel, so this bounds its size by that of the conditions in it.
-_CHANNELS_PER_TABLE = 64
+# The loop in `_rank_numbers` is written out for this many thresholds.
+_THRESHOLDS_PER_PASS = 4
 
 
 class ByteTest(NamedTuple):
@@ -44,10 +45,13 @@ class ByteTest(NamedTuple):
 
 
 class _KeyTable(NamedTuple):
-    """Some consecutive channels, for each key of a projection and last for all other keys."""
+    """The bytes of some consecutive channels, for each key of a projection.
+
+    `keys` are sorted. The last row of `answers` is for all other keys.
+    """
 
     projection: Projection
-    keys: Keys  # sorted
+    keys: Keys
     answers: Bytes  # (keys + 1, channels)
     first_channel: int
 
@@ -58,9 +62,12 @@ _TABLE = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("first_source", "n_sources", "first_test", "n_tests"),  # the parts of the key
-            *("first_bucket", "bucket_bits", "first_key", "n_keys"),  # where to find it
-            *("first_answer", "first_channel", "n_channels"),  # what it stands for
+            # A row's key is mixed from some columns and some tests.
+            *("first_source", "n_sources", "first_test", "n_tests"),
+            # The key is searched for in a hash table.
+            *("first_bucket", "bucket_bits", "first_key", "n_keys"),
+            # Its answers are copied to the channels.
+            *("first_answer", "first_channel", "n_channels"),
         )
     ]
 )
@@ -82,15 +89,24 @@ class Channels:
         self._lay_out_tables([*set_tables, *self._lookup_tables(on_lookups)])
 
     def read(self, table: Table, rows: slice) -> Bytes:
-        """`(channels, rows)`, for a slice that lies within the table."""
+        """Return the bytes `(channels, rows)` for a slice of rows that lies within the table."""
         channels = np.empty((self.count, rows.stop - rows.start), np.uint8)
         if self._numeric:
             numbers = np.array([table.numbers(column, rows) for column in self._numeric])
             _rank_numbers(numbers, self._rankings, self._thresholds, channels)
         if self._categorical:
             columns = map(table.categories, self._categorical)
-            keys = np.array([column.keys.take(column.codes[rows]) for column in columns])
-            _look_up(keys, *self._tables, channels)
+            column_keys = np.array([column.keys.take(column.codes[rows]) for column in columns])
+            _look_up(
+                column_keys,
+                self._tables,
+                self._key_sources,
+                self._key_tests,
+                self._buckets,
+                self._keys,
+                self._answers,
+                channels,
+            )
         return channels
 
     def _lay_out_numbers(self, conditions: list[Exceeds]) -> None:
@@ -104,16 +120,16 @@ class Channels:
                 start = len(thresholds)
                 thresholds += [condition.threshold for condition in batch]
                 thresholds += [np.inf] * (-len(batch) % _THRESHOLDS_PER_PASS)
-                rankings.append(
-                    (source_of[column], start, len(thresholds), if_missing * len(batch))
-                )
+                rank_of_missing = if_missing * len(batch)
+                rankings.append((source_of[column], start, len(thresholds), rank_of_missing))
                 self._add_ranked_channel(batch)
         self._numeric = list(source_of)
         self._rankings = np.array(rankings, _RANKING)
         self._thresholds = np.array(thresholds, np.float32)
 
     def _add_ranked_channel(self, ascending: Sequence[Condition]) -> None:
-        self.tests |= {c: ByteTest(self.count, 0xFF, rank) for rank, c in enumerate(ascending)}
+        for rank, condition in enumerate(ascending):
+            self.tests[condition] = ByteTest(self.count, mask=0xFF, threshold=rank)
         self.count += 1
 
     def _set_tables(self, conditions: list[IsIn]) -> Iterator[_KeyTable]:
@@ -121,14 +137,16 @@ class Channels:
         for condition in conditions:
             groups[condition.column].append(condition)
         for column, group in groups.items():
-            for batch in _batches(group, _SETS_PER_CHANNEL * _CHANNELS_PER_TABLE):
+            for batch in _batches(group, _SETS_PER_CHANNEL * MAX_CHANNELS_PER_KEY_TABLE):
                 members = [projected_keys(condition) for condition in batch]
                 keys = union(members)
                 answers = np.zeros((len(keys) + 1, -(-len(batch) // _SETS_PER_CHANNEL)), np.uint8)
                 for index, condition in enumerate(batch):
                     channel, bit = divmod(index, _SETS_PER_CHANNEL)
                     answers[keys.searchsorted(members[index]), channel] |= 1 << bit
-                    self.tests[condition] = ByteTest(self.count + channel, 1 << bit, 0)
+                    self.tests[condition] = ByteTest(
+                        self.count + channel, mask=1 << bit, threshold=0
+                    )
                 yield _KeyTable(Projection((column,)), keys, answers, self.count)
                 self.count += answers.shape[1]
 
@@ -140,7 +158,7 @@ class Channels:
         for lookup, group in by_lookup.items():
             by_projection[lookup.projection] += _batches(group, _THRESHOLDS_PER_CHANNEL)
         for projection, channels in by_projection.items():
-            for batch in _batches(channels, _CHANNELS_PER_TABLE):
+            for batch in _batches(channels, MAX_CHANNELS_PER_KEY_TABLE):
                 keys = union(channel[0].lookup.keys for channel in batch)
                 answers = np.column_stack([_ranks(channel, keys) for channel in batch])
                 yield _KeyTable(projection, keys, answers, self.count)
@@ -167,23 +185,22 @@ class Channels:
         records["first_channel"] = [table.first_channel for table in tables]
         records["n_channels"] = [table.answers.shape[1] for table in tables]
         self._categorical = list(source_of)
-        self._tables = (
-            records,
-            joined(sources, np.uint32),
-            np.array(list(chain(*tests)), BYTE_TEST),
-            joined(buckets, np.uint32),
-            joined(keys, np.int64),
-            joined(answers, np.uint8),
-        )
+        self._tables = records
+        self._key_sources = joined(sources, np.uint32)
+        self._key_tests = np.array(list(chain(*tests)), BYTE_TEST)
+        self._buckets = joined(buckets, np.uint32)
+        self._keys = joined(keys, np.int64)
+        self._answers = joined(answers, np.uint8)
 
 
 def spans(parts: Sequence[Any]) -> tuple[Ints, Ints]:
-    """Where each part starts once they are joined, and its length."""
+    """Return where each part starts once the parts are joined, and each part's length."""
     lengths = np.array([len(part) for part in parts], np.int64)
     return lengths.cumsum() - lengths, lengths
 
 
 def joined(parts: Sequence[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    """Return the parts end to end as one array, which is empty if there are none."""
     return np.concatenate([np.empty(0, dtype), *(np.asarray(part, dtype) for part in parts)])
 
 
@@ -196,14 +213,17 @@ def _numbered(columns: Iterable[int]) -> dict[int, int]:
 
 
 def _ranks(ascending: list[LookupExceeds], keys: Keys) -> Bytes:
-    """How many of the conditions on one lookup hold, for each key and then for an unseen one."""
+    """Count the conditions on one lookup that hold, for each key and then for an unseen key."""
     lookup = ascending[0].lookup
     bins = np.append(lookup.bins_of(keys), lookup.unseen_bin)
     return np.searchsorted([c.threshold for c in ascending], bins).astype(np.uint8)
 
 
 def _bucket_starts(keys: Keys, bits: int) -> Indices:
-    """Keys are hashes and sorted, so their top bits cut them into the buckets of a hash table."""
+    """Return the position in `keys` at which each of `2**bits` buckets starts.
+
+    The keys are hashes and are sorted, so their top bits cut them into the buckets of a hash table.
+    """
     lowest_keys = np.arange(-(1 << bits - 1), 1 << bits - 1, dtype=np.int64) << 64 - bits
     return keys.searchsorted(lowest_keys).astype(np.uint32)
 
@@ -212,7 +232,13 @@ def _bucket_starts(keys: Keys, bits: int) -> Indices:
 def _rank_numbers(
     numbers: Numbers, rankings: NDArray[Any], thresholds: Numbers, channels: Bytes
 ) -> None:
-    """Fill a row of `channels` per ranking: the thresholds below `numbers (sources, rows)`."""
+    """Write each number's rank among some thresholds to the first rows of `channels`.
+
+    `numbers` is `(sources, rows)`, and `channels` is `(channels, rows)`. Record `c` of `rankings`
+    names a source and a span of `thresholds`, which is padded with infinities to whole passes.
+    `channels[c, row]` becomes the count of those thresholds that lie below `numbers[source, row]`,
+    or the record's `rank_of_missing` if the number is NaN.
+    """
     below = np.empty(numbers.shape[1], np.int32)
     for channel in range(len(rankings)):
         ranking = rankings[channel]
@@ -225,7 +251,7 @@ def _rank_numbers(
             for row in range(len(values)):
                 value = values[row]
                 below[row] += np.int32(value > a) + (value > b) + (value > c) + (value > d)
-        # NaN exceeds no threshold, so far.
+        # NaN exceeds no threshold, so its count is 0 until its rank is added here.
         rank_of_missing, out = ranking["rank_of_missing"], channels[channel]
         for row in range(len(values)):
             out[row] = below[row] + rank_of_missing * np.isnan(values[row])
@@ -242,7 +268,14 @@ def _look_up(
     answers: Bytes,
     channels: Bytes,
 ) -> None:
-    """Fill each table's rows of `channels (channels, rows)` from `column_keys (sources, rows)`."""
+    """Write the answers of each key table to its rows of `channels (channels, rows)`.
+
+    `column_keys (sources, rows)` holds the keys of the categorical columns. Each record of `tables`
+    names its own spans of the flat arrays `sources`, `tests`, `buckets`, `keys` and `answers`. A
+    row's key is mixed from those sources and tests, which read earlier channels. If the key is
+    found at `entry`, then `channels[first_channel + c, row]` becomes
+    `answers[first_answer + entry * n_channels + c]`. An unseen key takes the last entry.
+    """
     n_rows = channels.shape[1]
     row_keys, entries = np.empty(n_rows, np.int64), np.empty(n_rows, np.uint64)
     for index in range(len(tables)):
@@ -268,7 +301,12 @@ def _look_up(
 def _mix_keys(
     column_keys: Keys, sources: Indices, channels: Bytes, tests: NDArray[Any], out: Keys
 ) -> None:
-    """`out (rows,)` is `Projection.keys`, of rows of `column_keys` and of `tests`."""
+    """Write each row's key, as `Projection.keys` defines it, to `out (rows,)`.
+
+    From 0, each part updates the key to `M * (key + M * part)` modulo 2**64, where `M` is
+    `KEY_MULTIPLIER`. The parts are the `sources` of `column_keys (sources, rows)`, and then the
+    outcomes, 0 or 1, of the `tests` on `channels (channels, rows)`.
+    """
     for row in range(len(out)):
         out[row] = 0
     for source in sources:
@@ -283,7 +321,11 @@ def _mix_keys(
 
 @subroutine
 def _find(wanted: Keys, buckets: Indices, bits: int, keys: Keys, out: NDArray[np.uint64]) -> None:
-    """`out (rows,)` is the position of each of `wanted` in `keys`, or else the last position."""
+    """Write the position in `keys` of each of `wanted (rows,)` to `out (rows,)`.
+
+    `keys` are sorted and end with the largest int64, whose position is given to any key that is not
+    found. The search starts at the entry of `buckets` for the key's top `bits` bits.
+    """
     # A pass of its own, without a branch, lets the cache misses of many rows overlap.
     for row in range(len(wanted)):
         position = np.uint64(buckets[np.uint64((wanted[row] >> 64 - bits) + (1 << bits - 1))])

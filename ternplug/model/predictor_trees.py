@@ -18,9 +18,10 @@ from ternplug.compute.kernels import inlined, kernel, subroutine
 from ternplug.model.conditions import Condition
 from ternplug.model.predictor_channels import BYTE_TEST, ByteTest, joined, spans
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
+from ternplug.model.tuning import MIN_ROWS_TO_SWEEP
 
-_NEVER = ByteTest(channel=0, mask=0, threshold=0)  # the second condition of a binary split
-_MIN_ROWS_TO_SWEEP = 16
+# A binary split gets a second condition that never holds.
+_NEVER = ByteTest(channel=0, mask=0, threshold=0)
 _LEAVES_IN_A_BYTE = 256
 
 _TREE = np.dtype(
@@ -35,12 +36,17 @@ _TREE = np.dtype(
 
 
 class _Paths(NamedTuple):
-    """By split and branch, the step and the next split, which at a leaf is past the last."""
+    """The paths through one tree.
+
+    `steps` and `successors` hold the step and the next split, by split and branch. At a leaf, the
+    next split is past the last one. `first_leaves` holds the sum of the steps that lead to each
+    split. `values` are in the order of the sums that lead to the leaves.
+    """
 
     steps: list[list[int]]
     successors: list[list[int]]
-    first_leaves: list[int]  # by split: the sum of the steps that lead to it
-    values: Floats  # (leaves, width), in the order of the sums
+    first_leaves: list[int]
+    values: Floats  # (leaves, width)
 
 
 class Forest:
@@ -55,21 +61,18 @@ class Forest:
         def by_outcome(by_branch: list[list[int]]) -> Indices:
             return np.take_along_axis(np.array(by_branch, np.uint32).reshape(-1, 3), branches, 1)
 
-        # A step for each of the four outcomes, and then the split's first leaf.
-        steps = np.column_stack(
+        # Each split has a step for each of its four outcomes, and then its first leaf.
+        self._steps = np.column_stack(
             [
                 by_outcome([steps for path in paths for steps in path.steps]),
                 joined([path.first_leaves for path in paths], np.uint32),
             ]
         )
+        self._byte_steps = self._steps.astype(np.uint8)
+        self._tests = np.array([test for pair in pairs for test in pair], BYTE_TEST).reshape(-1, 2)
+        self._successors = by_outcome([each for path in paths for each in path.successors])
         values = [path.values.T.ravel() for path in paths]
-        self._arrays = (
-            np.array([test for pair in pairs for test in pair], BYTE_TEST).reshape(-1, 2),
-            steps,
-            steps.astype(np.uint8),
-            by_outcome([successors for path in paths for successors in path.successors]),
-            joined(values, np.float64),
-        )
+        self._values = joined(values, np.float64)
         self._trees = np.zeros(len(trees), _TREE)
         self._trees["is_oblivious"] = [isinstance(tree, ObliviousTree) for tree in trees]
         self._trees["first_split"], self._trees["n_splits"] = spans([t.splits for t in trees])
@@ -80,14 +83,24 @@ class Forest:
 
     def add(self, trees: slice, channels: Bytes, margins: Floats) -> None:
         """Add the leaves of some trees, in order, to `margins (outputs, rows)`."""
-        _add_trees(self._trees[trees], *self._arrays, channels, margins)
+        _add_trees(
+            self._trees[trees],
+            self._tests,
+            self._steps,
+            self._byte_steps,
+            self._successors,
+            self._values,
+            channels,
+            margins,
+        )
 
 
 def _oblivious_paths(tree: Tree) -> _Paths:
     levels = range(len(tree.splits))
     place_values = list(accumulate((split.n_branches for split in tree.splits), mul, initial=1))
     steps = [[0, place_values[level], 2 * place_values[level]] for level in levels]
-    return _Paths(steps, [[level + 1] * 3 for level in levels], [0] * len(levels), tree.values)
+    successors = [[level + 1] * 3 for level in levels]
+    return _Paths(steps, successors, first_leaves=[0] * len(levels), values=tree.values)
 
 
 def _node_paths(tree: NodeTree) -> _Paths:
@@ -122,18 +135,22 @@ def _add_trees(
     channels: Bytes,
     margins: Floats,
 ) -> None:
-    """Add each row's leaf of each tree to `margins (outputs, rows)`.
+    """Add the values of each row's leaf in each of `trees` to `margins (outputs, rows)`.
+
+    Each record of `trees` names a span of the flat `values`, and a span of the splits in
+    `tests (splits, 2)`, `steps (splits, 5)` and `successors (splits, 4)`. `byte_steps` is `steps`
+    in uint8. The tests read `channels (channels, rows)`.
 
     A sweep puts every split to every row, but takes 32 rows in an instruction if leaf numbers fit
     in a byte. That beats walking unless the rows are few or the tree is large and not oblivious.
     """
     n_rows = margins.shape[1]
     leaves, byte_leaves = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint8)
-    walkers = np.empty((n_rows, 2), np.uint32)
+    active = np.empty((n_rows, 2), np.uint32)
     for index in range(len(trees)):
         tree = trees[index]
         splits = slice(tree["first_split"], tree["first_split"] + tree["n_splits"])
-        is_oblivious, has_many_rows = tree["is_oblivious"] != 0, n_rows >= _MIN_ROWS_TO_SWEEP
+        is_oblivious, has_many_rows = tree["is_oblivious"] != 0, n_rows >= MIN_ROWS_TO_SWEEP
         if has_many_rows and tree["n_leaves"] <= _LEAVES_IN_A_BYTE:
             _sweep(tests[splits], byte_steps[splits], is_oblivious, channels, byte_leaves)
             _add_leaves(tree, values, byte_leaves, margins)
@@ -141,7 +158,7 @@ def _add_trees(
         if has_many_rows and is_oblivious:
             _sweep(tests[splits], steps[splits], is_oblivious, channels, leaves)
         else:
-            _walk(tests[splits], steps[splits], successors[splits], channels, walkers, leaves)
+            _walk(tests[splits], steps[splits], successors[splits], channels, active, leaves)
         _add_leaves(tree, values, leaves, margins)
 
 
@@ -153,9 +170,14 @@ def _sweep(
     channels: Bytes,
     leaves: NDArray[Any],
 ) -> None:
-    """`leaves (rows,)` of a tree, from `tests (splits, 2)` and `steps (splits, 5)` of their type.
+    """Write each row's leaf in one tree to `leaves (rows,)`, by putting every split to every row.
 
-    Parents come before children, so a row is at a split just when its sum is the first leaf there.
+    A split's two `tests (splits, 2)` on `channels (channels, rows)` give the outcome
+    `first + 2 * second`. A row's leaf is the sum of `steps[split, outcome]` over the splits that it
+    reaches. `steps (splits, 5)` has the dtype of `leaves`, and holds each split's first leaf last.
+
+    A row reaches every split of an oblivious tree. In other trees parents come before children, so
+    a row is at a split just when its sum so far is that split's first leaf.
     """
     for row in range(len(leaves)):
         leaves[row] = 0
@@ -165,7 +187,7 @@ def _sweep(
         second, second_mask, second_threshold = channels[b["channel"]], b["mask"], b["threshold"]
         if_neither, if_first = steps[split, 0], steps[split, 1]
         if_second, if_both, first_leaf = steps[split, 2], steps[split, 3], steps[split, 4]
-        if not second_mask:  # a binary split, at half the work
+        if not second_mask:  # A binary split takes half the work.
             for row in range(len(leaves)):
                 step = if_first if first[row] & first_mask > first_threshold else if_neither
                 leaves[row] += step * (is_oblivious | (leaves[row] == first_leaf))
@@ -185,34 +207,39 @@ def _walk(
     steps: Indices,
     successors: Indices,
     channels: Bytes,
-    walkers: Indices,
+    active: Indices,
     leaves: Indices,
 ) -> None:
-    """`leaves (rows,)` as `_sweep` finds them, but along `successors (splits, 4)`.
+    """Write the same `leaves (rows,)` as `_sweep`, but visit only the splits on each row's path.
 
-    `walkers (rows, 2)` is room for each row that is under way, and its split. All of them take a
-    step before any takes the next, so that their loads overlap.
+    `successors (splits, 4)` holds the next split for each outcome, which at a leaf is past the
+    last. `active (rows, 2)` is scratch space for each row that is under way, and its split. All
+    those rows take a step before any takes the next, so that their loads overlap.
     """
-    for walker in range(len(leaves)):
-        leaves[walker], walkers[walker, 0], walkers[walker, 1] = 0, walker, 0
-    n_walkers = len(leaves) if len(tests) else 0
-    while n_walkers:
+    for slot in range(len(leaves)):
+        leaves[slot], active[slot, 0], active[slot, 1] = 0, slot, 0
+    n_active = len(leaves) if len(tests) else 0
+    while n_active:
         n_left = np.uint32(0)
-        for walker in range(n_walkers):
-            row, split = walkers[walker, 0], walkers[walker, 1]
+        for slot in range(n_active):
+            row, split = active[slot, 0], active[slot, 1]
             a, b = tests[split, 0], tests[split, 1]
             first_holds = channels[a["channel"], row] & a["mask"] > a["threshold"]
             second_holds = channels[b["channel"], row] & b["mask"] > b["threshold"]
             outcome = np.uint32(first_holds + 2 * second_holds)
             leaves[row] += steps[split, outcome]
-            walkers[n_left, 0], walkers[n_left, 1] = row, successors[split, outcome]
+            active[n_left, 0], active[n_left, 1] = row, successors[split, outcome]
             n_left += np.uint32(successors[split, outcome] < len(tests))
-        n_walkers = int(n_left)
+        n_active = int(n_left)
 
 
 @inlined
 def _add_leaves(tree: Any, values: Floats, leaves: NDArray[Any], margins: Floats) -> None:
-    """Add the values of `leaves (rows,)`, stored output by output, to `margins (outputs, rows)`."""
+    """Add the values of one tree's `leaves (rows,)` to `margins (outputs, rows)`.
+
+    For each of the tree's `width` outputs, `margins[first_output + output, row]` gains
+    `values[first_value + output * n_leaves + leaves[row]]`.
+    """
     for output in range(tree["width"]):
         leaf_values = values[tree["first_value"] + output * tree["n_leaves"] :]
         margin = margins[tree["first_output"] + output]

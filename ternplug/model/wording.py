@@ -9,36 +9,37 @@ import numpy as np
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Categories, Schema, Table
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Split
+from ternplug.model.tuning import MAX_LISTED_CATEGORIES, ROUND_THRESHOLD_SAVED_CHARACTERS
 
-# A split on a statistic of a column with no more categories than this is told by listing them.
-MAX_LISTED_CATEGORIES = 50
-
-_LARGEST = float(np.finfo(np.float32).max)  # hosts use it, as we use infinity, to set NaN apart
+# The hosts use this number, as we use infinity, to set NaN apart.
+_LARGEST = float(np.finfo(np.float32).max)
 _Kind = TypeVar("_Kind")
 
 
 def printable(text: object) -> str:
-    """Users' text with its control characters spelled out, so that they act on nothing."""
+    """Return users' text with its control characters spelled out, so that they act on nothing."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 class Wording:
-    """Words the splits of one model. A list of categories is cut after `max_labels`."""
+    """The texts for the splits of one model. A list of categories is cut after `max_labels`."""
 
     def __init__(self, schema: Schema, max_labels: int | None = None) -> None:
         self._schema = schema
         self._max_labels = max_labels
         self._labels: dict[int, dict[int, str | None]] = {}
-        self._told: dict[Split, tuple[str, ...]] = {}
+        self._branch_texts: dict[Split, tuple[str, ...]] = {}
 
     def name(self, column: int) -> str:
+        """Return a column's name, or a phrase such as "column 3" if the columns have no names."""
         name = printable(self._schema.columns[column].name)
         return name if self._schema.is_named else f"column {name}"
 
     def branches(self, split: Split) -> tuple[str, ...]:
-        if split not in self._told:
-            self._told[split] = tuple(self._branches(split))
-        return self._told[split]
+        """Return a text for each branch of the split, which says what rows take that branch."""
+        if split not in self._branch_texts:
+            self._branch_texts[split] = tuple(self._branches(split))
+        return self._branch_texts[split]
 
     def _branches(self, split: Split) -> Iterable[str]:
         conditions, column = split.conditions, split.columns[0]
@@ -58,7 +59,7 @@ class Wording:
         parts: list[list[str]] = [[] for _ in range(split.n_branches)]
         for branch, low, high in _intervals(split, [c.threshold for c in conditions]):
             parts[branch].append(_interval(name, _cut(low), _cut(high)) or f"{name} not missing")
-        with_missing = parts[_branch(split, [c.if_missing for c in conditions])]
+        with_missing = parts[split.branch_for(c.if_missing for c in conditions)]
         if not with_missing:
             with_missing.append(f"{name} missing")
         elif self._schema.columns[column].had_missing:
@@ -76,7 +77,7 @@ class Wording:
     def _statistic_name(self, lookup: Lookup) -> str:
         projection = lookup.projection
         parts = [self.name(column) for column in projection.categorical]
-        parts += [f"({self._outcome(condition, True)})" for condition in projection.conditions]
+        parts += [f"({self._outcome(each, holds=True)})" for each in projection.conditions]
         return f"{printable(lookup.name)} of {' × '.join(parts)}"
 
     def _set_branches(self, split: Split, named: set[int]) -> list[str]:
@@ -101,9 +102,9 @@ class Wording:
         return texts
 
     def _keys_by_branch(self, split: Split, keys: list[int]) -> list[list[int]]:
-        """Where a split on one categorical column sends each key."""
+        """Return the keys that a split on one categorical column sends to each branch."""
         values = np.array(keys, np.int64)
-        rows = Categories(np.arange(len(keys), dtype=np.uint32), (), values)
+        rows = Categories(np.arange(len(keys), dtype=np.uint32), labels=(), keys=values)
         branches = split.branches(Table(self._schema, (rows,) * (split.columns[0] + 1), len(keys)))
         return [values[branches == branch].tolist() for branch in range(split.n_branches)]
 
@@ -131,7 +132,10 @@ class Wording:
         return shown[0] if len(labels) == 1 else f"{{{', '.join(shown)}}}"
 
     def _labels_of(self, column: int, keys: Iterable[int]) -> tuple[list[str], bool]:
-        """The keys' labels, and whether one is that of a missing value. Unknown ones stay keys."""
+        """Return the keys' labels, and whether one of the keys is that of a missing value.
+
+        A key whose label is unknown is shown as the key.
+        """
         known = self._labels_by_key(column)
         labels = [known.get(key, f"#{key}") for key in keys]
         return sorted(label for label in labels if label is not None), None in labels
@@ -147,7 +151,7 @@ class Wording:
         return self.branches(Split.ladder(condition))[holds]
 
     def _compound_branch(self, split: Split, branch: int) -> str:
-        """A branch of a split whose two conditions read different values."""
+        """Return the text for a branch of a split whose two conditions read different values."""
         outcomes = [
             (bool(i & 1), bool(i & 2)) for i, b in enumerate(split.branch_of) if b == branch
         ]
@@ -171,36 +175,37 @@ def _all_of(parts: Iterable[str]) -> str:
     return " and ".join(f"({part})" if " or " in part else part for part in parts)
 
 
-def _branch(split: Split, outcomes: Sequence[bool]) -> int:
-    return split.branch_of[sum(holds << bit for bit, holds in enumerate(outcomes))]
-
-
 def _intervals(split: Split, thresholds: Sequence[float]) -> list[tuple[int, float, float]]:
-    """Each stretch `(low, high]` between the conditions' thresholds, after its branch."""
+    """Return `(branch, low, high)` for each interval `(low, high]` between the thresholds.
+
+    Neighbouring intervals that take the same branch are joined.
+    """
     cuts = sorted({threshold for threshold in thresholds if abs(threshold) < _LARGEST})
     intervals: list[tuple[int, float, float]] = []
     for low, high in pairwise([-_LARGEST, *cuts, _LARGEST]):
-        branch = _branch(split, [low >= threshold for threshold in thresholds])
+        branch = split.branch_for(low >= threshold for threshold in thresholds)
         if intervals and intervals[-1][0] == branch:
             low = intervals.pop()[1]
         intervals.append((branch, low, high))
     return intervals
 
 
-_Cut = tuple[str, bool] | None  # a number, and whether it belongs to the lower side
+# A cut is a number as text, and whether the number belongs to the lower side. None is an open end.
+_Cut = tuple[str, bool] | None
 
 
 def _cut(threshold: float) -> _Cut:
-    """A float32 threshold that is next to a round number was meant as that number.
+    """Return the cut at a float32 threshold, or at the round number next to it if there is one.
 
-    `x ≤ 24.999998` is exactly `x < 25`, and `x ≤ 0.35500002` is all but `x ≤ 0.355`.
+    Such a threshold was meant as that number: `x ≤ 24.999998` is exactly `x < 25`, and
+    `x ≤ 0.35500002` is all but `x ≤ 0.355`.
     """
     if abs(threshold) >= _LARGEST:
         return None
     value = np.float32(threshold)
     for towards in (np.inf, -np.inf):
         neighbour = _digits(np.nextafter(value, np.float32(towards)))
-        if len(neighbour) + 2 < len(_digits(value)):
+        if len(neighbour) + ROUND_THRESHOLD_SAVED_CHARACTERS < len(_digits(value)):
             return neighbour, towards < 0
     return _digits(value), True
 
@@ -212,6 +217,7 @@ def _digits(value: np.float32) -> str:
 
 
 def _edge(lookup: Lookup, threshold: float) -> _Cut:
+    """Return the cut in a statistic's own units that a threshold on its bins stands for."""
     if not 0 <= threshold < len(lookup.edges):
         return None
     edge = lookup.edges[int(threshold)]

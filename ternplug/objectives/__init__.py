@@ -1,1 +1,4 @@
-"""Losses, as first and second derivatives."""
+"""Losses with their derivatives, and the metrics that are measured during training.
+
+`ternplug.objectives.base` explains the notation, and how to add a loss.
+"""

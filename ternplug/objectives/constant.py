@@ -6,14 +6,14 @@ from ternplug.arrays import Floats, Mask
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
+from ternplug.objectives.tuning import CONSTANT_SEARCH_MAX_HALVINGS, CONSTANT_SEARCH_TOLERANCE
 
-_BALANCED = 1e-3  # an imbalance below this is as good as none
-_WIDENINGS = 66  # each is four times the last, which passes the largest target
-_HALVINGS = 100
+# Each widening reaches four times as far as the one before, so the last passes every float32.
+_MAX_WIDENINGS = 66
 
 
 def constant_margin(constant: Floats, targets: Targets, offset: Floats | None) -> Floats:
-    """Return `(outputs, rows)`: each output's constant, plus each row's offset."""
+    """Return the margins `(outputs, rows)`: each output's constant plus each row's offset."""
     margin = np.repeat(np.asarray(constant, np.float64)[:, None], len(targets.weights), axis=1)
     return margin if offset is None else margin + offset
 
@@ -50,28 +50,33 @@ def best_constant(
 
 
 def _bisect(objective: Objective, targets: Targets, offset: Floats | None, start: Floats) -> Floats:
-    """Find where each output's gradients cancel. One for which they never do stays at `start`."""
+    """Return the constants at which each output's gradients cancel.
+
+    The search widens an interval from `start` until the summed gradient changes its sign, and then
+    halves that interval. An output whose gradients never cancel stays at `start`.
+    """
 
     def imbalance_at(constant: Floats) -> Floats:
         return imbalance(objective, constant_margin(constant, targets, offset), targets)
 
     first = imbalance_at(start)
-    direction = np.where(np.abs(first) < _BALANCED, 0.0, -np.sign(first))
+    direction = np.where(np.abs(first) < CONSTANT_SEARCH_TOLERANCE, 0.0, -np.sign(first))
     near, far = start.copy(), start.copy()
-    is_open: Mask = direction != 0
-    for widening in range(_WIDENINGS):
-        if not is_open.any():
+    is_unbracketed: Mask = direction != 0
+    for widening in range(_MAX_WIDENINGS):
+        if not is_unbracketed.any():
             break
-        near = np.where(is_open, far, near)
-        far = np.where(is_open, start + direction * 4.0**widening, far)
-        is_open &= direction * imbalance_at(far) <= 0
-    near, far = np.where(is_open, start, near), np.where(is_open, start, far)
+        near = np.where(is_unbracketed, far, near)
+        far = np.where(is_unbracketed, start + direction * 4.0**widening, far)
+        is_unbracketed &= direction * imbalance_at(far) <= 0
+    near = np.where(is_unbracketed, start, near)
+    far = np.where(is_unbracketed, start, far)
 
-    for _ in range(_HALVINGS):
+    for _ in range(CONSTANT_SEARCH_MAX_HALVINGS):
         middle = (near + far) / 2
         if ((middle == near) | (middle == far)).all():
             break
         excess = direction * imbalance_at(middle)
-        near = np.where(excess < _BALANCED, middle, near)
-        far = np.where(excess > -_BALANCED, middle, far)
+        near = np.where(excess < CONSTANT_SEARCH_TOLERANCE, middle, near)
+        far = np.where(excess > -CONSTANT_SEARCH_TOLERANCE, middle, far)
     return (near + far) / 2

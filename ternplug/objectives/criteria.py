@@ -1,6 +1,6 @@
-"""What a model is judged by on new rows, where log loss or RMSE would miss what it was trained for.
+"""The metrics that compare models on new rows, where log loss or RMSE would miss their purpose.
 
-Each function gives metrics by their keys in a comparison, the main one first.
+Each `of_*` function returns metrics by their keys in a comparison, with the main one first.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,14 +19,16 @@ from ternplug.objectives.normal import Normal
 from ternplug.objectives.quantile import pinball
 from ternplug.objectives.ranking_metrics import Ndcg
 from ternplug.objectives.several import per_output
+from ternplug.objectives.tuning import NORMAL_INTERVAL_COVERAGE
 
 Criteria = Mapping[str, Metric]
 
-_NORMAL_COVERAGE = 0.9
-
 
 def of_quantiles(alphas: Sequence[float]) -> Criteria:
-    """Coverage is the share of rows between the outer quantiles, or up to the only one."""
+    """Return the pinball loss and the coverage of a model of these quantiles.
+
+    Coverage is the share of the rows that lie between the outer quantiles, or up to the only one.
+    """
     low, high = int(np.argmin(alphas)), int(np.argmax(alphas))
 
     def interval(margin: Floats) -> tuple[Floats | float, Floats]:
@@ -39,23 +41,26 @@ def of_quantiles(alphas: Sequence[float]) -> Criteria:
 
 
 def of_normal() -> Criteria:
+    """Return the negative log likelihood, and the coverage of a central interval."""
+
     def interval(margin: Floats) -> tuple[Floats, Floats]:
-        reach = ndtri((1 + _NORMAL_COVERAGE) / 2) * np.exp(margin[1])
-        return margin[0] - reach, margin[0] + reach
+        half_width = ndtri((1 + NORMAL_INTERVAL_COVERAGE) / 2) * np.exp(margin[1])
+        return margin[0] - half_width, margin[0] + half_width
 
     return {
         "own_loss": Metric("negative log likelihood", Normal().loss),
-        "coverage": _coverage(interval, _NORMAL_COVERAGE),
+        "coverage": _coverage(interval, NORMAL_INTERVAL_COVERAGE),
     }
 
 
 def of_tweedie(power: float) -> Criteria:
-    """A power of 1 is Poisson's, and 2 the gamma distribution's."""
+    """Return the deviance. A power of 1 is Poisson's, and 2 is the gamma distribution's."""
 
     def deviance(margin: Floats, targets: Targets, _: Workers) -> float:
         weights = np.tile(targets.weights, len(margin))
-        pairs = targets.values.T.ravel(), np.exp(margin.ravel().clip(-700, 700))
-        return float(mean_tweedie_deviance(*pairs, sample_weight=weights, power=power))
+        values = targets.values.T.ravel()
+        means = np.exp(margin.ravel().clip(-700, 700))  # The clipping keeps them within float64.
+        return float(mean_tweedie_deviance(values, means, sample_weight=weights, power=power))
 
     name = {1: "Poisson", 2: "gamma"}.get(power, "Tweedie")  # type: ignore[call-overload]
     return {"deviance": Metric(f"{name} deviance", deviance)}
@@ -70,6 +75,8 @@ def of_survival() -> Criteria:
 
 
 def _coverage(interval: Callable[[Floats], tuple[Floats | float, Floats]], wanted: float) -> Metric:
+    """Return the metric of the weighted share of targets that lie within their `interval`."""
+
     def coverage(margin: Floats, targets: Targets, _: Workers) -> float:
         low, high = interval(margin)
         is_inside = (low <= targets.values) & (targets.values <= high)
@@ -79,16 +86,20 @@ def _coverage(interval: Callable[[Floats], tuple[Floats | float, Floats]], wante
 
 
 def concordance(margin: Floats, targets: Targets, _: Workers) -> float:
-    """Harrell's: of the pairs of rows whose order in time is known, the share that the model has.
+    """Return Harrell's concordance index.
 
-    With bounds for targets a margin is a time, and with signed times a hazard.
+    Of the pairs of rows whose order in time is known, it is the share that the model orders
+    correctly. If the targets are bounds, a higher margin means a longer life. If they are signed
+    times, it means a higher hazard.
     """
     if targets.values.ndim == 2:
-        (lower, upper), lifetimes = closed_bounds(targets), margin[0]
+        lower, upper = closed_bounds(targets)
+        lifetimes = margin[0]
     else:
         lower, lifetimes = np.abs(targets.values), -margin[0]
         upper = np.where(targets.values > 0, lower, np.inf)
-    lower = np.where(lower < upper, np.nextafter(lower, np.inf), lower)  # it outlived that bound
+    # A censored row has outlived its lower bound.
+    lower = np.where(lower < upper, np.nextafter(lower, np.inf), lower)
     ranks = np.unique(lifetimes, return_inverse=True)[1]
     return _concordance(
         lower, upper, np.argsort(-lower), np.argsort(-upper), ranks, targets.weights
@@ -99,7 +110,15 @@ def concordance(margin: Floats, targets: Targets, _: Workers) -> float:
 def _concordance(
     lower: Floats, upper: Floats, by_lower: Ints, by_upper: Ints, ranks: Ints, w: Floats
 ) -> float:
-    """Going back in time, a Fenwick tree sums by rank the weight of the rows that lived longer."""
+    """Return the weighted share of comparable pairs that `ranks` orders correctly, or NaN if none.
+
+    Row `j` is known to outlive row `i` if `lower[j] > upper[i]`. Such a pair weighs `w[i] w[j]`. It
+    is correct if `ranks[j] > ranks[i]`, and half correct in a tie. All arrays are `(rows,)`, and
+    `by_lower` and `by_upper` sort the bounds in descending order.
+
+    The loop goes back in time, and a Fenwick tree sums by rank the weight of the rows that lived
+    longer.
+    """
     tree, tied = np.zeros(len(w) + 1), np.zeros(len(w))
     n_added, later, wrong, known = 0, 0.0, 0.0, 0.0
     for row in by_upper:

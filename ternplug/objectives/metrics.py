@@ -1,7 +1,8 @@
-"""The common metrics, fast enough to measure at every stage.
+"""The common metrics, which are fast enough to be measured at every stage.
 
-Each is a `Metric.evaluate`: a weighted figure from margins `(outputs, rows)`. One output is a
-regression or the log-odds of class 1; several are a score per class.
+Each is a `Metric.evaluate`, which computes a weighted figure from margins `(outputs, rows)`. A
+single output is a regression or the log-odds of class 1. Several outputs are a score for each
+class.
 """
 
 import numpy as np
@@ -28,8 +29,11 @@ def mean_absolute_error(margin: Floats, targets: Targets, workers: Workers) -> f
 
 
 def accuracy(margin: Floats, targets: Targets, workers: Workers) -> float:
-    """A tie goes to the lower class, and so does a target of one half."""
-    if targets.values.ndim > 1:  # all of a row's labels must be right
+    """Return the weighted share of the rows whose class is predicted correctly.
+
+    A tie goes to the lower class, and so does a target of one half.
+    """
+    if targets.values.ndim > 1:  # All of a row's labels must be right.
         is_right = ((margin.T > 0) == (targets.values > 0.5)).all(axis=1)
     elif len(margin) == 1:
         is_right = (margin[0] > 0) == (targets.values > 0.5)
@@ -39,13 +43,20 @@ def accuracy(margin: Floats, targets: Targets, workers: Workers) -> float:
 
 
 def area_under_curve(margin: Floats, targets: Targets, workers: Workers) -> float:
-    """ROC AUC of one output, or NaN with one class. A soft target is partly of each class."""
+    """Return the ROC AUC of one output, or NaN if there is only one class.
+
+    A target between 0 and 1 belongs partly to each class.
+    """
     return _area_under_curve(margin[0].argsort(), margin[0], targets.values, targets.weights)
 
 
 @kernel
 def _area_under_curve(order: Ints, score: Floats, y: Floats, w: Floats) -> float:
-    """All `(rows,)`; `order` sorts `score`. A pair with equal scores counts half."""
+    """Return the weighted share of (positive, negative) pairs whose positive scores higher.
+
+    A row weighs `w y` as a positive and `w (1 - y)` as a negative. A pair with equal scores counts
+    half. All arrays are `(rows,)`, and `order` sorts `score` in ascending order.
+    """
     area = positives = negatives = tied_positives = tied_negatives = 0.0
     for position in range(len(order)):
         row = order[position]

@@ -1,4 +1,4 @@
-"""Metrics stage by stage: their history, and early stopping."""
+"""The metrics of each stage: their history, and early stopping."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,56 +9,69 @@ from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Metric
 
-History = dict[str, dict[str, list[float]]]  # by set of rows, then by metric
+# A history is keyed by the name of the set of rows, and then by the name of the metric.
+History = dict[str, dict[str, list[float]]]
 
-# Called after each stage with the stages done and the most there may be. True stops the fit.
+# Such a function is called after each stage, with the number of stages done and the most that there
+# may be. It returns True to stop the fit.
 OnStage = Callable[[int, int], bool]
 
 
 @dataclass(frozen=True)
 class TrainingRecord:
-    """What was measured in training."""
+    """The metrics that were measured in training."""
 
     history: History = field(default_factory=dict)
-    best_iteration: int | None = None  # on the last eval set, from 0
+    # The last eval set chooses the best stage, which is counted from 0.
+    best_iteration: int | None = None
 
 
 def as_read(targets: Targets) -> Targets:
+    """Return the targets unchanged, for a loss or a metric that needs no preparation."""
     return targets
 
 
 @dataclass(frozen=True, eq=False)
-class Watched:
-    """A set of rows and what is measured on it."""
+class MonitoredSet:
+    """A set of rows, and the metrics that are measured on it."""
 
     name: str
     targets: Targets
     metrics: Sequence[Metric]
-    prepare: Callable[[Targets], Targets] = as_read  # makes `targets` of any rows' own
+    # This function made `targets` from the rows' own, and can do the same for further rows.
+    prepare: Callable[[Targets], Targets] = as_read
 
 
 @dataclass(eq=False)
 class Monitor:
-    """Watches the training rows and each eval set. The last eval set decides when to stop."""
+    """Measures the training rows and each eval set. The last eval set decides when to stop."""
 
-    train: Watched
-    evals: Sequence[Watched] = ()
-    deciding_metric: int = 0  # an index into the last eval set's metrics
-    patience: int | None = None  # stop this many stages after the best
-    keeps_best: bool = False  # drop the stages after the best
-    min_stages: int = 1  # that are kept: if the best is earlier, the best from there on decides
-    metric_period: int = 1  # record every so many stages, and the last
-    print_period: int = 0  # of the log that a host's subclass writes; 0 is silent
-    detector: Callable[[int, History], bool] | None = None  # of overfitting: True stops the fit
-    callbacks: Sequence[Callable[[int, History], bool]] = ()  # one that returns True stops the fit
+    train: MonitoredSet
+    evals: Sequence[MonitoredSet] = ()
+    # The last eval set's metric at this index chooses the best stage.
+    deciding_metric: int = 0
+    # The fit stops this many stages after the best one.
+    patience: int | None = None
+    # With `keeps_best`, the stages after the best one are dropped.
+    keeps_best: bool = False
+    # If the best stage would keep fewer stages than this, the best one that keeps enough decides.
+    min_stages: int = 1
+    # Metrics are recorded at this interval, and at the last stage.
+    metric_period: int = 1
+    # A host's subclass writes its log at this interval. With 0 it is silent.
+    print_period: int = 0
+    # The overfitting detector and the callbacks each return True to stop the fit.
+    detector: Callable[[int, History], bool] | None = None
+    callbacks: Sequence[Callable[[int, History], bool]] = ()
 
     history: History = field(default_factory=dict, init=False)
-    # What the host's callbacks have noted on the model, once training has ended.
+    # Once training has ended, these hold what the host's callbacks have noted on the model.
     attributes: dict[str, str] = field(default_factory=dict, init=False)
     on_stage: OnStage | None = field(default=None, init=False)
     best_stage: int | None = field(default=None, init=False)
     best_value: float = field(default=0.0, init=False)
-    _best_late: tuple[float, int] | None = field(default=None, init=False)  # from `min_stages` on
+    # This pair is the lowest signed value from `min_stages` on, and the stage that had it.
+    _best_late: tuple[float, int] | None = field(default=None, init=False)
 
     @property
     def record(self) -> TrainingRecord:
@@ -101,25 +114,28 @@ class Monitor:
         self.print_period = 0
 
     def report_to(self, on_stage: OnStage) -> None:
-        """Tell this function of each stage, in place of the log."""
+        """Call `on_stage` after each stage, in place of writing the log."""
         self.on_stage = on_stage
         self.silence()
 
     def report_only(self) -> None:
-        """From now on the eval sets neither stop the fit nor cost it any stage."""
-        self.patience, self.detector, self.keeps_best = None, None, False
+        """Keep the eval sets from stopping the fit, and from dropping any of its stages."""
+        self.patience = None
+        self.detector = None
+        self.keeps_best = False
 
     def measure_elsewhere(self, number: int, measure: Callable[[Metric], float]) -> list[str]:
-        """Leave to `measure` each metric with a `power`, on the training rows (0) or an eval set.
+        """Have `measure` compute each metric of one set of rows that has a `power`.
 
-        Return the names of the others, which still need the set's margin.
+        `number` is 0 for the training rows, and counts the eval sets from 1. Return the names of
+        the other metrics, which still need the set's margin.
         """
 
-        def moved(metric: Metric) -> Metric:
+        def delegated(metric: Metric) -> Metric:
             return replace(metric, evaluate=lambda *_: measure(metric)) if metric.power else metric
 
         sets = [self.train, *self.evals]
-        sets[number] = replace(sets[number], metrics=list(map(moved, sets[number].metrics)))
+        sets[number] = replace(sets[number], metrics=list(map(delegated, sets[number].metrics)))
         self.train, *self.evals = sets
         return [metric.name for metric in sets[number].metrics if not metric.power]
 
@@ -161,6 +177,7 @@ class Monitor:
         """Do nothing. A host's subclass may run the last of its callbacks here."""
 
     def stages_to_keep(self, n_trained: int) -> int:
+        """Return how many of the trained stages the model keeps."""
         if not self.keeps_best or self.best_stage is None:
             return n_trained
         if self.best_stage + 1 >= self.min_stages:

@@ -1,4 +1,4 @@
-"""A mean over rows as sums by block, which can be added wherever the blocks are."""
+"""Metrics as sums over blocks of rows, which can be added up wherever the blocks are kept."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -13,7 +13,8 @@ from ternplug.objectives.base import Metric
 
 
 def by_block(margin: Floats, targets: Targets, blocks: Blocks) -> Iterator[tuple[Floats, Targets]]:
-    parts = targets.derived(_cutter(blocks.size))
+    """Return the margins and the targets of each block of rows in turn."""
+    parts = targets.derived(_block_splitter(blocks.size))
     return zip(
         (np.ascontiguousarray(margin[:, rows]) for rows in blocks.slices), parts, strict=True
     )
@@ -22,24 +23,34 @@ def by_block(margin: Floats, targets: Targets, blocks: Blocks) -> Iterator[tuple
 def sum_metric(
     metric: Metric, margin: Floats, targets: Targets, blocks: Blocks, workers: Workers
 ) -> list[PartialSum]:
-    """Of the rows' weighted terms, and of their weights. The metric must have a `power`."""
+    """Return the partial sums of the rows' weighted terms of a metric, and of their weights.
+
+    The metric must have a `power`.
+    """
 
     def sums(block: tuple[Floats, Targets]) -> Floats:
-        weight = block[1].total_weight
-        mean = metric.evaluate(*block, Workers()) ** metric.power if weight else 0.0
+        block_margin, block_targets = block
+        weight = block_targets.total_weight
+        if weight:
+            mean = metric.evaluate(block_margin, block_targets, Workers()) ** metric.power
+        else:
+            mean = 0.0
         return np.array([weight * mean, weight])
 
     return blocks.partial_sums(workers.map(sums, list(by_block(margin, targets, blocks))))
 
 
 def pooled(metric: Metric, sums: Floats) -> float:
-    """The metric, from the total of `sum_metric`."""
+    """Return the metric's value, given the total of the sums from `sum_metric`."""
     return float(sums[0] / sums[1]) ** (1 / metric.power)
 
 
 @cache
-def _cutter(size: int) -> Callable[[Targets], list[Targets]]:
-    """The same function each time, so that the targets keep its result."""
+def _block_splitter(size: int) -> Callable[[Targets], list[Targets]]:
+    """Return a function that cuts targets into blocks of `size` rows.
+
+    It is the same function on each call, so that `Targets.derived` can cache its result.
+    """
     return lambda targets: [
         targets.take(slice(row, row + size)) for row in range(0, len(targets.weights), size)
     ]

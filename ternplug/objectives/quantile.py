@@ -1,7 +1,7 @@
 """Losses whose minimum is a quantile.
 
-They have no curvature. Their hessian is given as the weight, so a Newton score or step is the
-gradient one.
+They have no curvature. Their hessian is given as the row's weight, so a Newton score or step equals
+the gradient one. The kernels take `(rows,)` arrays, as those of `ternplug.objectives.pointwise` do.
 """
 
 import numpy as np
@@ -12,7 +12,10 @@ from ternplug.objectives.pointwise import Pointwise
 
 
 def pinball(alpha: float, *, scale: float = 1.0, tolerance: float = 0.0) -> Pointwise:
-    """`scale` times `alpha (y - m)` below the target and `(1 - alpha) (m - y)` from it upwards.
+    """Return the pinball loss of the quantile `alpha`, times `scale`.
+
+        m < y     loss = scale alpha (y - m)          g = -scale alpha         h = 1
+        m >= y    loss = scale (1 - alpha) (m - y)    g = scale (1 - alpha)    h = 1
 
     The gradient is 0 where the error is smaller than `tolerance`.
     """
@@ -20,29 +23,35 @@ def pinball(alpha: float, *, scale: float = 1.0, tolerance: float = 0.0) -> Poin
 
 
 def absolute_error() -> Pointwise:
-    """`|m - y|`, whose gradient is the sign of the error."""
+    """Return the loss `|m - y|`, with `g = sign(m - y)` and `h = 1`."""
     return pinball(0.5, scale=2.0, tolerance=float(np.finfo(np.float64).tiny))
 
 
 def relative_error() -> Pointwise:
-    """`|m - y| / max(1, |y|)`."""
+    """Return the loss `|m - y| / max(1, |y|)`, with `g = ±1 / max(1, |y|)` and `h = 1`.
+
+    The gradient is positive where `m >= y`.
+    """
     return Pointwise(_derive_relative_error, _relative_error)
 
 
 @kernel
 def _derive_pinball(
-    m: Floats, y: Floats, w: Floats, g: Floats, h: Floats, alpha: float, scale: float, zone: float
-) -> None:
+    m: Floats, y: Floats, w: Floats, g: Floats, h: Floats, alpha: float, scale: float,
+    tolerance: float,
+) -> None:  # fmt: skip
+    """Write `g = w scale ([m >= y] - alpha)`, or 0 if `|m - y| < tolerance`, and `h = w`."""
     for row in range(len(m)):
         slope = 1.0 - alpha if m[row] >= y[row] else -alpha
-        g[row] = 0.0 if abs(m[row] - y[row]) < zone else w[row] * scale * slope
+        g[row] = 0.0 if abs(m[row] - y[row]) < tolerance else w[row] * scale * slope
         h[row] = w[row]
 
 
 @kernel
 def _pinball(
-    m: Floats, y: Floats, w: Floats, loss: Floats, alpha: float, scale: float, _zone: float
+    m: Floats, y: Floats, w: Floats, loss: Floats, alpha: float, scale: float, _tolerance: float
 ) -> None:
+    """Write `loss = w scale max((1 - alpha) (m - y), alpha (y - m))`."""
     for row in range(len(m)):
         error = m[row] - y[row]
         loss[row] = w[row] * scale * max((1.0 - alpha) * error, -alpha * error)
@@ -50,6 +59,7 @@ def _pinball(
 
 @kernel
 def _derive_relative_error(m: Floats, y: Floats, w: Floats, g: Floats, h: Floats) -> None:
+    """Write `g = ±w / max(1, |y|)`, with the plus where `m >= y`, and `h = w`."""
     for row in range(len(m)):
         g[row] = (w[row] if m[row] >= y[row] else -w[row]) / max(1.0, abs(y[row]))
         h[row] = w[row]
@@ -57,5 +67,6 @@ def _derive_relative_error(m: Floats, y: Floats, w: Floats, g: Floats, h: Floats
 
 @kernel
 def _relative_error(m: Floats, y: Floats, w: Floats, loss: Floats) -> None:
+    """Write `loss = w |m - y| / max(1, |y|)`."""
     for row in range(len(m)):
         loss[row] = w[row] * abs(m[row] - y[row]) / max(1.0, abs(y[row]))

@@ -1,7 +1,7 @@
 """Metrics of the order that margins give to each query's rows.
 
-Each is a `Metric.evaluate`, and a mean over queries. In a tie the less relevant row comes first, so
-a constant model earns nothing.
+Each is a `Metric.evaluate`, and a mean over the queries. A row's place is its position in that
+order. In a tie the less relevant row comes first, so a constant model earns nothing.
 """
 
 from dataclasses import dataclass
@@ -14,19 +14,26 @@ from ternplug.compute.sorting import argsort
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 
-ALL = 1 << 40  # places
+# As a `top`, this number includes every place.
+ALL = 1 << 40
 
 
 @dataclass(frozen=True)
 class Ndcg:
-    """A query with nothing relevant scores 1."""
+    """Normalised discounted cumulative gain: `Σ gain × discount`, over that of the best order.
+
+    Only the `top` places count. A query with nothing relevant scores 1.
+    """
 
     top: int = ALL
-    is_exponential: bool = False  # a row gains `2^y - 1`, and not `y`
-    is_by_position: bool = False  # the discount is the place, and not its logarithm
+    # An exponential gain is `2^y - 1`, and a plain one is `y`.
+    is_exponential: bool = False
+    # The discount by position is `1 / place`, and the usual one is `1 / log2(place + 1)`.
+    is_by_position: bool = False
 
     def __call__(self, margin: Floats, targets: Targets, _: Workers) -> float:
-        found, ideal = self._sum(_ranked(margin, targets), targets), targets.derived(self.ideal)
+        found = self._dcg(_ranked(margin, targets), targets)
+        ideal = targets.derived(self.ideal)
         scores = np.divide(found, ideal, out=np.ones(len(found)), where=ideal > 0)
         return _weighted_mean(scores, targets)
 
@@ -34,14 +41,16 @@ class Ndcg:
         return np.exp2(targets.values) - 1 if self.is_exponential else targets.values
 
     def discounts(self, n_places: int) -> Floats:
+        """Return the discount of each of the first places, which is 0 beyond `top`."""
         places = np.arange(1.0, n_places + 1)
         return (places <= self.top) / (places if self.is_by_position else np.log2(places + 1))
 
     def ideal(self, targets: Targets) -> Floats:
-        """Each query's discounted gain in the best order."""
-        return self._sum(_ranked(targets.values[None], targets), targets)
+        """Return each query's discounted gain in the best order."""
+        return self._dcg(_ranked(targets.values[None], targets), targets)
 
-    def _sum(self, order: Ints, targets: Targets) -> Floats:
+    def _dcg(self, order: Ints, targets: Targets) -> Floats:
+        """Return each query's discounted gain when the rows are in this order."""
         terms = targets.derived(self.gains)[order] * targets.derived(self._discount_of_row)
         return np.add.reduceat(terms, targets.query_starts[:-1])
 
@@ -52,10 +61,16 @@ class Ndcg:
 
 @dataclass(frozen=True)
 class MeanAveragePrecision:
-    """A query with nothing relevant scores 0, and all queries weigh the same."""
+    """The mean over the queries of the average precision at their relevant rows.
+
+    A query's precisions are summed over the `top` places, and divided by its number of relevant
+    rows or by `top`, whichever is less. A query with nothing relevant scores 0, and all queries
+    weigh the same.
+    """
 
     top: int = ALL
-    border: float = 0.5  # above which a row is relevant
+    # A row is relevant if its target is above the border.
+    border: float = 0.5
 
     def __call__(self, margin: Floats, targets: Targets, _: Workers) -> float:
         is_relevant = (targets.values[_ranked(margin, targets)] > self.border).astype(np.float64)
@@ -69,15 +84,19 @@ class MeanAveragePrecision:
 
 
 @dataclass(frozen=True)
-class ChanceOfFinding:
-    """That a reader finds a row, if each satisfies with the chance `y` and patience decays."""
+class PFound:
+    """The probability that a reader who goes down a query's rows finds a satisfying one.
+
+    Each row satisfies with the probability `y`. After a row that does not, the reader goes on with
+    the probability `decay`, whose default is CatBoost's.
+    """
 
     top: int = ALL
     decay: float = 0.85
 
     def __call__(self, margin: Floats, targets: Targets, _: Workers) -> float:
         ranked = targets.values[_ranked(margin, targets)]
-        found = _chances(targets.query_starts, ranked, self.top, float(self.decay))
+        found = _p_found(targets.query_starts, ranked, self.top, float(self.decay))
         return _weighted_mean(found, targets)
 
 
@@ -87,23 +106,28 @@ def _weighted_mean(of_query: Floats, targets: Targets) -> float:
 
 
 def _places(targets: Targets) -> Ints:
-    """Each row's position in its query."""
+    """Return each row's position in its query, from 0."""
     starts = targets.query_starts
     return np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
 
 
 def _by_relevance(targets: Targets) -> Ints:
+    """Return the rows of each query in turn, from its lowest target up."""
     return np.lexsort((targets.values, np.arange(len(targets.values)) - targets.derived(_places)))
 
 
 def _ranked(margin: Floats, targets: Targets) -> Ints:
-    """The rows of each query in turn, from its highest margin down."""
+    """Return the rows of each query in turn, from its highest margin down."""
     rows = targets.derived(_by_relevance)
     return rows[_sort_queries(targets.query_starts, -margin[0][rows])]
 
 
 @kernel
 def _sort_queries(starts: Ints, keys: Floats) -> Indices:
+    """Return the indices `(rows,)` that sort `keys (rows,)` stably within each query.
+
+    `starts (queries + 1,)` bounds the queries.
+    """
     order = np.empty(len(keys), np.uint32)
     for query in range(len(starts) - 1):
         argsort(keys[starts[query] : starts[query + 1]], order[starts[query] :])
@@ -113,11 +137,16 @@ def _sort_queries(starts: Ints, keys: Floats) -> Indices:
 
 
 @kernel
-def _chances(starts: Ints, ranked: Floats, top: int, decay: float) -> Floats:
+def _p_found(starts: Ints, ranked: Floats, top: int, decay: float) -> Floats:
+    """Return each query's `Σ_k y_k Π_(j < k) decay (1 - y_j)` over its `top` places.
+
+    `ranked (rows,)` holds the targets `y` in ranked order, and `starts (queries + 1,)` bounds the
+    queries.
+    """
     found = np.zeros(len(starts) - 1)
     for query in range(len(found)):
-        looks = 1.0
+        p_look = 1.0
         for row in range(starts[query], min(starts[query + 1], starts[query] + top)):
-            found[query] += looks * ranked[row]
-            looks *= decay * (1.0 - ranked[row])
+            found[query] += p_look * ranked[row]
+            p_look *= decay * (1.0 - ranked[row])
     return found

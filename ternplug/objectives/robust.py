@@ -1,4 +1,4 @@
-"""Losses whose own hessian misleads a Newton step, with one that does not."""
+"""Losses whose true hessian would mislead a Newton step, and which are given a safer one."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,9 +9,11 @@ from ternplug.arrays import Floats
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
-
-_LEAST_ERROR, _NO_ERROR = 0.25, 0.01  # of the typical one
-_FAR_BELOW = np.exp(-4.0)  # as the ratio of a prediction to its target
+from ternplug.objectives.tuning import (
+    SECANT_EXACT_FIT_SHARE,
+    SECANT_LEAST_ERROR_SHARE,
+    SQUARED_LOG_TANGENT_RATIO,
+)
 
 
 def least_error(errors: Floats, weights: Floats) -> float:
@@ -25,16 +27,19 @@ def least_error(errors: Floats, weights: Floats) -> float:
     # Each size counts once, since most of the rows may share one target, such as 0.
     typical = float(np.median(np.unique(sizes[sizes > 0])))
     # Such rows swing about their target by a step, which must stay small beside the mean error.
-    share_off = float(np.mean(sizes > _NO_ERROR * typical))
-    return _LEAST_ERROR * typical * share_off**2
+    share_off = float(np.mean(sizes > SECANT_EXACT_FIT_SHARE * typical))
+    return SECANT_LEAST_ERROR_SHARE * typical * share_off**2
 
 
 @dataclass(frozen=True)
 class SecantHessian(Objective):
     """A loss that grows more slowly than the squared error, with `gradient / error` as its hessian.
 
-    The true hessian vanishes on large errors, so Newton's step would be far too long. With this
-    one a leaf is a weighted mean of its errors, as in iteratively reweighted least squares.
+    The loss and the gradient are those of `objective`. With `e = max(|m - y|, least_error)`, the
+    hessian is `h = g(y + e) / e`.
+
+    The true hessian vanishes on large errors, so Newton's step would be far too long. With the
+    secant, a leaf is a weighted mean of its errors, as in iteratively reweighted least squares.
     """
 
     objective: Objective
@@ -57,9 +62,11 @@ class SecantHessian(Objective):
 
 @dataclass(frozen=True)
 class SquaredLogError(Objective):
-    """`(log(1 + m) - log(1 + y))² / 2`, with the Gauss-Newton hessian `1 / (1 + m)²`.
+    """The loss `e² / 2`, where `e = log(1 + m) - log(1 + y)`.
 
-    Far below both its target and the typical prediction, a row's logarithm is continued by its
+    The gradient is `g = e / (1 + m)`, and the hessian is the Gauss-Newton one, `h = 1 / (1 + m)²`.
+
+    Far below both its target and the `typical` prediction, a row's logarithm is continued by its
     tangent. So a margin that has passed -1 still has a loss, and is pulled back.
     """
 
@@ -79,6 +86,8 @@ class SquaredLogError(Objective):
         return replace(self, typical=max(float(np.median(margin)), 0.0))
 
     def _error_and_slope(self, margin: Floats, values: Floats) -> tuple[Floats, Floats]:
-        touching = np.maximum(1.0 + margin, _FAR_BELOW * (1.0 + values.clip(max=self.typical)))
-        error = np.log(touching / (1.0 + values)) + (1.0 + margin - touching) / touching
-        return error, 1.0 / touching
+        """Return each row's error `e`, and its derivative by the margin."""
+        lowest = SQUARED_LOG_TANGENT_RATIO * (1.0 + values.clip(max=self.typical))
+        tangent_at = np.maximum(1.0 + margin, lowest)
+        error = np.log(tangent_at / (1.0 + values)) + (1.0 + margin - tangent_at) / tangent_at
+        return error, 1.0 / tangent_at

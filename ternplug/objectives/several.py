@@ -11,13 +11,17 @@ from ternplug.objectives.base import Derivatives, Objective
 
 
 def per_output(losses: Sequence[Objective]) -> Objective:
-    """For one output and a plain target, the loss itself."""
+    """Return one objective with a loss for each output. A single loss is returned as it is."""
     return losses[0] if len(losses) == 1 else PerOutput(tuple(losses))
 
 
 @dataclass(frozen=True)
 class PerOutput(Objective):
-    """Each output meets its own target, or all meet the only one. The loss is their mean."""
+    """A loss for each output, against that output's own target or against the only target.
+
+    Each output has the gradient and the hessian of its own loss. The whole loss is the mean over
+    the outputs whose target is known for some row.
+    """
 
     losses: tuple[Objective, ...]
 
@@ -30,8 +34,11 @@ class PerOutput(Objective):
             loss.derive(margin[output], own, out.part(output), workers)
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        known = [each for each in self._outputs(targets) if each[2].total_weight]
-        losses = [loss.loss(margin[output], own, workers) for loss, output, own in known]
+        losses = [
+            loss.loss(margin[output], own, workers)
+            for loss, output, own in self._outputs(targets)
+            if own.total_weight
+        ]
         return sum(losses) / max(len(losses), 1)
 
     def for_errors_at(self, margin: Floats, targets: Targets) -> Self:
@@ -41,10 +48,14 @@ class PerOutput(Objective):
         )
 
     def excess_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        known = [each for each in self._outputs(targets) if each[2].total_weight]
-        losses = [loss.excess_loss(margin[output], own, workers) for loss, output, own in known]
+        losses = [
+            loss.excess_loss(margin[output], own, workers)
+            for loss, output, own in self._outputs(targets)
+            if own.total_weight
+        ]
         return sum(losses) / max(len(losses), 1)
 
     def _outputs(self, targets: Targets) -> Iterator[tuple[Objective, slice, Targets]]:
+        """Yield each output's loss, its slice of the margins, and its targets."""
         for output, loss in enumerate(self.losses):
             yield loss, slice(output, output + 1), targets.of_output(output)

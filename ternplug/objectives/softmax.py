@@ -14,15 +14,32 @@ from ternplug.objectives.elementary import exp, log
 
 @dataclass(frozen=True)
 class Softmax(Objective):
-    is_diagonal: bool = False  # twice the diagonal, which bounds the full hessian, takes its place
+    """The negative logarithm of the probability of a row's class `y`.
+
+    With a margin for each class `k`, and `p_k = e^(m_k) / Σ e^m`,
+
+        loss = -log p_y
+        g_k = p_k - [k = y]
+        h_k = p_k (1 - p_k)
+
+    `h` is the diagonal of the full hessian `diag p - p pᵀ`, which `leaf_hessians` gives.
+    """
+
+    # If this is set, twice the diagonal takes the place of the full hessian, which it bounds.
+    is_diagonal: bool = False
     is_pure = is_by_row = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "has_full_hessian", not self.is_diagonal)
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
-        y, w, scale = targets.values, targets.weights, 2.0 if self.is_diagonal else 1.0
-        workers.over_rows(lambda r: _derive(margin, r.start, y[r], w[r], scale, *out), len(y))
+        y, w = targets.values, targets.weights
+        scale = 2.0 if self.is_diagonal else 1.0
+
+        def derive_block(rows: slice) -> None:
+            _derive(margin, rows.start, y[rows], w[rows], scale, out.gradient, out.hessian)
+
+        workers.over_rows(derive_block, len(y))
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         y, w = targets.values, targets.weights
@@ -39,7 +56,10 @@ class Softmax(Objective):
 
 @kernel
 def _log_partition(margin: Floats, start: int, n_rows: int) -> Floats:
-    """`log Σ exp` over the classes of `margin (classes, all rows)`, for `n_rows` from `start`."""
+    """Return `log Σ e^m` over the classes, for the `n_rows` rows from `start` on.
+
+    `margin` is `(classes, all rows)`, and the result is `(n_rows,)`.
+    """
     largest, total = np.full(n_rows, -np.inf), np.zeros(n_rows)
     for output in range(len(margin)):
         m = margin[output, start:]
@@ -64,7 +84,11 @@ def _derive(
     gradient: Floats,
     hessian: Floats,
 ) -> None:
-    """Fill `gradient` and `hessian (classes, all rows)` for the rows of `y`, from `start`."""
+    """Write `gradient = w (p_k - [k = y])` and `hessian = w scale p_k (1 - p_k)` for one block.
+
+    `y` and `w` hold the block's rows, which begin at `start`. The other arrays are
+    `(classes, all rows)`.
+    """
     partition = _log_partition(margin, start, len(y))
     for output in range(len(margin)):
         m, g, h = margin[output, start:], gradient[output, start:], hessian[output, start:]
@@ -76,7 +100,7 @@ def _derive(
 
 @kernel
 def _loss(margin: Floats, start: int, y: Floats, w: Floats) -> float:
-    """The summed weighted loss of the rows of `y`, which begin at `start`."""
+    """Return `Σ w (log Σ e^m - m_y)` over one block. The arrays are those of `_derive`."""
     partition = _log_partition(margin, start, len(y))
     total = 0.0
     for row in range(len(y)):
@@ -86,7 +110,10 @@ def _loss(margin: Floats, start: int, y: Floats, w: Floats) -> float:
 
 @kernel
 def _sum_hessians(margin: Floats, w: Floats, leaf_of_row: Indices, hessians: Floats) -> None:
-    """Add each row's `w (diag p - p pᵀ)` into `hessians (leaves, classes, classes)`."""
+    """Add each row's `w (diag p - p pᵀ)` to its leaf in `hessians (leaves, classes, classes)`.
+
+    `margin` is `(classes, rows)`, and `w` and `leaf_of_row` are `(rows,)`.
+    """
     partition = _log_partition(margin, 0, len(w))
     p = np.empty(len(margin))
     for row in range(len(w)):

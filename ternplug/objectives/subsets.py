@@ -9,8 +9,7 @@ from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.ranking_metrics import Ndcg
-
-_N_POINTS = 6  # of the quadrature
+from ternplug.objectives.tuning import HOOK_QUADRATURE_POINTS
 
 
 def on_rows(objective: Objective, targets: Targets, rows: Ints, bias: Floats) -> Objective:
@@ -20,7 +19,11 @@ def on_rows(objective: Objective, targets: Targets, rows: Ints, bias: Floats) ->
 
 @dataclass(frozen=True, eq=False)
 class _HookOnRows(Objective):
-    """A hook may hold data for every row, so it is called for all, with the others at the bias."""
+    """A user's hook, restricted to some of the rows.
+
+    A hook may hold data for every row, so it is called for all of them, with the other rows at the
+    bias.
+    """
 
     hook: Objective
     all_targets: Targets
@@ -30,19 +33,27 @@ class _HookOnRows(Objective):
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         whole = self.bias.repeat(len(self.all_targets.weights), axis=1).astype(np.float64)
         whole[:, self.rows] = margin
-        self.hook.derive(whole, self.all_targets, derivatives := Derivatives.like(whole), workers)
+        derivatives = Derivatives.like(whole)
+        self.hook.derive(whole, self.all_targets, derivatives, workers)
         for part, of_all in zip(out, derivatives, strict=True):
             part[:] = of_all[:, self.rows]
 
     def held_out_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        if self.hook.is_ranking:  # such gradients are those of no loss
+        if self.hook.is_ranking:  # A ranking hook's gradients may belong to no loss.
             return 1.0 - Ndcg()(margin, targets, workers)
         return self.loss(margin, targets, workers)
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        """Less that at the bias. A hook gives none, so this integrates its gradient from there."""
-        step, out, total = margin - self.bias, Derivatives.like(margin), 0.0
-        for point, weight in zip(*np.polynomial.legendre.leggauss(_N_POINTS), strict=True):
+        """Return the mean loss, less that at the bias.
+
+        A hook gives no loss, so its gradient is integrated along the line from the bias to
+        `margin`.
+        """
+        step = margin - self.bias
+        out = Derivatives.like(margin)
+        points, weights = np.polynomial.legendre.leggauss(HOOK_QUADRATURE_POINTS)
+        total = 0.0
+        for point, weight in zip(points, weights, strict=True):
             self.derive(self.bias + (point + 1) / 2 * step, targets, out, workers)
             total += weight / 2 * float(np.einsum("ij,ij", out.gradient, step))
         return total / targets.total_weight

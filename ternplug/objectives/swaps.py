@@ -1,7 +1,12 @@
 """Ranking by pairs that are chosen anew at each stage, and weighed by what swapping them changes.
 
-The derivatives are those of the pairs' logistic loss, with the weights held fixed. No loss is
-minimised, so a fit is judged by NDCG.
+The derivatives are those of the pairs' logistic loss, with the weights held fixed. With
+`p = 1 / (1 + e^(m_winner - m_loser))`, each pair adds
+
+    g = -weight p for the winner, and weight p for the loser
+    h = weight p (1 - p) for both
+
+No loss is minimised, so `1 - NDCG` stands in for one.
 """
 
 import zlib
@@ -23,34 +28,44 @@ from ternplug.objectives.ranking_metrics import ALL, Ndcg
 
 
 class PairWeight(IntEnum):
-    """What a pair weighs."""
+    """The quantity by which a pair is weighed."""
 
-    NOTHING = 0  # all the same
-    GAIN = 1  # the change in discounted gain
-    NDCG = 2  # that, as a share of the query's best
-    AVERAGE_PRECISION = 3
-    GAP = 4  # the gap between the targets, times the discount of the higher place
+    NOTHING = 0  # All pairs weigh the same.
+    GAIN = 1  # A pair weighs the change in discounted gain that swapping it would make.
+    NDCG = 2  # It weighs that change as a share of the query's best discounted gain.
+    AVERAGE_PRECISION = 3  # It weighs the change in average precision.
+    GAP = 4  # It weighs the gap between the targets, times the discount of the higher place.
 
 
 class Noise(IntEnum):
+    """The distribution of the noise that `YetiRank` adds to the margins."""
+
     NONE = 0
     LOGISTIC = 1
     NORMAL = 2
 
 
+# The kernels compare plain integers.
 _NOTHING, _GAIN, _NDCG, _AVERAGE_PRECISION, _GAP = map(int, PairWeight)
 _, _LOGISTIC, _NORMAL = map(int, Noise)
 
+# CatBoost multiplies the weights of classic YetiRank by this factor.
+_GAP_FACTOR = 0.15
+
 
 @dataclass(frozen=True)
-class _Swaps(RankingObjective):
+class _SwapObjective(RankingObjective):
+    """A ranking loss whose pairs are weighed by `change`."""
+
     change: PairWeight
-    ndcg: Ndcg  # its gains, its discounts, and the places whose rows are paired with later ones
+    # The metric gives the gains, the discounts, and the `top` rows to pair with later ones.
+    ndcg: Ndcg
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         return 1.0 - self.ndcg(margin, targets, workers)
 
     def _gains(self, targets: Targets) -> Floats:
+        """Return each row's gain, which for NDCG is divided by its query's best discounted gain."""
         gains = self.ndcg.gains(targets)
         if self.change != PairWeight.NDCG:
             return gains
@@ -59,59 +74,87 @@ class _Swaps(RankingObjective):
 
 
 @dataclass(frozen=True)
-class LambdaRank(_Swaps):
-    """Each of the top rows is paired with all rows below it."""
+class LambdaRank(_SwapObjective):
+    """XGBoost's ranking loss, in which each of the top rows is paired with all the rows below it.
 
-    divides_by_gap: bool = True  # between the pair's margins
-    damps_queries: bool = True  # a query's derivatives grow as the logarithm of their sum
+    As in XGBoost, the pairs' hessians are doubled, and a query's weight is relative to the mean
+    query's.
+    """
+
+    # A pair's weight may be divided by the gap between its margins.
+    divides_by_gap: bool = True
+    # If queries are damped, their derivatives grow only as the logarithm of their sum.
+    damps_queries: bool = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
-        rows = margin[0], targets.derived(self._gains), targets.derived(_relative_weights)
-        rule = int(self.change), self.ndcg.top, self.divides_by_gap, self.damps_queries
-        arguments = *rows, out.gradient[0], out.hessian[0], targets.derived(self._discounts), *rule
-        over_queries(lambda starts: _lambda_rank(starts, *arguments), targets, workers)
+        gains = targets.derived(self._gains)
+        weights = targets.derived(_relative_weights)
+        discounts = targets.derived(self._discounts)
+
+        def derive_block(starts: Ints) -> None:
+            _lambda_rank(
+                starts, margin[0], gains, weights, out.gradient[0], out.hessian[0], discounts,
+                int(self.change), self.ndcg.top, self.divides_by_gap, self.damps_queries,
+            )  # fmt: skip
+
+        over_queries(derive_block, targets, workers)
 
     def _discounts(self, targets: Targets) -> Floats:
         return Ndcg().discounts(np.diff(targets.query_starts).max())
 
 
 @dataclass(frozen=True)
-class YetiRank(_Swaps):
-    """Neighbours are paired, in several orders that noise on the margins gives.
+class YetiRank(_SwapObjective):
+    """CatBoost's ranking loss, which pairs neighbours in several orders of the noisy margins.
 
-    The noise is a function of the seed and the margins, so it is new at each stage without a state.
+    The derivatives are the mean over those orders. The noise is a function of the seed and the
+    margins, so it is new at each stage although no state is kept. The defaults are CatBoost's.
     """
 
     seed: int = 0
     n_orders: int = 10
-    decay: float = 0.85  # of the discount, for `PairWeight.GAP`
+    # Under `PairWeight.GAP`, each place's discount is this share of the one before.
+    decay: float = 0.85
     n_neighbours: int = 1
     noise: Noise = Noise.LOGISTIC
+    # Only normal noise is scaled.
     noise_scale: float = 1.0
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
         seed = zlib.crc32(np.ascontiguousarray(margin).data, self.seed % 2**32)
-        rows = margin[0], targets.derived(self._gains), targets.weights
+        gains = targets.derived(self._gains)
+        discounts = targets.derived(self._discounts)
         top = ALL if self.change == PairWeight.GAP else self.ndcg.top
-        rule = int(self.change), top, self.n_neighbours, self.n_orders
-        noise = int(self.noise), float(self.noise_scale), seed
-        results = out.gradient[0], out.hessian[0], targets.derived(self._discounts)
-        over_queries(lambda at: _yeti_rank(at, *rows, *results, *rule, *noise), targets, workers)
+
+        def derive_block(starts: Ints) -> None:
+            _yeti_rank(
+                starts, margin[0], gains, targets.weights, out.gradient[0], out.hessian[0],
+                discounts, int(self.change), top, self.n_neighbours, self.n_orders,
+                int(self.noise), float(self.noise_scale), seed,
+            )  # fmt: skip
+
+        over_queries(derive_block, targets, workers)
 
     def _discounts(self, targets: Targets) -> Floats:
         n_places = np.diff(targets.query_starts).max()
         if self.change == PairWeight.GAP:
-            return 0.15 * self.decay ** np.arange(n_places, dtype=np.float64)
+            return _GAP_FACTOR * self.decay ** np.arange(n_places, dtype=np.float64)
         return self.ndcg.discounts(n_places)
 
 
 def _relative_weights(targets: Targets) -> Floats:
+    """Return the rows' weights, divided by the mean weight of a query."""
     return targets.weights / targets.weights[targets.query_starts[:-1]].mean()
 
 
 @inlined
 def _count_relevant(gains: Floats, order: Indices, running: Floats) -> None:
-    """Fill `running (2, places)`: the relevant rows up to each, and their sum of 1 / place."""
+    """Write two running sums over one query's places into `running (2, places)`.
+
+    The first counts the relevant rows, whose gain is positive, up to and including each place. The
+    second sums `1 / place` over those rows, with places from 1. `order` gives the row of `gains` at
+    each place.
+    """
     found = reciprocals = 0.0
     for place in range(len(gains)):
         found += gains[order[place]] > 0
@@ -123,7 +166,17 @@ def _count_relevant(gains: Floats, order: Indices, running: Floats) -> None:
 def _pair_weight(
     change: int, high: int, low: int, gap: float, discounts: Floats, running: Floats, n_rows: int
 ) -> float:
-    """Of the rows at two places, whose gains differ by `gap`."""
+    """Return the weight of the pair at the places `high < low`, counted from 0.
+
+    `gap` is the gain at `high` less that at `low`. By `change`, the weight is
+
+        NOTHING              1
+        GAIN, NDCG           |gap| (discounts[high] - discounts[low])
+        GAP                  |gap| discounts[high]
+        AVERAGE_PRECISION    the size of the change in average precision if the two rows swap
+
+    Only the last reads `running (2, places)`, which `_count_relevant` has filled.
+    """
     if change == _NOTHING:
         return 1.0
     if change == _GAP:
@@ -134,7 +187,7 @@ def _pair_weight(
         running[0, high] - (running[0, high - 1] if high else 0.0)
         == running[0, low] - running[0, low - 1]
     ):
-        return 0.0  # both are relevant, or neither is
+        return 0.0  # Both rows are relevant, or neither is.
     at_high = (running[0, high] + (gap < 0)) / (high + 1.0)
     between = running[1, low - 1] - running[1, high]
     return abs(at_high - running[0, low] / (low + 1.0) + between) / running[0, n_rows - 1]
@@ -145,6 +198,17 @@ def _lambda_rank(
     starts: Ints, m: Floats, gains: Floats, w: Floats, gradient: Floats, hessian: Floats,
     discounts: Floats, change: int, top: int, divides_by_gap: bool, damps: bool,
 ) -> None:  # fmt: skip
+    """Write the `gradient` and `hessian` of `LambdaRank` for the queries that `starts` bounds.
+
+    A query is sorted by margin, and each of its `top` rows is paired with every later row of
+    another gain. If `divides_by_gap`, a pair's weight is divided by
+    `|gap between the margins| + 0.01`, as in XGBoost, unless all the query's margins are equal. The
+    query's derivatives are multiplied by its weight and, if `damps`, by `log2(1 + S) / S`, where
+    `S = 2 Σ weight p` over its pairs. The hessian is also doubled.
+
+    `discounts` is as long as the longest query, and the other arrays but `starts` are
+    `(all rows,)`.
+    """
     scratch, order = np.empty((4, len(discounts))), np.empty(len(discounts), np.uint32)
     odds, running = scratch[1], scratch[2:]
     for query in range(len(starts) - 1):
@@ -158,7 +222,8 @@ def _lambda_rank(
         )
         start_query(own, odds, g, h)
         for row in range(n_rows):
-            keys[row] = -np.float32(own[row])  # rows that tie in the host's precision tie here
+            # Rows that tie in the host's precision must tie here too.
+            keys[row] = -np.float32(own[row])
         argsort(keys, order)
         if change == _AVERAGE_PRECISION:
             _count_relevant(y, order, running)
@@ -184,6 +249,15 @@ def _yeti_rank(
     discounts: Floats, change: int, top: int, n_neighbours: int, n_orders: int, noise: int,
     noise_scale: float, seed: int,
 ) -> None:  # fmt: skip
+    """Write the `gradient` and `hessian` of `YetiRank` for the queries that `starts` bounds.
+
+    A query is sorted `n_orders` times by its noisy margins. Each time, each of its `top` rows is
+    paired with those of the next `n_neighbours` rows that have another gain. A pair weighs
+    `_pair_weight` times the query's weight, over `n_orders`.
+
+    `discounts` is as long as the longest query, and the other arrays but `starts` are
+    `(all rows,)`.
+    """
     scratch, order = np.empty((4, len(discounts))), np.empty(len(discounts), np.uint32)
     odds, running = scratch[1], scratch[2:]
     for query in range(len(starts) - 1):
@@ -212,7 +286,11 @@ def _yeti_rank(
 
 @inlined
 def _add_noise(odds: Floats, noise: int, scale: float, seed: int, keys: Floats) -> None:
-    """Fill `keys`, which rise as the noisy margin falls."""
+    """Write one query's `keys = -odds e^noise`, which sort the highest noisy margin first.
+
+    Logistic noise is `log(u / (1 - u))` for a uniform `u`. Normal noise has the deviation `scale`,
+    and comes from the Box-Muller transform.
+    """
     for row in range(len(keys) if noise == _LOGISTIC else 0):
         draw = uniform(seed, row) + 2.0**-25
         keys[row] = -odds[row] * draw / (1.0 - draw)

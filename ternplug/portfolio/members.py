@@ -10,28 +10,32 @@ from statistics import fmean
 from time import perf_counter
 
 from ternplug.boosting.booster import Booster
-from ternplug.boosting.pilot import HURRIED_RATE
+from ternplug.boosting.tuning import MAX_RAISED_RATE
 from ternplug.compute.workers import Workers
 from ternplug.model.merging import Stage
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.blending import Counts
-from ternplug.portfolio.sharing import SharedBins, side_by_side
+from ternplug.portfolio.sharing import SharedBins, fit_in_parallel
 from ternplug.portfolio.trials import CandidateTrials, Schedule
+from ternplug.portfolio.tuning import (
+    MAX_MEMBER_TOTAL_FACTOR,
+    MAX_MEMBER_TOTAL_FACTOR_WITHOUT_LINK,
+    MAX_PORTFOLIO_STAGES,
+    MEMBER_RATE,
+    MEMBER_TOTAL_PER_FACTOR,
+    MIN_FINISHED_SHARE,
+    MIN_MEMBER_STAGES,
+    MIN_MEMBER_TOTAL_FACTOR,
+    STAGE_TIME_OVER_TRIAL,
+)
 from ternplug.support.deadline import Deadline
-
-# More rows, a lower rate and a mean of models all bear a higher total. The longer the folds went
-# on learning, the less there is to lose by overshooting, and least without a link: see the pilot.
-TOTAL_PER_STRETCH = 10.0
-LEAST_STRETCH, MOST_STRETCH, MOST_WITHOUT_LINK = 1.15, 1.5, 2.0
-FINE_RATE = 0.05
-FEWEST_STAGES, STAGES_OF_ALL = 60, 4000  # the second is shared by weight, to bound the model's size
-_SLOWER_THAN_TRIAL = 1.3  # a stage on all rows
-_ENOUGH_DONE = 0.7  # of its stages, or a member that the deadline cut short is left out
 
 
 @dataclass(eq=False)
 class Member:
-    entrant: CandidateTrials
+    """A candidate that is part of the final model. Its fit fills in `stages` and `seconds`."""
+
+    tried: CandidateTrials
     weight: float
     learning_rate: float
     n_stages: int
@@ -44,25 +48,33 @@ def plan_members(
     counts: Counts,
     schedule: Schedule,
     max_total: float,
-    n_at_once: int,
+    n_parallel: int,
     deadline: Deadline,
 ) -> list[Member]:
-    """The heaviest first."""
+    """Return the members, the heaviest first, each with its learning rate and number of stages.
+
+    If the deadline is too near, all of them lose the same share of their stages.
+    """
     members = []
-    for entrant, count in sorted(counts.items(), key=lambda pair: -pair[1]):
-        total = min(_total(plan, entrant, schedule), max_total)
+    for tried, count in sorted(counts.items(), key=lambda pair: -pair[1]):
+        total = min(_total_rate(plan, tried, schedule), max_total)
         weight = count / sum(counts.values())
+        # The small allowance keeps a rounding error from adding a stage.
         n_stages = math.ceil(total / plan.learning_rate - 1e-6)
         if "learning rate" not in plan.chosen:
-            most = max(STAGES_OF_ALL * weight, total / HURRIED_RATE)
-            n_stages = math.ceil(min(max(total / FINE_RATE, FEWEST_STAGES), most))
-        n_stages = max(min(n_stages, plan.n_stages) if "stages" in plan.chosen else n_stages, 1)
-        members.append(_paced(plan, Member(entrant, weight, total / n_stages, n_stages), n_stages))
+            max_stages = max(MAX_PORTFOLIO_STAGES * weight, total / MAX_RAISED_RATE)
+            n_stages = math.ceil(min(max(total / MEMBER_RATE, MIN_MEMBER_STAGES), max_stages))
+        if "stages" in plan.chosen:
+            n_stages = min(n_stages, plan.n_stages)
+        n_stages = max(n_stages, 1)
+        member = Member(tried, weight, learning_rate=total / n_stages, n_stages=n_stages)
+        members.append(_with_stages(plan, member, n_stages))
 
-    seconds = sum(each.n_stages * _seconds_per_stage(each.entrant) for each in members)
-    seconds /= min(n_at_once, len(members))
+    seconds = sum(each.n_stages * _seconds_per_stage(each.tried) for each in members)
+    seconds /= min(n_parallel, len(members))
+    # The share of the work that there is time for is found in whole percent.
     share = deadline.affordable(100, seconds / 100) / 100
-    return [_paced(plan, each, max(int(share * each.n_stages), 1)) for each in members]
+    return [_with_stages(plan, each, max(int(share * each.n_stages), 1)) for each in members]
 
 
 def fit_members(
@@ -72,14 +84,20 @@ def fit_members(
     deadline: Deadline,
     on_fitted: Callable[[], None],
 ) -> list[Member]:
-    """Those that the deadline left time for, with their trees and with weights that sum to 1."""
+    """Fit the members, and return those that the deadline left time for.
+
+    They come with their trees, and with weights that sum to 1. The first member is always fitted.
+    """
 
     def fit(member: Member, workers: Workers) -> None:
         if member is not members[0] and not deadline.allows():
             return
-        started, candidate = perf_counter(), member.entrant.candidate
-        own = replace(candidate.plan, learning_rate=member.learning_rate, n_stages=member.n_stages)
-        booster = Booster(own, bins.view(candidate), workers)
+        started = perf_counter()
+        candidate = member.tried.candidate
+        member_plan = replace(
+            candidate.plan, learning_rate=member.learning_rate, n_stages=member.n_stages
+        )
+        booster = Booster(member_plan, bins.view(candidate), workers)
         while booster.add_planned_stage(member.learning_rate, deadline):
             pass
         booster.check_outcome(booster.n_stages)
@@ -88,32 +106,35 @@ def fit_members(
         member.seconds = perf_counter() - started
         on_fitted()
 
-    side_by_side(fit, members, plan, bins.store.train, deadline)
-    kept = [each for each in members if len(each.stages) >= _ENOUGH_DONE * each.n_stages]
-    total = sum(each.weight for each in kept or members[:1])
-    return [replace(each, weight=each.weight / total) for each in kept or members[:1]]
+    fit_in_parallel(fit, members, plan, bins.store.train, deadline)
+    finished = [each for each in members if len(each.stages) >= MIN_FINISHED_SHARE * each.n_stages]
+    kept = finished or members[:1]
+    total = sum(each.weight for each in kept)
+    return [replace(each, weight=each.weight / total) for each in kept]
 
 
-def _total(plan: TrainingPlan, entrant: CandidateTrials, schedule: Schedule) -> float:
-    if not entrant.trials:
+def _total_rate(plan: TrainingPlan, tried: CandidateTrials, schedule: Schedule) -> float:
+    """Return the total rate of a candidate's fit on all the rows, given its trials' best."""
+    if not tried.trials:
         return plan.n_stages * plan.learning_rate
-    found = schedule.total_at(entrant.best_check)
-    last = entrant.trials[-1]
-    if not last.is_whole and entrant.best_check == len(last.curve) - 1:  # the deadline stopped it
-        return max(MOST_WITHOUT_LINK * found, plan.n_stages * plan.learning_rate)
-    if entrant.best_check == len(schedule.checks) - 1:  # it was still learning
-        return MOST_WITHOUT_LINK * found
-    most = MOST_WITHOUT_LINK if plan.link == "identity" else MOST_STRETCH
-    return found * min(max(found / TOTAL_PER_STRETCH, LEAST_STRETCH), most)
+    found = schedule.total_at(tried.best_check)
+    last = tried.trials[-1]
+    largest_factor = MAX_MEMBER_TOTAL_FACTOR_WITHOUT_LINK
+    if not last.is_whole and tried.best_check == len(last.curve) - 1:  # The deadline stopped it.
+        return max(largest_factor * found, plan.n_stages * plan.learning_rate)
+    if tried.best_check == len(schedule.checks) - 1:  # It was still learning.
+        return largest_factor * found
+    max_factor = largest_factor if plan.link == "identity" else MAX_MEMBER_TOTAL_FACTOR
+    return found * min(max(found / MEMBER_TOTAL_PER_FACTOR, MIN_MEMBER_TOTAL_FACTOR), max_factor)
 
 
-def _seconds_per_stage(entrant: CandidateTrials) -> float:
-    return _SLOWER_THAN_TRIAL * fmean([each.seconds_per_stage for each in entrant.trials] or [0.0])
+def _seconds_per_stage(tried: CandidateTrials) -> float:
+    return STAGE_TIME_OVER_TRIAL * fmean([each.seconds_per_stage for each in tried.trials] or [0.0])
 
 
-def _paced(plan: TrainingPlan, member: Member, n_stages: int) -> Member:
-    """With so many stages, and as near to the same total as the rate may bring it."""
+def _with_stages(plan: TrainingPlan, member: Member, n_stages: int) -> Member:
+    """Return the member with `n_stages`, at the allowed rate that best keeps its total rate."""
     rate = member.learning_rate * member.n_stages / n_stages
-    rate = min(rate, max(HURRIED_RATE, plan.learning_rate))
+    rate = min(rate, max(MAX_RAISED_RATE, plan.learning_rate))
     is_set = "learning rate" in plan.chosen
     return replace(member, learning_rate=plan.learning_rate if is_set else rate, n_stages=n_stages)

@@ -19,20 +19,21 @@ from ternplug.support.deadline import Deadline
 
 def report_stages(
     plan: TrainingPlan,
-    own: Ensemble,
+    ensemble: Ensemble,
     row_sets: Sequence[Dataset],
     monitor: Monitor,
     deadline: Deadline,
 ) -> int:
-    """The stages of `own`, the new trees, that are kept: all, unless a callback stops the fit.
+    """Show each stage to the monitor, and return how many are kept: all, unless it stops the fit.
 
-    `row_sets` are the training rows and the eval sets. If nothing but the training rows is watched,
-    or once the deadline has passed, only the last stage is measured.
+    `ensemble` holds only the new trees, and `row_sets` are the training rows and the eval sets. If
+    nothing but the training rows is watched, or once the deadline has passed, only the last stage
+    is measured.
     """
-    n_stages = own.n_stages
+    n_stages = ensemble.n_stages
     if not monitor.evals:
         monitor.silence()
-    predictor = Predictor(replace(own, bias=np.zeros_like(own.bias)))
+    predictor = Predictor(replace(ensemble, bias=np.zeros_like(ensemble.bias)))
 
     def margins(rows: Dataset, is_staged: bool) -> Iterator[Floats]:
         start = start_margin(plan, rows)
@@ -44,13 +45,14 @@ def report_stages(
             yield start + predictor.margins(rows.table, plan.n_threads).T
 
     with Workers(plan.n_threads) as workers:
-        staged = [margins(rows, is_staged=True) for rows in row_sets]
-        for stage in range(n_stages - 1 if monitor.needs_staged_metrics else 0):
-            if not deadline.allows():
-                break
-            if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):
-                monitor.after_training()
-                return monitor.stages_to_keep(stage + 1)
+        if monitor.needs_staged_metrics:
+            staged = [margins(rows, is_staged=True) for rows in row_sets]
+            for stage in range(n_stages - 1):
+                if not deadline.allows():
+                    break
+                if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):
+                    monitor.after_training()
+                    return monitor.stages_to_keep(stage + 1)
         last = [next(margins(rows, is_staged=False)) for rows in row_sets]
         monitor.after_stage(n_stages - 1, n_stages, last, workers)
     monitor.after_training()

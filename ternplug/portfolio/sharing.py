@@ -12,16 +12,15 @@ from ternplug.compute.workers import Workers
 from ternplug.data.table import Dataset
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.candidates import Candidate
+from ternplug.portfolio.tuning import MAX_PARALLEL_MARGINS
 from ternplug.support.deadline import Deadline
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_MARGINS_AT_ONCE = 2_000_000  # bounds the memory of fits that run side by side
-
 
 class SharedBins:
-    """Rows that are encoded once, with all that any of some candidates reads."""
+    """Rows that are encoded once, with every feature that any of the candidates reads."""
 
     def __init__(
         self,
@@ -30,25 +29,29 @@ class SharedBins:
         train: TrainingSet,
         *evals: Dataset,
     ) -> None:
-        self._plain = tuple(dict.fromkeys(f for c in candidates for f in c.plan.encoding.features))
+        features = (feature for each in candidates for feature in each.plan.encoding.features)
+        self._column_features = tuple(dict.fromkeys(features))
         wanted = (plan.encoding.scheme, 0), *(each.arrangement for each in candidates)
         self._arrangements = list(dict.fromkeys(wanted))
         further = tuple(scheme for scheme, _ in self._arrangements[1:])
-        encoding = replace(plan.encoding, features=self._plain, further_schemes=further)
+        encoding = replace(plan.encoding, features=self._column_features, further_schemes=further)
         with Workers(plan.n_threads) as workers:
             self.store = MemoryStore.of(replace(plan, encoding=encoding), train, evals, workers)
 
     def view(self, candidate: Candidate) -> MemoryStore:
-        """The candidate's own features, under its own arrangement. No dense bins are copied."""
+        """Return a store of the candidate's features and arrangement. No dense bins are copied."""
         wanted, encoding = candidate.plan.encoding, self.store.encoding
-        own, columns = set(wanted.features), set(wanted.statistic_columns)
-        is_kept = [feature in own for feature in self._plain] + [
+        features, columns = set(wanted.features), set(wanted.statistic_columns)
+        # In the encoding, the statistics come after the columns' own features.
+        is_kept = [feature in features for feature in self._column_features] + [
             columns.issuperset(each.columns) and len(each.columns) <= wanted.max_combination_size
-            for each in encoding.features[len(self._plain) :]
+            for each in encoding.features[len(self._column_features) :]
         ]
         kept, views = np.flatnonzero(is_kept), encoding.permutations
-        if n_own := len(views) // len(self._arrangements):  # without statistics there is one view
-            views = views[n_own * self._arrangements.index(candidate.arrangement) :][:n_own]
+        n_views = len(views) // len(self._arrangements)
+        if n_views:  # Without statistics, all the arrangements share one view.
+            first = n_views * self._arrangements.index(candidate.arrangement)
+            views = views[first : first + n_views]
         return MemoryStore(
             self.store.train,
             replace(
@@ -60,26 +63,29 @@ class SharedBins:
         )
 
 
-def count_at_once(plan: TrainingPlan, train: TrainingSet) -> int:
-    """A user's hook is called from the user's own thread only."""
+def count_parallel_fits(plan: TrainingPlan, train: TrainingSet) -> int:
+    """Return how many fits may run at once. A user's hook is called from the user's thread only."""
     n_margins = train.n_rows * len(plan.bias)
-    most = max(_MARGINS_AT_ONCE // n_margins, 1) if plan.objective.is_pure else 1
-    return min(plan.n_threads, most)
+    max_fits = max(MAX_PARALLEL_MARGINS // n_margins, 1) if plan.objective.is_pure else 1
+    return min(plan.n_threads, max_fits)
 
 
-def side_by_side(
+def fit_in_parallel(
     fit: Callable[[_Item, Workers], _Result],
     items: Sequence[_Item],
     plan: TrainingPlan,
     train: TrainingSet,
     deadline: Deadline,
 ) -> list[_Result]:
-    """`fit` of each item, on its share of the threads. It must heed the deadline."""
-    n_at_once = min(count_at_once(plan, train), len(items))
+    """Return `fit(item, workers)` for each item, with the threads shared out among the fits.
+
+    `fit` must heed the deadline, which is cancelled if any fit raises.
+    """
+    n_parallel = min(count_parallel_fits(plan, train), len(items))
 
     def run(item: _Item) -> _Result:
-        with Workers(plan.n_threads // n_at_once) as own, deadline.cancelled_on_error():
-            return fit(item, own)
+        with Workers(plan.n_threads // n_parallel) as fit_workers, deadline.cancelled_on_error():
+            return fit(item, fit_workers)
 
-    with Workers(n_at_once) as workers, deadline.cancelled_on_error():
+    with Workers(n_parallel) as workers, deadline.cancelled_on_error():
         return workers.map(run, items)

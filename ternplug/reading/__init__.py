@@ -1,1 +1,1 @@
-"""From the arguments of a fit to rows that are read and checked."""
+"""Turning the arguments of a fit into rows that are read and checked."""

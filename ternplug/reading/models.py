@@ -11,7 +11,7 @@ from ternplug.model.file import is_model_file, load_model
 
 
 def read_start(host: Host, start: Any) -> Ensemble:
-    """The model to continue, from any of the forms that `FitCall.start` may have."""
+    """Return the model to continue, from any of the forms that `FitCall.start` may have."""
     if isinstance(start, str | PathLike):
         start = load_model(start)[0] if is_model_file(start) else host.load_native(Path(start))
     elif hasattr(type(start), "ensemble_"):
@@ -36,7 +36,7 @@ def _import_start(native: Any) -> Ensemble:
 
 
 def checked_import(native: Any) -> Ensemble:
-    """Return a host's model as ours, unless the host predicts otherwise from the same margins."""
+    """Return a host's model as ours, or raise if the same margins give it other predictions."""
     host = host_of(native)
     ensemble = host.import_model(native)
     check_import(host, native, ensemble)

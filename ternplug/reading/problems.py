@@ -1,4 +1,4 @@
-"""From a fit call to a problem: its rows, read and checked, and the model to continue."""
+"""Turning a fit call into a problem: its rows, read and checked, and the model to continue."""
 
 from dataclasses import replace
 from typing import Any
@@ -60,7 +60,9 @@ def read_problem(
     require_weight(train.targets.weights)
     time = call.time if given.time is None else given.time
     groups = read_groups(given.groups, table.n_rows)
-    train = replace(train, time=read_time(time, table.n_rows), groups=_units(groups, train.targets))
+    train = replace(
+        train, time=read_time(time, table.n_rows), groups=_groups_or_queries(groups, train.targets)
+    )
     knows_classes = start is not None and start.classes is not None
     if target is not None and classes is not None and not knows_classes:
         target.require_two_classes(train.targets.values, train.targets.weights)
@@ -82,16 +84,18 @@ def read_problem(
     return Problem(call, train, tuple(evals), classes, start, positions=positions)
 
 
-def _units(groups: Indices | None, targets: Targets) -> Indices | None:
-    """What stays whole in statistics and holdouts: the groups, or else the queries."""
+def _groups_or_queries(groups: Indices | None, targets: Targets) -> Indices | None:
+    """Return what must stay whole in statistics and holdouts: the groups, or else the queries."""
     if groups is None or targets.queries is None:
         return targets.queries if groups is None else groups
-    if len(parted := np.flatnonzero((np.diff(targets.queries) == 0) & (np.diff(groups) != 0))):
-        raise ValueError(f"groups parts the rows of a query, first at position {parted[0] + 1}")
+    divided = np.flatnonzero((np.diff(targets.queries) == 0) & (np.diff(groups) != 0))
+    if len(divided):
+        raise ValueError(f"groups parts the rows of a query, first at position {divided[0] + 1}")
     return groups
 
 
 def holdout_of(call: FitCall, classes: NDArray[Any] | None, share: float) -> Holdout:
+    """Return the rule that holds out this share of a call's rows, by class if it has classes."""
     stratifies = classes is not None and not call.soft_labels
     return Holdout(share, call.seed, stratifies, call.is_in_time_order)
 
@@ -99,14 +103,24 @@ def holdout_of(call: FitCall, classes: NDArray[Any] | None, share: float) -> Hol
 def read_features(
     host: Host, call: FitCall, start: Ensemble | None, missing_values: Any, *, as_host: bool = False
 ) -> Table:
-    """A model to continue goes on reading as it did, so that its trees keep their meaning."""
-    X, listed = call.train.X, {"categorical": call.train.categorical, "ignored": call.ignored}
+    """Return the training rows' X as a table.
+
+    A model to continue goes on reading its columns as it did, so that its trees keep their meaning.
+    """
+    X, categorical = call.train.X, call.train.categorical
     if start is not None:
-        table = read_further_table(X, start.schema, **listed, missing_values=missing_values)
+        table = read_further_table(
+            X,
+            start.schema,
+            categorical=categorical,
+            ignored=call.ignored,
+            missing_values=missing_values,
+        )
     else:
         table = read_training_table(
             X,
-            **listed,
+            categorical=categorical,
+            ignored=call.ignored,
             key_function=host.key_function,
             missing_values=missing_values,
             as_host=as_host,
@@ -115,6 +129,7 @@ def read_features(
 
 
 def find_classes(call: FitCall, target: Target, start: Ensemble | None) -> NDArray[Any] | None:
+    """Return a classifier's classes, from the model to continue, the config or the target."""
     if call.task != "classification":
         return None
     if start is not None and start.classes is not None:
@@ -140,11 +155,12 @@ def _read_eval_set(
     table = read_table(rows.X, train.table.schema)
     if table.n_rows == 0:
         raise ValueError("X has no rows")
-    read = read_dataset(call, rows, table, classes)
-    require_weight(read.targets.weights)
-    if (found := read.targets.n_columns) != (wanted := train.targets.n_columns):
+    eval_set = read_dataset(call, rows, table, classes)
+    require_weight(eval_set.targets.weights)
+    found, wanted = eval_set.targets.n_columns, train.targets.n_columns
+    if found != wanted:
         raise ValueError(f"the target y has {found} column(s), and that in training {wanted}")
-    return read
+    return eval_set
 
 
 def read_dataset(
@@ -154,16 +170,25 @@ def read_dataset(
     classes: NDArray[Any] | None,
     target: Target | None = None,
 ) -> Dataset:
+    """Return the table with its rows' targets, weights, queries and offsets, read and checked.
+
+    `target` may be given if `rows.y` has been opened already.
+    """
     if call.target_kind == "single":
         values = _read_target(call, target or Target(rows.y, table.n_rows), classes)
     else:
         values = read_target_columns(rows.y, table.n_rows, call.target_kind)
-    if (queries := read_queries(rows.queries, table.n_rows)) is None and call.task == "ranking":
+    queries = read_queries(rows.queries, table.n_rows)
+    if queries is None and call.task == "ranking":
         raise ValueError("a ranker needs each row's query: give the host's group_id, qid or group")
     pairs = read_pairs(rows.pairs, rows.pair_weights, queries)
     weight = weights_by_row(rows.weight, queries) if call.task == "ranking" else rows.weight
     targets = Targets(
-        values, read_any_weights(weight, table.n_rows), queries, pairs, rows.query_weight
+        values=values,
+        weights=read_any_weights(weight, table.n_rows),
+        queries=queries,
+        pairs=pairs,
+        query_weights=rows.query_weight,
     )
     return Dataset(table, targets, read_baseline(rows.baseline, table.n_rows))
 

@@ -23,10 +23,14 @@ class FitArguments:
     They stay unsorted for as long as they may be Dask collections, which a host cannot read.
     """
 
-    estimator: Any  # It is the host's.
-    values: Mapping[str, Any]  # `of` lists the keys. Anything that may hold rows is in here.
-    ignored: tuple[str, ...] = ()  # These columns gave a role, and so are no features.
-    holdout: float | None = None  # If set, it replaces the share that the config holds out.
+    # The estimator is the host's own.
+    estimator: Any
+    # Anything that may hold rows is among the values. `of` lists their keys.
+    values: Mapping[str, Any]
+    # These columns gave a role its values, and so are no features.
+    ignored: tuple[str, ...] = ()
+    # A share that is given here replaces the one that the config holds out.
+    holdout: float | None = None
 
     @classmethod
     def of(
@@ -47,13 +51,13 @@ class FitArguments:
         given = X, y, dict(vars(roles)), positional, dict(named or {})
         X, y, of_roles, positional, by_name = with_polars_collected(given)
         tables = eval_tables(by_name.get("eval_set"))
-        ranks = host_of(estimator).task_of(estimator) == "ranking"
+        is_ranking = host_of(estimator).task_of(estimator) == "ranking"
         values = {
             "X": X,
             "y": y,
             **{role: values_of(X, value) for role, value in of_roles.items()},
             "eval_offsets": named_in(tables, roles.offset),
-            "eval_queries": named_in(tables, roles.groups) if ranks else [],
+            "eval_queries": named_in(tables, roles.groups) if is_ranking else [],
             "positional": positional,
             "named": by_name,
         }
@@ -64,7 +68,10 @@ class FitArguments:
         return host_of(self.estimator).task_of(self.estimator)
 
     def with_frames(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """Return them with X and the eval sets' frames changed, in place of ignoring any column."""
+        """Return the arguments with `change` applied to X and the eval sets, if they are frames.
+
+        The result ignores no column, so `change` must drop or blank those that gave a role.
+        """
         tables = self.values["X"], *eval_tables(self.values["named"].get("eval_set"))
 
         def is_frame(value: Any) -> bool:
@@ -104,9 +111,11 @@ class Request:
     """All that `ternplug.fitting.api.fit` needs."""
 
     host: Host
-    call: FitArguments | FitCall  # A caller that has sorted its rows already gives a `FitCall`.
+    # A caller that has sorted its rows already gives a `FitCall`.
+    call: FitArguments | FitCall
     options: Options
-    on_stage: OnStage | None = None  # It takes the place of the host's log.
+    # This function is told of each stage, in place of the host's log.
+    on_stage: OnStage | None = None
 
     @property
     def values(self) -> Mapping[str, Any]:
@@ -114,6 +123,7 @@ class Request:
         return self.call.values if isinstance(self.call, FitArguments) else {}
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
+        """Return the request with other `values`, such as the same ones collected into memory."""
         assert isinstance(self.call, FitArguments)
         return replace(self, call=replace(self.call, values=values))
 

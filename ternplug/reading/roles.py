@@ -9,7 +9,7 @@ from ternplug.errors import warn
 from ternplug.host import FitCall, Problem, RawRows
 
 GIVEN_TWICE = "offset is given twice: also as a baseline or a base margin"
-_WAYS = (
+_OFFSET_ADVICE = (
     "name a column of X and of the eval sets as offset=, or use the host's way "
     "(a Pool's baseline, base_margin_eval_set)"
 )
@@ -17,7 +17,7 @@ _WAYS = (
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """Each is None, an array with a value for each row, or the name of a column."""
+    """The time, groups and offset. Each is None, an array of the rows, or the name of a column."""
 
     time: Any = None
     groups: Any = None
@@ -25,7 +25,7 @@ class Roles:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The names among them."""
+        """The names of the columns that were given as roles."""
         return tuple(
             each for each in (self.time, self.groups, self.offset) if isinstance(each, str)
         )
@@ -39,13 +39,14 @@ def named_in(tables: Sequence[Any], role: Any) -> list[Any]:
 
 
 def with_offset(rows: RawRows, offset: Any) -> RawRows:
+    """Return the rows with any offset as their baseline, which they must not have already."""
     if offset is not None and rows.baseline is not None:
         raise ValueError(GIVEN_TWICE)
     return rows if offset is None else replace(rows, baseline=offset)
 
 
 def check_fit_offsets(problem: Problem, stops_early: bool) -> None:
-    """Refuse to stop on rows that are scored otherwise than the training rows are."""
+    """Warn if only some sets of rows have an offset, or raise if the fit would stop wrongly."""
     has_offset = problem.train.baseline is not None
     if not has_offset and problem.start is not None and problem.start.has_offset:
         warn("the model to continue was trained on an offset, which is taken as 0 for these rows")
@@ -56,22 +57,25 @@ def check_fit_offsets(problem: Problem, stops_early: bool) -> None:
     having, lacking = ("the training rows", sets) if has_offset else (sets, "the training rows")
     mismatch = f"there is an offset (baseline, base_margin) for {having} but not for {lacking}"
     if stops_early and not problem.needs_parity:
-        raise ValueError(f"{mismatch}, so the fit would stop at the wrong stage; {_WAYS}")
-    warn(f"{mismatch}, where it is taken as 0; {_WAYS}")
+        raise ValueError(f"{mismatch}, so the fit would stop at the wrong stage; {_OFFSET_ADVICE}")
+    warn(f"{mismatch}, where it is taken as 0; {_OFFSET_ADVICE}")
 
 
 def check_roles(call: FitCall, others: str) -> None:
-    """Refuse rows that could not be judged alike. `others` is the user's term for the eval sets."""
+    """Raise unless all the sets of rows can be scored alike, as to their queries and offsets.
+
+    `others` is the user's term for the eval sets.
+    """
     needs = "a ranker needs each row's query"
     if call.task == "ranking" and call.train.queries is None and call.train.groups is None:
         raise ValueError(f"{needs}: give groups=, or X as the host's own container")
     if call.task == "ranking" and any(rows.queries is None for rows in call.evals):
-        raise ValueError(f"{needs}, in {others} too: {_ways('groups', others)}")
+        raise ValueError(f"{needs}, in {others} too: {_advice('groups', others)}")
     if len({rows.baseline is None for rows in (call.train, *call.evals)}) > 1:
         raise ValueError(
-            f"give an offset for both X and {others}, or for neither: {_ways('offset', others)}"
+            f"give an offset for both X and {others}, or for neither: {_advice('offset', others)}"
         )
 
 
-def _ways(role: str, others: str) -> str:
+def _advice(role: str, others: str) -> str:
     return f"{role}= may name a column of both, or {others} may be the host's own container"

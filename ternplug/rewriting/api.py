@@ -18,9 +18,9 @@ from ternplug.reading.problems import read_problem
 from ternplug.reading.request import FitArguments
 from ternplug.reading.roles import Roles, check_roles
 from ternplug.rewriting.fusing import fuse
-from ternplug.rewriting.judging import refine_and_try
 from ternplug.rewriting.originals import Original
 from ternplug.rewriting.report import RewriteReport, Size
+from ternplug.rewriting.validation import refine_and_validate
 
 
 def rewrite(
@@ -32,7 +32,7 @@ def rewrite(
     groups: Any = None,
     offset: Any = None,
 ) -> Estimator:
-    """A trained CatBoost, XGBoost or ternplug model as a fitted ternplug estimator.
+    """Turn a trained CatBoost, XGBoost or ternplug model into a fitted ternplug estimator.
 
     Without data, pairs of splits on one feature are fused into ternary splits, and no prediction
     changes. With data the model is also refined: splits gain a third branch where it pays, and
@@ -47,7 +47,7 @@ def rewrite(
     X, y
         Rows to refine on, in any form that `fit` takes. New rows have the most to teach.
     eval_set
-        `(X, y)` of rows to judge on, which the model was not trained on. Without it, a fifth of
+        `(X, y)` of rows to validate on, which the model was not trained on. Without it, a fifth of
         `X` is held out: the last, if the model's config says that rows come in time order.
     groups
         Each row's group, which stays whole when rows are held out. For a ranker it is the query,
@@ -61,7 +61,8 @@ def rewrite(
     if X is None and any(given is not None for given in (y, eval_set, groups, offset)):
         raise ValueError("y, eval_set, groups and offset are for refining, which needs X as well")
     original = Original.of(fitted_host)
-    host, fused = load_host(original.ensemble.host), fuse(original.ensemble)
+    host = load_host(original.ensemble.host)
+    fused = fuse(original.ensemble)
     report = RewriteReport(Size.of(original.ensemble), Size.of(fused))
     if X is None:
         return original.rewritten(fused, report)
@@ -72,9 +73,10 @@ def rewrite(
     X, y, eval_set, groups, offset = with_pandas_frames(collected(given)).values()
     trained = original.ensemble
     if offset is not None and trained.has_offset is False:
-        # It was trained with its bias, which must stay.
+        # The model was trained with its bias, which must stay even if the offset takes its place.
         trained, fused = trained.with_bias_in_trees(), fused.with_bias_in_trees()
-    roles, named = Roles(groups=groups, offset=offset), {"eval_set": eval_set, "start": fused}
+    roles = Roles(groups=groups, offset=offset)
+    named = {"eval_set": eval_set, "start": fused}
     arguments = FitArguments.of(original.config, X, y, roles=roles, named=named, holdout=0.0)
     call = arguments.with_frames(lambda X: _without_role_columns(X, roles, fused.schema)).read()
     check_roles(call, "eval_set")
@@ -87,17 +89,22 @@ def rewrite(
     for rows in (problem.train, *problem.evals):
         check_baseline(rows.baseline, fused.n_outputs)
     grown = trained.as_grown()
-    has_levels = grown.trees != trained.trees
-    refined, trials = refine_and_try(fused, host, problem, fuse(grown) if has_levels else None)
+    has_missing_levels = grown.trees != trained.trees
+    refined, trials = refine_and_validate(
+        fused, host, problem, grown=fuse(grown) if has_missing_levels else None
+    )
     report = replace(report, refined=Size.of(refined), trials=trials)
-    chosen = refined if report.is_refined else _noting_zeros(fused, problem.train.table.schema)
+    chosen = refined if report.is_refined else _with_lacks_zeros(fused, problem.train.table.schema)
     if has_offset and host.offset_replaces_bias:  # The model was never scored with that bias.
         chosen = replace(chosen, bias=np.zeros_like(chosen.bias))
     return original.rewritten(replace(chosen, has_offset=has_offset), report)
 
 
-def _noting_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:
-    """The rows may have shown that the model takes a matrix's zeros for missing values."""
+def _with_lacks_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:
+    """Copy each column's `lacks_zeros` from the schema of the given rows to the model.
+
+    The rows may have shown that the model takes a matrix's zeros for missing values.
+    """
     pairs = zip(ensemble.schema.columns, of_rows.columns, strict=False)
     columns = tuple(replace(own, lacks_zeros=other.lacks_zeros) for own, other in pairs)
     return replace(ensemble, schema=replace(ensemble.schema, columns=columns))

@@ -1,8 +1,8 @@
-"""The best cut of some leaves on one scale, and whether it pays.
+"""The best cut of some leaves on one candidate feature, and whether it pays.
 
 Cutting a leaf `R` into `M` and `R'` lowers the objective by `(S_M + S_R' - S_R) / 2 - γ`. A cut
 through several leaves adds these up. The best of many cuts gains something even from pure noise,
-so a cut must also stand out from that.
+so a cut must also pass a test of significance.
 """
 
 from typing import NamedTuple
@@ -13,72 +13,95 @@ from scipy.special import chdtri
 from ternplug.arrays import Floats, Indices, Ints
 from ternplug.compute.kernels import inlined, kernel
 from ternplug.objectives.base import Derivatives
-from ternplug.rewriting.scales import Scale
+from ternplug.rewriting.candidates import CandidateFeature
+from ternplug.rewriting.tuning import CUT_SIGNIFICANCE_LEVEL
 from ternplug.tree.gain import leaf_terms
 from ternplug.tree.leaf_problem import sum_by_leaf
 from ternplug.tree.params import TreeParams
 
-# The chance that noise alone passes for a third branch, among all the cuts of one scale.
-_FALSE_ALARMS = 0.05
-
+# The last axis of `running_sums` holds these four sums.
 _GRADIENT, _HESSIAN, _SQUARES, _ROWS = range(4)
 
 
 class Cut(NamedTuple):
-    gain: float  # before gamma
-    last_bin: int  # below the cut
-    shares: Floats  # of each leaf's rows, those above it
+    """A cut through some leaves, between `last_bin` and the next bin.
+
+    `gain` is the fall in the objective before `gamma` is charged. `shares` holds the share of each
+    leaf's rows that lie above the cut.
+    """
+
+    gain: float
+    last_bin: int
+    shares: Floats
 
 
 def noise_of(derivatives: Derivatives) -> float:
-    """What a useless cut adds to one leaf's `S`, on average."""
+    """Return `Σg² / Σh`, which is what a useless cut adds to one leaf's `S` on average."""
     hessian = derivatives.hessian.sum()
     return float(np.square(derivatives.gradient).sum() / hessian) if hessian > 0 else np.inf
 
 
 def running_sums(
-    scale: Scale, leaf_of_row: Indices, n_leaves: int, derivatives: Derivatives
+    feature: CandidateFeature, leaf_of_row: Indices, n_leaves: int, derivatives: Derivatives
 ) -> Floats:
-    """`g`, `h`, `g²` and rows up to each bin: `(outputs, leaves, bins, 4)`."""
-    shape = len(derivatives.gradient), n_leaves, scale.n_bins
-    entries = leaf_of_row * np.uint32(scale.n_bins) + scale.bins
-    sums = np.zeros((shape[0], n_leaves * scale.n_bins, 4))
+    """Sum `g`, `h`, `g²` and the rows up to and including each bin, in each leaf.
+
+    The result has the shape `(outputs, leaves, bins, 4)`.
+    """
+    n_outputs = len(derivatives.gradient)
+    entries = leaf_of_row * np.uint32(feature.n_bins) + feature.bins
+    sums = np.zeros((n_outputs, n_leaves * feature.n_bins, 4))
     sums[:, :, _ROWS] = np.bincount(entries, minlength=sums.shape[1])
-    for output_sums, gradient, hessian in zip(sums, *derivatives, strict=True):
+    for output_sums, gradient, hessian in zip(
+        sums, derivatives.gradient, derivatives.hessian, strict=True
+    ):
         sum_by_leaf(entries, gradient, hessian, gradient * gradient, output_sums)
-    return sums.reshape(*shape, 4).cumsum(axis=2)
+    return sums.reshape(n_outputs, n_leaves, feature.n_bins, 4).cumsum(axis=2)
 
 
 def best_cut(sums: Floats, leaves: Ints, noise: float, params: TreeParams) -> Cut | None:
-    """The best cut through `leaves`, given their `running_sums`, or None if it does not pay."""
+    """Return the best cut through `leaves`, given the `running_sums`, or None if none pays."""
     terms = _measure_cuts(sums, leaves, params)
     added, by_chance, freedom, new_leaves, rows, hessian = terms
-    is_proper = np.minimum(rows, rows[-1] - rows) >= max(params.min_branch_rows, 1)
-    is_proper &= np.minimum(hessian, hessian[-1] - hessian) >= params.min_hessian
-    if not is_proper.any():
+    is_allowed = np.minimum(rows, rows[-1] - rows) >= max(params.min_branch_rows, 1)
+    is_allowed &= np.minimum(hessian, hessian[-1] - hessian) >= params.min_hessian
+    if not is_allowed.any():
         return None
 
-    # By chance the gain is a chi-squared variable times the noise: that of all rows or, if it is
-    # larger, that of the rows which the cut sets apart.
+    # A useless cut gains a chi-squared variable times the noise. That is the noise of all rows or,
+    # if it is larger, of the rows that the cut sets apart.
     freedom = freedom.clip(min=1)
     noises = np.maximum(noise, by_chance / freedom)
-    surplus = added - 2 * params.gamma * new_leaves
-    best = int(np.where(is_proper, surplus - noises * freedom, -np.inf).argmax())
-    if not surplus[best] > noises[best] * chdtri(freedom[best], _FALSE_ALARMS / is_proper.sum()):
+    net_gain = added - 2 * params.gamma * new_leaves
+    best = int(np.where(is_allowed, net_gain - noises * freedom, -np.inf).argmax())
+    level = CUT_SIGNIFICANCE_LEVEL / is_allowed.sum()  # Bonferroni's correction covers all cuts.
+    if not net_gain[best] > noises[best] * chdtri(freedom[best], level):
         return None
 
     below, total = sums[0, leaves, best, _ROWS], sums[0, leaves, -1, _ROWS]
     # A leaf without rows is divided as all of them together are.
     shares = np.where(total > 0, below / total.clip(min=1), rows[best] / rows[-1])
-    return Cut(float(added[best]) / 2, best, 1 - shares)
+    return Cut(gain=float(added[best]) / 2, last_bin=best, shares=1 - shares)
 
 
 @kernel
 def _measure_cuts(sums: Floats, leaves: Ints, params: TreeParams) -> Floats:
-    """`(6, bins)`: for a cut after each bin, totals over `leaves` of `sums` from `running_sums`.
+    """Return six totals over `leaves` and the outputs for a cut after each bin, as `(6, bins)`.
 
-    They are what it adds to `S`, the mean of that if gradients were pure noise, its degrees of
-    freedom, the leaves that are really divided, and the rows and the hessian below the cut.
+    `sums (outputs, leaves, bins, 4)` comes from `running_sums`, and `leaves` lists positions on its
+    second axis. No argument is changed. A cut parts a leaf into `low` and `high`. With `S` the
+    score of `leaf_terms`, and `Q` the sum of `g²`, the totals are:
+
+    - 0: what the cut adds to the score, `S_low + S_high - S`;
+    - 1: the mean of that if the gradients were pure noise,
+      `Q_low / (H_low + l2) + Q_high / (H_high + l2) - Q / (H + l2)`;
+    - 2: its degrees of freedom, which is the same formula with `H` in place of `Q`;
+    - 3: the number of leaves that are divided;
+    - 4: the number of rows below the cut;
+    - 5: the hessian below the cut, `H_low`.
+
+    Totals 0 to 3 leave out a leaf whose rows are all on one side. Totals 3 and 4 count only the
+    first output.
     """
     terms, l2 = np.zeros((6, sums.shape[2])), params.l2
     for output in range(len(sums)):
@@ -104,4 +127,5 @@ def _measure_cuts(sums: Floats, leaves: Ints, params: TreeParams) -> Floats:
 
 @inlined
 def _inverse(mass: float) -> float:
+    """Return `1 / mass`, or 0 if the mass is not positive."""
     return 1.0 / mass if mass > 0 else 0.0

@@ -1,13 +1,11 @@
-"""How far the gap between two models on some rows could be the luck of those rows."""
+"""The standard error of the gap between two models' metrics on the same rows."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
-
-_N_DRAWS = 50
-_N_PERIODS = 20
+from ternplug.rewriting.tuning import N_MARGIN_SWAPS, N_SWAPPED_PERIODS
 
 
 def paired_standard_error(
@@ -17,21 +15,25 @@ def paired_standard_error(
     is_in_time_order: bool,
     groups: Indices | None = None,
 ) -> float:
-    """Of `measure(first) - measure(second)`, for any metric of margins `(outputs, rows)`.
+    """Return the standard error of `measure(first) - measure(second)`.
 
-    The models trade their margins on a random half of the rows. That cancels the real gap and
-    leaves its noise: for a mean over rows, exactly that of a paired t test. Unlike a jackknife it
-    leaves no row out, so the metric may be one that a host has bound to its own copy of the rows.
-    Rows that are close in time may err together, and are traded as whole periods or groups.
+    `measure` may be any metric of margins `(outputs, rows)`. The models swap their margins on a
+    random half of the rows. That cancels the real gap and leaves its noise, which for a mean over
+    rows is exactly that of a paired t test. Unlike a jackknife this leaves no row out, so the
+    metric may be one that a host has bound to its own copy of the rows. Rows that are close in time
+    or in one group may err together, so whole periods or groups are swapped.
     """
-    n_rows, rng = first.shape[1], np.random.default_rng(0)
-    n_units = min(n_rows, _N_PERIODS) if is_in_time_order else n_rows
+    n_rows = first.shape[1]
+    rng = np.random.default_rng(0)
+    n_units = min(n_rows, N_SWAPPED_PERIODS) if is_in_time_order else n_rows
     unit_of_row = np.arange(n_rows) * n_units // n_rows
-    if groups is not None and len(distinct := np.unique(groups)) > 1:
-        n_units, unit_of_row = len(distinct), distinct.searchsorted(groups)
+    if groups is not None:
+        distinct = np.unique(groups)
+        if len(distinct) > 1:
+            n_units, unit_of_row = len(distinct), distinct.searchsorted(groups)
 
-    def gap_after_trading() -> float:
-        trades = (rng.permutation(n_units) < n_units // 2)[unit_of_row]
-        return measure(np.where(trades, second, first)) - measure(np.where(trades, first, second))
+    def gap_after_swap() -> float:
+        swaps = (rng.permutation(n_units) < n_units // 2)[unit_of_row]
+        return measure(np.where(swaps, second, first)) - measure(np.where(swaps, first, second))
 
-    return float(np.sqrt(np.mean([gap_after_trading() ** 2 for _ in range(_N_DRAWS)])))
+    return float(np.sqrt(np.mean([gap_after_swap() ** 2 for _ in range(N_MARGIN_SWAPS)])))

@@ -19,13 +19,20 @@ from ternplug.rewriting.report import RewriteReport
 
 @dataclass(frozen=True, eq=False)
 class Original:
+    """A trained model as it was before rewriting.
+
+    `config` is a host's estimator with the parameters that trained it. Only a model of our own has
+    `options`, which are the arguments of `wrap`, and `settings`.
+    """
+
     ensemble: Ensemble
-    config: Any  # an estimator of the host's, with the parameters that trained it
-    options: dict[str, Any] = field(default_factory=dict)  # of `wrap`, if the model is our own
+    config: Any
+    options: dict[str, Any] = field(default_factory=dict)
     settings: tuple[Setting, ...] = ()
 
     @classmethod
     def of(cls, model: Any) -> Self:
+        """Read a fitted estimator of a host's or of our own, or the file at a path."""
         if isinstance(model, str | PathLike):
             model = load_trained(Path(model))
         if isinstance(model, TernaryEstimator):
@@ -37,13 +44,16 @@ class Original:
         return cls(ensemble, host.new_estimator(ensemble.task, host.parameters_of(model)))
 
     def rewritten(self, ensemble: Ensemble, report: RewriteReport) -> Estimator:
-        """Return a fitted estimator with these trees, and all else of the original's."""
+        """Return a fitted estimator with this ensemble, and the original's config and options."""
         model = FittedModel(ensemble, settings=self.settings, rewrite_report=report)
         return estimator_of(model, unfitted_copy(self.config), self.options)
 
 
 def load_trained(path: Path) -> Any:
-    """Hosts share suffixes such as .json, so each that has the file's is asked in turn."""
+    """Load a model file of our own or of a host's.
+
+    Hosts share suffixes such as .json, so each host that knows the file's suffix is tried in turn.
+    """
     if is_model_file(path):
         return load(path)
     failures = []

@@ -18,9 +18,9 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
 from ternplug.objectives.base import Derivatives, DerivativesError
 from ternplug.plan import TrainingPlan
+from ternplug.rewriting.candidates import CandidateFeatures
 from ternplug.rewriting.cuts import noise_of
-from ternplug.rewriting.reading import Reading
-from ternplug.rewriting.scales import Scales
+from ternplug.rewriting.encoded_table import EncodedTable
 from ternplug.rewriting.widening import Widener
 from ternplug.tree.leaf_problem import LeafProblem, add_leaves
 from ternplug.tree.monotone import constrain_outputs
@@ -32,26 +32,28 @@ def refine(
     ensemble: Ensemble,
     plan: TrainingPlan,
     targets: Targets,
-    reading: Reading,
+    encoded: EncodedTable,
     offset: Floats | float,
-    fixed: Set[int],
+    fixed_columns: Set[int],
 ) -> Ensemble:
-    """`reading` and the margin's `offset` are of the rows that the plan was made for.
+    """Return the model with third branches where they pay, and with its leaves refitted.
 
-    A tree that splits on one of the `fixed` columns stays as it is.
+    `targets`, `encoded` and the margin's `offset` belong to the rows that the plan was made for. A
+    tree that splits on one of the `fixed_columns` stays as it is.
     """
-    margin = reading.margin(ensemble, offset)
+    margin = encoded.margin(ensemble, offset)
     derivatives = Derivatives.like(margin)
-    scales, params = Scales(reading, plan.encoding.features), TreeParams.of(plan.tree, 1)
-    widener = Widener(reading, scales, params, plan.tree.max_exported_levels)
+    candidates = CandidateFeatures(encoded, plan.encoding.features)
+    params = TreeParams.of(plan.tree, n_outputs=1)
+    widener = Widener(encoded, candidates, params, plan.tree.max_exported_levels)
     trees = []
     with Workers(plan.n_threads) as workers:
         for old in ensemble.trees:
-            if any(fixed & set(split.columns) for split in old.splits):
+            if any(fixed_columns & set(split.columns) for split in old.splits):
                 trees.append(old)
                 continue
             plan.objective.derive(margin, targets, derivatives, workers)
-            own = Derivatives(*(part[old.outputs] for part in derivatives))
+            own = derivatives.part(old.outputs)
             tree, leaf_of_row = widener.widen(old, own)
             problem = LeafProblem(
                 objective=plan.objective,
@@ -64,27 +66,30 @@ def refine(
                 blocks=Blocks.of(len(leaf_of_row)),
                 workers=workers,
             )
-            # A tree that gained a branch has stood out from noise already.
-            trust = _trust(problem, noise_of(own), plan.tree.penalty.l2) if tree is old else 1.0
-            if trust:
-                values = _stepped(tree, problem, plan, trust * plan.learning_rate)
+            # A tree that gained a branch has stood out from noise already, so it takes a full step.
+            factor = 1.0
+            if tree is old:
+                factor = _james_stein_factor(problem, noise_of(own), plan.tree.penalty.l2)
+            if factor:
+                values = _updated_values(tree, problem, plan, factor * plan.learning_rate)
                 add_leaves(margin[tree.outputs], leaf_of_row, values - tree.values, workers)
                 tree = replace(tree, values=values)
             trees.append(tree)
     return replace(
-        ensemble, schema=reading.table.schema, trees=tuple(trees), quantiles=plan.quantiles
+        ensemble, schema=encoded.table.schema, trees=tuple(trees), quantiles=plan.quantiles
     )
 
 
-def _trust(problem: LeafProblem, noise: float, l2: float) -> float:
-    """The share of the leaves' gain that noise does not explain: James and Stein's shrinkage."""
+def _james_stein_factor(problem: LeafProblem, noise: float, l2: float) -> float:
+    """Return the share of the leaves' gain that noise does not explain, to shrink their step."""
     gradient, hessian, _ = problem.sums
     inverse = np.divide(1, hessian + l2, out=np.zeros(hessian.shape), where=hessian > 0)
     gain, freedom = (gradient**2 * inverse).sum(), (hessian * inverse).sum()
     return max(1 - noise * freedom / gain, 0.0) if gain else 0.0
 
 
-def _stepped(tree: Tree, problem: LeafProblem, plan: TrainingPlan, rate: float) -> Floats:
+def _updated_values(tree: Tree, problem: LeafProblem, plan: TrainingPlan, rate: float) -> Floats:
+    """Return the leaf values after a further boosting step, within the monotone constraints."""
     values = tree.values + rate * plan.leaves.values(problem)
     if not np.isfinite(values).all():
         raise DerivativesError
@@ -94,9 +99,13 @@ def _stepped(tree: Tree, problem: LeafProblem, plan: TrainingPlan, rate: float) 
 
 
 def _rising_branches(split: Split, monotone: Mapping[int, int]) -> list[int]:
-    """The branches that numbers can take, in the order in which the constraint ranks them."""
+    """Return the branches that numbers can take, from the lowest value allowed to the highest.
+
+    The list is empty unless the split is on a number with a monotone constraint.
+    """
     thresholds = [c.threshold for c in split.conditions if isinstance(c, Exceeds)]
-    if not thresholds or not (direction := monotone.get(split.columns[0])):
+    direction = monotone.get(split.columns[0]) if thresholds else None
+    if not direction:
         return []
     outcomes = (
         sum((number > threshold) << bit for bit, threshold in enumerate(thresholds))

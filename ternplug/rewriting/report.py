@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.wording import printable
-
-_CLEAR_GAIN = 2  # standard errors: a model that is no better passes about one trial in forty
+from ternplug.rewriting.tuning import MIN_GAIN_IN_STANDARD_ERRORS
 
 
 @dataclass(frozen=True)
@@ -27,14 +26,17 @@ class Size:
 
 
 class HoldoutResult(NamedTuple):
-    """The host's metric for the fused and the refined model, on rows that refining did not see."""
+    """The host's metric for the fused and the refined model, on rows that refining did not see.
+
+    `rows` describes those rows in words, and `noise` is the standard error of the gain.
+    """
 
     rows: str
     metric: str
     fused: float
     refined: float
     higher_is_better: bool
-    noise: float = 0.0  # the standard error of the gain
+    noise: float = 0.0
 
     @property
     def gain(self) -> float:
@@ -42,8 +44,8 @@ class HoldoutResult(NamedTuple):
 
     @property
     def clear_gain(self) -> float:
-        """What is left of the gain once luck is allowed for. The trial is won if it is positive."""
-        return self.gain - _CLEAR_GAIN * self.noise
+        """The gain less an allowance for noise. The refined model wins if this is positive."""
+        return self.gain - MIN_GAIN_IN_STANDARD_ERRORS * self.noise
 
     def __str__(self) -> str:
         return (
@@ -63,17 +65,17 @@ class RewriteReport:
 
     @property
     def n_fused(self) -> int:
-        """Pairs of binary splits that became one ternary split."""
+        """The number of pairs of binary splits that became one ternary split."""
         return self.original.splits - self.fused.splits
 
     @property
     def n_added(self) -> int:
-        """Third branches that refining added, whether or not its model was kept."""
+        """The number of third branches that refining added, whether or not its model was kept."""
         return (self.refined or self.fused).ternary_splits - self.fused.ternary_splits
 
     @property
     def is_refined(self) -> bool:
-        """Whether the refined model won every trial, and so is the one that was returned."""
+        """True if the refined model won every trial, and so is the one that was returned."""
         return bool(self.trials) and all(trial.clear_gain > 0 for trial in self.trials)
 
     def __repr__(self) -> str:
@@ -95,7 +97,7 @@ class RewriteReport:
             return "Kept the refined model."
         if all(trial.gain > 0 for trial in self.trials):
             return (
-                f"Kept the fused model: a gain within {_CLEAR_GAIN} standard errors may be noise. "
-                "More rows to judge on would tell."
+                f"Kept the fused model: a gain within {MIN_GAIN_IN_STANDARD_ERRORS} standard "
+                "errors may be noise. More rows to judge on would tell."
             )
         return "Kept the fused model: refining did not make it better."

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of trees: files, caching, deadlines and progress bars."""
+"""Utilities that know nothing of trees: files, caching, deadlines and progress bars."""

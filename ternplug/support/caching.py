@@ -7,7 +7,10 @@ _Value = TypeVar("_Value")
 
 
 class cached_property(functools.cached_property[_Value]):
-    """Python 3.11 holds one lock for all instances, which stalls threads and deadlocks a fork."""
+    """A `functools.cached_property` that takes no lock.
+
+    Python 3.11 holds one lock for all instances, which stalls threads and deadlocks a fork.
+    """
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Any: ...

@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary path of the same name to write to, which replaces `path` if the block ends well.
+    """Yield a temporary path to write to, which replaces `path` unless the block raises.
 
-    As with a plain write, a symbolic link is followed and an existing file keeps its permissions.
+    The temporary file has the same name as `path`. As with a plain write, a symbolic link is
+    followed and an existing file keeps its permissions.
     """
     path = Path(path)
     if path.is_dir():
@@ -36,15 +37,17 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Have a writer that ignores a failed last write make the file, and raise if it is cut.
+    """Call `write(path)`, and raise an `OSError` if the file was cut short.
 
-    A file that a size limit has cut cannot grow by a byte. One that a full disk has cut leaves no
-    room for a second of its size, and if room has come free since, the second is longer.
+    This serves writers that ignore the failure of their last write. The check writes a second copy,
+    and adds a byte to it. A file that a size limit has cut cannot grow by a byte. One that a full
+    disk has cut leaves no room for a copy, and if room has come free since, the copy is longer.
     """
     write(path)
     size = path.stat().st_size
     with TemporaryDirectory(dir=path.parent) as folder:
-        write(second := Path(folder, path.name))
+        second = Path(folder, path.name)
+        write(second)
         with second.open("ab") as file:
             file.write(b"\0")
             file.flush()

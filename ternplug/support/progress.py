@@ -7,22 +7,27 @@ from threading import Event, Thread
 from rich import progress
 from rich.console import Console
 
+# Redrawing more often would look smoother, but would take more time from the work.
 _REFRESH_SECONDS = 0.25
 
 
 class Bar:
-    """Any thread may move it."""
+    """A progress bar that any thread may update."""
 
     def __init__(self, display: progress.Progress, doing: str) -> None:
         self._display, self._task = display, display.add_task(doing, total=None)
 
     def show(self, doing: str, done: float | None = None, total: float | None = None) -> None:
+        """Set the text beside the bar and, if they are given, the work done and its total."""
         self._display.update(self._task, description=doing, completed=done, total=total)
 
 
 @contextmanager
 def progress_bar(doing: str, is_wanted: bool = True, delay: float = 0.0) -> Iterator[Bar]:
-    """It appears after `delay` seconds, and is gone at the end."""
+    """Yield a bar that appears after `delay` seconds, and is erased when the block ends.
+
+    Nothing is drawn unless the bar `is_wanted` and the output is a terminal or a notebook.
+    """
     console = Console(stderr=True)
     display = progress.Progress(
         progress.BarColumn(),
@@ -43,7 +48,8 @@ def progress_bar(doing: str, is_wanted: bool = True, delay: float = 0.0) -> Iter
         if not has_ended.wait(delay):
             draw(display, has_ended)
 
-    (thread := Thread(target=run, name="ternplug", daemon=True)).start()
+    thread = Thread(target=run, name="ternplug", daemon=True)
+    thread.start()
     try:
         yield bar
     finally:
@@ -58,10 +64,11 @@ def _draw_in_terminal(display: progress.Progress, has_ended: Event) -> None:
 
 
 def _draw_in_notebook(display: progress.Progress, has_ended: Event) -> None:
-    """rich's own live display would need ipywidgets there."""
+    """Redraw the bar through IPython, since rich's own live display would need ipywidgets."""
     from IPython.display import DisplayHandle
 
-    (handle := DisplayHandle()).display(display.make_tasks_table(display.tasks))
+    handle = DisplayHandle()
+    handle.display(display.make_tasks_table(display.tasks))
     while not has_ended.wait(_REFRESH_SECONDS):
         handle.update(display.make_tasks_table(display.tasks))
     handle.update({"text/plain": ""}, raw=True)

@@ -1,9 +1,16 @@
-"""What each sampled row adds to a histogram.
+"""The numbers that each sampled row adds to a histogram.
 
-Statistic `2k` is the gradient of output `k`, and `2k + 1` its hessian. The weight and a count
-follow if they are needed. A *pack* is what one addition carries: a statistic as a float64 or,
-quantised, two as the halves of an int64. Integer sums are exact, so they do not depend on their
-order, and subtraction leaves no residue.
+Statistic `2k` is the gradient of output `k`, and `2k + 1` is its hessian. If they are needed, the
+weight and a count of 1 follow as a last pair. All but the count are multiplied by the row's factor
+in the sample.
+
+A *pack* is what one addition carries. It is one statistic as a float64 or, if quantised, a pair of
+them as the halves of an int64. With both units at 0.25, a gradient of -0.75 and a hessian of 0.5
+are packed as
+
+    (-3 << 32) + 2
+
+Integer sums are exact, so they do not depend on their order, and subtraction leaves no residue.
 """
 
 import math
@@ -20,13 +27,19 @@ _SUM_BITS = 30
 MAX_ROWS = 1 << _SUM_BITS
 LOW_HALF = 0x7FFFFFFF
 
-# Sums of two arrays `a` and `b`: as the sample weighs the rows, and then over all of them.
+# The last axis of `Sample.totals` holds these sums for a pair of arrays `a` and `b`, where `f` is a
+# row's factor. The first four are over the sample, and the last two over all rows:
+#
+#     Σ |a| f,   Σ |b| f,   Σ (a f)²,   Σ [f > 0],   Σ |b|,   Σ a²
 _ABS_A, _ABS_B, _SQUARED_A, N_SAMPLED, _ALL_ABS_B, _ALL_SQUARED_A = range(6)
 
 
 @subroutine
 def sum_block(rows: Rows, sample: Sample, tree: Record, n_outputs: int, block: int) -> None:
-    """Fill `sample.totals[block]`, with a row for each output and a last for the weights."""
+    """Fill `sample.totals[block]` with the six sums over that block's rows.
+
+    It has a row for each output and, if histograms have counts, a last one for the weights.
+    """
     first, stop = block * rows.per_block, (block + 1) * rows.per_block
     for pair in range(len(sample.units) // 2):
         a, b = _pair(rows, tree.first_output, n_outputs, pair)
@@ -37,6 +50,7 @@ def sum_block(rows: Rows, sample: Sample, tree: Record, n_outputs: int, block: i
 
 @inlined
 def _pair(rows: Rows, first_output: int, n_outputs: int, pair: int) -> tuple[Floats, Floats]:
+    """Return one output's gradients and hessians or, after the last output, the weights twice."""
     if pair == n_outputs:
         return rows.weights, rows.weights
     return rows.gradients[first_output + pair], rows.hessians[first_output + pair]
@@ -44,6 +58,7 @@ def _pair(rows: Rows, first_output: int, n_outputs: int, pair: int) -> tuple[Flo
 
 @summing
 def _sum_pair(a: Floats, b: Floats, factors: Numbers, totals: Floats) -> None:
+    """Fill `totals[:6]` with the six sums of `a`, `b` and `factors`, which are all `(rows,)`."""
     abs_a = abs_b = squared_a = count = all_abs_b = all_squared_a = 0.0
     for row in range(len(a)):
         abs_a += abs(a[row]) * factors[row]
@@ -58,9 +73,16 @@ def _sum_pair(a: Floats, b: Floats, factors: Numbers, totals: Floats) -> None:
 
 @subroutine
 def choose_units(rows: Rows, sample: Sample, tree: Record, params: TreeParams) -> bool:
-    """From the blocks' totals: the sample's layout, the units, and the tree's measures of noise.
+    """Add up the blocks' totals, set the tree's scales, and return whether all is finite.
 
-    Return whether the derivatives are finite.
+    The table's totals are left in `sample.totals[0]`. From them this writes `sample.starts`,
+    `sample.units`, `tree.one_row`, `tree.is_screened` and the measures of noise. With `f` a row's
+    factor, and `r` the mean weight over the mean hessian, those are
+
+        gain_noise   = Σ (g f)² / Σ |h| f, summed over the outputs
+        gain_spread  = gain_noise * sqrt(2 / outputs)
+        score_spread = gain_spread, divided by r unless the score is Newton's
+        score_noise  = random_strength * sqrt(Σ g² / rows), times sqrt(r) if the score is Newton's
     """
     totals, n_rows, n_outputs = sample.totals, rows.n_rows, params.n_outputs
     sample.starts[0] = 0
@@ -97,21 +119,26 @@ def choose_units(rows: Rows, sample: Sample, tree: Record, params: TreeParams) -
 
 @inlined
 def _unit(total: float) -> float:
-    """A power of two, which keeps counts and unit weights exact."""
+    """Return the least power of two in which `total` is under `2 ** _SUM_BITS` units.
+
+    A power of two keeps counts and weights of 1 exact. The floor keeps its inverse finite.
+    """
     return math.ldexp(1.0, max(math.frexp(total)[1] - _SUM_BITS, -1000))
 
 
 @subroutine
 def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, block: int) -> None:
-    """List a block's sampled rows, and write their packs.
+    """Fill one block's part of `sample.rows` and of `sample.packs`.
 
-    A row without weight keeps its node from being empty, as in the hosts, but adds to no statistic.
+    A row's statistic is `value * factor / unit`, rounded if it is quantised. A row without weight
+    keeps its node from being empty, as in the hosts, but adds to no statistic.
     """
     start, stop = sample.starts[block], sample.starts[block + 1]
     listed, factors, weights = sample.rows[start:stop], sample.factors, rows.weights
     row, count = np.uint64(block * rows.per_block), np.uint64(0)
     while count < np.uint64(len(listed)):
-        listed[count] = row  # written always and kept sometimes, as a branch would be mispredicted
+        # Every row is written but only some are kept, since a test would be mispredicted.
+        listed[count] = row
         count += np.uint64(factors[row] > 0)
         row += np.uint64(1)
 
@@ -126,7 +153,8 @@ def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, blo
             present = 1.0 if weights[at] > 0 else 0.0
             high = a[at] * factors[at] * present * per_a
             low = (1.0 if is_count else b[at] * factors[at]) * present * per_b
-            if params.is_quantised:  # the low half is at least 1, so that it shows where rows are
+            # A row with weight adds at least 1 to the low half, which so shows where rows are.
+            if params.is_quantised:
                 whole = np.int64(np.rint(high)) << 32
                 first[index] = whole + np.int64(np.rint(max(low, present)))
             else:
@@ -135,6 +163,6 @@ def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, blo
 
 @inlined
 def unpack(entry: float) -> tuple[float, float]:
-    """The two statistics of a quantised sum, in their units."""
+    """Return the high and the low half of a quantised sum, each as a number of its units."""
     packed = np.int64(entry)
     return np.float64(np.int32(packed >> 32)), np.float64(np.int32(packed & LOW_HALF))

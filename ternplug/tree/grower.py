@@ -1,4 +1,4 @@
-"""What a back end's grower does, and the split search that every grower holds."""
+"""The protocol of a back end's grower, and the split search that every grower holds."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.compute.sizes import (
+    INITIAL_HISTOGRAM_SLOTS,
+    INITIAL_NODES,
+    MAX_DEPTH_PER_CALL,
+    MAX_SPLITS_PER_ROUND,
+    MAX_WORK_PER_CALL,
+    WORK_PER_CUT,
+    WORK_PER_THREAD,
+)
 from ternplug.compute.team import MAX_TEAM, Team
 from ternplug.compute.workers import Workers
 from ternplug.encoding.binned import BinnedRows
@@ -17,30 +26,23 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.objectives.base import DerivativesError
 from ternplug.tree import state, steps, workspace
 from ternplug.tree.column_sampler import ColumnSampler
-from ternplug.tree.growth import MAX_BATCH
 from ternplug.tree.params import SamplerParams, TreeParams, count_packs
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.structure import NodeStructure, ObliviousStructure, Structure
 
-_FIRST_NODES, _FIRST_SLOTS = 1024, 64
-# Work is counted in rows times features. Searching a bin down a tree is as long as so many rows.
-_ROWS_PER_BIN = 30
-_WORK_PER_THREAD = 15_000  # Less is not worth the traffic between two cores.
-_WORK_PER_CALL = 30_000_000  # Beyond it, Python looks in after each step, so that Ctrl-C is seen.
-
 
 class GrowthSettings(NamedTuple):
     """The part of a plan that decides how its trees grow."""
 
-    n_outputs: int  # This counts those of one tree.
+    n_outputs: int  # One tree serves this many outputs.
     tree: TreeSettings
     sampler: RowSampler | None
     encoding: EncodingSettings
 
 
 class NextTree(NamedTuple):
-    """What changes from one tree of a fit to the next."""
+    """The inputs that change from one tree of a fit to the next."""
 
     permutation: int  # Its bins and derivatives choose the splits.
     outputs: slice
@@ -49,7 +51,7 @@ class NextTree(NamedTuple):
 
 
 class Grower(Protocol):
-    """Grows trees on a back end's rows. A whole tree is one call, so that it can stay compiled."""
+    """A back end's way to grow trees. A whole tree is one call, so that it can stay compiled."""
 
     def grow(self, next_tree: NextTree) -> Structure:
         """Return a tree without leaf values, for the derivatives that the rows now have."""
@@ -72,8 +74,9 @@ class TreeSearch:
         workers: Workers,
         n_builders: int | None = None,
     ) -> None:
-        """`rows` has the first permutation's bins, and the derivatives of all of them in turn.
+        """Allocate the workspace, and choose how many threads will grow each tree.
 
+        `rows` has the first permutation's bins, and the derivatives of all permutations in turn.
         `n_builders` threads share out the histograms. By default they are the search's own.
         """
         self._permutations, self._rng, self._workers = permutations, rng, workers
@@ -86,18 +89,20 @@ class TreeSearch:
         self.features = workspace.tabulate_features(features, sources, tree, settings.encoding)
         self._noise = rng.standard_normal(steps.count_noise(self.features))
         # Permutations differ only in `location`, so the workspace has one view that is rewritten.
-        self.rows, self._permutation = replace(rows, bins=rows.bins.with_own_location()), 0
+        self.rows = replace(rows, bins=rows.bins.with_own_location())
+        self._permutation = 0
 
         n_bins = self.features["n_bins"]
         n_cuts = int((n_bins**2 // 4 if tree.exhaustive and tree.arity != 2 else n_bins).sum())
-        work = settings.n_outputs * (len(rows.weights) * len(features) + _ROWS_PER_BIN * n_cuts)
-        self._n_threads = min(workers.n_threads, 1 + work // _WORK_PER_THREAD, MAX_TEAM)
+        work = settings.n_outputs * (len(rows.weights) * len(features) + WORK_PER_CUT * n_cuts)
+        self._n_threads = min(workers.n_threads, 1 + work // WORK_PER_THREAD, MAX_TEAM)
         self.n_builders = n_builders or self._n_threads
-        self.is_long = work > _WORK_PER_CALL or self.params.max_depth > 10
+        self.is_long = work > MAX_WORK_PER_CALL or self.params.max_depth > MAX_DEPTH_PER_CALL
         self._is_compiled = False
         n_packs = count_packs(tree, settings.n_outputs)
         self.sample = workspace.new_sample(self.rows, self.params, n_packs, self.n_builders)
-        self._allocate(_FIRST_NODES, min(_FIRST_SLOTS, 2 ** min(self.params.max_depth, 30)))
+        n_binary_leaves = 2 ** min(self.params.max_depth, 30)  # The depth may be `NO_LIMIT`.
+        self._allocate(n_nodes=INITIAL_NODES, n_slots=min(INITIAL_HISTOGRAM_SLOTS, n_binary_leaves))
 
     def grow(
         self,
@@ -108,14 +113,15 @@ class TreeSearch:
     ) -> Structure:
         """Draw the tree's columns, have the grower take its steps, and return what was grown.
 
-        `sum_squares` adds up the squares of some rows of the derivatives' gradient.
+        `sum_squares(outputs)` returns the sum of each of those outputs' squared gradients.
         `take_all_steps` returns the step that ended the tree. If that tells of a lack of room, the
-        workspace is doubled and it is called again.
+        workspace is doubled and `take_all_steps` is called again.
         """
         permutation, outputs = next_tree.permutation, next_tree.outputs
         if permutation != self._permutation:
             self.rows.bins.location[:] = self._permutations[permutation].location
-            self._permutation, self.tree["is_packed"] = permutation, False
+            self._permutation = permutation
+            self.tree["is_packed"] = False
         first = permutation * len(self.rows.gradients) // len(self._permutations) + outputs.start
         seed = int(self._rng.random() * 2**31)
         squares = partial(sum_squares, slice(first, first + self.params.n_outputs))
@@ -125,7 +131,8 @@ class TreeSearch:
             tree["seed"], tree["first_output"], tree["step"] = seed, first, steps.START
             tree["random_strength"] = next_tree.random_strength
             tree["last_leaf_size"] = next_tree.last_leaf_size
-            if (outcome := take_all_steps()) == steps.DONE:
+            outcome = take_all_steps()
+            if outcome == steps.DONE:
                 tree["is_packed"] = self._is_sample_fixed
                 return self._structure()
             if outcome == steps.NOT_FINITE:
@@ -139,7 +146,7 @@ class TreeSearch:
 
     def take_steps(self, *, with_helpers: bool, pauses: bool) -> int:
         """Take steps in one compiled call, or only one if it `pauses`, and return the last."""
-        # A helper must not do the compiling, since it would be deaf to Ctrl-C.
+        # A helper must not do the compiling, since Ctrl-C would not interrupt it.
         if with_helpers and self._is_compiled:
             self._workers.keep_busy(self._help, self._n_threads)
         step = steps.take_steps(self.space, self._scans[0], 0, pauses)
@@ -162,8 +169,8 @@ class TreeSearch:
         return NodeStructure(splits, branches, n_leaves, grown.children[:n_made].copy())
 
     def _allocate(self, n_nodes: int, n_slots: int) -> None:
-        """Make a workspace with room for so many nodes, and for so many histograms at once."""
-        n_searches = 1 if self.params.is_oblivious else min(n_slots, 3 * MAX_BATCH)
+        """Make a workspace with room for `n_nodes` nodes, and for `n_slots` histograms at once."""
+        n_searches = 1 if self.params.is_oblivious else min(n_slots, 3 * MAX_SPLITS_PER_ROUND)
         n_tasks = max(len(self.sample.totals), len(self.sample.groups), n_searches)
         self.space = space = workspace.new_workspace(
             params=self.params,
@@ -176,6 +183,7 @@ class TreeSearch:
             n_slots=n_slots,
         )
         self._scans = scans = [workspace.new_scan(space) for _ in range(self._n_threads)]
-        self.tree, self._split_bytes = space.tree[0], space.grown.splits.view(np.uint8).data
+        self.tree = space.tree[0]
+        self._split_bytes = space.grown.splits.view(np.uint8).data
         self.tree["n_builders"] = self.n_builders
         self._help = lambda thread: steps.take_steps(space, scans[thread], thread, False)

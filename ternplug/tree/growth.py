@@ -1,25 +1,30 @@
 """The policy of growth: which nodes are searched, which are split, and when the tree ends.
 
 An oblivious tree splits a whole level at once. Other trees keep a list of pending nodes. With a
-limit on leaves the order matters, so they are split one at a time: the best, or else the oldest.
-Without one, the newest are split in batches, which keeps few histograms alive.
+limit on leaves the order matters, so those are split one at a time: the best first if the tree is
+grown by loss, and otherwise the oldest. Without a limit, the newest are split in batches, which
+keeps few histograms alive.
 """
 
 import numpy as np
 
 from ternplug.arrays import Ints, Mask
 from ternplug.compute.kernels import inlined, subroutine
+from ternplug.compute.sizes import MAX_SPLITS_PER_ROUND
 from ternplug.tree.params import NO_LIMIT, TreeParams
-from ternplug.tree.state import NONE, Grown, Nodes, Record, Sample, Search
+from ternplug.tree.state import NONE, GrownArrays, Nodes, Record, Sample, Search
 
-MAX_BATCH = 64  # nodes that are split in one round
-
-# What `split_nodes` and `open_children` return, if not 0.
+# `split_nodes` and `open_children` return one of these if the workspace is too small, and else 0.
 NEEDS_NODES, NEEDS_SLOTS = 1, 2
 
 
 @subroutine
 def open_root(sample: Sample, nodes: Nodes, search: Search, tree: Record) -> None:
+    """Start a tree whose only node is the root, which is open and holds the whole sample.
+
+    The root takes slot 0, and all other slots are freed. This also resets the counts in `tree`, and
+    each feature's `next_discount`.
+    """
     for block in range(len(nodes.slices)):
         nodes.slices[block, 0, 0] = sample.starts[block]
         nodes.slices[block, 0, 1] = sample.starts[block + 1]
@@ -38,9 +43,10 @@ def open_root(sample: Sample, nodes: Nodes, search: Search, tree: Record) -> Non
 
 @subroutine
 def split_nodes(nodes: Nodes, search: Search, tree: Record, params: TreeParams) -> int:
-    """After a round of searches, make splits, and list the nodes whose rows must be divided.
+    """Make the open nodes pending, now that they are searched, and split the next pending ones.
 
-    The tree is finished if none are listed.
+    The nodes whose rows must then be divided are listed in `nodes.splitting`, and the tree is
+    finished if there are none. Return `NEEDS_NODES` if `nodes.table` is too short, and else 0.
     """
     tree.n_splitting = 0
     for index in range(tree.n_open):
@@ -51,8 +57,10 @@ def split_nodes(nodes: Nodes, search: Search, tree: Record, params: TreeParams) 
         tree.n_pending += 1
 
     while tree.n_pending and not tree.n_splitting:
-        _drop_hopeless(nodes, search, tree, params)
-        n_taken = tree.n_pending if params.is_oblivious else min(tree.n_pending, MAX_BATCH)
+        _drop_unsplittable(nodes, search, tree, params)
+        n_taken = (
+            tree.n_pending if params.is_oblivious else min(tree.n_pending, MAX_SPLITS_PER_ROUND)
+        )
         if params.max_leaves < NO_LIMIT and n_taken:
             n_taken = 1
             _move_next_to_end(nodes, search, tree, params)
@@ -66,16 +74,20 @@ def split_nodes(nodes: Nodes, search: Search, tree: Record, params: TreeParams) 
 
 
 @inlined
-def _drop_hopeless(nodes: Nodes, search: Search, tree: Record, params: TreeParams) -> None:
-    """Keep the pending nodes whose split gains enough, and fits in what is left of the leaves."""
+def _drop_unsplittable(nodes: Nodes, search: Search, tree: Record, params: TreeParams) -> None:
+    """Remove from `nodes.pending` the nodes that will stay leaves, and free their slots.
+
+    A node stays pending if the tree may have another leaf, its split's score rises by more than
+    `min_gain`, and the split pays gamma.
+    """
     n_spare, n_kept = params.max_leaves - tree.n_leaves, 0
     for index in range(tree.n_pending):
         node = nodes.table[nodes.pending[index]]
-        node.split |= n_spare == 1  # the binary one
+        node.split |= n_spare == 1  # With one leaf to spare, only the binary split fits.
         split = search.splits[node.split]
         pays = split.net_gain > 0 if params.is_oblivious else split.net_gain >= 0
-        is_worth = split.score_gain > params.min_gain and (pays or params.gamma == 0)
-        if n_spare > 0 and split.feature != NONE and is_worth:
+        gains_enough = split.score_gain > params.min_gain and (pays or params.gamma == 0)
+        if n_spare > 0 and split.feature != NONE and gains_enough:
             nodes.pending[n_kept] = nodes.pending[index]
             n_kept += 1
         else:
@@ -85,7 +97,11 @@ def _drop_hopeless(nodes: Nodes, search: Search, tree: Record, params: TreeParam
 
 @inlined
 def _move_next_to_end(nodes: Nodes, search: Search, tree: Record, params: TreeParams) -> None:
-    """The oldest node or, best first, the one that gains most for each leaf that it adds."""
+    """Move the node to split next to the end of `nodes.pending`, and keep the others in order.
+
+    That is the oldest node or, if growth is best first, the one with the highest
+    `score_gain / (n_branches - 1)`, which is its gain for each leaf that it adds.
+    """
     chosen, best = 0, -np.inf
     for index in range(tree.n_pending if params.is_best_first else 0):
         split = search.splits[nodes.table[nodes.pending[index]].split]
@@ -102,6 +118,11 @@ def _move_next_to_end(nodes: Nodes, search: Search, tree: Record, params: TreePa
 def _add_children(
     nodes: Nodes, search: Search, tree: Record, params: TreeParams, number: int, is_first: bool
 ) -> None:
+    """Split the node `number`: append its children to `nodes.table`, and update the counts.
+
+    An oblivious level is recorded in `nodes.made` only once, by the node that `is_first`. The node
+    joins `nodes.splitting` if its children's rows are needed, and otherwise its slot is freed.
+    """
     node = nodes.table[number]
     split = search.splits[node.split]
     if is_first or not params.is_oblivious:
@@ -129,7 +150,10 @@ def _add_children(
 
 @inlined
 def _waive_discount(search: Search, used: Record) -> None:
-    """CatBoost's `model_size_reg` counts against a statistic only until its table is first used."""
+    """Set `next_discount` to 1 for all the features that share a table with the `used` one.
+
+    CatBoost's `model_size_reg` counts against a statistic only until its table is first used.
+    """
     for index in range(len(search.features) if used.next_discount != 1 else 0):
         if search.features[index].table == used.table:
             search.features[index].next_discount = 1.0
@@ -137,13 +161,21 @@ def _waive_discount(search: Search, used: Record) -> None:
 
 @inlined
 def _release(nodes: Nodes, tree: Record, slot: int) -> None:
+    """Put a histogram's slot back on the stack of free ones."""
     nodes.free_slots[tree.n_free_slots] = slot
     tree.n_free_slots += 1
 
 
 @subroutine
 def open_children(nodes: Nodes, search: Search, tree: Record, params: TreeParams) -> int:
-    """After a partition, open the children that have rows. The tree is finished if none is open."""
+    """After a partition, count the rows of the new children, and list them in `nodes.open`.
+
+    Each node's largest child inherits its slot, and gets its histogram by subtraction. Any other
+    child is opened only if it has rows, and takes a free slot in which to be built.
+
+    The tree is finished if no node is opened, as after an oblivious tree's last level or a
+    redundant one. Return `NEEDS_SLOTS` if the slots run out, and else 0.
+    """
     parents = nodes.splitting[: tree.n_splitting]
     first_child = nodes.table[parents[0]].first_child
     for number in range(first_child, tree.n_nodes):
@@ -182,7 +214,11 @@ def open_children(nodes: Nodes, search: Search, tree: Record, params: TreeParams
 
 @subroutine
 def _drop_redundant_level(nodes: Nodes, search: Search, tree: Record, first_leaf: int) -> bool:
-    """CatBoost's rule: delete the first level that parts no two leaves with rows, and stop."""
+    """Delete the first redundant level from `nodes.made`, and return whether there was one.
+
+    By CatBoost's rule, a level is redundant if no two leaves with rows differ in that level alone.
+    The leaves are the nodes from `first_leaf` on, and `nodes.is_filled` is set from them.
+    """
     is_filled, place = nodes.is_filled[: tree.n_leaves], 1
     for leaf in range(len(is_filled)):
         is_filled[leaf] = False
@@ -190,37 +226,47 @@ def _drop_redundant_level(nodes: Nodes, search: Search, tree: Record, first_leaf
         is_filled[nodes.table[number].number] = nodes.table[number].n_rows > 0
     for level in range(tree.n_made):
         split = search.splits[nodes.table[nodes.made[level]].split]
-        if not _parts_rows(is_filled, (place, split.n_branches), (1, 1)):
+        if not _separates_rows(is_filled, (place, split.n_branches), (1, 1)):
             tree.n_made -= 1
             for later in range(level, tree.n_made):
                 nodes.made[later] = nodes.made[later + 1]
-            _pass_gain_on(nodes, search, is_filled, split, place, nodes.made[level : tree.n_made])
+            _redistribute_gain(
+                nodes, search, is_filled, split, place, nodes.made[level : tree.n_made]
+            )
             return True
         place *= split.n_branches
     return False
 
 
 @subroutine
-def _pass_gain_on(
+def _redistribute_gain(
     nodes: Nodes, search: Search, is_filled: Mask, dropped: Record, place: int, later: Ints
 ) -> None:
-    """To the later levels that together do its work: those without which it would part rows."""
+    """Share a `dropped` level's gain equally among the `later` levels that do its work.
+
+    Those are the levels without which it would separate rows. `place` is its place value in a
+    leaf's number, and `later` holds one node of each level below it.
+    """
     n_needed = 0
+    # The first pass counts those levels, and the second adds to their gains.
     for is_counted in (False, True):
         later_place = place * dropped.n_branches
         for number in later:
             split = search.splits[nodes.table[number].split]
-            if _parts_rows(is_filled, (place, dropped.n_branches), (later_place, split.n_branches)):
+            if _separates_rows(
+                is_filled, (place, dropped.n_branches), (later_place, split.n_branches)
+            ):
                 split.gain += dropped.gain / n_needed if is_counted else 0.0
                 n_needed += not is_counted
             later_place *= split.n_branches
 
 
 @subroutine
-def _parts_rows(is_filled: Mask, level: tuple[int, int], ignored: tuple[int, int]) -> bool:
-    """Whether two leaves with rows differ in one level, and else at most in an `ignored` one.
+def _separates_rows(is_filled: Mask, level: tuple[int, int], ignored: tuple[int, int]) -> bool:
+    """Return whether two leaves with rows differ in `level`, and otherwise at most in `ignored`.
 
-    A level is the place value of its digit in a leaf's number, and its number of branches.
+    A level is given as the place value of its digit in a leaf's number, and its number of branches.
+    `(1, 1)` ignores nothing. `is_filled (leaves,)` marks the leaves that have rows.
     """
     for leaf in range(len(is_filled)):
         for step in range(1, level[1] - leaf // level[0] % level[1] if is_filled[leaf] else 0):
@@ -233,9 +279,19 @@ def _parts_rows(is_filled: Mask, level: tuple[int, int], ignored: tuple[int, int
 
 @subroutine
 def write_tree(
-    nodes: Nodes, search: Search, tree: Record, params: TreeParams, grown: Grown
+    nodes: Nodes, search: Search, tree: Record, params: TreeParams, grown: GrownArrays
 ) -> None:
-    """Copy the splits that were made, and number the leaves as `ternplug.model.trees` does."""
+    """Copy the splits that were made into `grown`, numbered as in `ternplug.model.trees`.
+
+    `grown.branches` gets the branch of each bin for one split after another, each with one more
+    entry for unseen keys. A ternary root on 4 bins, whose middle child is split on 3 bins, gives:
+
+        split   start   branches      children
+        0       0       0 1 1 2 2     ~0   1  ~1
+        1       5       0 0 1 1       ~2  ~3   0
+
+    An oblivious tree has no `children`. The discounts that the tree waived become permanent.
+    """
     for feature in search.features:
         feature.discount = feature.next_discount
     for index in range(tree.n_made):
@@ -248,7 +304,7 @@ def write_tree(
         feature = search.features[split.feature]
         for entry in range(feature.n_bins):
             grown.branches[start + entry] = search.branches[node.split, entry]
-        # One more for unseen keys, which are routed later.
+        # Unseen keys follow the last bin, until `ternplug.tree.unseen` chooses their branch.
         grown.branches[start + feature.n_bins] = grown.branches[start + feature.n_bins - 1]
         split.start, start = start, start + feature.n_bins + 1
         for branch in range(0 if params.is_oblivious else 3):

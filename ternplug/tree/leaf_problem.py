@@ -9,7 +9,8 @@ import numpy as np
 from ternplug.arrays import Floats, Indices
 from ternplug.compute.blocks import Blocks, PartialSum, total
 from ternplug.compute.kernels import lean_kernel, summing
-from ternplug.compute.workers import ROWS_PER_BLOCK, Workers
+from ternplug.compute.sizes import ROWS_PER_BLOCK
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Metric, Objective
 from ternplug.objectives.pooling import by_block, sum_metric
@@ -20,7 +21,7 @@ Summand = Literal["derivatives", "squared gradients", "full hessians", "loss"]
 
 
 class LeafSums(ABC):
-    """What can be known without the rows themselves, which may be on other machines."""
+    """A tree's leaves as sums over their rows. The rows themselves may be on other machines."""
 
     objective: Objective
     structure: Structure
@@ -28,11 +29,11 @@ class LeafSums(ABC):
 
     @abstractmethod
     def total(self, summand: Summand) -> Floats:
-        """Over all training rows: see `LeafProblem.partial_sums`."""
+        """Return a sum over all training rows. `LeafProblem.partial_sums` gives the shapes."""
 
     @abstractmethod
     def moved_by(self, values: Floats) -> Self:
-        """With these leaf values added to the margin."""
+        """Return the same problem with `values (leaves, outputs)` added to the margin."""
 
     @property
     def n_leaves(self) -> int:
@@ -40,12 +41,12 @@ class LeafSums(ABC):
 
     @cached_property
     def sums(self) -> Floats:
-        """Gradient, hessian and weight: `(3, leaves, outputs of the tree)`."""
+        """The sums of gradients, hessians and weights, as `(3, leaves, outputs of the tree)`."""
         return self.total("derivatives").T
 
     @property
     def masses(self) -> Floats:
-        """`Objective.masses`, as `(leaves, outputs of the tree)`."""
+        """The sums of `Objective.masses`, as `(leaves, outputs of the tree)`."""
         return self.sums[2]
 
     @property
@@ -61,7 +62,7 @@ class LeafProblem(LeafSums):
     objective: Objective
     targets: Targets
     margin: Floats  # (all outputs, rows)
-    given: Derivatives | None  # at that margin, if they are known
+    given: Derivatives | None  # These are the derivatives at that margin, if they are known.
     outputs: slice
     leaf_of_row: Indices
     structure: Structure
@@ -96,9 +97,12 @@ class LeafProblem(LeafSums):
         return total(self.partial_sums(summand))
 
     def partial_sums(self, summand: Summand) -> list[PartialSum]:
-        """Of `(outputs of the tree, leaves, 3)`, `(outputs,)` or `(leaves, outputs, outputs)`.
+        """Return the partial sums of these rows' blocks, whose values depend on the summand.
 
-        The loss comes with the weight that divides it.
+        - "derivatives" gives gradient, hessian and weight, as `(outputs of the tree, leaves, 3)`.
+        - "squared gradients" gives `(outputs,)`.
+        - "full hessians" gives `(leaves, outputs, outputs)`.
+        - "loss" gives the loss and the weight that divides it, as `(2,)`.
         """
         if summand == "derivatives":
             return self._sum_derivatives()
@@ -109,13 +113,15 @@ class LeafProblem(LeafSums):
             loss = Metric("loss", objective.loss, power=1)
             return sum_metric(loss, margin, targets, blocks, self.workers)
         if summand == "loss":
-            return [PartialSum(0, 1, np.array([objective.loss(margin, targets, self.workers), 1]))]
+            whole = np.array([objective.loss(margin, targets, self.workers), 1])
+            return [PartialSum(first_block=0, n_blocks=1, value=whole)]
         if not objective.is_by_row:
             whole = objective.leaf_hessians(margin, targets, self.leaf_of_row, self.n_leaves)
-            return [PartialSum(0, 1, whole)]
+            return [PartialSum(first_block=0, n_blocks=1, value=whole)]
+        parts = zip(by_block(margin, targets, blocks), blocks.slices, strict=True)
         return blocks.partial_sums(
-            objective.leaf_hessians(*block, self.leaf_of_row[rows], self.n_leaves)
-            for block, rows in zip(by_block(margin, targets, blocks), blocks.slices, strict=True)
+            objective.leaf_hessians(own_margin, own_targets, self.leaf_of_row[rows], self.n_leaves)
+            for (own_margin, own_targets), rows in parts
         )
 
     def _sum_derivatives(self) -> list[PartialSum]:
@@ -135,14 +141,14 @@ class LeafProblem(LeafSums):
 
 
 def sum_squares(gradient: Floats, blocks: Blocks) -> list[PartialSum]:
-    """Of `(outputs,)`, from `gradient (outputs, rows)`."""
+    """Return the partial sums `(outputs,)` of the squares of `gradient (outputs, rows)`."""
     sums = np.empty((len(blocks.slices), len(gradient)))
     _sum_squares(gradient, blocks.size, sums)
     return blocks.partial_sums(sums)
 
 
 def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Workers) -> None:
-    """Add `values (leaves, outputs)` to `margin (outputs, rows)`."""
+    """Add each row's leaf in `values (leaves, outputs)` to `margin (outputs, rows)`, in place."""
     values_by_output = np.ascontiguousarray(values.T)
 
     def add_block(rows: slice) -> None:
@@ -154,6 +160,7 @@ def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Wo
 
 @lean_kernel
 def _sum_squares(gradient: Floats, per_block: int, sums: Floats) -> None:
+    """Fill `sums (blocks, outputs)` with each block's `Σ g²`, from `gradient (outputs, rows)`."""
     for block in range(len(sums)):
         for output in range(len(gradient)):
             sums[block, output] = _squares(gradient[output, block * per_block :][:per_block])
@@ -161,6 +168,7 @@ def _sum_squares(gradient: Floats, per_block: int, sums: Floats) -> None:
 
 @summing
 def _squares(values: Floats) -> float:
+    """Return `Σ values²`."""
     result = 0.0
     for row in range(len(values)):
         result += values[row] * values[row]
@@ -171,7 +179,10 @@ def _squares(values: Floats) -> float:
 def sum_by_leaf(
     leaf_of_row: Indices, gradient: Floats, hessian: Floats, weights: Floats, sums: Floats
 ) -> None:
-    """Add three `(rows,)` arrays into `sums (leaves, 3)`."""
+    """Add each row's gradient, hessian and weight to its leaf's row of `sums (leaves, 3)`.
+
+    The other four arrays are `(rows,)`.
+    """
     for row in range(len(leaf_of_row)):
         leaf = leaf_of_row[row]
         sums[leaf, 0] += gradient[row]
@@ -181,6 +192,6 @@ def sum_by_leaf(
 
 @lean_kernel
 def _add_by_leaf(leaf_of_row: Indices, values: Floats, margin: Floats) -> None:
-    """Add `values (leaves,)` to `margin (rows,)`."""
+    """Add `values[leaf_of_row]` to `margin (rows,)` in place. `values` is `(leaves,)`."""
     for row in range(len(leaf_of_row)):
         margin[row] += values[leaf_of_row[row]]

@@ -11,16 +11,18 @@ from ternplug.compute.kernels import lean_kernel
 from ternplug.support.caching import cached_property
 from ternplug.tree.leaf_problem import LeafProblem, LeafSums
 from ternplug.tree.settings import Penalty
-
-_EASED_BELOW = 0.6  # the share of the variance that is still unexplained
+from ternplug.tree.tuning import EASING_POWER, EASING_UNEXPLAINED_SHARE, MIN_HESSIAN_SHARE_IN_LEAF
 
 
 class LeafMethod(ABC):
+    """A way to fit the values of a tree's leaves."""
+
     @abstractmethod
     def values(self, problem: LeafProblem) -> Floats:
-        """`(leaves, outputs of the tree)`, before the learning rate. An empty leaf gets 0."""
+        """Return `(leaves, outputs of the tree)` before the learning rate. Empty leaves get 0."""
 
     def with_l2_scaled(self, factor: float) -> Self:
+        """Return the same method with its `l2`, if it has one, multiplied by `factor`."""
         return self
 
 
@@ -33,12 +35,14 @@ class SummedLeaves(LeafMethod):
 
 @dataclass(frozen=True)
 class NewtonLeaves(SummedLeaves):
-    """Steps of `-G / (H + l2)`, each from fresh derivatives."""
+    """Leaves that take `n_steps` steps of `-G / (H + l2)`, each from fresh derivatives."""
 
     penalty: Penalty
     n_steps: int = 1
-    uses_hessian: bool = True  # if not, a step is divided by the leaf's mass: gradient descent
-    backtracks: bool = False  # halve a step until the loss falls; every try counts as a step
+    # Without the hessian, a step is divided by the leaf's mass, which is gradient descent.
+    uses_hessian: bool = True
+    # Backtracking halves a step until the loss falls. Every try counts as a step.
+    backtracks: bool = False
 
     def values(self, problem: LeafSums) -> Floats:
         step = self._step(problem)
@@ -61,9 +65,11 @@ class NewtonLeaves(SummedLeaves):
         return replace(self, penalty=self.penalty.scaled(factor))
 
     def _loss(self, problem: LeafSums) -> float:
+        """Return the mean loss, or 0 if no backtracking will read it."""
         return float(np.divide(*problem.total("loss"))) if self.backtracks else 0.0
 
     def _step(self, problem: LeafSums) -> Floats:
+        """Return one step `(leaves, outputs)` from the problem's present margins."""
         sums = problem.sums
         if self.uses_hessian and sums.shape[2] > 1 and problem.objective.has_full_hessian:
             # Softmax's hessian is singular, so some ridge is needed even with l2 = 0.
@@ -71,6 +77,7 @@ class NewtonLeaves(SummedLeaves):
             hessians = problem.total("full hessians") + ridge
             return -np.linalg.solve(hessians, sums[0, :, :, None])[:, :, 0].astype(float)
         if not self.uses_hessian:
+            # The copy makes `sums.T` contiguous, so that the kernel is not compiled a second time.
             sums = np.array([sums[0], problem.masses, sums[2]]).T.copy().T
         steps = np.empty(sums.shape[:0:-1])
         _newton_steps(sums.T, self._limits, steps)
@@ -78,15 +85,16 @@ class NewtonLeaves(SummedLeaves):
 
     @cached_property
     def _limits(self) -> tuple[float, ...]:
+        """The fields of the penalty in their order, as `_newton_steps` takes them."""
         return tuple(map(float, vars(self.penalty).values()))
 
 
 @dataclass(frozen=True)
 class EasedLeaves(SummedLeaves):
-    """One Newton step in place of up to `max_steps`: `n` steps do about what `l2 / n` does.
+    """One Newton step in place of up to `max_steps`, since `n` steps do about what `l2 / n` does.
 
     Further steps help where little is left to explain, and elsewhere fit noise. So `n` rises as the
-    gradients' mean square falls below `start_variance`.
+    gradients' mean square falls below a share of `start_variance`.
     """
 
     penalty: Penalty
@@ -95,7 +103,8 @@ class EasedLeaves(SummedLeaves):
 
     def values(self, problem: LeafSums) -> Floats:
         unexplained = problem.mean_squared_gradient / self.start_variance
-        n_steps = 1 / np.clip((unexplained / _EASED_BELOW) ** 3, 1 / self.max_steps, 1)
+        l2_share = (unexplained / EASING_UNEXPLAINED_SHARE) ** EASING_POWER
+        n_steps = 1 / np.clip(l2_share, 1 / self.max_steps, 1)
         return NewtonLeaves(replace(self.penalty, l2=self.penalty.l2 / n_steps)).values(problem)
 
     def with_l2_scaled(self, factor: float) -> Self:
@@ -104,7 +113,7 @@ class EasedLeaves(SummedLeaves):
 
 @dataclass(frozen=True)
 class ScaledLeaves(LeafMethod):
-    """For an objective whose derivatives are by each output in a unit of its own."""
+    """Newton leaves for an objective that differentiates each output in a unit of its own."""
 
     step: NewtonLeaves
     units: tuple[float, ...]
@@ -118,7 +127,12 @@ class ScaledLeaves(LeafMethod):
 
 @lean_kernel
 def _newton_steps(sums: Floats, penalty: tuple[float, ...], steps: Floats) -> None:
-    """Fill `steps (outputs, leaves)` from `sums (outputs, leaves, 3)`: see `Penalty`."""
+    """Fill `steps (outputs, leaves)` with `-soft_threshold(G, l1) / (H + l2)`, clipped.
+
+    `sums (outputs, leaves, 3)` holds `G`, `H` and the weight, and `penalty` holds the fields of a
+    `Penalty`. The step is 0 if the leaf has no weight, if `H + l2` is not positive, or if the
+    hessian falls short of one of the penalty's two limits.
+    """
     l2, l1, max_step, min_hessian, min_output_hessian = penalty
     for leaf in range(sums.shape[1]):
         mean_hessian = 0.0
@@ -127,8 +141,9 @@ def _newton_steps(sums: Floats, penalty: tuple[float, ...], steps: Floats) -> No
         for output in range(len(sums)):
             gradient, hessian = sums[output, leaf, 0], sums[output, leaf, 1]
             mass = hessian + l2
-            # The search saw hessians sampled, rounded, and none below zero.
-            is_light = min_hessian > 0 and not mean_hessian > 0.99 * min_hessian
+            is_light = (
+                min_hessian > 0 and not mean_hessian > MIN_HESSIAN_SHARE_IN_LEAF * min_hessian
+            )
             is_light |= 0 < min_output_hessian * (1 - 1e-9) > hessian
             step = (min(max(gradient, -l1), l1) - gradient) / mass
             step = -max_step if step < -max_step else max_step if step > max_step else step

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Ints
 from ternplug.compute.kernels import kernel
 from ternplug.tree.state import NONE, Record, Records
+from ternplug.tree.tuning import MAX_PROJECTION_SWEEPS, MIN_PROJECTION_MASS_SHARE
 
-_SWEEPS = 200
-
-# For each split, the branches whose values must not fall, in order. Empty if it is free.
+# Each split has a list of branches, along which the values must not fall. A free split's is empty.
 Orders = Sequence[Sequence[int]]
 
 
@@ -23,7 +22,7 @@ def constrain_outputs(
     if not any(len(order) > 1 for order in orders):
         return values
     # A floor under the masses keeps empty leaves from slowing the projection down.
-    masses = np.maximum(masses, 1e-3 * abs(masses.mean()) or 1.0)
+    masses = np.maximum(masses, MIN_PROJECTION_MASS_SHARE * abs(masses.mean()) or 1.0)
     outputs = zip(values.T, masses.T, strict=True)
     return np.column_stack(
         [constrain(value.copy(), mass.copy(), orders) for value, mass in outputs]
@@ -32,18 +31,20 @@ def constrain_outputs(
 
 @kernel
 def project_onto_order(values: Floats, masses: Floats, pairs: Ints) -> Floats:
-    """The nearest `values (leaves,)`, by mass, that do not fall from any `pairs[i, 0]` to `[i, 1]`.
+    """Return the values nearest to `values (leaves,)` that keep every pair of leaves in order.
 
-    Hildreth's method comes close. What is still out of order is then raised, so the result holds.
+    They minimise `Σ masses * (new - values)²`, subject to `new[low] <= new[high]` for each row
+    `low, high` of `pairs (pairs, 2)`. Hildreth's method comes close to that minimum. Any value that
+    is still out of order is then raised, so the constraints hold exactly.
     """
-    values, forces = values.copy(), np.zeros(len(pairs))
-    for _ in range(_SWEEPS):
+    values, multipliers = values.copy(), np.zeros(len(pairs))
+    for _ in range(MAX_PROJECTION_SWEEPS):
         has_moved = False
         for pair in range(len(pairs)):
             low, high = pairs[pair, 0], pairs[pair, 1]
             gap = (values[low] - values[high]) / (1.0 / masses[low] + 1.0 / masses[high])
-            push = max(gap, -forces[pair])
-            forces[pair] += push
+            push = max(gap, -multipliers[pair])
+            multipliers[pair] += push
             values[low] -= push / masses[low]
             values[high] += push / masses[high]
             has_moved |= push != 0
@@ -61,7 +62,10 @@ def project_onto_order(values: Floats, masses: Floats, pairs: Ints) -> Floats:
 def clip_subtrees(
     values: Floats, masses: Floats, children: NDArray[np.int32], orders: Orders
 ) -> Floats:
-    """Put a bound between the subtrees of each constrained split, and clip the leaves to theirs."""
+    """Return `values (leaves,)` clipped to bounds that keep a node-by-node tree monotone.
+
+    From the root down, each constrained split puts a bound between its neighbouring subtrees.
+    """
     branches = [row if row[2] else row[:2] for row in children.tolist()]
     mass = {~leaf: float(leaf_mass) for leaf, leaf_mass in enumerate(masses)}
     mean = {~leaf: float(value) for leaf, value in enumerate(values)}
@@ -74,17 +78,23 @@ def clip_subtrees(
         low, high = bounds[split]
         bounds |= dict.fromkeys(branches[split], (low, high))
         for child, following in pairwise(branches[split][branch] for branch in order):
-            # In order, the bound lies halfway. Out of order, both meet at their common mean.
+            # Between means that are in order, the bound lies halfway. Otherwise it is their pooled
+            # mean.
             pooled = mass[child] / (mass[child] + mass[following])
             share = 0.5 if mean[child] <= mean[following] else pooled
             bound = min(max(share * mean[child] + (1 - share) * mean[following], low), high)
-            bounds[child], bounds[following], low = (low, bound), (bound, high), bound
+            bounds[child], bounds[following] = (low, bound), (bound, high)
+            low = bound
     lows, highs = np.array([bounds[~leaf] for leaf in range(len(values))]).T
     return values.clip(lows, highs)
 
 
 def orders_of(splits: Records, branches: Bytes, features: Records) -> Orders:
-    """A grown split's branches ascend with the number. That of a free missing bin is left out."""
+    """Return the `Orders` of a grown tree's splits, from their features' constraints.
+
+    A split's branches ascend with the number. A branch that holds only a free missing bin is left
+    out.
+    """
 
     def order(split: Record) -> list[int]:
         feature, ranked = features[split["feature"]], list(range(split["n_branches"]))

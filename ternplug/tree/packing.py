@@ -1,7 +1,13 @@
-"""Laying out one tree's features: groups of them, their histograms, and the sample's bins.
+"""Putting one tree's features into groups, and packing the sample's bins by group.
 
-The bins of a dense group fill one 64-bit word for each sampled row, so that one load serves up to
-eight additions. Its histogram for one node stays in the first cache. A group is one thread's task.
+A group is one thread's task, and its histogram for one node stays in the L1 cache. The bins of a
+dense group fill one 64-bit word for each sampled row, so that one load serves up to eight
+additions. A row that is in the bins 5, 0 and 200 of a group's three narrow features has the word
+
+    byte     7    6    5    4    3    2    1    0
+    bin    200  200  200  200  200  200    0    5
+
+The spare bytes repeat the last feature, and are never used. A wide feature takes two bytes.
 """
 
 from typing import Any
@@ -13,11 +19,12 @@ from ternplug.compute.kernels import inlined, subroutine
 from ternplug.encoding.binned import NARROW, SPARSE, WIDE, BinnedRows
 from ternplug.tree.state import ENTRIES_PER_LINE, NONE, Record, Records, Sample
 
-GROUP_SIZE = 8  # of narrow features; half as many wide ones fit
+# A word holds the bins of this many narrow features, or of half as many wide ones.
+GROUP_SIZE = 8
 
 
 def count_groups(bins: BinnedRows, n_threads: int) -> int:
-    """The most that `group_features` can make."""
+    """Return an upper bound on the number of groups that `group_features` makes."""
     n_dense = int(np.count_nonzero(bins.block != SPARSE))
     return min(len(bins.block), 2 * n_dense // GROUP_SIZE + 3 * n_threads)
 
@@ -26,14 +33,23 @@ def count_groups(bins: BinnedRows, n_threads: int) -> int:
 def group_features(
     bins: BinnedRows, features: Records, in_tree: Mask, n_threads: int, sample: Sample, tree: Record
 ) -> None:
-    """Make groups of the tree's features, in equal numbers for each thread.
+    """Divide the features that `in_tree (features,)` marks into groups, and lay out a histogram.
 
-    Dense features are dealt out in turn, which evens out their bins. Sparse ones stay in runs.
+    Narrow, wide and sparse features are grouped apart. Each kind makes an equal number of groups
+    for each thread, if it has enough features. Dense features go to the groups in rotation, which
+    evens out their bins. Sparse ones stay in ascending runs, as their entries are stored.
+
+    In a histogram the features' bins follow each other, and each group starts a new cache line. If
+    one group has features of 5 and 4 bins, and the next has one of 3, their offsets are 0, 5 and
+    16.
+
+    This writes `sample.groups`, `sample.members`, `tree.n_groups`, and each feature's `group`,
+    `offset` and `shift`.
     """
     n_groups = n_members = offset = 0
     for index in range(len(features)):
         features[index].group = NONE
-    for block in range(3):
+    for block in range(3):  # The kinds of storage are NARROW, WIDE and SPARSE.
         listed, count = sample.members[len(features) :], 0
         for index in range(len(features)):
             listed[count] = index
@@ -49,15 +65,18 @@ def group_features(
                 feature.group, feature.offset = n_groups, offset
                 feature.shift = 0 if block == SPARSE else (n_members - first) * (8 << block)
                 n_members, offset = n_members + 1, offset + feature.n_bins
-            offset += -offset % ENTRIES_PER_LINE  # so that threads share no line of the cache
+            offset += -offset % ENTRIES_PER_LINE  # Threads must not share a line of the cache.
             group.n_members, group.n_entries = n_members - first, offset - group.first_entry
             n_groups += 1
     tree.n_groups = n_groups
 
 
 @inlined
-def spread(values: Ints, members: Ints, group: Record) -> tuple[Any, ...]:
-    """The members' values as a tuple, which a loop keeps in registers. The last is repeated."""
+def member_values(values: Ints, members: Ints, group: Record) -> tuple[Any, ...]:
+    """Return the `values (features,)` of a group's members, as a tuple of eight.
+
+    A loop can keep a tuple in registers. In a smaller group, the last member's value is repeated.
+    """
     first, last = group.first_member, group.first_member + group.n_members - 1
     return (
         values[members[first]], values[members[min(first + 1, last)]],
@@ -69,12 +88,15 @@ def spread(values: Ints, members: Ints, group: Record) -> tuple[Any, ...]:
 
 @subroutine
 def pack_bins(bins: BinnedRows, sample: Sample, tree: Record, block: int) -> None:
-    """Fill `sample.words` for the sampled rows of one block."""
+    """Fill `sample.words` for the sampled rows of one block, in every dense group.
+
+    A word is `Σ bin << shift` over the group's features.
+    """
     start, stop = sample.starts[block], sample.starts[block + 1]
     listed = sample.rows[start:stop]
     for number in range(tree.n_groups):
         group, words = sample.groups[number], sample.words[number, start:stop]
-        locations = spread(bins.location, sample.members, group)
+        locations = member_values(bins.location, sample.members, group)
         if group.block == NARROW:
             for index in range(len(listed)):
                 word = np.uint64(0)

@@ -11,13 +11,16 @@ from ternplug.compute.structs import Struct
 from ternplug.tree.settings import TreeSettings
 
 NO_LIMIT = 1 << 30
-EMPTY = 1e-100  # keeps an empty leaf's 0 / 0 at 0
+# Added to a divisor, this keeps an empty leaf's 0 / 0 at 0.
+TINY = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
 class TreeParams(Struct):
-    n_outputs: int  # of one tree
-    has_counts: bool  # whether histograms sum the weight and the rows too
+    """The settings of a fit's trees. `TreeSettings` and `Penalty` explain the fields they share."""
+
+    n_outputs: int  # One tree serves this many outputs.
+    has_counts: bool  # Histograms also sum the rows' weights, and count the rows.
     is_quantised: bool
 
     is_oblivious: bool
@@ -25,26 +28,27 @@ class TreeParams(Struct):
     drops_redundant_levels: bool
     max_depth: int
     max_leaves: int
-    max_ternary: int  # levels of an oblivious tree; for other trees only 0 matters
+    # An oblivious tree may have this many ternary levels. Other trees have 0 or `NO_LIMIT`.
+    max_ternary: int
     min_node_rows: int
     min_branch_rows: int
     min_gain: float
     gamma: float
 
-    is_newton: bool  # scores weigh a leaf by its hessian, and not by its weight
+    is_newton: bool  # Scores weigh a leaf by its hessian, and not by its weight.
     is_cosine: bool
-    is_ridge: bool  # `l2` is the only penalty on a leaf
+    is_ridge: bool  # The only penalty on a leaf is `l2`.
     l2: float
     l1: float
-    scored_l1: float
+    scored_l1: float  # A leaf's score pays this much for each unit of its value: `l1`, or 0.
     max_step: float
     min_hessian: float
-    min_leaf_mass: float  # up to which a leaf's value is 0
-    min_sorted_hessian: float  # a lighter category sorts as zero
+    min_leaf_mass: float  # A leaf with no more mass than this has the value 0.
+    min_sorted_hessian: float  # A category with a smaller hessian is sorted as if its value were 0.
 
     is_screened: bool
     is_exhaustive: bool
-    prefers_ternary: bool
+    prefers_ternary: bool  # The arity is 3, and not "auto" or 2.
     third_branch_per_split: float
     third_branch_per_node: float
     third_branch_in_small_nodes: float
@@ -58,9 +62,10 @@ class TreeParams(Struct):
     def of(cls, settings: TreeSettings, n_outputs: int) -> Self:
         penalty, is_oblivious = settings.penalty, settings.growth == "oblivious"
         depth = NO_LIMIT if settings.depth is None else settings.depth
-        # A ternary level exports as two.
+        # A ternary level exports as two binary ones.
         max_ternary = settings.max_exported_levels - depth if is_oblivious else NO_LIMIT
-        min_hessian = penalty.min_hessian * (1 - 1e-9)  # a sum that equals it may round down
+        # A sum that should equal the limit may have been rounded down.
+        min_hessian = penalty.min_hessian * (1 - 1e-9)
         is_clipped = math.isfinite(penalty.max_step)
         return cls(
             n_outputs=n_outputs,
@@ -84,7 +89,7 @@ class TreeParams(Struct):
             scored_l1=0.0 if is_clipped and not settings.l1_in_clipped_score else float(penalty.l1),
             max_step=float(penalty.max_step),
             min_hessian=min_hessian or -math.inf,
-            min_leaf_mass=max(penalty.min_output_hessian * (1 - 1e-9), EMPTY),
+            min_leaf_mass=max(penalty.min_output_hessian * (1 - 1e-9), TINY),
             min_sorted_hessian=min_hessian if settings.light_categories_sort_as_zero else 0.0,
             is_screened=_can_screen(settings),
             is_exhaustive=settings.exhaustive,
@@ -101,16 +106,16 @@ class TreeParams(Struct):
 
 @dataclass(frozen=True)
 class SamplerParams(Struct):
-    """A `RowSampler`. By default it draws every row."""
+    """A `RowSampler` as the scalars that kernels read. By default it draws every row."""
 
     kind: int = 0
     share: float = 1.0
     temperature: float = 0.0
-    regulariser: float = math.nan  # for the default
+    regulariser: float = math.nan  # NaN asks for the default of `GradientSampler`.
 
 
 def _can_screen(settings: TreeSettings) -> bool:
-    """Whether `ternplug.tree.screening` knows the score, and the best single cut is a guide."""
+    """Return whether screening can compute the score, and the best single cut is a fair guide."""
     penalty, is_oblivious = settings.penalty, settings.growth == "oblivious"
     is_known = math.isinf(penalty.max_step) and not (is_oblivious and penalty.min_hessian)
     is_guide = settings.arity != 3 and not settings.exhaustive
@@ -118,10 +123,13 @@ def _can_screen(settings: TreeSettings) -> bool:
 
 
 def needs_counts(settings: TreeSettings) -> bool:
-    """A quantised hessian is at least 1 for each row, so it shows an empty branch by itself."""
+    """Return whether histograms must sum the rows' weights and count the rows.
+
+    A quantised hessian is at least 1 for each row, so it shows an empty branch by itself.
+    """
     return not settings.quantised or not settings.is_newton or settings.min_branch_rows > 1
 
 
 def count_packs(settings: TreeSettings, n_outputs: int) -> int:
-    """How many numbers a row adds to a histogram entry: see `ternplug.tree.gradients`."""
+    """Return how many numbers a row adds to a histogram entry: see `ternplug.tree.gradients`."""
     return (n_outputs + needs_counts(settings)) * (1 if settings.quantised else 2)

@@ -14,9 +14,10 @@ from ternplug.tree.leaves import SummedLeaves
 
 @dataclass(frozen=True)
 class PathLeaves(SummedLeaves):
-    """Each node takes a Newton step from its parent's value `v`: `-(G + H v) / (H + l2)`.
+    """Leaves for which each node takes a Newton step from its parent's value `v`.
 
-    So a leaf of few rows keeps what the larger nodes above it found, and a deep tree wastes little.
+    The step is `-(G + H v) / (H + l2)`. So a leaf of few rows keeps what the larger nodes above it
+    found, and a deep tree wastes little.
     """
 
     l2: float
@@ -36,9 +37,12 @@ class PathLeaves(SummedLeaves):
 
 @lean_kernel
 def _step_down(children: NDArray[np.int32], l2: float, nodes: Floats) -> None:
-    """`nodes (3, nodes + leaves)` is gradient, hessian and value. Only the leaves' sums are given.
+    """Sum the leaves' derivatives up a tree, and then compute the values down it.
 
-    The root stays at zero, unless it is the only leaf.
+    `children (nodes, 3)` is as `Structure.nodes` gives it. `nodes (3, nodes + leaves)` holds `G`,
+    `H` and the value. It comes with the leaves' sums and zeros elsewhere, and this fills in the
+    rest. A child of a node with the value `v` gets `v - (G + H v) / (H + l2)`, where a negative `H`
+    counts as 0. The root stays at 0, unless it is the only leaf.
     """
     gradient, hessian, value = nodes[0], nodes[1], nodes[2]
     for node in range(len(children) - 1, -1, -1):

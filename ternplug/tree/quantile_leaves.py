@@ -11,21 +11,24 @@ from ternplug.compute.kernels import kernel
 from ternplug.data.table import Targets
 from ternplug.tree.leaf_problem import LeafProblem
 from ternplug.tree.leaves import LeafMethod
+from ternplug.tree.tuning import LARGE_RESIDUAL_PERCENTILE, LARGE_RESIDUAL_SAMPLE_ROWS
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_SAMPLE_ROWS = 2000
-_MANY_ROWS = 500  # beyond any residual, and within float64
+# A limit that is doubled this many times is beyond any residual, and still within float64.
+_MAX_DOUBLINGS = 500
 
 
 @dataclass(frozen=True)
 class QuantileLeaves(LeafMethod):
-    """A leaf is its first residual, in rising order, at which `alpha` of its weight is reached."""
+    """Leaves that each take the least residual at which `alpha` of their weight is reached."""
 
-    alpha: float | tuple[float, ...]  # for all outputs, or for each
-    # Ignore the weights, and interpolate between the residuals around rank `alpha (rows + 1)`.
+    alpha: float | tuple[float, ...]  # One level serves all outputs, or each has its own.
+    # If set, the weights are ignored, and a leaf interpolates between the two residuals around the
+    # rank `alpha * (rows + 1)`.
     interpolates: bool = False
-    nudge: float = 0.0  # step this far off the residual, to the side on which the loss rises less
-    # Divide each weight by the size of this, if that is above 1.
+    # A leaf steps this far off the residual, to the side on which the loss rises less.
+    nudge: float = 0.0
+    # Each weight is divided by the row's absolute residual or target, if that is above 1.
     relative_to: Literal["residual", "target"] | None = None
     # The quantile of a few rows is not robust: one outlier decides it. This limits a leaf's step
     # to a large residual, doubled for each of its rows.
@@ -36,18 +39,23 @@ class QuantileLeaves(LeafMethod):
         return np.column_stack(problem.workers.map(partial(self._of_output, problem), outputs))
 
     def constant(self, targets: Targets) -> Floats:
-        """The values of a leaf that holds every row."""
-        rows = targets.values, self._weights(targets), np.zeros(len(targets.weights), np.uint32), 1
-        return np.concatenate([self._quantiles(*rows, alpha) for alpha in np.ravel(self.alpha)])
+        """Return the values `(outputs,)` of a leaf that holds every row, at a margin of 0."""
+        weights = self._weights(targets)
+        leaf_of_row = np.zeros(len(targets.weights), np.uint32)
+        quantiles = [
+            self._quantiles(targets.values, weights, leaf_of_row, n_leaves=1, alpha=alpha)
+            for alpha in np.ravel(self.alpha)
+        ]
+        return np.concatenate(quantiles)
 
     def _of_output(self, problem: LeafProblem, output: int) -> Floats:
         targets = problem.targets.of_output(output)
         residuals, weights = targets.values - problem.margin[output], self._weights(targets)
         alpha = self.alpha[output] if isinstance(self.alpha, tuple) else self.alpha
         values = self._quantiles(residuals, weights, problem.leaf_of_row, problem.n_leaves, alpha)
-        if self.limits_small_leaves and (large := _large_size(residuals, weights)):
+        if self.limits_small_leaves and (large := _large_residual(residuals, weights)):
             n_rows = np.bincount(problem.leaf_of_row, minlength=problem.n_leaves)
-            limits = large * 2.0 ** n_rows.clip(max=_MANY_ROWS)
+            limits = large * 2.0 ** n_rows.clip(max=_MAX_DOUBLINGS)
             values = values.clip(-limits, limits)
         return values
 
@@ -59,34 +67,37 @@ class QuantileLeaves(LeafMethod):
     def _quantiles(
         self, residuals: Floats, weights: Floats, leaf_of_row: Indices, n_leaves: int, alpha: float
     ) -> Floats:
-        residuals = _as_single(residuals)
+        residuals = _round_to_float32(residuals)
         if self.interpolates:
             weights = np.ones_like(weights)
         elif self.relative_to == "residual":
             weights = weights / np.maximum(1.0, np.abs(residuals))
         ends = np.bincount(leaf_of_row, minlength=n_leaves).cumsum()
         rows = _group_by_leaf(residuals, weights, leaf_of_row, ends)
-        rule = float(alpha), self.interpolates, float(self.nudge)
-        return _as_single(_leaf_quantiles(rows, ends, *rule))
+        quantiles = _leaf_quantiles(rows, ends, float(alpha), self.interpolates, float(self.nudge))
+        return _round_to_float32(quantiles)
 
 
-def _large_size(residuals: Floats, weights: Floats) -> float:
-    """The 98th percentile of the sizes that are not zero, from a sample of the rows."""
-    step = len(residuals) // _SAMPLE_ROWS + 1
+def _large_residual(residuals: Floats, weights: Floats) -> float:
+    """Return a high percentile of the absolute residuals that are not 0, from a sample of rows."""
+    step = len(residuals) // LARGE_RESIDUAL_SAMPLE_ROWS + 1
     sizes = np.abs(residuals[::step])
     sizes = sizes[(sizes > 0) & (weights[::step] > 0)]
-    rank = len(sizes) * 98 // 100
+    rank = len(sizes) * LARGE_RESIDUAL_PERCENTILE // 100
     return float(np.partition(sizes, rank)[rank]) if len(sizes) else 0.0
 
 
-def _as_single(values: Floats) -> Floats:
-    """Both hosts hold residuals and their quantiles in float32."""
+def _round_to_float32(values: Floats) -> Floats:
+    """Round to float32, in which both hosts hold residuals and their quantiles."""
     return values.astype(np.float32).astype(np.float64)
 
 
 @kernel
 def _group_by_leaf(residuals: Floats, weights: Floats, leaf_of_row: Indices, ends: Ints) -> Floats:
-    """Residual and weight as `(rows, 2)`, each leaf's rows stopping at its `ends (leaves,)`."""
+    """Return each row's residual and weight as `(rows, 2)`, grouped by leaf.
+
+    `ends (leaves,)` is the running count of rows, so leaf `i` gets the rows `ends[i - 1]:ends[i]`.
+    """
     rows, free = np.empty((len(residuals), 2)), ends.copy()
     for row in range(len(residuals)):
         leaf = leaf_of_row[row]
@@ -100,7 +111,12 @@ def _group_by_leaf(residuals: Floats, weights: Floats, leaf_of_row: Indices, end
 def _leaf_quantiles(
     rows: Floats, ends: Ints, alpha: float, interpolates: bool, nudge: float
 ) -> Floats:
-    """`(leaves,)` from `rows (rows, 2)` grouped by leaf, which are reordered within each leaf."""
+    """Return each leaf's `alpha` quantile as `(leaves,)`, or 0 for a leaf without weight.
+
+    `rows (rows, 2)` and `ends (leaves,)` are as in `_group_by_leaf`, and the rows are reordered
+    within each leaf. `QuantileLeaves` explains `interpolates`, which needs weights of 1, and
+    `nudge`.
+    """
     quantiles = np.zeros(len(ends))
     for leaf in range(len(ends)):
         own = rows[ends[leaf - 1] if leaf else 0 : ends[leaf]]
@@ -123,13 +139,14 @@ def _leaf_quantiles(
 
 @kernel
 def _select(rows: Floats, wanted: float) -> tuple[float, float, float]:
-    """The least value in `rows (rows, 2)` up to which the weight is `wanted`, or else the largest.
+    """Return the least value at which the running weight reaches `wanted`, or else the largest.
 
-    Also the weight below it and the weight equal to it. Quickselect, with pseudo-random pivots.
+    Return also the weight below that value, and the weight equal to it. `rows (rows, 2)` holds
+    values and weights. This is quickselect with pseudo-random pivots, and it reorders `rows`.
     """
     start, stop, passed, draw = 0, len(rows), 0.0, 1
     while True:
-        draw = draw * 48271 % 2147483647
+        draw = draw * 48271 % 2147483647  # This is Park and Miller's generator.
         pivot = rows[start + draw % (stop - start), 0]
         less_end, row, greater_start = start, start, stop
         below, equal = passed, 0.0

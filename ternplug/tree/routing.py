@@ -1,6 +1,7 @@
 """Sending binned rows down a tree, to their leaves.
 
-`splits` are records of `SPLIT`, each with its table in `branches`: the branch of each bin.
+`splits` holds SPLIT records. A row in bin `b` of a split's feature takes the branch
+`branches[split.start + b]`.
 """
 
 import numpy as np
@@ -17,7 +18,11 @@ from ternplug.tree.state import Records
 def route_by_level(
     bins: BinnedRows, splits: Records, branches: Bytes, first_row: int, leaves: Indices
 ) -> None:
-    """Fill `leaves` for the rows from `first_row` on. Each level's branch is a digit of a leaf."""
+    """Fill `leaves (rows,)` for the rows from `first_row` on, in an oblivious tree.
+
+    Each level's branch is one digit of the leaf's number, lowest first. Levels of 3, 2 and 3
+    branches have the place values 1, 3 and 6, so the branches 2, 0 and 1 lead to leaf 8.
+    """
     for row in range(len(leaves)):
         leaves[row] = 0
     place = 1
@@ -33,8 +38,12 @@ def _add_digits(
     bins: BinnedRows, feature: int, branch_of_bin: Bytes, place: np.uint32, first_row: int,
     leaves: Indices,
 ) -> None:  # fmt: skip
-    """Most splits are thresholds on bytes. Comparing with those vectorises, unlike a lookup."""
-    low = high = len(branch_of_bin)  # the first bins of branches 1 and 2
+    """Add `place * branch_of_bin[bin]` to `leaves (rows,)`, for each row's bin in `feature`.
+
+    Most splits are one or two thresholds on bins of one byte. Those rows are compared with the
+    thresholds, which vectorises, as a lookup would not.
+    """
+    low = high = len(branch_of_bin)  # These become the first bins of branches 1 and 2.
     ascends = branch_of_bin[0] == 0
     for index in range(len(branch_of_bin) - 1, 0, -1):
         ascends &= branch_of_bin[index - 1] <= branch_of_bin[index]
@@ -56,9 +65,11 @@ def route_by_node(
     bins: BinnedRows, splits: Records, branches: Bytes, children: NDArray[np.int32], first_row: int,
     leaves: Indices, scratch: tuple[Indices, Indices, Indices], slices: Ints,
 ) -> None:  # fmt: skip
-    """Divide the rows split by split, so that each split touches only its own.
+    """Fill `leaves (rows,)` for the rows from `first_row` on, in a node-by-node tree.
 
-    Each `scratch` is as long as `leaves`, and `slices` has a row for each split, and one at least.
+    The rows are partitioned split by split, so that each split touches only its own.
+    `children (splits, 3)` holds a later split or `~leaf`. Each array of `scratch` is at least as
+    long as `leaves`. `slices` is scratch too, with a row of two for each split, and at least one.
     """
     indices, second, third = scratch
     for row in range(len(leaves)):
@@ -71,7 +82,8 @@ def route_by_node(
             narrow = bins.narrow[bins.location[feature], first_row:]
             n_second, n_third = partition(own, second, third, narrow, 0, 0xFF, table)
         else:
-            for row in own:  # until a row has its leaf, that place is free for its bin
+            # Until a row has its leaf, its place in `leaves` can hold its bin.
+            for row in own:
                 leaves[row] = bin_of(bins, feature, first_row + row)
             n_second, n_third = partition(own, second, third, leaves, 0, 0xFFFF, table)
         bounds = start, stop - n_second - n_third, stop - n_third, stop

@@ -1,4 +1,4 @@
-"""The part of a run of rows in growing a tree: sampling, dividing, and summing histograms."""
+"""The work of one run of rows in growing a tree: sampling, dividing, and summing histograms."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ternplug.tree.sums import Division, FitLayout, TreeLayout
 
 
 class RunSums:
-    """Takes the steps of `ternplug.tree.steps` that read rows, for one run of a table's rows."""
+    """One run of a table's rows, which takes the steps of `ternplug.tree.steps` that read them."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class RunSums:
         n_table_rows: int,
         workers: Workers,
     ) -> None:
-        """`first_row` is the run's position in the table, and must begin one of its `Blocks`."""
+        """Hold the run that starts at the table's `first_row`, which must begin a block."""
         self._fit, self._workers = fit, workers
         self._blocks = Blocks.of(n_table_rows, first_row, first_row + len(weights))
         self._rows = state.Rows(
@@ -42,7 +42,8 @@ class RunSums:
             mean_weight=1.0,
         )
         self._sample = workspace.new_sample(self._rows, fit.params, fit.n_packs, fit.n_builders)
-        self._sizes, self._is_packed = (0, 0), False
+        self._sizes = 0, 0  # The workspace has room for this many nodes and slots.
+        self._is_packed = False
 
     def sum_squares(self, outputs: slice) -> list[PartialSum]:
         """Return the sums of these outputs' squared gradients, by block."""
@@ -55,7 +56,7 @@ class RunSums:
         return np.where((own >= 0) & (own < len(self._rows.weights)), gradients, 0.0)
 
     def sample(self, layout: TreeLayout) -> Floats:
-        """Return each block's totals."""
+        """Begin a tree: draw the run's rows, and return each block's `Sample.totals`."""
         if self._sizes != (layout.n_nodes, layout.n_slots):
             self._allocate(layout)
         space, sample = self._space, self._sample
@@ -67,6 +68,7 @@ class RunSums:
         return sample.totals
 
     def build_root(self, units: Floats) -> Ints:
+        """Pack the sample in these units, and return the root's histogram `(1, packs, entries)`."""
         sample, slices = self._sample, self._space.nodes.slices
         sample.units[:] = units
         sample.starts[:] = np.append(0, sample.totals[:, 0, N_SAMPLED].cumsum())
@@ -76,7 +78,7 @@ class RunSums:
         return self._build(np.zeros(1, np.int64))
 
     def divide(self, division: Division) -> tuple[Ints, Ints]:
-        """Return the rows in each child, and the wanted histograms."""
+        """Divide the rows, and return the number in each child and the wanted histograms."""
         space, nodes, parents = self._space, self._space.nodes, division.parents
         nodes.table[parents], nodes.splitting[: len(parents)] = division.nodes, parents
         space.search.splits[division.numbers] = division.splits
@@ -87,8 +89,10 @@ class RunSums:
         return ends[:, 1] - ends[:, 0], self._build(division.built)
 
     def _build(self, built: Ints) -> Ints:
+        """Return these nodes' histograms `(nodes, packs, entries)`, in a buffer that is reused."""
         nodes, tree = self._space.nodes, self._space.tree[0]
-        nodes.table["slot"][built], nodes.table["is_built"][built] = np.arange(len(built)), True
+        nodes.table["slot"][built] = np.arange(len(built))
+        nodes.table["is_built"][built] = True
         nodes.open[: len(built)], tree["n_open"] = built, len(built)
         self._take(steps.BUILD, tree["n_groups"] if len(built) else 0)
         n_entries = self._sample.groups["n_entries"][: tree["n_groups"]].sum()
@@ -102,8 +106,10 @@ class RunSums:
 
     def _allocate(self, layout: TreeLayout) -> None:
         self._sizes = layout.n_nodes, layout.n_slots
-        search = workspace.new_search(layout.features, np.empty(0), 1, layout.n_nodes)
-        alone = Team.of(1, 0, self._workers.is_recalled)
+        search = workspace.new_search(
+            layout.features, noise=np.empty(0), n_searches=1, n_nodes=layout.n_nodes
+        )
+        alone = Team.of(size=1, max_tasks=0, is_recalled=self._workers.is_recalled)
         # Each node that is split has a histogram at the search, and at most two children to build.
         self._space = workspace.new_workspace(
             params=self._fit.params,
@@ -115,4 +121,5 @@ class RunSums:
             search=search,
             n_slots=2 * layout.n_slots,
         )
-        self._outgoing = np.empty(self._space.nodes.histograms.size, np.int64)  # spares page faults
+        # One buffer serves all the answers, since fresh memory would cost page faults.
+        self._outgoing = np.empty(self._space.nodes.histograms.size, np.int64)

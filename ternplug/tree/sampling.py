@@ -1,4 +1,4 @@
-"""Row sampling. It weighs rows for the split search; leaves are fitted on all rows.
+"""Row sampling, which weighs rows for the split search. Leaves are fitted on all rows.
 
 Every draw is a hash of the tree's seed and a number, so it is the same in any thread and order.
 """
@@ -13,14 +13,15 @@ from ternplug.compute.kernels import inlined, lean_kernel, subroutine
 from ternplug.compute.random_bits import hashed, uniform
 from ternplug.tree.params import SamplerParams
 from ternplug.tree.state import Record
-
-PROBE_ROWS = 1024  # the threshold of a gradient-based sample is solved on at most so many
+from ternplug.tree.tuning import PROBE_ROWS
 
 _BERNOULLI, _BAYESIAN, _GRADIENT = range(3)
 
 
 @dataclass(frozen=True)
 class BernoulliSampler:
+    """A sample that keeps each row with the chance `share`."""
+
     share: float
 
     @property
@@ -30,7 +31,7 @@ class BernoulliSampler:
 
 @dataclass(frozen=True)
 class BayesianSampler:
-    """Each row counts for an exponential number to the power of `temperature`."""
+    """A weighting in which each row counts for an exponential draw to the power `temperature`."""
 
     temperature: float
 
@@ -43,9 +44,9 @@ class BayesianSampler:
 class GradientSampler:
     """Minimal variance sampling (Ibragimov and Gusev, 2019).
 
-    A row's chance is `min(1, sqrt(g² + regulariser) / threshold)`, and a kept row counts for its
-    inverse. By default the regulariser is the square of the last tree's mean absolute leaf, or at
-    first of the mean `|g|`, as in CatBoost.
+    A row's chance is `min(1, sqrt(g² + regulariser) / threshold)`, and a kept row counts for the
+    inverse of its chance. By default the regulariser is the square of the last tree's mean absolute
+    leaf, or at first of the mean `|g|`, as in CatBoost.
     """
 
     share: float
@@ -62,13 +63,14 @@ RowSampler = BernoulliSampler | BayesianSampler | GradientSampler
 
 @lean_kernel
 def list_probed_rows(seed: int, n_rows: int, rows: Ints) -> None:
-    """Fill `rows (at most PROBE_ROWS,)` with those whose gradients `choose_threshold` reads."""
+    """Fill `rows (min(n_rows, PROBE_ROWS),)` with the rows that `choose_threshold` reads."""
     for index in range(len(rows)):
         rows[index] = _probed_row(seed, index, n_rows)
 
 
 @inlined
 def _probed_row(seed: int, index: int, n_rows: int) -> int:
+    """Return the probe's row `index`, which is drawn at random unless all the rows are probed."""
     return index if n_rows <= PROBE_ROWS else hashed(seed + 1, index) * n_rows >> 32
 
 
@@ -76,9 +78,11 @@ def _probed_row(seed: int, index: int, n_rows: int) -> int:
 def choose_threshold(
     sampler: SamplerParams, gradients: Floats, tree: Record, probe: Floats
 ) -> None:
-    """Set the tree's regulariser, and the threshold at which the chances average to the share.
+    """Set `tree.regulariser` and `tree.threshold`, if the sample is drawn by gradient.
 
-    `gradients` is `(outputs, rows)`, and `probe (PROBE_ROWS,)` is scratch.
+    A row's size is `sqrt(Σ g² + regulariser)`, with the sum over `gradients (outputs, rows)`. The
+    threshold solves `mean(min(1, size / threshold)) = share` on the probed rows, whose sizes are
+    left in `probe (PROBE_ROWS,)`.
     """
     if sampler.kind != _GRADIENT:
         return
@@ -95,7 +99,8 @@ def choose_threshold(
     for index in range(len(sizes)):
         sizes[index] = np.sqrt(sizes[index] + regulariser)
 
-    # From above: the rows that are certain to be drawn leave the rest of the share to the others.
+    # The threshold falls from infinity. In each round, the rows that are certain to be drawn leave
+    # the rest of the share to the others.
     wanted, threshold, n_certain = sampler.share * len(sizes), np.inf, -1
     while True:
         count, others = 0, 0.0
@@ -113,14 +118,23 @@ def draw_rows(
     sampler: SamplerParams, gradients: Floats, tree: Record, start: int, first_row: int,
     factors: Numbers,
 ) -> None:  # fmt: skip
-    """Fill `factors` for the rows from `start`, the whole table's `first_row`. 0 leaves one out."""
+    """Fill `factors (rows of a block,)` with what each row counts for, or 0 if it is left out.
+
+    The block begins at `start` in `gradients (outputs, rows)`, and at `first_row` in the whole
+    table. The latter picks each row's uniform number `u`, and the factor is then
+
+        Bayesian    (-log(1 - u)) ** temperature
+        gradient    1 / p if u < p, where p = min(1, sqrt(Σ g² + regulariser) / threshold)
+        Bernoulli   1 if u < share
+    """
     seed, zero, one = tree.seed, np.float32(0), np.float32(1)
     if sampler.kind == _BAYESIAN:
         for index in range(len(factors)):
             exponential = -np.log(one - uniform(seed, first_row + index))
             factors[index] = exponential ** np.float32(sampler.temperature)
     elif sampler.kind == _GRADIENT:
-        # Relative to the threshold, so that float32 holds it whatever the scale of the target.
+        # Sizes are relative to the threshold, so that float32 holds them at any scale of the
+        # target.
         scale = 1 / tree.threshold**2
         floor = np.float32(tree.regulariser * scale)
         for output in range(len(gradients)):

@@ -1,8 +1,10 @@
-"""Screening: a quick estimate of each feature's best cut, so that only the best are searched.
+"""Screening, a quick estimate of each feature's best cut, so that only the best are searched.
 
-The estimate is the search's own binary score, in float32 and in one pass over quantised sums. For
-a search among sets, and under a monotone constraint, it is an upper bound. Noise on scores may
-pick another cut here than there, from the same distribution.
+The estimate is the search's own binary score, in float32 and in one pass over quantised sums. For a
+search among sets, and under a monotone constraint, it is an upper bound. Noise on scores may pick
+another cut here than in the search, but from the same distribution.
+
+`Scan.screen_terms` holds each cut's score in its first row, and its squared length in its second.
 """
 
 from typing import Any
@@ -15,26 +17,33 @@ from ternplug.compute.kernels import inlined, subroutine
 from ternplug.encoding.features import Kind
 from ternplug.tree.gain import NO_SCORE, cosine, third_branch_min_gain
 from ternplug.tree.params import TreeParams
-from ternplug.tree.search import PROMISING, Searched, ranked_score
+from ternplug.tree.search import SearchNodes, ranked_score
 from ternplug.tree.state import Record, Records, Scan
+from ternplug.tree.tuning import (
+    MIN_FIRST_CUT_GAIN_SHARE,
+    SCREEN_CHANCE_GAIN,
+    SCREEN_NOISE_SHIFT,
+    SCREEN_SHARE_OF_BEST_GAIN,
+)
 
 _ONE_HOT, _SETS, _GROUPED = int(Kind.ONE_HOT), int(Kind.SETS), int(Kind.GROUPED)
-_ROUNDING = 1e-5  # more than float32 loses
-# A ternary split must beat the best binary one. One cut of a band that holds a share `p` of the
-# rows gains `p / (1 + p)` of what two do. A narrower band than this must gain more to be found.
-_SHARE_OF_BEST = 0.1
-_MOST_NOISE = 6.0  # standard deviations; added, it keeps noisy scores positive
-_LUCKY_GAIN = 4.0  # about what the best cut of a useless feature gains, in units of the noise
+_ROUNDING = 1e-5  # A score loses less than this share to float32.
 
 
 @subroutine
-def estimate(
-    searched: Searched, feature: Record, noise: Floats, tree: Record, params: TreeParams,
+def estimate_best_cut(
+    searched: SearchNodes, feature: Record, noise: Floats, tree: Record, params: TreeParams,
     scan: Scan, result: Record,
 ) -> None:  # fmt: skip
-    """Fill `result` with the feature's score, and with the most that one cut gains.
+    """Fill the ESTIMATE `result` for one feature, using `scan` as scratch.
 
-    Sums stay in their units, and scores in units of the noise in a gain, which float32 can hold.
+    Its score is that of the cut which is best once `noise (cuts,)` is added, or `-inf` if no cut
+    scores above 0. Its gain is the most that any one cut gains:
+
+        (max over cuts of Σ (S_below + S_above) - Σ S_whole) / 2,   S = G² / (H + l2)
+
+    The sums are over the nodes and the outputs. To stay within float32, `G` and `H` are left in
+    their quantised units, and scores are computed in units of `tree.gain_noise`.
     """
     histograms, slots, units = searched.histograms, searched.slots, searched.units
     below, scores, lengths = scan.running[0], scan.screen_terms[0], scan.screen_terms[1]
@@ -49,7 +58,8 @@ def estimate(
             entries = histograms[slot, output, feature.offset : feature.offset + feature.n_bins]
             n_cuts, total = _sum_below_cuts(feature, entries, below)
             whole += np.float64(scale * _score(total, l1, l2))
-            if feature.kind == _SETS:  # no two sets score more than all categories apart
+            # No two sets score more than all the categories do apart.
+            if feature.kind == _SETS:
                 best += scale * _score_apart(entries, l2 / np.float32(len(entries)))
             elif params.is_cosine:
                 best = _add_terms(
@@ -66,10 +76,10 @@ def estimate(
         for cut in range(n_cuts if params.is_cosine else 0):
             scores[cut] = cosine(scores[cut], lengths[cut])
         strength = 0.0 if feature.kind == _ONE_HOT else tree.score_noise / (unit + 1e-300)
-        result.score = unit * _score_of_luckiest(scores[:n_cuts], noise, strength)
+        result.score = unit * _score_of_noisy_best(scores[:n_cuts], noise, strength)
     if not best > 0:
         result.score = -np.inf
-    elif feature.kind == _SETS and params.is_cosine:  # the bound is of no use
+    elif feature.kind == _SETS and params.is_cosine:  # The bound is of no use for a cosine.
         result.score = np.inf
 
 
@@ -78,11 +88,21 @@ def _add_terms(
     below: NDArray[Any], total: np.int64, l1: np.float32, l2: np.float32, min_hessian: np.int32,
     scale: np.float32, carry: np.float32, scores: Numbers, lengths: Numbers | None,
 ) -> np.float32:  # fmt: skip
-    """Add one node's `gain.leaf_terms` to `carry` times those so far. Return the highest score."""
-    best = np.int32(0)  # positive floats sort as their bits do, and that search vectorises
+    """Add one node's terms at each cut to `scores` and `lengths`, and return the highest score.
+
+    `below (cuts,)` holds the quantised sum on one side of each cut, and `total` that of both. So
+
+        scores[cut] = carry * scores[cut] + scale * (S(below[cut]) + S(total - below[cut]))
+
+    where `S` is the score of `gain.leaf_terms`, and `lengths` gets the other term, unless it is
+    None. A `carry` of 0 starts a new sum. A cut adds nothing if a side has under `min_hessian`.
+    """
+    # Positive floats sort as their bits do, and a maximum of integers vectorises.
+    best = np.int32(0)
     for cut in range(len(below)):
         low, high = np.int64(below[cut]), total - np.int64(below[cut])
         (g_low, h_low), (g_high, h_high) = _shrunk(low, l1), _shrunk(high, l1)
+        # One division serves both sides.
         inverse = np.float32(1) / ((h_low + l2) * (h_high + l2))
         v_low, v_high = g_low * (h_high + l2) * inverse, g_high * (h_low + l2) * inverse
         weight = scale if min(np.int32(low), np.int32(high)) >= min_hessian else np.float32(0)
@@ -95,11 +115,18 @@ def _add_terms(
 
 
 @inlined
-def _score_of_luckiest(scores: Numbers, noise: Floats, strength: float) -> np.float32:
-    """The score of the cut that is best with noise. One maximum of both, as bits, vectorises."""
+def _score_of_noisy_best(scores: Numbers, noise: Floats, strength: float) -> np.float32:
+    """Return the plain score of the cut whose `score + strength * noise` is highest.
+
+    Only positive `scores (cuts,)` count, and without one the result is 0. Each noisy score is the
+    high half of an integer whose low half is the plain score, so that one vectorised maximum finds
+    both.
+    """
     best = np.int64(0)
     for cut in range(len(scores)):
-        noisy = np.float32(scores[cut] + strength * (noise[cut] + _MOST_NOISE)).view(np.int32)
+        noisy = np.float32(scores[cut] + strength * (noise[cut] + SCREEN_NOISE_SHIFT)).view(
+            np.int32
+        )
         own = np.float32(scores[cut]).view(np.uint32)
         best = max(best, np.int64(noisy) << 32 | np.int64(own) if scores[cut] > 0 else np.int64(0))
     return np.uint32(best).view(np.float32)
@@ -107,19 +134,21 @@ def _score_of_luckiest(scores: Numbers, noise: Floats, strength: float) -> np.fl
 
 @inlined
 def _shrunk(entry: np.int64, l1: np.float32) -> tuple[np.float32, np.float32]:
-    """The size of a quantised sum's gradient, less `l1`, and its hessian."""
+    """Return `max(|G| - l1, 0)` and `H` from a quantised sum."""
     size = abs(np.float32(np.int32(entry >> 32))) - l1
     return size if size > 0 else np.float32(0), np.float32(np.int32(entry))
 
 
 @inlined
 def _score(entry: np.int64, l1: np.float32, l2: np.float32) -> np.float32:
+    """Return the score `max(|G| - l1, 0)² / (H + l2)` of a leaf with this quantised sum."""
     gradient, hessian = _shrunk(entry, l1)
     return gradient * gradient / (hessian + l2)
 
 
 @inlined
 def _score_apart(entries: NDArray[Any], l2: np.float32) -> np.float32:
+    """Return `Σ G² / (H + l2)` over `entries (bins,)`, as if each bin were a leaf."""
     score = np.float32(0)
     for entry in range(len(entries)):
         score += _score(np.int64(entries[entry]), np.float32(0), l2)
@@ -130,7 +159,17 @@ def _score_apart(entries: NDArray[Any], l2: np.float32) -> np.float32:
 def _sum_below_cuts(
     feature: Record, entries: NDArray[Any], below: NDArray[Any]
 ) -> tuple[int, np.int64]:
-    """Fill `below` with one side of each binary split. Return their number, and both sides."""
+    """Fill `below` with the quantised sum on one side of each binary split of `entries (bins,)`.
+
+    Return the number of those splits, and the sum of all the entries. With `m` a missing bin, which
+    may take either side, and `u` the bin of unknown keys, the sides are:
+
+        kind       entries            below
+        ORDERED    a  b  c  m         a  a+b  a+b+c  a+m  a+b+m  a+b+c+m
+        ONE_HOT    a  b  u  m         a  b  a+m  b+m
+        GROUPED    a  b  c | x  y  z  a+x  a+x+b+y
+        SETS       any                none
+    """
     total, n_cuts = np.int64(0), len(entries) - 1
     if feature.kind == _GROUPED:
         for statistic in range(feature.width):
@@ -147,7 +186,7 @@ def _sum_below_cuts(
             below[entry] = entries[entry]
     if feature.kind == _SETS:
         return 0, total
-    if feature.has_missing_bin:  # missing values may take the other side too
+    if feature.has_missing_bin:  # Missing values may take the other side too.
         moved, missing = below[n_cuts:], entries[-1]
         for cut in range(n_cuts):
             moved[cut] = below[cut] + missing
@@ -156,25 +195,37 @@ def _sum_below_cuts(
 
 
 @subroutine
-def shortlist(
-    searched: Searched, features: Records, estimates: Records, tree: Record, params: TreeParams,
-    is_offered: Mask,
+def shortlist_features(
+    searched: SearchNodes, features: Records, estimates: Records, tree: Record, params: TreeParams,
+    is_allowed: Mask,
 ) -> None:  # fmt: skip
-    """Withdraw each feature that can neither give the best binary split nor promise a ternary.
+    """Clear `is_allowed (features,)` for each feature that is not worth a full search.
 
-    `estimates` are left as features compete with them: with penalties, noise and discounts.
+    A feature stays if it may have the best binary split, which means that its ranked score reaches
+    the highest of those that are not mere bounds. While the tree allows a ternary split, it also
+    stays if one cut gains enough to promise one, which is more than
+
+        max(MIN_FIRST_CUT_GAIN_SHARE * third_branch_min_gain, SCREEN_CHANCE_GAIN * gain_noise)
+            + SCREEN_SHARE_OF_BEST_GAIN * the gain of the feature with that highest score
+
+    The scores in `estimates (features,)` are replaced by ranked scores, and the gains are reduced
+    by the features' penalties.
     """
     n_nodes, floor, best_gain = len(searched.slots), NO_SCORE, 0.0
     for index in range(len(features)):
-        if is_offered[index]:
+        if is_allowed[index]:
             feature, own = features[index], estimates[index]
             own.score = ranked_score(searched, own.score, feature, index, tree, params)
             own.gain -= 0.5 * feature.penalty * tree.gain_spread * np.sqrt(n_nodes)
             if feature.kind != _SETS and not feature.monotone and own.score > floor:
                 floor, best_gain = own.score, own.gain
-    least_gain = PROMISING * third_branch_min_gain(n_nodes, searched.n_rows, False, tree, params)
-    least_gain = max(least_gain, _LUCKY_GAIN * tree.gain_noise)
-    least_gain += _SHARE_OF_BEST * best_gain if tree.n_ternary < params.max_ternary else np.inf
+    least_gain = MIN_FIRST_CUT_GAIN_SHARE * third_branch_min_gain(
+        n_nodes, searched.n_rows, False, tree, params
+    )
+    least_gain = max(least_gain, SCREEN_CHANCE_GAIN * tree.gain_noise)
+    least_gain += (
+        SCREEN_SHARE_OF_BEST_GAIN * best_gain if tree.n_ternary < params.max_ternary else np.inf
+    )
     for index in range(len(features)):
         own = estimates[index]
-        is_offered[index] &= own.score >= floor - _ROUNDING * abs(floor) or own.gain > least_gain
+        is_allowed[index] &= own.score >= floor - _ROUNDING * abs(floor) or own.gain > least_gain

@@ -1,7 +1,7 @@
-"""All that growing a tree reads and changes, as records and named arrays.
+"""The records and arrays that growing a tree reads and changes.
 
-It is allocated once for a fit. Kernels allocate nothing and keep no state of their own.
-`ternplug.compute.kernels` compiles these definitions in.
+They are allocated once for a fit, by `ternplug.tree.workspace`. Kernels allocate nothing and keep
+no state of their own. `ternplug.compute.kernels` compiles these definitions in.
 """
 
 from dataclasses import dataclass
@@ -19,164 +19,271 @@ from ternplug.tree.params import SamplerParams, TreeParams
 Records = NDArray[Any]
 Record = Any
 
-NONE = -1  # for a feature, a node or a place in the pool
-ENTRIES_PER_LINE = 8  # of the processor's cache
+NONE = -1  # It stands for no feature, node, slot, bin or cut.
+ENTRIES_PER_LINE = 8  # A line of the processor's cache holds this many 64-bit numbers.
 
 
 def _record(integers: str, floats: str = "") -> np.dtype:
+    """Return a record type with these int64 and float64 fields. Spaces separate the names."""
     fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
     return np.dtype((np.record, fields))
 
 
+# A FEATURE is what the kernels know of one feature.
 FEATURE = _record(
-    "kind n_bins has_missing_bin width unseen_bin neutral_bin allows_sets "  # see `FeatureInfo`
-    "missing_bin "  # likewise, but NONE unless a constraint leaves it free
-    "monotone "  # +1, -1 or 0
-    "source "  # numbers its column or combination, whose features are sampled together
-    "table "  # numbers the table that a host stores for its statistic
+    # These are copied from `FeatureInfo`.
+    "kind n_bins has_missing_bin width unseen_bin neutral_bin allows_sets "
+    # `missing_bin` is copied too, but is NONE unless missing values are exempt from a constraint.
+    "missing_bin "
+    # The constraint is +1 if values must rise with the feature, -1 if they must fall, and else 0.
+    "monotone "
+    # The features of one column or combination share a source, and are sampled together.
+    "source "
+    # Features share this number if a host stores their target statistics in one table.
+    "table "
+    # Only nodes above this depth may use the feature.
     "max_depth "
-    "group shift offset",  # in this tree: where its bins are in a word, and in a histogram
-    "penalty "  # what it must gain over a plain column, in standard deviations of a useless gain
-    "discount next_discount",  # a factor on its score, as the tree began and as it is now
+    # Each tree gives the feature a group, or NONE if it is left out. Its bin starts at the bit
+    # `shift` of that group's words, and its bins start at the entry `offset` of a histogram.
+    "group shift offset",
+    # The feature must gain this much more than a plain column, in standard deviations of a useless
+    # split's gain.
+    "penalty "
+    # The feature's score is multiplied by `next_discount`, which the splits so far may have waived.
+    # `discount` keeps the value from the start of the tree.
+    "discount next_discount",
 )
+
+# A GROUP is a run of `Sample.members`, whose bins fill a run of entries in each histogram. `block`
+# says how those features are stored, as in `BinnedRows.block`.
 GROUP = _record("block first_member n_members first_entry n_entries")
+
+# A NODE is one node of the tree that is being grown.
 NODE = _record(
-    "parent depth n_rows "  # rows of the sample
-    "slot "  # of its histogram in the pool
-    "subtracts_from "  # the slot of its largest sibling, if it is built from rows beside one
-    "is_built "  # from rows, and not by subtraction
-    "split "  # in `Search.splits`
+    # `n_rows` counts only the rows of the sample.
+    "parent depth n_rows "
+    # The node's histogram is `Nodes.histograms[slot]`.
+    "slot "
+    # A built histogram is subtracted from the one in this slot, which the node's largest sibling
+    # has inherited from their parent. For the root and for a largest child it is NONE.
+    "subtracts_from "
+    # A built histogram is summed from the node's rows. The others are found by subtraction.
+    "is_built "
+    # The node's split is `Search.splits[split]`.
+    "split "
+    # A node's children are consecutive. A leaf has NONE.
     "first_child "
-    "number"  # of its leaf in an oblivious tree; else of its split, once that is made
+    # In an oblivious tree this is the node's number as a leaf. Once any tree is finished, the nodes
+    # in `Nodes.made` have the numbers of their splits here.
+    "number"
 )
-# A feature's best cuts in one of its layouts. A binary split has the same first and last.
+
+# A CANDIDATE is a feature's best split of one arity, as cuts in one of its layouts. A binary split
+# has the same first and last cut.
 CANDIDATE = _record("layout first_cut last_cut", "score")
+
+# An ESTIMATE is what screening finds of a feature's best single cut.
 ESTIMATE = _record("", "score gain")
+
+# A SPLIT is a candidate that was chosen, with its gains.
 SPLIT = _record(
-    "feature n_branches start",  # of the branch of each bin, in `Structure.branches`
-    "score "  # the host's
-    "score_gain "  # over the nodes left whole
-    "gain "  # the fall in the objective
-    "net_gain",  # less gamma for each non-empty leaf added
+    # In a finished tree, the branch of each bin is listed from `Structure.branches[start]` on.
+    "feature n_branches start",
+    # The score is the host's, and its gain is over the score of the nodes left whole.
+    "score score_gain "
+    # The gain is the fall in the objective. The net gain pays gamma for each non-empty leaf added.
+    "gain net_gain",
 )
+
+# A TREE holds the scalars of the tree that is being grown.
 TREE = _record(
+    # The tree's derivatives start at the row `first_output` of `Rows.gradients`, and `step` is the
+    # step that began last. If the tree `is_packed`, the last tree's `Sample.words` still hold.
     "seed first_output step is_packed is_screened "
-    "n_builders "  # the threads that share the groups of features
-    "lacks_rows "  # other machines have them, and take the steps that read them
-    "n_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots "
-    "n_made n_leaves n_ternary",
-    "random_strength last_leaf_size "  # given for each tree
-    "threshold regulariser "  # of the row sample
-    "gain_noise "  # what a useless cut adds to one node's leaf scores, on average
-    "gain_spread score_spread "  # its standard deviation, also as the host's score weighs leaves
-    "score_noise "  # the standard deviation of the noise that is added to scores
-    "one_row",  # in the units of the statistic that counts rows
+    # This many threads share the groups of features.
+    "n_builders "
+    # If this is set, other machines have the rows, and take the steps that read them.
+    "lacks_rows "
+    # These count what is in use of `Sample.groups`, of the arrays in `Nodes`, and of the searches.
+    "n_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots n_made "
+    # The tree has this many leaves and ternary splits so far. An oblivious level is one split.
+    "n_leaves n_ternary",
+    # Both are copied from `NextTree`.
+    "random_strength last_leaf_size "
+    # A gradient-based sample draws rows by these: see `GradientSampler`.
+    "threshold regulariser "
+    # A useless cut adds this much to the leaf scores of one node, on average.
+    "gain_noise "
+    # `gain_spread` is the standard deviation of what it adds. `score_spread` is the same where
+    # leaves are weighed as in the host's score.
+    "gain_spread score_spread "
+    # The noise that is added to scores has this standard deviation.
+    "score_noise "
+    # A row with weight adds at least this much to the statistic that counts rows.
+    "one_row",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Rows(Struct):
-    """The training rows, or a run of them. Kernels only read them."""
+    """The training rows, or a run of them. Kernels only read them.
+
+    The run starts at `first_row` in a whole table of `n_rows`. It is cut into blocks of `per_block`
+    rows, each of which is a task in the steps that go by rows.
+    """
 
     bins: BinnedRows
-    first_row: int  # its position in the whole table
-    n_rows: int  # of the whole table
-    per_block: int  # a block is a task of the steps that go by rows
+    first_row: int
+    n_rows: int
+    per_block: int
     gradients: Floats  # (outputs of all permutations, rows)
-    hessians: Floats
-    weights: Floats
+    hessians: Floats  # (outputs of all permutations, rows)
+    weights: Floats  # (rows,)
     mean_weight: float
 
 
 @dataclass(frozen=True, eq=False)
 class Sample(Struct):
-    """The rows that choose one tree's splits, packed so that a level reads little memory."""
+    """The rows that choose one tree's splits, packed so that a level reads little memory.
 
-    factors: Numbers  # (rows,): what each row counts for, 0 if it is left out
-    totals: Floats  # (blocks, pairs of statistics, a cache line): see `gradients.sum_block`
-    starts: Ints  # (blocks + 1,): where each block's rows begin in the sample
-    rows: Indices  # (sample,): ascending
-    packs: NDArray[Any]  # (packs, sample): what each adds to a histogram
-    units: Floats  # (statistics,): what 1 stands for in each
-    groups: Records  # of GROUP: see `ternplug.tree.packing`
-    members: Ints  # (2 × features,): the features of each group in turn, and then scratch
-    words: NDArray[np.uint64]  # (groups, sample): a group's bins, from the low bits up
+    Eight rows in two blocks of four might be sampled like this:
+
+        factors   1  0  2  1 | 0  0  4  1     what each row counts for, or 0 if it is left out
+        rows      0  2  3 | 6  7              the sampled rows, ascending
+        starts    0  3  5                     where each block begins in `rows`, and then the end
+
+    A row's *position in the sample* is its index in `rows`, `packs` and `words`.
+    `ternplug.tree.gradients` fills `totals`, `packs` and `units`, and `ternplug.tree.packing` fills
+    `groups`, `members` and `words`.
+    """
+
+    factors: Numbers  # (rows,)
+    totals: Floats  # (blocks, pairs of statistics, ENTRIES_PER_LINE)
+    starts: Ints  # (blocks + 1,)
+    rows: Indices  # (sample,)
+    # A row adds its packs to the histogram entries of its bins.
+    packs: NDArray[Any]  # (packs, sample)
+    # A packed statistic times its unit is its real value.
+    units: Floats  # (statistics,)
+    groups: Records  # (groups,) of GROUP
+    # The features of each group are listed in turn. The second half is scratch.
+    members: Ints  # (2 × features + 1,)
+    # A word holds one row's bins in all the features of a group, from the low bits up.
+    words: NDArray[np.uint64]  # (groups, sample)
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes(Struct):
-    """A node's rows are one slice of `indices` in each block, in ascending order."""
+    """The nodes of the tree that is being grown, with their rows and their histograms.
+
+    `indices[0]` holds positions in the sample, and the other two rows are scratch. In each block, a
+    node's rows are one ascending slice of it, whose start and stop are in `slices`. With a sample
+    of eight rows in two blocks, a split of the root into nodes 1, 2 and 3 might leave:
+
+                       block 0                    block 1
+        node           1        2        3        1        2        3
+        indices[0]     0  3     1        2  4     6                 5  7
+        slices         (0, 2)   (2, 3)   (3, 5)   (5, 6)   (6, 6)   (6, 8)
+
+    A node is *open* while it is searched, *pending* until its turn comes to be split, and
+    *splitting* while its rows are divided. The lengths of those lists are in the TREE record.
+    """
 
     table: Records  # (nodes,) of NODE
     slices: Ints  # (blocks, nodes, 2)
-    indices: Indices  # (3, sample): places in the sample, and two rows of scratch
-    histograms: NDArray[Any]  # (slots, packs, bins of all features): the pool
-    free_slots: Ints
-    # Lists of nodes, whose lengths are in TREE.
-    open: Ints  # to be searched in this round
-    open_slots: Ints  # of those
-    pending: Ints  # searched, and worth splitting
-    splitting: Ints  # whose rows are divided in this round
-    made: Ints  # split, in order; for an oblivious tree, one node of each level
-    is_filled: Mask  # (leaves,) of an oblivious tree
+    indices: Indices  # (3, sample)
+    histograms: NDArray[Any]  # (slots, packs, bins of all features)
+    free_slots: Ints  # The unused slots form a stack.
+    open: Ints
+    open_slots: Ints  # Each open node's slot is repeated here, so that a search can take a slice.
+    pending: Ints
+    splitting: Ints
+    # The nodes that were split are listed in order. An oblivious tree lists one of each level.
+    made: Ints
+    # An oblivious tree notes here which of its leaves hold rows.
+    is_filled: Mask  # (leaves,)
 
 
 @dataclass(frozen=True, eq=False)
 class Columns(Struct):
-    """Which features may be used where. A source is a column or a combination of columns."""
+    """The rules on which features may be used where.
+
+    A *source* is a column or a combination of columns. `in_tree` marks the features that were drawn
+    for the tree, and `is_allowed` those that each search may use. `drawn` is scratch.
+    """
 
     in_tree: Mask  # (features,)
-    drawn: Mask  # (sources,): scratch
-    combination: Ints  # (sources,): its number among the combinations, or NONE
-    extends: Mask  # (sources, combinations): offered below that source; empty if all always are
-    in_group: Mask  # (sources, interaction groups), where the last is that of no column
-    is_offered: Mask  # (searches, features)
+    drawn: Mask  # (sources,)
+    # Each combination has its number among the combinations, and a single column has NONE.
+    combination: Ints  # (sources,)
+    # A split on the source allows the combination below it. The array is empty if all combinations
+    # are allowed everywhere.
+    extends: Mask  # (sources, combinations)
+    # The group holds all the source's columns. If there are any groups, the last is an empty one.
+    in_group: Mask  # (sources, interaction groups)
+    is_allowed: Mask  # (searches, features)
 
 
 @dataclass(frozen=True, eq=False)
 class Search(Struct):
-    """A search finds one split for the open nodes that share it: a level, or a single node."""
+    """The inputs and results of the searches.
+
+    A search finds one split for the open nodes that share it, which are a level or a single node.
+    If the first of them is node `n`, then `splits[2 * n]` is the best split and `splits[2 * n + 1]`
+    the best binary one. The same rows of `branches` give the branch of each bin.
+    """
 
     features: Records  # (features,) of FEATURE
-    noise: Floats  # standard normal numbers
+    noise: Floats  # These standard normal numbers are drawn once for a fit.
     estimates: Records  # (searches, features) of ESTIMATE
-    candidates: Records  # (searches, features, 2) of CANDIDATE: binary, then ternary
-    splits: Records  # (2 × nodes,) of SPLIT: a search's winner, then its best binary split
-    branches: Bytes  # (2 × nodes, bins + 1): the branch of each bin in those
+    # Each feature has a binary candidate and then a ternary one.
+    candidates: Records  # (searches, features, 2) of CANDIDATE
+    splits: Records  # (2 × nodes,) of SPLIT
+    branches: Bytes  # (2 × nodes, bins + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Scan(Struct):
-    """One thread's scratch for one feature."""
+    """One thread's scratch, for the feature that it is searching.
 
-    line: Indices  # (3, bins): the bin and the segment at each position; the segments with rows
+    `ternplug.tree.layouts` describes `line`, `running` and `sums`, `ternplug.tree.gain` describes
+    `terms`, and `ternplug.tree.screening` describes `screen_terms`.
+    """
+
+    line: Indices  # (3, bins)
     running: NDArray[Any]  # (packs, bins)
-    sums: Floats  # (nodes, statistics, bins): each is a sum over the segments up to there
-    terms: Floats  # (9, bins): see `ternplug.tree.gain`
-    screen_terms: Numbers  # (2, bins): see `ternplug.tree.screening`
+    sums: Floats  # (nodes, statistics, bins)
+    terms: Floats  # (N_TERMS, bins)
+    screen_terms: Numbers  # (2, bins)
 
 
 @dataclass(frozen=True, eq=False)
-class Grown(Struct):
-    """The finished tree, as `Structure` holds it."""
+class GrownArrays(Struct):
+    """The finished tree, in arrays of which a `Structure` copies the used part.
+
+    `sizes` holds the used lengths of `splits` and of `branches`, and then the number of leaves.
+    """
 
     splits: Records
     branches: Bytes
     children: NDArray[np.int32]
-    sizes: Ints  # (3,): of `splits` and of `branches`, and the number of leaves
+    sizes: Ints  # (3,)
     leaf_of_row: Indices  # (rows,)
 
 
 @dataclass(frozen=True, eq=False)
 class Workspace(Struct):
+    """Everything that the threads share while they grow a tree."""
+
     params: TreeParams
     sampler: SamplerParams
     team: Team
     tree: Records  # (1,) of TREE
-    probe: Floats  # scratch for the threshold of the row sample
+    # The threshold of the row sample is solved in this scratch.
+    probe: Floats
     rows: Rows
     sample: Sample
     nodes: Nodes
     columns: Columns
     search: Search
-    grown: Grown
+    grown: GrownArrays

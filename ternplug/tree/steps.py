@@ -3,14 +3,26 @@
     SAMPLE → GATHER → BUILD → SCREEN → FIND → SELECT → ROUTE
                         ↑_________ PARTITION _________|
 
-Each step is a set of tasks that write to places of their own, so the result has the same bits
-whoever does which. Between two steps the leader alone decides what comes next.
+    step        a task is             it writes
+    SAMPLE      a block of rows       what each row counts for, and the block's totals
+    GATHER      a block of rows       the sampled rows' packs and bins
+    BUILD       a group of features   the histograms of all children but the largest
+    SCREEN      a group of features   the largest child's histogram, and each feature's estimate
+    FIND        a group of features   each remaining feature's binary and ternary candidate
+    SELECT      a search              the split of its node or level
+    PARTITION   a block of rows       each child's slice of the row indices
+    ROUTE       a block of rows       the leaf of every row, sampled or not
+
+The tree may be finished after SELECT or after PARTITION, and ROUTE then follows.
+
+The tasks of a step write to places of their own, so the result has the same bits whichever thread
+does which. Between two steps the leader alone decides what comes next.
 """
 
 from ternplug.compute.kernels import inlined, lean_kernel, merged, subroutine
 from ternplug.compute.random_bits import hashed
-from ternplug.compute.team import DISMISSED, announce, await_job, claim, read_job, report
-from ternplug.tree.column_sampler import offer_features
+from ternplug.compute.team import NO_JOB, announce, await_job, claim, read_job, report_done
+from ternplug.tree.column_sampler import mark_allowed_features
 from ternplug.tree.gain import scale_noise
 from ternplug.tree.gradients import choose_units, pack_block, sum_block
 from ternplug.tree.growth import NEEDS_NODES, open_children, open_root, split_nodes, write_tree
@@ -19,35 +31,35 @@ from ternplug.tree.packing import group_features, pack_bins
 from ternplug.tree.partition import partition_block
 from ternplug.tree.routing import route_by_level, route_by_node
 from ternplug.tree.sampling import choose_threshold, draw_rows
-from ternplug.tree.screening import estimate, shortlist
-from ternplug.tree.search import Searched, find_candidates, select_split
-from ternplug.tree.state import (
-    Record,
-    Records,
-    Scan,
-    Workspace,
-)
+from ternplug.tree.screening import estimate_best_cut, shortlist_features
+from ternplug.tree.search import SearchNodes, find_candidates, select_split
+from ternplug.tree.state import Record, Records, Scan, Workspace
+from ternplug.tree.tuning import NOISE_FEATURE_OFFSETS, NOISE_FEATURE_STRIDE, NOISE_POOL_SIZE
 
 START, SAMPLE, GATHER, BUILD, SCREEN, FIND, SELECT, PARTITION, ROUTE = range(9)
-# How it ends. With too few nodes or slots, the tree is grown again in a larger workspace.
+# A tree ends in one of these. With too few nodes or slots, it is grown again in a larger workspace.
 DONE, TOO_FEW_NODES, TOO_FEW_SLOTS, NOT_FINITE = range(9, 13)
-
-_NOISE_POOL = 1 << 16  # normal numbers, drawn once and read from a new place for each search
-_NOISE_SPREAD = 1024  # and each feature starts somewhere within so many of those
 
 
 def count_noise(features: Records) -> int:
-    """How many normal numbers a fit needs. A search takes one for each cut and for each feature."""
-    n_cuts = 2 * features["n_bins"].max(initial=1) + _NOISE_SPREAD
-    return _NOISE_POOL + 2 * max(n_cuts, len(features))
+    """Return how many normal numbers a fit needs.
+
+    Each search reads a window of them, which starts anywhere in the pool. The window's first half
+    has room for the cuts of any feature, and its second half has a number for each feature.
+    """
+    n_cuts = 2 * features["n_bins"].max(initial=1) + NOISE_FEATURE_OFFSETS
+    return NOISE_POOL_SIZE + 2 * max(n_cuts, len(features))
 
 
 @lean_kernel
 def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
-    """As thread 0, grow the tree from `tree.step` to its end, or by one step if it `pauses`.
+    """Take the steps of a tree as one thread of the team, with `scan` as that thread's scratch.
 
-    If the tree `lacks_rows`, it stops before each step that reads them, for the caller to fill in.
-    Any other thread helps, tree after tree, until it is dismissed. Return the last step.
+    Thread 0 leads. It goes on from `tree.step` to the end of the tree, or by one step if it
+    `pauses`, and returns the step or the ending that it reached. If the tree `lacks_rows`, it
+    returns before each step that reads rows, and the caller fills in that step's results.
+
+    Any other thread helps with tree after tree, and returns `DONE` when it gets no more jobs.
     """
     team, tree, job = space.team, space.tree[0], 0
     while True:
@@ -58,7 +70,7 @@ def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
             job = announce(team, tree.step, n_tasks)
         else:
             job = await_job(team, job)
-            if job == DISMISSED:
+            if job == NO_JOB:
                 return DONE
         step, n_tasks = read_job(job)
         n_done = 0
@@ -73,25 +85,30 @@ def take_steps(space: Workspace, scan: Scan, thread: int, pauses: bool) -> int:
                 else:
                     _read_rows(space, tree, step, task)
                 n_done += 1
-        report(team, job, n_done, thread == 0)
+        report_done(team, job, n_done, thread == 0)
         if pauses:
             return step
 
 
 @lean_kernel
 def take_task(space: Workspace, step: int, task: int) -> None:
-    """One task of SAMPLE, GATHER, BUILD or PARTITION, for a tree that is searched elsewhere."""
+    """Do one task of SAMPLE, GATHER, BUILD or PARTITION, for a tree that is searched elsewhere."""
     _read_rows(space, space.tree[0], step, task)
 
 
 @inlined
 def _is_search(step: int) -> bool:
+    """Return whether a step reads only histograms, and no rows."""
     return SCREEN <= step <= SELECT
 
 
 @subroutine
 def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
-    """The leader's part. Return the next step, and its number of tasks."""
+    """Do the leader's work after `tree.step`, and return the next step and its number of tasks.
+
+    That work is all that is not shared out: setting up the sample, shortlisting features, making
+    splits, opening nodes and writing out the finished tree.
+    """
     params, sample, nodes, search = space.params, space.sample, space.nodes, space.search
     n_blocks, step, shortage = len(nodes.slices), tree.step, 0
     if step == START:
@@ -106,14 +123,20 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
         return SCREEN, tree.n_groups
     if step == SCREEN:
         for index in range(tree.n_searches if tree.is_screened else 0):
-            searched, is_offered = _searched(space, tree, index), space.columns.is_offered[index]
-            shortlist(searched, search.features, search.estimates[index], tree, params, is_offered)
+            searched, is_allowed = (
+                _search_nodes(space, tree, index),
+                space.columns.is_allowed[index],
+            )
+            shortlist_features(
+                searched, search.features, search.estimates[index], tree, params, is_allowed
+            )
         return FIND, tree.n_groups
     if step == FIND:
         return SELECT, tree.n_searches
     if step == ROUTE:
         return DONE, 0
 
+    # After GATHER, SELECT or PARTITION, the set of nodes changes.
     if step == GATHER:
         open_root(sample, nodes, search, tree)
     elif step == SELECT:
@@ -128,14 +151,14 @@ def _after_step(space: Workspace, tree: Record) -> tuple[int, int]:
         write_tree(nodes, search, tree, params, space.grown)
         return ROUTE, n_blocks
     for index in range(tree.n_searches):
-        offer_features(space.columns, nodes, search, tree, params, index)
+        mark_allowed_features(space.columns, nodes, search, tree, params, index)
     scale_noise(tree.n_open // tree.n_searches, tree, params)
     return BUILD, tree.n_groups
 
 
 @subroutine
 def _read_rows(space: Workspace, tree: Record, step: int, task: int) -> None:
-    """A task is a block of rows or, for BUILD, a group of features."""
+    """Do one task of a step that reads rows: a block of rows or, for BUILD, a group of features."""
     params, rows, sample, nodes = space.params, space.rows, space.sample, space.nodes
     search, first_row = space.search, task * rows.per_block
     if step == SAMPLE:
@@ -147,6 +170,7 @@ def _read_rows(space: Workspace, tree: Record, step: int, task: int) -> None:
         pack_block(rows, sample, tree, params, task)
         if not tree.is_packed:
             pack_bins(rows.bins, sample, tree, task)
+        # The root holds every position in the sample.
         first = sample.starts[task]
         indices = nodes.indices[0, first : sample.starts[task + 1]]
         for position in range(len(indices)):
@@ -159,7 +183,7 @@ def _read_rows(space: Workspace, tree: Record, step: int, task: int) -> None:
 
 @subroutine
 def _search(space: Workspace, tree: Record, scan: Scan, step: int, task: int) -> None:
-    """A task is a group of features or, for SELECT, a search."""
+    """Do one task of a step that reads histograms: a group of features or, for SELECT, a search."""
     params, sample, nodes, search = space.params, space.sample, space.nodes, space.search
     if step == SCREEN:
         subtract_histograms(nodes, sample.groups[task], tree.n_open)
@@ -168,16 +192,17 @@ def _search(space: Workspace, tree: Record, scan: Scan, step: int, task: int) ->
     elif step == FIND:
         _scan_group(space, tree, scan, step, sample.groups[task])
     else:
-        first, is_offered = 2 * nodes.open[task], space.columns.is_offered[task]
+        first, is_allowed = 2 * nodes.open[task], space.columns.is_allowed[task]
         splits, branches = search.splits[first : first + 2], search.branches[first : first + 2]
         select_split(
-            _searched(space, tree, task), search.features, search.candidates[task], is_offered,
+            _search_nodes(space, tree, task), search.features, search.candidates[task], is_allowed,
             tree, params, scan, splits, branches,
         )  # fmt: skip
 
 
 @subroutine
 def _route(space: Workspace, block: int) -> None:
+    """Fill one block of `grown.leaf_of_row`. The nodes' indices and slices serve as scratch."""
     rows, grown, spare = space.rows, space.grown, space.nodes.indices
     first_row = block * rows.per_block
     rest = slice(first_row, first_row + rows.per_block)
@@ -193,30 +218,34 @@ def _route(space: Workspace, block: int) -> None:
 
 @subroutine
 def _scan_group(space: Workspace, tree: Record, scan: Scan, step: int, group: Record) -> None:
-    """Screen or search each feature of a group, wherever it is on offer."""
+    """Screen or search each feature of a group, in every search that may use the feature.
+
+    SCREEN writes `search.estimates[search, feature]`, and FIND writes `search.candidates` there.
+    """
     params, search = space.params, space.search
     members = space.sample.members[group.first_member : group.first_member + group.n_members]
     for index in range(tree.n_searches):
-        searched, is_offered = _searched(space, tree, index), space.columns.is_offered[index]
+        searched, is_allowed = _search_nodes(space, tree, index), space.columns.is_allowed[index]
         for member in members:
-            if is_offered[member]:
+            if is_allowed[member]:
                 feature, noise = (
                     search.features[member],
-                    searched.noise[member * 61 % _NOISE_SPREAD :],
+                    searched.noise[member * NOISE_FEATURE_STRIDE % NOISE_FEATURE_OFFSETS :],
                 )
                 if step == SCREEN:
                     result = search.estimates[index, member]
-                    estimate(searched, feature, noise, tree, params, scan, result)
+                    estimate_best_cut(searched, feature, noise, tree, params, scan, result)
                 else:
                     best = search.candidates[index, member]
                     find_candidates(searched, feature, noise, tree, params, scan, best)
 
 
 @merged
-def _searched(space: Workspace, tree: Record, index: int) -> Searched:
+def _search_nodes(space: Workspace, tree: Record, index: int) -> SearchNodes:
+    """Return the nodes of search `index`, with the window of noise that its first node picks."""
     n_nodes, nodes, pool = tree.n_open // tree.n_searches, space.nodes, space.search.noise
-    start = hashed(tree.seed + 4, nodes.open[index]) % _NOISE_POOL
+    start = hashed(tree.seed + 4, nodes.open[index]) % NOISE_POOL_SIZE
     slots = nodes.open_slots[index * n_nodes : (index + 1) * n_nodes]
-    noise = pool[start : start + len(pool) - _NOISE_POOL]
+    noise = pool[start : start + len(pool) - NOISE_POOL_SIZE]
     n_rows = space.sample.starts[-1] if n_nodes > 1 else nodes.table[nodes.open[index]].n_rows
-    return Searched(nodes.histograms, slots, space.sample.units, noise, n_rows)
+    return SearchNodes(nodes.histograms, slots, space.sample.units, noise, n_rows)

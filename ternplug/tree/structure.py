@@ -4,51 +4,59 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints
-from ternplug.compute.blocks import MOST_ROWS
 from ternplug.compute.kernels import lean_kernel
+from ternplug.compute.sizes import MAX_SUM_BLOCK_ROWS
 from ternplug.encoding.binned import BinnedRows
+from ternplug.model.conditions import Split
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 from ternplug.tree.monotone import Orders, clip_subtrees, project_onto_order
 from ternplug.tree.routing import route_by_level, route_by_node
 from ternplug.tree.state import SPLIT, Records
+from ternplug.tree.tuning import CACHED_TREE_SHAPES
 
 
 @dataclass(eq=False)
 class Structure(ABC):
-    """Splits and leaves are numbered as in `ternplug.model.trees`."""
+    """A tree's splits, as branches of bins. It is numbered as in `ternplug.model.trees`."""
 
     splits: Records
-    branches: Bytes  # for each split in turn, the branch of each bin and then of unseen keys
+    # Each split in turn lists the branch of each of its bins, and then that of unseen keys.
+    branches: Bytes
     n_leaves: int
 
     @abstractmethod
     def nodes(self) -> tuple[NDArray[np.int32], Ints]:
-        """Each node's children `(nodes, 3)`, and the first node of each split, then their count.
+        """Return each node's children `(nodes, 3)`, and each split's first node `(splits + 1,)`.
 
-        Leaves are numbered after the nodes, and 0 is no child.
+        Split `i` serves the nodes from its own first up to that of split `i + 1`. Leaves are
+        numbered after the nodes, and 0 stands for no child.
         """
 
     @abstractmethod
     def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        """Fill `leaf_of_row[rows]`."""
+        """Fill `leaf_of_row[rows]` with the leaves that those rows of `bins` reach."""
 
     @abstractmethod
     def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
-        """Values near `values (leaves,)` that keep to the constraints. Heavy leaves move least."""
+        """Return values near `values (leaves,)` that keep to `orders`. Heavy leaves move least."""
 
     @abstractmethod
-    def as_tree(self, *fields: Any) -> Tree:
-        """The model's tree of this kind, given the fields of `Tree`."""
+    def as_tree(
+        self, splits: tuple[Split, ...], values: Floats, covers: Floats, first_output: int
+    ) -> Tree:
+        """Return the model's tree of this kind, with these fields of `Tree`."""
 
     @staticmethod
     def of(tree: Tree) -> "Structure":
-        """For rows whose bin in feature `i` is the outcome of the conditions of split `i`."""
+        """Return the structure of a model's tree, in which split `i` reads feature `i`.
+
+        A row's bin in that feature must be the outcome of the split's conditions, from 0 to 3.
+        """
         splits = np.zeros(len(tree.splits), SPLIT)
         splits["feature"], splits["start"] = range(len(splits)), range(0, 4 * len(splits), 4)
         splits["n_branches"] = [split.n_branches for split in tree.splits]
@@ -59,6 +67,8 @@ class Structure(ABC):
 
 
 class ObliviousStructure(Structure):
+    """A structure with one split for each level."""
+
     @property
     def _radices(self) -> tuple[int, ...]:
         return tuple(self.splits["n_branches"].tolist())
@@ -78,12 +88,16 @@ class ObliviousStructure(Structure):
             place *= radix
         return project_onto_order(values, masses, np.concatenate(pairs))
 
-    def as_tree(self, *fields: Any) -> Tree:
-        return ObliviousTree(*fields)
+    def as_tree(
+        self, splits: tuple[Split, ...], values: Floats, covers: Floats, first_output: int
+    ) -> Tree:
+        return ObliviousTree(splits, values, covers, self.splits["gain"].copy(), first_output)
 
 
 @dataclass(eq=False)
 class NodeStructure(Structure):
+    """A structure with a split for each node, and with `children` as in `NodeTree`."""
+
     children: NDArray[np.int32]
 
     def nodes(self) -> tuple[NDArray[np.int32], Ints]:
@@ -92,24 +106,37 @@ class NodeStructure(Structure):
         return children, np.arange(n_splits + 1)
 
     def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        tree, leaves = (self.splits, self.branches, self.children), leaf_of_row[rows]
-        scratch = np.empty((3, min(len(leaves), MOST_ROWS)), np.uint32)
+        leaves = leaf_of_row[rows]
+        scratch = np.empty((3, min(len(leaves), MAX_SUM_BLOCK_ROWS)), np.uint32)
         slices = np.empty((len(self.splits) + 1, 2), np.int64)
-        for start in range(0, len(leaves), MOST_ROWS):
-            own = leaves[start : start + MOST_ROWS]
-            _route_by_node(bins, *tree, rows.start + start, own, scratch, slices)
+        for start in range(0, len(leaves), MAX_SUM_BLOCK_ROWS):
+            own = leaves[start : start + MAX_SUM_BLOCK_ROWS]
+            _route_by_node(
+                bins,
+                self.splits,
+                self.branches,
+                self.children,
+                rows.start + start,
+                own,
+                scratch,
+                slices,
+            )
 
     def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
         return clip_subtrees(values, masses, self.children, orders)
 
-    def as_tree(self, *fields: Any) -> Tree:
-        return NodeTree(*fields, children=self.children)
+    def as_tree(
+        self, splits: tuple[Split, ...], values: Floats, covers: Floats, first_output: int
+    ) -> Tree:
+        gains = self.splits["gain"].copy()
+        return NodeTree(splits, values, covers, gains, first_output, children=self.children)
 
 
 @lean_kernel
 def _route_by_level(
     bins: BinnedRows, splits: Records, branches: Bytes, first_row: int, leaves: Indices
 ) -> None:
+    """Fill `leaves (rows,)` through `route_by_level`, which Python cannot call itself."""
     route_by_level(bins, splits, branches, first_row, leaves)
 
 
@@ -118,12 +145,18 @@ def _route_by_node(
     bins: BinnedRows, splits: Records, branches: Bytes, children: NDArray[np.int32], first_row: int,
     leaves: Indices, scratch: Indices, slices: Ints,
 ) -> None:  # fmt: skip
+    """Fill `leaves (rows,)` through `route_by_node`, with the rows of `scratch (3, rows)`."""
     spare = scratch[0], scratch[1], scratch[2]
     route_by_node(bins, splits, branches, children, first_row, leaves, spare, slices)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_TREE_SHAPES)
 def _full_tree(radices: tuple[int, ...]) -> tuple[NDArray[np.int32], Ints]:
+    """Return `Structure.nodes` for an oblivious tree whose levels have these numbers of branches.
+
+    For `(2, 3)`, the children are `[[1, 2, 0], [3, 5, 7], [4, 6, 8]]` and the first nodes are
+    `[0, 1, 3]`. The first level is the lowest digit of a leaf's number, so siblings lie apart.
+    """
     widths = np.cumprod([1, *radices])[:-1]
     first_nodes = np.append(0, widths.cumsum())
     children = np.zeros((first_nodes[-1], 3), np.int32)

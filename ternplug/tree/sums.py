@@ -10,7 +10,7 @@ from ternplug.tree.state import Records
 
 
 class FitLayout(NamedTuple):
-    """What holds for a whole fit."""
+    """What each run of rows needs to know once, for a whole fit."""
 
     params: TreeParams
     sampler: SamplerParams
@@ -20,27 +20,32 @@ class FitLayout(NamedTuple):
 
 
 class TreeLayout(NamedTuple):
-    """What the search decided as a tree began."""
+    """What the search decided as a tree began, which each run copies into its own workspace."""
 
     tree: Records
     features: Records
     groups: Records
     members: Ints
-    location: Ints  # of the permutation
+    location: Ints  # This `BinnedRows.location` picks the bins of the tree's permutation.
     n_nodes: int
     n_slots: int
 
 
 class Division(NamedTuple):
-    """Some nodes to split."""
+    """A request to divide the rows of some nodes, and to build some children's histograms.
+
+    `parents` holds the numbers of those nodes, and `nodes` their records. `numbers` holds the
+    places of their distinct splits in `Search.splits`, and `splits` and `branches` what is at those
+    places. `children` spans all the new nodes, and `built` lists those whose histograms are wanted.
+    """
 
     parents: Ints
-    nodes: Records  # of those
-    numbers: Ints  # of their distinct splits
+    nodes: Records
+    numbers: Ints
     splits: Records
     branches: Bytes
     children: slice
-    built: Ints  # the children whose histograms are wanted
+    built: Ints
 
 
 class RowSums(Protocol):
@@ -55,7 +60,7 @@ class RowSums(Protocol):
 
     @property
     def most_threads(self) -> int:
-        """The most threads that any one run has."""
+        """The highest number of threads that any one run has."""
 
     def prepare(self, fit: FitLayout) -> None:
         """Have each run make its `RunSums`. This comes before any other call."""

@@ -15,16 +15,18 @@ from ternplug.encoding.features import Feature
 from ternplug.tree import state, steps
 from ternplug.tree.gradients import LOW_HALF
 from ternplug.tree.grower import GrowthSettings, NextTree, TreeSearch
-from ternplug.tree.sampling import PROBE_ROWS, GradientSampler, list_probed_rows
+from ternplug.tree.sampling import GradientSampler, list_probed_rows
 from ternplug.tree.structure import Structure
 from ternplug.tree.sums import Division, FitLayout, RowSums, TreeLayout
+from ternplug.tree.tuning import PROBE_ROWS
 
 
 class SumsGrower:
     """A `Grower` that has only `RowSums`. Its workspace has one block, which stands for the table.
 
-    Where a step would read rows, their sums are written in its place. One question both divides a
-    level and builds the next, so the child to leave out is told from its parent's sums.
+    Where a step would read rows, the runs' sums are written in its place. To save a round trip, one
+    request both divides a level and builds the next. The children's sizes are not yet known then,
+    so the child to leave for subtraction is chosen from its parent's histogram.
     """
 
     def __init__(
@@ -39,11 +41,13 @@ class SumsGrower:
         rng: np.random.Generator,
         workers: Workers,
     ) -> None:
-        """`permutations` need hold no rows, and `n_outputs` are those of the whole model.
+        """Set up the search, and prepare each run of rows for the fit.
 
-        `sample_weights` are those of a sample, which must show whether any row has none.
+        `permutations` need hold no rows, and `n_outputs` counts the outputs of the whole model.
+        `sample_weights` are the weights of a sample, which must include a 0 if any row has one.
         """
-        self._sums, self._weighs_all_rows = sums, bool(sample_weights.all())
+        self._sums = sums
+        self._weighs_all_rows = bool(sample_weights.all())
         self._reads_probe = isinstance(settings.sampler, GradientSampler)
         self._probed = np.empty(min(sums.n_rows, PROBE_ROWS), np.int64)
         # The search reads no other rows than those that the row sampler probes.
@@ -86,6 +90,7 @@ class SumsGrower:
         return total([*chain(*self._sums.sum_squares(outputs))])
 
     def _take_all_steps(self) -> int:
+        """Grow a tree, asking the runs for each step that reads rows, and return how it ended."""
         sample = self.search.sample
         self.search.tree["lacks_rows"] = True
         if self._reads_probe:
@@ -96,7 +101,7 @@ class SumsGrower:
                 blocks = np.concatenate(self._sums.sample(self._layout()))
                 sample.totals[0] = blocks.cumsum(axis=0)[-1]  # They add in order, as in memory.
             elif step == steps.GATHER and self.search.params.max_depth:
-                built = dict(enumerate(_added(self._sums.build_root(sample.units))))
+                built = dict(enumerate(_sum_in_place(self._sums.build_root(sample.units))))
             elif step == steps.PARTITION:
                 built = self._divide()
             elif step == steps.BUILD:
@@ -110,6 +115,7 @@ class SumsGrower:
         return step
 
     def _probe(self) -> None:
+        """Fetch the gradients from which the search solves the threshold of the row sample."""
         search, first = self.search, self.search.tree["first_output"]
         outputs = slice(first, first + search.params.n_outputs)
         list_probed_rows(search.tree["seed"], self._sums.n_rows, self._probed)
@@ -128,14 +134,17 @@ class SumsGrower:
         )
 
     def _divide(self) -> dict[int, Ints]:
-        """Fill in the children's sizes, and return the histograms of the lighter ones."""
-        nodes, search, tree = self.search.space.nodes, self.search.space.search, self.search.tree
+        """Fill in the children's sizes, and return the histograms of all but the heaviest ones."""
+        nodes, search = self.search.space.nodes, self.search.space.search
+        tree = self.search.tree
         parents = nodes.splitting[: tree["n_splitting"]]
         own = nodes.table[parents]
         masses = self._weigh_branches(own)
         children = slice(own["first_child"][0], tree["n_nodes"])
         is_last = self.search.params.is_oblivious and tree["n_made"] == self.search.params.max_depth
-        if is_last and self._weighs_all_rows:  # all that matters is which leaves are empty
+        # After the last level, all that matters is which leaves are empty, and the masses show
+        # that.
+        if is_last and self._weighs_all_rows:
             sizes = masses[:, : search.splits["n_branches"][own["split"][0]]].ravel()
             nodes.slices[0, children, 0], nodes.slices[0, children, 1] = 0, sizes
             return {}
@@ -154,12 +163,15 @@ class SumsGrower:
             built=built,
         )
         answers = self._sums.divide(division)
-        sizes, histograms = map(_added, zip(*answers, strict=True))
+        sizes, histograms = map(_sum_in_place, zip(*answers, strict=True))
         nodes.slices[0, children, 0], nodes.slices[0, children, 1] = 0, sizes
         return dict(zip(built.tolist(), histograms, strict=True))
 
     def _weigh_branches(self, parents: state.Records) -> Ints:
-        """`(parents, 3)`, in the low half of the last pack, to which each row adds at least 1."""
+        """Return the mass `(parents, 3)` in each branch of these nodes' splits.
+
+        It is the low half of the last pack, to which each row with weight adds at least 1.
+        """
         search, histograms = self.search.space.search, self.search.space.nodes.histograms
         features = self.search.features[search.splits["feature"][parents["split"]]]
         bins = np.arange(features["n_bins"].max())
@@ -170,7 +182,7 @@ class SumsGrower:
         return np.column_stack([(masses * (branches == at)).sum(axis=1) for at in range(3)])
 
     def _write_histograms(self, built: dict[int, Ints]) -> None:
-        """Those of the open nodes that the search expects to be built."""
+        """Fill the slot of each open node that the search expects to be built from its rows."""
         nodes, tree = self.search.space.nodes, self.search.tree
         n_entries = self.search.sample.groups["n_entries"][: tree["n_groups"]].sum()
         pool, table = nodes.histograms[:, :, :n_entries], nodes.table
@@ -179,13 +191,14 @@ class SumsGrower:
             node = table[number]
             if number in built or number not in self._heaviest:
                 pool[node["slot"]] = built.get(number, 0)
-            else:  # it has the most weight, but not the most rows
+            else:
+                # This child has the most mass but not the most rows, so no run has built it.
                 parent = table[node["parent"]]
                 n_branches = self.search.space.search.splits[parent["split"]]["n_branches"]
                 siblings = (built.get(parent["first_child"] + at, 0) for at in range(n_branches))
                 pool[node["slot"]] = pool[node["subtracts_from"]] - sum(siblings)
 
 
-def _added(parts: Sequence[Ints]) -> Ints:
-    """Into the first, which is ours to change."""
+def _sum_in_place(parts: Sequence[Ints]) -> Ints:
+    """Return the sum of the parts, which overwrites the first. No caller needs that part again."""
     return reduce(operator.iadd, parts)

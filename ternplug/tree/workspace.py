@@ -1,4 +1,4 @@
-"""Allocating what `ternplug.tree.state` describes."""
+"""Allocating the arrays that `ternplug.tree.state` describes."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -17,14 +17,15 @@ from ternplug.tree import state
 from ternplug.tree.gain import N_TERMS
 from ternplug.tree.packing import count_groups
 from ternplug.tree.params import NO_LIMIT, SamplerParams, TreeParams
-from ternplug.tree.sampling import PROBE_ROWS
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.state import ENTRIES_PER_LINE, Records
+from ternplug.tree.tuning import PROBE_ROWS
 
 
 def tabulate_features(
     features: Sequence[Feature], sources: Ints, settings: TreeSettings, encoding: EncodingSettings
 ) -> Records:
+    """Return a FEATURE record for each feature, given the number of each one's source."""
     table = np.zeros(len(features), state.FEATURE)
     for field in fields(FeatureInfo):
         table[field.name] = [getattr(feature.info, field.name) for feature in features]
@@ -38,6 +39,7 @@ def tabulate_features(
     numbers: dict[Hashable, int] = {}
     stored = (s and (s.recipe, s.lookup.projection) for s in statistics)
     table["table"] = [numbers.setdefault(each, len(numbers)) for each in stored]
+    # As with CatBoost's `model_size_reg`, a statistic is discounted by the size of its table.
     n_keys = np.array([len(s.lookup.keys) if s else 0 for s in statistics])
     table["discount"] = (1 + n_keys / n_keys.max(initial=1)) ** -encoding.size_penalty
     return table
@@ -53,6 +55,7 @@ def new_workspace(
     search: state.Search,
     n_slots: int,
 ) -> state.Workspace:
+    """Return a workspace around these parts, with room for `n_slots` histograms at once."""
     return state.Workspace(
         params=params,
         sampler=sampler,
@@ -61,7 +64,7 @@ def new_workspace(
         probe=np.empty(PROBE_ROWS),
         rows=rows,
         sample=sample,
-        nodes=_new_nodes(sample, search.features, len(search.splits) // 2, n_slots),
+        nodes=_new_nodes(sample, search.features, n_nodes=len(search.splits) // 2, n_slots=n_slots),
         columns=columns,
         search=search,
         grown=_new_grown(search, len(sample.rows)),
@@ -69,9 +72,14 @@ def new_workspace(
 
 
 def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: int) -> state.Sample:
-    """Each array has room for all rows, but memory that is never written costs nothing."""
-    n_rows, n_pairs = len(rows.weights), params.n_outputs + params.has_counts
-    n_blocks, n_groups = -(-n_rows // rows.per_block), count_groups(rows.bins, n_threads)
+    """Return an empty sample, whose groups of features `n_threads` threads will share.
+
+    Each array has room for all the rows, but memory that is never written costs nothing.
+    """
+    n_rows = len(rows.weights)
+    n_pairs = params.n_outputs + params.has_counts
+    n_blocks = -(-n_rows // rows.per_block)
+    n_groups = count_groups(rows.bins, n_threads)
     return state.Sample(
         factors=np.empty(n_rows, np.float32),
         totals=np.zeros((n_blocks, n_pairs, ENTRIES_PER_LINE)),
@@ -86,16 +94,19 @@ def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: in
 
 
 def _new_nodes(sample: state.Sample, features: Records, n_nodes: int, n_slots: int) -> state.Nodes:
-    """With room for so many nodes, and for the histograms of so many at once."""
-    n_entries = _odd_lines(features["n_bins"].sum() + ENTRIES_PER_LINE * len(sample.groups))
-    lists = ("open", "open_slots", "pending", "splitting", "made")
+    """Return room for `n_nodes` nodes, and for the histograms of `n_slots` of them at once."""
+    n_entries = _pad_to_odd_lines(features["n_bins"].sum() + ENTRIES_PER_LINE * len(sample.groups))
     return state.Nodes(
         table=np.zeros(n_nodes, state.NODE),
         slices=np.empty((len(sample.totals), n_nodes, 2), np.int64),
         indices=np.empty((3, len(sample.rows)), np.uint32),
-        histograms=_aligned((n_slots, len(sample.packs), n_entries), sample.packs.dtype),
+        histograms=_aligned_zeros((n_slots, len(sample.packs), n_entries), sample.packs.dtype),
         free_slots=np.empty(n_slots, np.int64),
-        **{name: np.empty(n_nodes, np.int64) for name in lists},
+        open=np.empty(n_nodes, np.int64),
+        open_slots=np.empty(n_nodes, np.int64),
+        pending=np.empty(n_nodes, np.int64),
+        splitting=np.empty(n_nodes, np.int64),
+        made=np.empty(n_nodes, np.int64),
         is_filled=np.empty(2**MAX_EXPORTED_LEVELS, np.bool_),
     )
 
@@ -103,19 +114,20 @@ def _new_nodes(sample: state.Sample, features: Records, n_nodes: int, n_slots: i
 def new_search(
     features: Records, noise: NDArray[Any], n_searches: int, n_nodes: int
 ) -> state.Search:
+    """Return room for `n_searches` searches at once, and for the splits of `n_nodes` nodes."""
     return state.Search(
         features=features,
         noise=noise,
-        estimates=_aligned((n_searches, len(features)), state.ESTIMATE),
-        candidates=_aligned((n_searches, len(features), 2), state.CANDIDATE),
+        estimates=_aligned_zeros((n_searches, len(features)), state.ESTIMATE),
+        candidates=_aligned_zeros((n_searches, len(features), 2), state.CANDIDATE),
         splits=np.zeros(2 * n_nodes, state.SPLIT),
         branches=np.empty((2 * n_nodes, features["n_bins"].max(initial=1) + 1), np.uint8),
     )
 
 
-def _new_grown(search: state.Search, n_rows: int) -> state.Grown:
+def _new_grown(search: state.Search, n_rows: int) -> state.GrownArrays:
     n_nodes = len(search.splits) // 2
-    return state.Grown(
+    return state.GrownArrays(
         splits=np.zeros(n_nodes, state.SPLIT),
         branches=np.empty(search.branches.size // 2, np.uint8),
         children=np.empty((n_nodes, 3), np.int32),
@@ -125,24 +137,33 @@ def _new_grown(search: state.Search, n_rows: int) -> state.Grown:
 
 
 def new_scan(space: state.Workspace) -> state.Scan:
-    """Missing values on either side give a feature up to twice as many cuts as it has bins."""
-    sample, n_bins = space.sample, _odd_lines(space.search.branches.shape[1])
+    """Return the scratch for one thread.
+
+    Missing values may go to either side, so a feature has up to twice as many cuts as bins.
+    """
+    sample, n_bins = space.sample, _pad_to_odd_lines(space.search.branches.shape[1])
     n_together = len(space.nodes.histograms) if space.params.is_oblivious else 1
     return state.Scan(
-        line=_aligned((3, 2 * n_bins), np.uint32),
-        running=_aligned((len(sample.packs), _odd_lines(2 * n_bins)), sample.packs.dtype),
-        sums=_aligned((n_together, len(sample.units), n_bins), float),
-        terms=_aligned((N_TERMS, _odd_lines(2 * n_bins)), float),
-        screen_terms=_aligned((2, 2 * n_bins), np.float32),
+        line=_aligned_zeros((3, 2 * n_bins), np.uint32),
+        running=_aligned_zeros(
+            (len(sample.packs), _pad_to_odd_lines(2 * n_bins)), sample.packs.dtype
+        ),
+        sums=_aligned_zeros((n_together, len(sample.units), n_bins), float),
+        terms=_aligned_zeros((N_TERMS, _pad_to_odd_lines(2 * n_bins)), float),
+        screen_terms=_aligned_zeros((2, 2 * n_bins), np.float32),
     )
 
 
-def _odd_lines(n_entries: int) -> int:
-    """Rows of an odd number of lines do not compete for the same sets of the cache."""
+def _pad_to_odd_lines(n_entries: int) -> int:
+    """Round `n_entries` up to an odd number of cache lines.
+
+    Rows of such a length do not compete for the same sets of the cache.
+    """
     return int(-(-n_entries // ENTRIES_PER_LINE) | 1) * ENTRIES_PER_LINE
 
 
-def _aligned(shape: tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
+def _aligned_zeros(shape: tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
+    """Return an array of zeros that starts at the beginning of a 64-byte cache line."""
     n_bytes = math.prod(shape) * np.dtype(kind).itemsize
     spare = np.zeros(n_bytes + 64, np.uint8)
     return spare[-spare.ctypes.data % 64 :][:n_bytes].view(kind).reshape(shape)

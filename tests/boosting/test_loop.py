@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from ternplug.boosting.booster import Booster
 from ternplug.boosting.options import Options
-from ternplug.compute.workers import ROWS_PER_BLOCK, Workers
+from ternplug.compute.sizes import ROWS_PER_BLOCK
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import RelativeCount, TargetRate

@@ -63,7 +63,7 @@ def test_so_it_does_in_each_number_of_a_real_table(host, name):
 def test_the_levels_for_gaps_change_no_other_row_and_no_description(growth, monkeypatch):
     config = classifier("catboost", grow_policy=growth, n_estimators=4, learning_rate=0.8)
     with_levels = ternplug.wrap(config).fit(X, Y)
-    monkeypatch.setattr("ternplug.fitting.running.follow_fills", lambda ensemble, *_: ensemble)
+    monkeypatch.setattr("ternplug.fitting.running.correct_for_fills", lambda ensemble, *_: ensemble)
     without = ternplug.wrap(config).fit(X, Y)
     assert cost_of_gap(without) > 1.5
     assert with_levels.n_trees_ == without.n_trees_

@@ -63,12 +63,12 @@ def test_a_lost_worker_changes_nothing(client, small_sample, monkeypatch, moment
 
     expected = fit()
     if moment == "encoding":
-        where, when = (statistics.Recipe, "of"), lambda *_: True
+        where, when = (statistics.CellRecipe, "of"), lambda *_: True
     else:
         where = Shards, "ask"
 
         def when(shards, method, *_):
-            return method == "builder.divide" and shards._n_calls > 70
+            return method == "sums.divide" and shards._n_calls > 70
 
     killed = before_call(monkeypatch, *where, lambda: kill_a_worker(client), when)
     model = fit()

@@ -19,7 +19,7 @@ PLAIN = regressor("xgboost", **SHORT)
 
 @pytest.fixture
 def empty(monkeypatch):
-    monkeypatch.setattr(computing, "PATIENCE", 0.1)
+    monkeypatch.setattr(computing, "NO_WORKER_WARNING_SECONDS", 0.1)
     with local_cluster(0, processes=False, protocol="tcp://") as cluster, Client(cluster):
         yield cluster
 
@@ -44,7 +44,7 @@ def test_the_fit_goes_on_when_a_worker_comes(empty, monkeypatch):
 
 
 def test_an_adaptive_cluster_grows_without_a_warning(empty, monkeypatch):
-    monkeypatch.setattr(computing, "PATIENCE", 2.0)
+    monkeypatch.setattr(computing, "NO_WORKER_WARNING_SECONDS", 2.0)
     empty.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
     with warnings.catch_warnings(action="error", category=TernplugWarning):
         assert wrap(PLAIN).fit(cut(X, 100), Y).n_trees_ == SHORT["n_estimators"]
@@ -57,7 +57,7 @@ def test_the_command_line_tells_and_ends_with_the_schedulers_patience(
     command, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(computing, "PATIENCE", 0.1)
+    monkeypatch.setattr(computing, "NO_WORKER_WARNING_SECONDS", 0.1)
     X.assign(y=Y).to_parquet("rows.parquet")
     wrap(PLAIN).fit(X, Y).save("m.tp")
     limit = {"distributed.scheduler.no-workers-timeout": "1s"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ternplug.comparison.inspection import valuable_splits
+from ternplug.comparison.inspection import top_ternary_splits
 from ternplug.data.table import Column, Dataset, Schema, Table, Targets
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
@@ -18,7 +18,7 @@ def test_a_deep_splits_effect_is_spread_over_the_rows_that_do_not_reach_it():
     ensemble = Ensemble(schema, (tree, tree), np.zeros(1), "identity", "xgboost")
     table = Table(schema, (np.float32([0, 0, 0, 1, 1]), np.float32([1, 1, 1, 1, 3])), 5)
 
-    (found,) = valuable_splits(ensemble, Dataset(table, Targets(np.arange(5.0), np.ones(5))))
+    (found,) = top_ternary_splits(ensemble, Dataset(table, Targets(np.arange(5.0), np.ones(5))))
     assert (found["uses"], found["gain_share"]) == (2, 0.25)
     low, _, high = ([b["rows"], b["observed"], b["effect"]] for b in found["branches"])
     assert low == pytest.approx([4, 1.5, 2 * -4 / 4])

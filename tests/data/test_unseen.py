@@ -9,7 +9,7 @@ from xgboost import DMatrix
 from ternplug import TernplugWarning, wrap
 from ternplug.data.frames import read_table, read_training_table
 from ternplug.data.table import Dataset, Targets
-from ternplug.data.unseen import describe_surprises, with_expectations
+from ternplug.data.unseen import describe_excess_unseen, with_unseen_shares
 from tests.estimators.cases import config, loans, on_both_hosts
 from tests.tables import real_table
 
@@ -17,7 +17,9 @@ from tests.tables import real_table
 def surprises(trained, scored):
     table = read_training_table(trained, categorical=list(trained), key_function="city64")
     targets = Targets(np.zeros(table.n_rows), np.ones(table.n_rows))
-    return describe_surprises(read_table(scored, with_expectations(Dataset(table, targets), None)))
+    return describe_excess_unseen(
+        read_table(scored, with_unseen_shares(Dataset(table, targets), None))
+    )
 
 
 @pytest.mark.parametrize(

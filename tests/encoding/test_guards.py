@@ -24,7 +24,7 @@ def test_a_customer_who_stands_in_for_other_columns_is_often_read_as_new_and_gro
     who = rng.permutation(N_ROWS) // 5
     x = rng.normal(size=N_ROWS)[who]
     guards = guards_for(who, x, rng.normal(x + rng.normal(size=N_ROWS)[who], 0.1))
-    assert 0.2 < guards.newcomers[0].mean() < 0.4
+    assert 0.2 < guards.unseen_rows[0].mean() < 0.4
     assert len({*zip(who, guards.sharing.permutations[0].fold_of_row, strict=True)}) == N_ROWS // 5
     assert guards.for_columns([0])[0].groups is None
 
@@ -34,7 +34,7 @@ def test_a_shop_that_takes_no_work_from_other_columns_is_always_known(effect):
     rng = np.random.default_rng(0)
     shop, x = rng.integers(100, size=N_ROWS), rng.normal(size=N_ROWS)
     guards = guards_for(shop, x, x + effect * rng.normal(size=100)[shop])
-    assert not guards.newcomers
+    assert not guards.unseen_rows
     assert guards.sharing.groups is None
 
 
@@ -42,7 +42,7 @@ def test_months_that_keep_arriving_are_often_read_as_new():
     rng = np.random.default_rng(0)
     month, noise = np.arange(N_ROWS) * 6 // N_ROWS, rng.normal(size=N_ROWS)
     x = noise + month / 3
-    assert not guards_for(month, noise, x).newcomers
-    assert guards_for(month, x, x).newcomers[0].mean() == pytest.approx(0.3, abs=0.03)
+    assert not guards_for(month, noise, x).unseen_rows
+    assert guards_for(month, x, x).unseen_rows[0].mean() == pytest.approx(0.3, abs=0.03)
     shuffled = rng.permutation(N_ROWS)
-    assert not guards_for(month[shuffled], x[shuffled], x[shuffled]).newcomers
+    assert not guards_for(month[shuffled], x[shuffled], x[shuffled]).unseen_rows

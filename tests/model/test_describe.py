@@ -12,7 +12,8 @@ from ternplug.model.conditions import Exceeds, Lookup, LookupExceeds, Projection
 from ternplug.model.describe import splits_frame, summary_text, tree_text
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import branches_of, root_of, rows_at
-from ternplug.model.plot import MAX_LINES, plot_tree
+from ternplug.model.plot import plot_tree
+from ternplug.model.tuning import MAX_PLOT_LINES
 from tests.model.ensembles import tree_of_either_kind
 
 BAND, DEBT = Split.ladder(Exceeds(0, 25), Exceeds(0, 61)), Split.ladder(Exceeds(1, 0.5))
@@ -114,4 +115,4 @@ def test_dollars_in_a_name_start_no_formula():
 
 def test_a_large_tree_is_folded():
     large = replace(OBLIVIOUS, splits=(BAND,) * 6, values=np.ones((729, 1)), covers=np.ones(729))
-    assert sum("splits further" in text for text in drawn(model(large))) == 81 <= MAX_LINES
+    assert sum("splits further" in text for text in drawn(model(large))) == 81 <= MAX_PLOT_LINES

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ternplug.objectives.base import Metric
-from ternplug.objectives.monitor import Monitor, Watched
+from ternplug.objectives.monitor import Monitor, MonitoredSet
 
 CURVE = [5.0, 3.0, 4.0, 2.0, 2.0, 6.0, 7.0, 1.0]
 
@@ -10,7 +10,9 @@ CURVE = [5.0, 3.0, 4.0, 2.0, 2.0, 6.0, 7.0, 1.0]
 def follow(curve=CURVE, higher_is_better=False, **settings):
     """Run a monitor along the curve. Return it, and how many stages it let run."""
     metric = Metric("m", lambda margin, *_: float(margin[0]), higher_is_better)
-    monitor = Monitor(Watched("train", None, ()), [Watched("eval", None, [metric])], **settings)
+    monitor = Monitor(
+        MonitoredSet("train", None, ()), [MonitoredSet("eval", None, [metric])], **settings
+    )
     for stage, value in enumerate(curve):
         if monitor.after_stage(stage, len(curve), [None, np.array([value])], None):
             break

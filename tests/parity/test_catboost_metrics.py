@@ -9,8 +9,8 @@ import pytest
 from catboost import CatBoostClassifier, CatBoostError, CatBoostRegressor, Pool
 
 import ternplug
-from ternplug_catboost.losses.built_in import _KINDS
-from ternplug_catboost.losses.metrics import _FATAL
+from ternplug_catboost.losses.built_in import _DEFINITIONS
+from ternplug_catboost.losses.metrics import _CRASHING_METRICS
 from tests.catboost.training import DETERMINISTIC
 from tests.losses import CATBOOST, catboost_case, rows_for
 
@@ -65,12 +65,12 @@ def hosts_refusal(config, train, stop):
 
 def is_fatal(metric, loss):
     """CatBoost itself may abort on such a pair, so it cannot be asked."""
-    is_listed = metric.partition(":")[0] in _FATAL.get(loss.partition(":")[0], ())
+    is_listed = metric.partition(":")[0] in _CRASHING_METRICS.get(loss.partition(":")[0], ())
     return is_listed and "Ranking" not in metric
 
 
 def test_the_cases_cover_every_loss():
-    assert {loss.partition(":")[0] for loss in CASES} == set(_KINDS)
+    assert {loss.partition(":")[0] for loss in CASES} == set(_DEFINITIONS)
 
 
 @pytest.mark.parametrize("loss", CASES)

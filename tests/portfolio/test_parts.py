@@ -75,14 +75,14 @@ def race_of(errors):
 def test_a_weaker_member_that_errs_differently_outlasts_a_twin():
     first, other = np.random.default_rng(0).normal(size=(2, 5, 500))
     blender, members = race_of(np.array([first, 1.01 * first, 1.2 * other]))
-    assert blender.thinned(members, 2) == [members[0], members[2]]
+    assert blender.eliminate(members, 2) == [members[0], members[2]]
 
 
 def test_weights_lean_to_the_better_but_only_halfway_and_the_useless_go():
     errors = np.random.default_rng(0).normal(size=(3, 5, 500)) * np.reshape([1, 1.5, 9], (3, 1, 1))
     blender, members = race_of(errors)
-    assert blender.weighed(members, range(5)) == {members[0]: 3, members[1]: 1}
-    assert blender.weighed(members, []) == dict.fromkeys(members, 1)
+    assert blender.select_weights(members, range(5)) == {members[0]: 3, members[1]: 1}
+    assert blender.select_weights(members, []) == dict.fromkeys(members, 1)
 
 
 @given(seeds)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ternplug.objectives.base import Derivatives
+from ternplug.rewriting.candidates import CandidateFeature
 from ternplug.rewriting.cuts import best_cut, noise_of, running_sums
-from ternplug.rewriting.scales import Scale
 from ternplug.tree.params import TreeParams
 from ternplug.tree.settings import Penalty, TreeSettings
 
@@ -27,7 +27,7 @@ def draw(seed, step, n_outputs=1):
 
 
 def cut_of(bins, leaf_of_row, derivatives, settings=SETTINGS):
-    sums = running_sums(Scale(bins, N_BINS, None), leaf_of_row, N_LEAVES, derivatives)
+    sums = running_sums(CandidateFeature(bins, N_BINS, None), leaf_of_row, N_LEAVES, derivatives)
     return best_cut(sums, LEAVES, noise_of(derivatives), TreeParams.of(settings, 1))
 
 

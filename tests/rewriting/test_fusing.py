@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Split
 from ternplug.model.ensemble import Ensemble
+from ternplug.rewriting.encoded_table import EncodedTable
 from ternplug.rewriting.fusing import fuse
 from ternplug.rewriting.nesting import nest
-from ternplug.rewriting.reading import Reading
 from ternplug.rewriting.report import Size
 from tests.model.ensembles import (
     Builder,
@@ -81,7 +81,7 @@ def test_nesting_sends_each_row_where_the_two_splits_did(seed):
 def test_a_reading_finds_the_leaves_that_the_splits_define(case):
     ensemble, _, table = case
     for tree in ensemble.trees:
-        np.testing.assert_array_equal(Reading(table).leaves(tree), naive_leaves(tree, table))
+        np.testing.assert_array_equal(EncodedTable(table).leaves(tree), naive_leaves(tree, table))
 
 
 def test_levels_far_apart_become_an_interval_split():

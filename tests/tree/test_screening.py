@@ -45,7 +45,7 @@ def test_the_binary_tree_is_that_of_the_full_search(seed, tree, penalty, max_set
 
     def count(space, step):
         if step == steps.FIND:
-            offered.append(space.columns.is_offered[: space.tree[0].n_searches].mean())
+            offered.append(space.columns.is_allowed[: space.tree[0].n_searches].mean())
 
     screened = grower_for(data, *derivatives, **settings)[0](after_step=count)
     with patch("ternplug.tree.params._can_screen", return_value=False):

@@ -15,8 +15,7 @@ import ternplug
 from ternplug.data.frames import read_table
 from ternplug.model.conditions import Exceeds, IsIn, Projection, Split
 from ternplug.model.ensemble import Ensemble
-from ternplug_xgboost import HOST
-from ternplug_xgboost.config import borders
+from ternplug_xgboost import HOST, tuning
 from ternplug_xgboost.exchange.documents import learner_of, model_of
 from tests.hosts import export_to_host_file
 from tests.model.ensembles import CATEGORICAL, Builder, naive_margins, new_table, random_table
@@ -231,7 +230,7 @@ def test_sets_and_their_codes_are_bounded_however_many_categories(mode):
     model = ternplug.wrap(regressor(n_estimators=2), arity=3, mode=mode).fit(X, np.sin(ids))
     native = model.to_host()
     codes = np.concatenate([tree["categories"] for tree in trees_of(native)])
-    assert 0 < np.sort(codes)[-10] < borders.MAX_SET_CATEGORIES
+    assert 0 < np.sort(codes)[-10] < tuning.MAX_SET_CATEGORIES
     assert_same(native.predict(X[::50].astype("category")), model.predict(X[::50]))
 
 

@@ -20,8 +20,8 @@ def test_the_layout_of_a_boosters_configuration():
     found = internals.Configuration.of(xgboost.Booster(given | {"num_feature": 1}))
     assert (found.objective["name"], found.n_outputs, found.seed) == ("multi:softprob", 3, 4)
     assert (found.metric_names, found.disables_default_metric) == (["merror"], True)
-    assert found.of_ensemble == {"booster": "gbtree", "num_parallel_tree": "2"}
-    assert found.of_trees["max_depth"] == "2"
+    assert found.ensemble_params == {"booster": "gbtree", "num_parallel_tree": "2"}
+    assert found.tree_params["max_depth"] == "2"
 
 
 def test_where_an_estimator_keeps_its_kind_and_its_history(tmp_path):
@@ -30,7 +30,7 @@ def test_where_an_estimator_keeps_its_kind_and_its_history(tmp_path):
     assert internals.saved_estimator_type(xgboost.Booster(model_file=path)) == "classifier"
     with pytest.raises(internals.XGBoostError):
         native.evals_result()
-    internals.give_history(native, history := {"rows": {"loss": [1.0]}})
+    internals.set_evals_result(native, history := {"rows": {"loss": [1.0]}})
     assert native.evals_result() == history
 
 
@@ -45,7 +45,7 @@ def test_the_metrics_that_early_stopping_wants_to_rise(metric):
     booster, stopping = xgboost.Booster({"num_feature": 1}), EarlyStopping(rounds=5)
     for number, scores in enumerate([[0.0], [0.0, 1.0]]):
         stopping.after_iteration(booster, number, {"rows": {metric: scores}})
-    assert internals.is_rising(metric) == (booster.best_iteration == 1)
+    assert internals.is_maximized(metric) == (booster.best_iteration == 1)
 
 
 def test_what_the_callbacks_of_a_cross_validation_are_given():

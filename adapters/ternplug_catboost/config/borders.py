@@ -1,4 +1,4 @@
-"""Numeric columns, cut at CatBoost's own borders."""
+"""The borders at which numeric columns are cut, as CatBoost itself chooses them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,11 +24,10 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import numbers_among
 from ternplug_catboost.config.resolving import ResolvedOptions
 from ternplug_catboost.internals import calculate_quantization_grid
+from ternplug_catboost.tuning import MAX_CELLS_PER_SPARSE_POOL, QUANTILES_PER_BORDER
 
-MAX_ROWS = 200_000  # beyond these CatBoost too takes its borders from a sample
-_QUANTILES_PER_BORDER = 64
-_CELLS_PER_POOL = 1 << 25
-LARGEST = np.finfo(np.float32).max  # as a border, it parts missing values from numbers
+MAX_ROWS = 200_000  # Beyond this many rows, CatBoost too takes its borders from a sample.
+LARGEST = np.finfo(np.float32).max  # As a border, it parts missing values from numbers.
 
 
 class _Quantization(NamedTuple):
@@ -40,31 +39,31 @@ class _Quantization(NamedTuple):
 def numeric_features(
     table: Table, n_rows: int, resolved: ResolvedOptions, input_borders: str | Path | None
 ) -> dict[int, NumericFeature]:
-    """By column. NaN takes up one of the borders, and is low in a column that has none.
+    """Return the feature of each numeric column that is read, by the column's position.
 
-    The table may be a sample of `n_rows`.
+    Missing values take up one of a column's borders. In a column that has none, they go below the
+    numbers. The table may be a sample of `n_rows` rows.
     """
     numeric = [p for p, column in enumerate(table.schema.columns) if not column.is_categorical]
     given = {} if input_borders is None else read_borders(input_borders)
-    if strays := given.keys() - numeric:
-        raise UnsupportedConfigError(f"input_borders: column {min(strays)} is not a numeric column")
+    if others := given.keys() - numeric:
+        raise UnsupportedConfigError(f"input_borders: column {min(others)} is not a numeric column")
     rows = sample_rows(table.n_rows, resolved["random_seed"])
     default = {
         "border_count": resolved["border_count"],
         "border_type": resolved["feature_border_type"],
         "nan_mode": resolved["nan_mode"],
     }
-    cut_alike = defaultdict(list)
+    columns_by_recipe = defaultdict(list)
     for position in numeric:
         if position not in given and not table.schema.columns[position].is_ignored:
             options = resolved.quantization.get(position, default)
-            cut_alike[
-                _Quantization(**{name: options[name] for name in _Quantization._fields})
-            ].append(position)
+            recipe = _Quantization(**{name: options[name] for name in _Quantization._fields})
+            columns_by_recipe[recipe].append(position)
     features = (
         feature
-        for recipe, positions in cut_alike.items()
-        for feature in _features(table, positions, rows, n_rows > MAX_ROWS, recipe)
+        for recipe, positions in columns_by_recipe.items()
+        for feature in _features(table, positions, rows, recipe, is_large=n_rows > MAX_ROWS)
     )
     own = {feature.column: feature for feature in sorted(features, key=lambda f: f.column)}
     left_out = [table.schema.columns[p].name for p, feature in own.items() if len(feature.borders)]
@@ -79,23 +78,24 @@ def numeric_features(
 def with_nan_beside_markers(
     features: Mapping[int, NumericFeature], table: Table, start: Ensemble | None
 ) -> dict[int, NumericFeature]:
-    """Missing values go above the numbers where their markers are, so that the export stays small.
+    """Return the features with missing values above the numbers wherever their markers are.
 
-    In a column that a model to continue has cut, they stay on that model's side.
+    That keeps the export small. In a column that a model to continue has cut, missing values stay
+    on that model's side.
     """
     markers = numbers_among(table.schema.missing_values).values()
     if not markers and start is None:
         return dict(features)
     conditions = [c for split in (start.splits() if start else ()) for c in split.conditions]
     cuts = [c for c in conditions if isinstance(c, Exceeds)]
-    settled = {cut.column: cut.if_missing for cut in cuts if cut.threshold < np.inf}
+    is_high_in_start = {cut.column: cut.if_missing for cut in cuts if cut.threshold < np.inf}
 
     def placed(column: int, feature: NumericFeature) -> NumericFeature:
         is_above = len(feature.borders) > 0 and min(markers, default=-np.inf) > feature.borders[-1]
-        if not settled.get(column, is_above):
+        if not is_high_in_start.get(column, is_above):
             return feature
         borders = feature.borders[feature.borders != -LARGEST]
-        if len(borders) == len(feature.borders):  # it has no missing values
+        if len(borders) == len(feature.borders):  # The column has no missing values.
             return replace(feature, missing="high")
         return _with_nan_border(column, borders, "Max")
 
@@ -103,34 +103,43 @@ def with_nan_beside_markers(
 
 
 def sample_rows(n_rows: int, seed: int) -> Any:
-    """An index to the rows from which borders are taken."""
+    """Return an index to the rows from which borders are taken."""
     if n_rows <= MAX_ROWS:
         return slice(None)
     return np.sort(np.random.default_rng(seed).choice(n_rows, MAX_ROWS, replace=False))
 
 
 def host_borders(values: Numbers, count: int, border_type: str) -> Numbers:
-    """At most `count` ascending borders between those of `values` that are not NaN."""
-    numbers = np.sort(values[~np.isnan(values)])  # CatBoost is several times faster on sorted input
+    """Return at most `count` ascending borders between those of `values` that are not NaN."""
+    # CatBoost is several times faster on sorted input.
+    numbers = np.sort(values[~np.isnan(values)])
     if count < 1 or len(numbers) == 0 or numbers[0] == numbers[-1]:
         return np.empty(0, np.float32)
     borders = np.array(calculate_quantization_grid(numbers, count, border_type), np.float32)
-    return np.unique(borders[~np.isnan(borders)])  # even steps between infinities are NaN
+    # Even steps between infinities are NaN.
+    return np.unique(borders[~np.isnan(borders)])
 
 
 def _thinned_borders(sample: Numbers, count: int, border_type: str) -> Numbers:
-    """From evenly spaced quantiles of a sample, which is quicker, if they fill all the bins."""
+    """Return borders from evenly spaced quantiles of a sample, which is quicker than from it all.
+
+    If the quantiles give fewer than `count` borders, the whole sample is used after all.
+    """
     numbers = np.sort(sample[~np.isnan(sample)])
-    step = max(len(numbers) // (_QUANTILES_PER_BORDER * max(count, 1)), 1)
+    step = max(len(numbers) // (QUANTILES_PER_BORDER * max(count, 1)), 1)
     borders = host_borders(np.append(numbers[::step], numbers[-1:]), count, border_type)
     return borders if len(borders) == count else host_borders(numbers, count, border_type)
 
 
 def _features(
-    table: Table, positions: Sequence[int], rows: Any, is_large: bool, recipe: _Quantization
+    table: Table, positions: Sequence[int], rows: Any, recipe: _Quantization, is_large: bool
 ) -> Iterator[NumericFeature]:
-    """Of columns that are cut alike. A sparse one costs by its filled cells."""
-    choose, with_zeros = _thinned_borders if is_large else host_borders, {}
+    """Yield the features of columns that share a recipe.
+
+    The cost of a sparse column goes by its filled cells.
+    """
+    choose = _thinned_borders if is_large else host_borders
+    with_zeros = {}  # The sparse columns whose absent cells are 0 wait here, with their NaN modes.
     for position in positions:
         stored = table.columns[position]
         assert not isinstance(stored, Categories)
@@ -139,7 +148,8 @@ def _features(
         if not isinstance(stored, SparseNumbers):
             values = values[rows]
         elif recipe.border_type == "GreedyLogSum" and len(np.unique(values)) <= recipe.border_count:
-            values = np.unique(values)  # it parts them all, however often each occurs
+            # This method parts all the values, however often each occurs.
+            values = np.unique(values)
         elif stored.absent == 0:
             with_zeros[position] = nan_mode
             continue
@@ -152,7 +162,7 @@ def _features(
 
 
 def _nan_mode(values: Numbers, recipe: _Quantization, name: str) -> str | None:
-    """None for a column without missing values."""
+    """Return the column's NaN mode, or None if it has no missing values."""
     if not np.isnan(values).any():
         return None
     if recipe.nan_mode == "Forbidden":
@@ -166,8 +176,11 @@ def _nan_mode(values: Numbers, recipe: _Quantization, name: str) -> str | None:
 def _sparse_borders(
     columns: Sequence[Any], n_rows: int, rows: Any, recipe: _Quantization
 ) -> Iterator[Numbers]:
-    """CatBoost counts a sparse Pool's zeros without listing them, but may give each a byte."""
-    step = _CELLS_PER_POOL // min(n_rows, MAX_ROWS)
+    """Yield the borders of each sparse column whose absent cells are 0, from a few at a time.
+
+    CatBoost counts a sparse Pool's zeros without listing them, but may give each a byte.
+    """
+    step = MAX_CELLS_PER_SPARSE_POOL // min(n_rows, MAX_ROWS)
     for start in range(0, len(columns), step):
         matrix = stacked(columns[start : start + step], n_rows)[rows]
         found = quantize(
@@ -182,22 +195,25 @@ def _sparse_borders(
 
 
 def quantize(pool: Pool, **options: Any) -> dict[int, NumericFeature]:
-    """The borders that CatBoost chooses. The Pool loses its values."""
+    """Return the features at the borders that CatBoost chooses. The Pool loses its values."""
     with TemporaryDirectory() as folder:
         pool.quantize(**options)
-        pool.save_quantization_borders(path := Path(folder, "borders.tsv"))
+        path = Path(folder, "borders.tsv")
+        pool.save_quantization_borders(path)
         return read_borders(path)
 
 
 def _with_nan_border(position: int, borders: Numbers, nan_mode: str | None) -> NumericFeature:
+    """Return the column's feature, with a border for missing values if `nan_mode` asks for one."""
     if nan_mode in ("Min", "Max"):
-        borders = borders[borders < np.inf]  # in CatBoost's model not even NaN exceeds infinity
+        # In CatBoost's model not even NaN exceeds infinity.
+        borders = borders[borders < np.inf]
         borders = np.union1d(borders, [LARGEST if nan_mode == "Max" else -LARGEST])
     return NumericFeature(position, borders, "high" if nan_mode == "Max" else "low")
 
 
 def read_borders(path: str | Path) -> dict[int, NumericFeature]:
-    """CatBoost's file of borders. A line is a column's position, a border and any NaN mode."""
+    """Read CatBoost's file of borders, whose lines hold a column, a border and any NaN mode."""
     types = {"column": int, "border": np.float32, "nan_mode": str}
     lines = pd.read_csv(path, sep="\t", names=list(types), dtype=types)
     return {
@@ -207,10 +223,12 @@ def read_borders(path: str | Path) -> dict[int, NumericFeature]:
 
 
 def write_borders(features: Mapping[int, NumericFeature], path: str | Path) -> None:
+    """Write the file that `read_borders` reads, whole or not at all."""
     lines = []
     for position, feature in features.items():
         has_nan = np.isin(feature.borders, [-LARGEST, LARGEST]).any()
-        nan_mode = "" if not has_nan else "\tMax" if feature.missing == "high" else "\tMin"
+        side = "Max" if feature.missing == "high" else "Min"
+        nan_mode = f"\t{side}" if has_nan else ""
         lines += [f"{position}\t{border:.10g}{nan_mode}\n" for border in feature.borders]
     with atomic_write(Path(path)) as temporary:
         temporary.write_text("".join(lines))

@@ -4,7 +4,7 @@ from typing import Any
 
 from ternplug.plan import Choice
 
-# The parameters that take the chosen value as it is.
+# These parameters take the chosen value as it is.
 _NAMES: dict[Choice, str] = {
     "learning rate": "learning_rate",
     "stages": "iterations",
@@ -22,7 +22,7 @@ _NAMES: dict[Choice, str] = {
 
 
 def spell(choice: Choice, value: Any, mean_weight: float) -> dict[str, Any]:
-    """See `TrainingPlan.spell`."""
+    """Return the parameters of CatBoost's that express a choice. See `TrainingPlan.spell`."""
     match choice:
         case "l2":  # CatBoost multiplies it by the mean weight.
             return {"l2_leaf_reg": value and float(f"{value / mean_weight:.3g}")}

@@ -20,13 +20,17 @@ ESTIMATORS: Mapping[Task, type[CatBoost]] = {
 
 
 def new_estimator(task: Task, parameters: Mapping[str, Any]) -> CatBoost:
+    """Return an unfitted estimator of CatBoost's, after refusing any unknown parameter."""
     for name in parameters:
         rule_of(name)
-    estimator = ESTIMATORS[task](loss_function=None)  # so that the target may decide it
-    return estimator.set_params(**parameters)  # which, unlike the constructor, takes every spelling
+    # Without a loss, the estimator lets the target decide it.
+    estimator = ESTIMATORS[task](loss_function=None)
+    # Unlike the constructor, `set_params` takes every spelling of a parameter.
+    return estimator.set_params(**parameters)
 
 
 def task_of(estimator: Any) -> Task:
+    """Return the task of the estimator's class or, for a bare `CatBoost`, that of its loss."""
     for task, kind in ESTIMATORS.items():
         if isinstance(estimator, kind):
             return task
@@ -34,6 +38,7 @@ def task_of(estimator: Any) -> Task:
 
 
 def task_of_loss(parameters: Mapping[str, Any]) -> Task | None:
+    """Return the task of the loss that the parameters name, unless a classifier could train it."""
     task = built_in.task_of_loss(_loss_in(parameters))
     return None if task == "classification" else task
 
@@ -43,6 +48,7 @@ def _loss_in(parameters: Mapping[str, Any]) -> Any:
 
 
 def parameters_of(estimator: Any) -> dict[str, Any]:
+    """Return the parameters that the user gave the estimator, as `new_estimator` takes them."""
     given = estimator.get_params(deep=False)
     if isinstance(given.get("callbacks"), str):  # A loaded model has only a placeholder.
         del given["callbacks"]
@@ -52,6 +58,7 @@ def parameters_of(estimator: Any) -> dict[str, Any]:
 def common_parameters(
     estimator: Any, *, seed: int | None = None, depth: int | None = None
 ) -> dict[str, Any]:
+    """Return `parameters_of`, with any seed or depth set under CatBoost's main name for it."""
     changes = {k: v for k, v in {"random_seed": seed, "depth": depth}.items() if v is not None}
     given = parameters_of(estimator)
     return {k: v for k, v in given.items() if MAIN_NAME.get(k) not in changes} | changes

@@ -1,4 +1,4 @@
-"""A user's parameters: one spelling for each, and what becomes of it."""
+"""The parameters that a user gave, each under its main name and with its treatment."""
 
 import json
 from collections.abc import Mapping, Sized
@@ -18,11 +18,16 @@ from ternplug_catboost.config.parameters import MAIN_NAME, RULE_OF
 
 
 class GivenParameters:
-    """The parameters that were given. They are read by their main names, as a CPU takes them."""
+    """The parameters that were given. They are read by their main names, as a CPU takes them.
+
+    `given` holds them as the user wrote them, and `settings` says how each is treated. By main
+    name, `spelling` holds the user's name for each, and `values` the plain value that is trained.
+    """
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.given = {name: value for name, value in given.items() if _is_set(value)}
-        if "objective" in self.given:  # it overrides the loss that a regressor is born with
+        # `objective` overrides the loss that a regressor has by default.
+        if "objective" in self.given:
             self.given.pop("loss_function", None)
         self.settings = tuple(_setting(name, value) for name, value in self.given.items())
         self.spelling: dict[str, str] = {}
@@ -40,7 +45,7 @@ class GivenParameters:
         return self.values.get(name, default)
 
     def overridden(self, arguments: Mapping[str, Any]) -> "GivenParameters":
-        """With the arguments of `fit`, which win over those of the constructor."""
+        """Return the parameters with the arguments of `fit`, which win over the constructor's."""
         later = GivenParameters(arguments)
         earlier, listed = self.get("cat_features"), later.get("cat_features")
         if earlier and listed and set(earlier) != set(listed):
@@ -67,6 +72,7 @@ class GivenParameters:
 
     @property
     def chosen(self) -> frozenset[Choice]:
+        """The choices that these parameters make, and which ternplug therefore leaves alone."""
         rules = ((RULE_OF[name], value) for name, value in self.values.items())
         return frozenset(r.choice for r, value in rules if r.choice and value not in r.neutral)
 
@@ -75,6 +81,7 @@ class GivenParameters:
         return [setting for setting in self.settings if setting.treatment == "approximated"]
 
     def warn_of_approximations(self) -> None:
+        """Warn of the approximated parameters, and of those whose effect the user would miss."""
         if notes := [f"{s.name}={s.value!r} ({s.note})" for s in self.approximated]:
             warn(f"approximated: {'; '.join(notes)}")
 
@@ -83,7 +90,7 @@ class GivenParameters:
             warn(f"without effect: {'; '.join(notes)}")
 
     def as_json(self) -> dict[str, Any]:
-        """The given parameters that are plain data."""
+        """Return those of the given parameters that JSON can hold."""
         plain = {name: _plain(value) for name, value in self.given.items()}
         return json.loads(json.dumps({name: v for name, v in plain.items() if _is_json(v)}))
 
@@ -93,6 +100,7 @@ def _is_set(value: Any) -> bool:
 
 
 def rule_of(name: str) -> Rule:
+    """Return the rule for a parameter, or refuse an unknown name with a suggestion."""
     if name not in RULE_OF:
         hint = "".join(f"; did you mean {match}?" for match in get_close_matches(name, RULE_OF, 1))
         raise UnsupportedConfigError(
@@ -102,6 +110,7 @@ def rule_of(name: str) -> Rule:
 
 
 def _setting(name: str, value: Any) -> Setting:
+    """Return how a parameter is treated at this value, or raise if it is refused."""
     rule, plain = rule_of(name), _plain(value)
     if plain in rule.exact:
         return Setting(name, value, "honoured")
@@ -113,6 +122,7 @@ def _setting(name: str, value: Any) -> Setting:
 
 
 def _substituted(name: str, value: Any) -> Any:
+    """Return the value with each word that we cannot follow replaced by its approximation."""
     if isinstance(value, list):
         return [_substituted(name, item) for item in value]
     for word, substitute in RULE_OF[name].substitutes.items():
@@ -121,7 +131,7 @@ def _substituted(name: str, value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Arrays and tuples as lists, numpy's scalars as Python's, and built-in metrics as text."""
+    """Return arrays and tuples as lists, numpy's scalars as Python's, and metrics as text."""
     if isinstance(value, BuiltinMetric):
         return str(value)
     if isinstance(value, Mapping):
@@ -140,6 +150,7 @@ def _is_json(value: Any) -> bool:
 
 
 def max_threads(config: GivenParameters) -> int | None:
+    """Return the config's `thread_count`, or None if it leaves the number to the machine."""
     count = config.get("thread_count", -1)
     if not isinstance(count, int) or count == 0 or count < -1:
         raise UnsupportedConfigError(f"thread_count must be positive or -1, not {count!r}")

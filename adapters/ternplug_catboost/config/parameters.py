@@ -7,6 +7,7 @@ from ternplug.adapter_kit import Rule, main_names, spellings_in
 GPU_SETTINGS = (
     "devices device_config gpu_ram_part pinned_memory_size gpu_cat_features_storage data_partition"
 )
+# CatBoost has these statistics only on a GPU. Each trains as the nearest that it has on a CPU.
 _GPU_STATISTICS = {
     "FeatureFreq": "Counter",
     "FloatTargetMeanValue": "BinarizedTargetMeanValue",
@@ -53,7 +54,7 @@ RULES = (
         "min_data_in_leaf|min_child_samples",
         "honoured",
         "also the least rows in each branch of a ternary split",
-        choice="sample",  # it counts sampled rows
+        choice="sample",  # The limit counts sampled rows.
         neutral=(1,),
     ),
     Rule(

@@ -1,1 +1,1 @@
-"""ternplug's estimators with CatBoost's own methods."""
+"""ternplug's estimators with CatBoost's own methods, which `wrappers` assembles from mixins."""

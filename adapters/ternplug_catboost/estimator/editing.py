@@ -1,4 +1,4 @@
-"""CatBoost's methods that change a model. Each changes ternplug's, and the export follows."""
+"""CatBoost's methods that change a model. Each changes ternplug's model, and exports follow."""
 
 from collections.abc import Iterator, MutableMapping, Sequence
 from copy import deepcopy
@@ -29,8 +29,10 @@ from ternplug_catboost.exchange.importing import import_model
 
 
 class Editing(Predicting):
+    """The methods that load, copy and change a fitted model."""
+
     def copy(self) -> Self:
-        """An independent estimator with the same config and model."""
+        """Return an independent estimator with the same config and model."""
         return deepcopy(self)
 
     def load_model(
@@ -39,22 +41,15 @@ class Editing(Predicting):
         """Replace the model and the config by those of a CatBoost file."""
         with host_refusals():
             native = CatBoost().load_model(fname, format, stream, blob)
-        ensemble = import_model(native)
-        if {ensemble.task, estimator_task(self)} == {
-            "regression",
-            "ranking",
-        }:  # both predict the margin
-            link: Link = "ranking" if estimator_task(self) == "ranking" else "identity"
-            ensemble = (
-                replace(ensemble, link=link)
-                if ensemble.link in ("identity", "ranking")
-                else ensemble
-            )
-        if ensemble.task != estimator_task(self):
-            raise ValueError(
-                f"the model is not for {estimator_task(self)}; use ternplug.rewrite to load it"
-            )
-        self.host = new_estimator(estimator_task(self), host_of(native).parameters_of(native))
+        ensemble, task = import_model(native), estimator_task(self)
+        # A regressor and a ranker can load each other's model, if it predicts the margin itself.
+        is_other_task = {ensemble.task, task} == {"regression", "ranking"}
+        if is_other_task and ensemble.link in ("identity", "ranking"):
+            link: Link = "ranking" if task == "ranking" else "identity"
+            ensemble = replace(ensemble, link=link)
+        if ensemble.task != task:
+            raise ValueError(f"the model is not for {task}; use ternplug.rewrite to load it")
+        self.host = new_estimator(task, host_of(native).parameters_of(native))
         set_fitted_model(
             self, FittedModel(ensemble, native.get_best_iteration(), native.get_evals_result())
         )
@@ -71,8 +66,12 @@ class Editing(Predicting):
         """Ignore the columns that no split reads, so that a named table need not have them."""
         schema = self.ensemble_.schema
         used = {column for split in self.ensemble_.splits() for column in split.columns}
-        unused = {"is_ignored": True, "had_missing": True, "unseen_share": None}
-        columns = (c if i in used else replace(c, **unused) for i, c in enumerate(schema.columns))  # type: ignore[arg-type]
+        columns = (
+            column
+            if position in used
+            else replace(column, is_ignored=True, had_missing=True, unseen_share=None)
+            for position, column in enumerate(schema.columns)
+        )
         _change_model(self, schema=replace(schema, columns=tuple(columns)))
 
     def set_feature_names(self, feature_names: Sequence[str]) -> None:
@@ -85,7 +84,7 @@ class Editing(Predicting):
         _change_model(self, schema=replace(schema, columns=tuple(columns), is_named=True))
 
     def get_scale_and_bias(self) -> tuple[float, Any]:
-        """A margin is `scale` times the sum of the leaves, plus `bias`."""
+        """Return `scale` and `bias`. A margin is `scale` times the leaves' sum, plus `bias`."""
         bias = self.ensemble_.bias.tolist()
         return self._scale, bias if len(bias) > 1 else bias[0]
 
@@ -104,7 +103,7 @@ class Editing(Predicting):
         )
 
     def get_leaf_values(self) -> Floats:
-        """The export's leaves, tree after tree, before the scale and the bias."""
+        """Return the export's leaves, tree after tree, before the scale and the bias."""
         return self._plain_export().get_leaf_values()
 
     def set_leaf_values(self, new_leaf_values: Any) -> None:
@@ -115,29 +114,32 @@ class Editing(Predicting):
         _change_model(self, trees=_scaled(import_model(native).trees, self._scale))
 
     def get_metadata(self) -> MutableMapping[str, str]:
-        """The text that is saved in the model. Your own entries may be set and deleted."""
+        """Return the text that is saved in the model. Your own entries may be set and deleted."""
         return _Metadata(self)
 
     @property
     def _scale(self) -> float:
-        """The leaves hold it already."""
+        """The scale that the user set. The values of our leaves include it already."""
         return self.ensemble_.host_settings.get("scale", 1.0)
 
     def _plain_export(self) -> CatBoost:
+        """Return an export whose leaves include neither the scale nor the bias."""
         ensemble = self.ensemble_
         trees = _scaled(ensemble.trees, 1 / self._scale)
         return export(replace(ensemble, trees=trees, bias=np.zeros_like(ensemble.bias)))
 
 
 class EditingThreshold(Editing):
+    """The methods of `Editing`, and those for a classifier's threshold."""
+
     def get_probability_threshold(self) -> float:
-        """Of two classes, the probability above which `predict` gives the second."""
+        """Return the probability above which `predict` gives the second of two classes."""
         return self.ensemble_.class_threshold
 
     def set_probability_threshold(
         self, binclass_probability_threshold: float | None = None
     ) -> None:
-        """Set what `get_probability_threshold` returns. None is 0.5."""
+        """Set what `get_probability_threshold` returns. None stands for 0.5."""
         threshold = binclass_probability_threshold
         if threshold is not None and not 0 <= threshold <= 1:
             raise ValueError(f"binclass_probability_threshold must be 0 to 1, not {threshold!r}")
@@ -153,7 +155,7 @@ def _scaled(trees: Sequence[Tree], factor: float) -> tuple[Tree, ...]:
 
 
 class _Metadata(MutableMapping[str, str]):
-    """Reads the export's entries, and writes to the model from which exports are made."""
+    """A mapping that reads the export's entries, and writes to the model behind the export."""
 
     def __init__(self, estimator: TernaryEstimator) -> None:
         self._estimator = estimator
@@ -170,17 +172,18 @@ class _Metadata(MutableMapping[str, str]):
     def __setitem__(self, key: str, value: str) -> None:
         if not (isinstance(key, str) and isinstance(value, str)):
             raise TypeError(f"metadata holds text, not {key!r}: {value!r}")
-        self._store(self._own(key) | {key: value})
+        self._store(self._user_entries(key) | {key: value})
 
     def __delitem__(self, key: str) -> None:
-        own = self._own(key)
+        own = self._user_entries(key)
         del own[key]
         self._store(own)
 
     def _entries(self) -> dict[str, str]:
         return dict(fitted_model(self._estimator).export.get_metadata())
 
-    def _own(self, key: str) -> dict[str, str]:
+    def _user_entries(self, key: str) -> dict[str, str]:
+        """Return a copy of the user's own entries, or raise if `key` cannot be one of them."""
         if key in RESERVED_KEYS:
             raise ValueError(f"the metadata {key!r} describes the model; change it on to_host()")
         return dict(self._estimator.ensemble_.host_settings.get("metadata", {}))

@@ -38,7 +38,10 @@ _BY_VALUE_CHANGE = ("FeatureImportance", "PredictionValuesChange")
 
 
 def _of_export(method: Callable[..., Any], *tables: str) -> Callable[..., Any]:
-    """CatBoost's own method, called on the export. `tables` names the arguments that hold rows."""
+    """Return a method that calls CatBoost's own `method` on the estimator's export.
+
+    `tables` names the arguments that hold rows.
+    """
 
     @wraps(method)
     def call(self: "Inspecting", *positional: Any, **named: Any) -> Any:
@@ -54,11 +57,13 @@ def _of_export(method: Callable[..., Any], *tables: str) -> Callable[..., Any]:
 
 
 def _once_fitted(read: Callable[[Any], Any]) -> property:
-    """An attribute that, as in CatBoost, is None before the fit."""
+    """Return a property that, as in CatBoost, is None before the fit."""
     return property(lambda self: read(self) if self.is_fitted() else None, doc=read.__doc__)
 
 
 class Inspecting(Predicting):
+    """The methods and attributes that describe or save a fitted model."""
+
     # MLflow's flavour knows only CatBoost's own classes.
     __class__ = class_for_mlflow("mlflow.catboost", lambda self: ESTIMATORS[estimator_task(self)])
 
@@ -88,10 +93,10 @@ class Inspecting(Predicting):
         *positional: Any,
         **named: Any,
     ) -> Any:
-        """CatBoost's importances of any `type`, with its further arguments.
+        """Return CatBoost's importances of any `type`, with its further arguments.
 
-        Without `data`, a combination of columns is credited to them by what each adds to it,
-        where CatBoost credits them equally.
+        Without `data`, a combination of columns is credited to them by what each adds to it, where
+        CatBoost credits them equally.
         """
         kind = named.get("fstr_type") or type
         is_by_value_change = data is None and getattr(kind, "name", kind) in _BY_VALUE_CHANGE
@@ -107,7 +112,10 @@ class Inspecting(Predicting):
         self, index: Any = None, ax: Any = None, *, tree_idx: int | None = None, pool: Any = None
     ) -> Any:
         """Draw one tree on matplotlib's axes or, given a `pool`, as CatBoost's graph."""
-        index, pool = index if tree_idx is None else tree_idx, ax if isinstance(ax, Pool) else pool
+        if tree_idx is not None:
+            index = tree_idx
+        if isinstance(ax, Pool):  # CatBoost takes the pool as its second argument.
+            pool = ax
         if pool is None:
             return super().plot_tree(index, ax)
         return fitted_model(self).export.plot_tree(index, self._pool(pool))
@@ -124,7 +132,8 @@ class Inspecting(Predicting):
         deployment = fitted_model(self).deploy()
         with atomic_write(fname) as temporary:
             try:
-                save_as(deployment.native, temporary, format, export_parameters, self._names(pool))
+                names = self._pool_of_names(pool)
+                save_as(deployment.native, temporary, format, export_parameters, pool=names)
             except CatBoostError as error:
                 raise CatBoostError(f"cannot write {fname} as {format}: {error}") from None
         warn_of_differences(deployment, ensemble)
@@ -137,18 +146,18 @@ class Inspecting(Predicting):
             write_whole(temporary, lambda path: fitted_model(self).export.save_borders(str(path)))
 
     def is_fitted(self) -> bool:
-        """Whether there is a model."""
+        """Return whether the estimator has a model."""
         return self.__sklearn_is_fitted__()
 
     def get_param(self, key: str) -> Any:
-        """A parameter of the host's config, under any of its names, or None if it is not set."""
+        """Return a parameter of the host's config by any of its names, or None if it is not set."""
         given = host_config(self).get_params(deep=False)
         return next((given[name] for name in spellings(key) if name in given), None)
 
     def get_all_params(self) -> dict[str, Any]:
-        """The config as CatBoost resolves it, with the values that `settings_` lists as chosen.
+        """Return the config as CatBoost resolves it, with the values that ternplug chose.
 
-        `depth` is the config's, and not the export's.
+        `settings_` lists those values. `depth` is the config's, and not the export's.
         """
         parameters = fitted_model(self).export.get_all_params()
         trees = self.ensemble_.host_settings.get("options", {}).get("tree_learner_options", {})
@@ -157,32 +166,32 @@ class Inspecting(Predicting):
         return parameters | {s.name: s.value for s in settings if s.treatment == "chosen"}
 
     def get_evals_result(self) -> History:
-        """Each metric stage by stage."""
+        """Return the values of each metric on each set of rows, stage by stage."""
         return self.evals_result_ if self.is_fitted() else {}
 
     def get_best_iteration(self) -> int | None:
-        """The stage that did best on the last eval set, from 0, or None without one."""
+        """Return the stage, from 0, that did best on the last eval set, or None without one."""
         return self.best_iteration_ if self.is_fitted() else None
 
     def get_best_score(self) -> dict[str, dict[str, float]]:
-        """The best value of each metric on each set of rows."""
+        """Return the best value of each metric on each set of rows."""
         settings = self.ensemble_.host_settings if self.is_fitted() else {}
         return best_scores(self.get_evals_result(), settings)
 
     best_score_ = property(get_best_score)
 
     def get_n_features_in(self) -> int:
-        """The number of columns in training."""
+        """Return the number of columns in training."""
         return self.n_features_in_
 
     @staticmethod
     def get_sklearn_estimator_xfail_checks(estimator: Any = None) -> dict[str, str]:
-        """The checks of scikit-learn's that the estimator is expected to fail, and why."""
+        """Return the checks of scikit-learn's that the estimator is expected to fail, and why."""
         checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
         return dict.fromkeys(checks, "borders, the row sample and the penalty count rows")
 
     def get_test_evals(self) -> list[Floats]:
-        """Refused: the eval sets' predictions are not kept."""
+        """Raise an error, since the eval sets' predictions are not kept."""
         raise UnsupportedConfigError(
             "the eval sets' predictions are not kept; use predict(eval rows, 'RawFormulaVal')"
         )
@@ -209,8 +218,11 @@ class Inspecting(Predicting):
         """The seed of the fit."""
         return fitted_model(self).export.random_seed_
 
-    def _names(self, rows: Any) -> Pool | None:
-        """The rows from which source code learns its categories' names, and so the markers' too."""
+    def _pool_of_names(self, rows: Any) -> Pool | None:
+        """Return the Pool from which a model saved as source code learns its categories' names.
+
+        A row is added for each marker of missing values, so that the code knows the markers too.
+        """
         if rows is None or not self.ensemble_.schema.missing_values:
             return self._pool(rows)
         table = fitted_model(self).read(rows)[0]
@@ -229,7 +241,7 @@ class Inspecting(Predicting):
         return self._pool(rows)
 
     def _pool(self, rows: Any) -> Pool | None:
-        """The rows as the export needs them, read as `predict` reads them."""
+        """Return the rows as the export needs them, read as `predict` reads them."""
         if rows is None or self._export_reads(rows):
             return rows
         table, baseline = fitted_model(self).read(rows)

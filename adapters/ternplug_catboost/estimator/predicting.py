@@ -1,4 +1,4 @@
-"""Predictions with CatBoost's arguments."""
+"""The methods that predict, with CatBoost's arguments."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +22,7 @@ from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import apply_link, class_probabilities, likeliest_classes
 from ternplug_catboost.exchange.pool_screening import screen_of
 
-_TYPES = (
+_PREDICTION_TYPES = (
     "Class",
     "RawFormulaVal",
     "Probability",
@@ -33,6 +33,8 @@ _TYPES = (
 
 
 class Predicting(TernaryEstimator):
+    """The methods that predict for every task. Most of the other mixins build on this one."""
+
     @by_partition
     def predict(
         self,
@@ -48,7 +50,7 @@ class Predicting(TernaryEstimator):
         offset: Any = None,
         lazy: bool = False,
     ) -> Any:
-        """Each row's class or value, or the `prediction_type` given, as in CatBoost.
+        """Return each row's class or value, or the `prediction_type` given, as in CatBoost.
 
         `X`, or `data`, is a table, a `Pool`, or one row as a list. The trees are those from
         `ntree_start` up to `ntree_end`, where 0 is the end. `offset` is added to the margin.
@@ -72,7 +74,7 @@ class Predicting(TernaryEstimator):
         data: Any = None,
         offset: Any = None,
     ) -> Iterator[Any]:
-        """`predict` after every `eval_period` trees, and after the last."""
+        """Yield the result of `predict` after every `eval_period` trees, and after the last."""
         if eval_period < 1:
             raise ValueError(f"eval_period must be 1 or more, not {eval_period!r}")
         rows, is_one_row = as_table(X if data is None else data)
@@ -88,27 +90,39 @@ class Predicting(TernaryEstimator):
 
     @by_partition
     def predict_margin(self, X: Any, *, offset: Any = None, lazy: bool = False) -> Floats:
-        """Raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
+        """Return the raw scores: `(rows,)`, or `(rows, outputs)` if there are several outputs."""
         return Predicting.predict(self, X, "RawFormulaVal", offset=offset)
 
     def _margins_of(
         self, rows: Any, start: int, end: int, thread_count: int, offset: Any
     ) -> Floats:
+        """Return the margins `(rows, outputs)` of the trees from `start` up to `end`."""
         part, model = self._part(start, end), fitted_model(self)
         threads = model.n_threads if thread_count == -1 else thread_count
         if offset is None and self._export_reads(rows) and model.ensemble.trees:
             # A Pool hides its values from us. If it does not suit the export, our reader says why.
             with suppress(CatBoostError):
                 if rows.is_quantized() or screen_of(model.ensemble).passes(rows, threads):
-                    end, native = end or model.ensemble.n_stages, model.export
-                    margins = CatBoost.predict(native, rows, "RawFormulaVal", start, end, threads)
+                    end = end or model.ensemble.n_stages
+                    margins = CatBoost.predict(
+                        model.export,
+                        rows,
+                        "RawFormulaVal",
+                        ntree_start=start,
+                        ntree_end=end,
+                        thread_count=threads,
+                    )
                     if not rows.get_baseline().size:
                         warn_of_lacking_offset(model.ensemble)
                     return margins.reshape(rows.num_row(), model.ensemble.n_outputs)
         return model.margins(rows, offset=offset, part=part, n_threads=threads)
 
     def _export_reads(self, rows: Any) -> bool:
-        """Whether it is a Pool whose columns the export finds, with no markers to look for."""
+        """Return whether `rows` is a Pool that the export can read as it is.
+
+        The export must find its columns, and there must be no markers of missing values to look
+        for.
+        """
         if not isinstance(rows, Pool):
             return False
         schema = self.ensemble_.schema
@@ -116,7 +130,10 @@ class Predicting(TernaryEstimator):
         return not schema.missing_values and (is_matched or rows.num_col() == len(schema.columns))
 
     def _part(self, start: int, end: int) -> Ensemble | None:
-        """None for the whole model. As in CatBoost, the bias belongs to the first tree."""
+        """Return the model of a range of trees, or None for the whole model.
+
+        As in CatBoost, the bias belongs to the first tree.
+        """
         ensemble = self.ensemble_
         if start == end == 0:
             return None
@@ -128,6 +145,7 @@ class Predicting(TernaryEstimator):
         return replace(part, bias=np.zeros_like(part.bias)) if start else part
 
     def _of_type(self, prediction_type: str | None, margins: Floats) -> NDArray[Any]:
+        """Return the margins `(rows, outputs)` as predictions of one of CatBoost's types."""
         match prediction_type:
             case None:
                 return fitted_model(self).predictions(margins)
@@ -150,18 +168,18 @@ class Predicting(TernaryEstimator):
                 return fitted_model(self).predictions(margins)
             case "Class" if self.ensemble_.classes is None:
                 return likeliest_classes(margins)
-            case "Class":  # CatBoost gives a column for several outputs
-                return (
-                    fitted_model(self)
-                    .predictions(margins)
-                    .reshape((-1, 1) if margins.shape[1] > 1 else -1)
-                )
+            case "Class":  # CatBoost gives a column if there are several outputs.
+                classes = fitted_model(self).predictions(margins)
+                return classes.reshape((-1, 1) if margins.shape[1] > 1 else -1)
         raise ValueError(
-            f"prediction_type must be one of {', '.join(_TYPES)}, not {prediction_type!r}"
+            f"prediction_type must be one of {', '.join(_PREDICTION_TYPES)}, "
+            f"not {prediction_type!r}"
         )
 
 
 class PredictingProbabilities(Predicting):
+    """The methods of `Predicting`, and a classifier's methods for probabilities."""
+
     @by_partition
     def predict_proba(
         self,
@@ -175,24 +193,33 @@ class PredictingProbabilities(Predicting):
         offset: Any = None,
         lazy: bool = False,
     ) -> Floats:
-        """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
+        """Return the probabilities `(rows, classes)`, in the order of `classes_`.
+
+        The arguments are those of `predict`.
+        """
         return self.predict(X, "Probability", ntree_start, ntree_end, thread_count, offset=offset)
 
     def predict_log_proba(self, data: Any, *trees: Any, **named: Any) -> Floats:
-        """The logarithm of `predict_proba`, with its arguments."""
+        """Return the logarithm of `predict_proba`, with the same arguments."""
         return self.predict(data, "LogProbability", *trees, **named)
 
     def staged_predict_proba(self, X: Any = None, *trees: Any, **named: Any) -> Iterator[Floats]:
-        """`predict_proba` at each stage, with the arguments of `staged_predict` after the type."""
+        """Yield the result of `predict_proba` stage by stage.
+
+        The arguments are those of `staged_predict`, without `prediction_type`.
+        """
         return self.staged_predict(X, "Probability", *trees, **named)
 
     def staged_predict_log_proba(self, data: Any, *trees: Any, **named: Any) -> Iterator[Floats]:
-        """The logarithm of `staged_predict_proba`, with its arguments."""
+        """Yield the logarithm of `staged_predict_proba`, with the same arguments."""
         return self.staged_predict(data, "LogProbability", *trees, **named)
 
 
 def as_table(rows: Any) -> tuple[Any, bool]:
-    """And whether it was one row. scikit-learn demands that a flat array of numbers be refused."""
+    """Return the rows as a table, and whether they were given as a single row.
+
+    A flat array of numbers is not taken for a row, since scikit-learn demands that it be refused.
+    """
     if isinstance(rows, pd.Series):
         return pd.DataFrame([rows.to_numpy(object)], columns=rows.index, dtype=object), True
     is_list = isinstance(rows, list | tuple) or (

@@ -22,6 +22,8 @@ from ternplug_catboost.losses.ranking import ndcg
 
 
 class Ranking(Predicting):
+    """The ranker's `predict` and `staged_predict`, which take no type, and its `score`."""
+
     # `fit` takes the host's arguments as `**`, where scikit-learn cannot find them for routing.
     __metadata_request__fit = dict.fromkeys(("group_id", "group_weight"))
     __metadata_request__score = {"group_id": True}  # noqa: RUF012
@@ -29,13 +31,13 @@ class Ranking(Predicting):
     def predict(  # type: ignore[override]
         self, X: Any, *trees: Any, **named: Any
     ) -> Floats:
-        """Each row's score. CatBoost's arguments follow, from `ntree_start` on."""
+        """Return each row's score. CatBoost's arguments follow `X`, from `ntree_start` on."""
         return super().predict(X, None, *trees, **named)
 
     def staged_predict(  # type: ignore[override]
         self, X: Any, *trees: Any, **named: Any
     ) -> Iterator[Floats]:
-        """`predict` after every `eval_period` trees, and after the last."""
+        """Yield the result of `predict` after every `eval_period` trees, and after the last."""
         return super().staged_predict(X, None, *trees, **named)
 
     def score(
@@ -51,7 +53,7 @@ class Ranking(Predicting):
         *,
         groups: Any = None,
     ) -> float:
-        """NDCG, with CatBoost's arguments. A `Pool` holds `y` and `group_id`.
+        """Return the NDCG, with CatBoost's arguments. A `Pool` holds `y` and `group_id`.
 
         Without `group_id`, the queries are in a column `qid` of X, or else they are `groups`.
         """
@@ -60,13 +62,11 @@ class Ranking(Predicting):
         )
         if group_id is None and isinstance(X, Pool):
             group_id = X.get_group_id_hash()
-        if (group_id := queries_to_score(X, group_id, groups)) is None:
+        group_id = queries_to_score(X, group_id, groups)
+        if group_id is None:
             raise no_queries_error("group_id")
-        if type not in (None, "Base", "Exp") or denominator not in (
-            None,
-            "LogPosition",
-            "Position",
-        ):
+        is_known_type = type in (None, "Base", "Exp")
+        if not is_known_type or denominator not in (None, "LogPosition", "Position"):
             raise ValueError(f"NDCG has no type={type!r} with denominator={denominator!r}")
         of_rows = {
             "y": fitted_model(self).target(X, y),

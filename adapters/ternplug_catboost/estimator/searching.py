@@ -23,6 +23,8 @@ from ternplug_catboost.training.functions import fit_folds, summarise
 
 
 class Searching(TernaryEstimator):
+    """The methods that search for parameters, with a fit of ours for each setting."""
+
     def grid_search(
         self, param_grid: Any, X: Any, y: Any = None, cv: Any = 3, *positional: Any, **named: Any
     ) -> dict[str, Any]:
@@ -43,12 +45,12 @@ class Searching(TernaryEstimator):
         *positional: Any,
         **named: Any,
     ) -> dict[str, Any]:
-        """As `grid_search`, on `n_iter` settings drawn from lists or distributions."""
+        """Search as `grid_search` does, on `n_iter` settings drawn from lists or distributions."""
         drawn = ParameterSampler(param_distributions, n_iter, random_state=partition_random_seed)
         return self._search(drawn, X, y, cv, partition_random_seed, *positional, **named)
 
     def select_features(self, *positional: Any, **named: Any) -> NoReturn:
-        """Refused: scikit-learn's `RFE` does this with the estimator."""
+        """Raise an error that points to scikit-learn's `RFE`, which works with this estimator."""
         raise UnsupportedConfigError(
             "select_features is not supported; use sklearn.feature_selection.RFE, or select with "
             "the host and list the other columns in ignored_features"
@@ -73,6 +75,7 @@ class Searching(TernaryEstimator):
         log_cout: Any = None,
         log_cerr: Any = None,
     ) -> dict[str, Any]:
+        """Run a search. The parameters from `cv` on are CatBoost's, in its order."""
         if plot or plot_file:
             warn("no plot is drawn; plot the result's cv_results")
         pool = X if isinstance(X, Pool) else self._training_pool(X, y)
@@ -83,27 +86,35 @@ class Searching(TernaryEstimator):
         )
         stratifies = has_classes if stratified is None else stratified
         if cv is None or isinstance(cv, int):
-            splitting: dict[str, Any] = {"partition_random_seed": seed, "shuffle": shuffle}
-            folds = cv_folds(pool, fold_count=cv, stratified=stratifies, **splitting)
+            folds = cv_folds(
+                pool,
+                fold_count=cv,
+                stratified=stratifies,
+                partition_random_seed=seed,
+                shuffle=shuffle,
+            )
         else:
             folds = list(cv.split(labels, labels, queries) if hasattr(cv, "split") else cv)
-        judges = folds
+        search_folds = folds
         if search_by_train_test_split:
             strata = labels if stratifies and shuffle else None
-            splitting = {"random_state": seed, "shuffle": shuffle, "stratify": strata}
             units = np.arange(len(labels)) if queries is None else pd.unique(queries)
-            train, test = train_test_split(units, train_size=train_size, **splitting)
+            train, test = train_test_split(
+                units, train_size=train_size, random_state=seed, shuffle=shuffle, stratify=strata
+            )
             if queries is not None:
                 train, test = (np.flatnonzero(np.isin(queries, part)) for part in (train, test))
-            judges = [(train, test)]
+            search_folds = [(train, test)]
 
         # The refit keeps all its trees, so the last stage counts. On its one split, CatBoost goes
         # by the best stage, and so prefers the settings that overfit.
-        goes_by_best = search_by_train_test_split and self.mode == "reference"
+        uses_best_stage = search_by_train_test_split and self.mode == "reference"
         trials, refusals = [], []
         for number, setting in enumerate(settings):
             try:
-                rank, score, results = self._try(setting, pool, judges, goes_by_best)
+                rank, score, results = self._evaluate_setting(
+                    setting, pool, search_folds, uses_best_stage
+                )
             except UnsupportedConfigError as error:  # CatBoost passes over such a setting too.
                 refusals.append(f"{setting}: {error}")
                 continue
@@ -119,15 +130,20 @@ class Searching(TernaryEstimator):
         *_, best, results = min(trials)
         outcome = {"params": dict(best)}
         if calc_cv_statistics or not search_by_train_test_split:
-            outcome["cv_results"] = results if judges is folds else self._try(best, pool, folds)[2]
+            if search_folds is not folds:
+                _, _, results = self._evaluate_setting(best, pool, folds)
+            outcome["cv_results"] = results
         if refit:
             self.set_params(**best).fit(X, y, verbose=False)
         return outcome
 
-    def _try(
-        self, setting: Mapping[str, Any], pool: Pool, folds: Any, goes_by_best: bool = False
+    def _evaluate_setting(
+        self, setting: Mapping[str, Any], pool: Pool, folds: Any, uses_best_stage: bool = False
     ) -> tuple[float, float, dict[str, list[Any]]]:
-        """A figure that is lower for a better setting, its score, and its table."""
+        """Return a setting's rank, which is lower for a better one, its score and its `cv` table.
+
+        The score is that of the last stage or, with `uses_best_stage`, of the best.
+        """
         trial = clone(self).set_params(**setting)
         host, options = host_config(trial), trial.get_params(deep=False)
         del options["host"]
@@ -142,7 +158,9 @@ class Searching(TernaryEstimator):
         results, metric = summarise(models), next(iter(models[0].evals_result_["validation"]))
         curve = results[f"test-{metric}-mean"]
         known = models[0].ensemble_.host_settings
-        score = best_scores({"": {metric: curve}}, known)[""][metric] if goes_by_best else curve[-1]
+        score = (
+            best_scores({"": {metric: curve}}, known)[""][metric] if uses_best_stage else curve[-1]
+        )
         rank = -score if metric in known["maximised_metrics"] else score
         return np.inf if np.isnan(rank) else rank, score, results
 

@@ -1,4 +1,4 @@
-"""ternplug's estimators with CatBoost's own methods."""
+"""The classifier, the regressor and the ranker that `ternplug.wrap` makes of CatBoost's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -48,4 +48,5 @@ _WRAPPERS: Mapping[Task, type] = {
 
 
 def wrapper_class(task: Task) -> type:
+    """Return the estimator class for a task, which has CatBoost's methods beside ternplug's."""
     return _WRAPPERS[task]

@@ -1,1 +1,1 @@
-"""Models and rows, to and from CatBoost's own formats."""
+"""The conversion of models and rows to and from CatBoost's own formats."""

@@ -1,4 +1,4 @@
-"""Rows out of CatBoost's own container, the `Pool`."""
+"""The rows in CatBoost's own container, the `Pool`."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,7 +11,8 @@ from catboost import Pool
 from scipy import sparse
 
 from ternplug.arrays import Numbers
-from ternplug.data.sparse import MAX_FILL, SMALL_TABLE, SparseCells, with_names
+from ternplug.data.sparse import SparseCells, with_names
+from ternplug.data.tuning import MAX_SPARSE_FILL, SMALL_TABLE_CELLS
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import RawRows
@@ -22,7 +23,8 @@ from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.exchange.pool_reading import read_columns
 
-Thresholds = Mapping[int | str, Numbers]  # by a column's name, or else by its position
+# A column's thresholds are found by its name, or else by its position.
+Thresholds = Mapping[int | str, Numbers]
 
 _QUANTIZATION = (
     "border_count",
@@ -35,6 +37,10 @@ _QUANTIZATION = (
 
 
 def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
+    """Return the contents of a `Pool`, and any other table as it is.
+
+    A Pool that hides its numbers is read only as finely as the splits of `ensemble` need.
+    """
     if not isinstance(X, Pool):
         return RawRows(X)
     if ensemble is None and hides_numbers(X):
@@ -43,15 +49,20 @@ def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
 
 
 def target_of(X: Any) -> Any:
+    """Return the labels of a `Pool`, or None for any other table."""
     return X.get_label() if isinstance(X, Pool) else None
 
 
 def hides_numbers(X: Any) -> bool:
-    """Whether it is a Pool that can only be compared with thresholds."""
+    """Return whether `X` is a Pool whose numbers can only be compared with thresholds.
+
+    That is so if it has both categorical and numeric columns. See `pool_reading`.
+    """
     return isinstance(X, Pool) and 0 < len(X.get_cat_feature_indices()) < X.num_col()
 
 
 def read_pool(pool: Pool, thresholds: Thresholds) -> RawRows:
+    """Return a Pool's features, labels, weights and baseline. Hidden numbers need `thresholds`."""
     check_readable(pool)
     names, categorical = pool.get_feature_names(), pool.get_cat_feature_indices()
     if categorical:
@@ -63,32 +74,37 @@ def read_pool(pool: Pool, thresholds: Thresholds) -> RawRows:
     baseline = pool.get_baseline()
     return RawRows(
         with_names(features, names) if all(names) else features,
-        pool.get_label(),
-        np.array(pool.get_weight()),
-        baseline if baseline.size else None,
-        categorical,
+        y=pool.get_label(),
+        weight=np.array(pool.get_weight()),
+        baseline=baseline if baseline.size else None,
+        categorical=categorical,
     )
 
 
 def _numbers(pool: Pool) -> SparseCells | Numbers:
-    """A Pool gives its cells only as an array, so one that may be sparse is read in parts."""
+    """Return the features of a Pool without categorical columns.
+
+    A Pool gives its cells only as a dense array, so one that may be sparse is read in parts.
+    """
     n_rows, groups = pool.num_row(), pool.get_group_id_hash()
-    if n_rows * pool.num_col() <= SMALL_TABLE:
+    if n_rows * pool.num_col() <= SMALL_TABLE_CELLS:
         return pool.get_features()
     # A part must hold whole groups.
     firsts = (
         np.arange(n_rows) if groups is None else np.flatnonzero(np.diff(groups, prepend=~groups[0]))
     )
-    wanted = np.arange(0, n_rows, max(SMALL_TABLE // pool.num_col(), 1))
-    starts, parts = np.unique(firsts[firsts.searchsorted(wanted, "right") - 1]), []
+    wanted = np.arange(0, n_rows, max(SMALL_TABLE_CELLS // pool.num_col(), 1))
+    starts = np.unique(firsts[firsts.searchsorted(wanted, "right") - 1])
+    parts = []
     for start, stop in pairwise([*starts, n_rows]):
         parts.append(sparse.csr_array(pool.slice(np.arange(start, stop)).get_features()))
-        if sum(part.nnz for part in parts) > MAX_FILL * stop * pool.num_col():
+        if sum(part.nnz for part in parts) > MAX_SPARSE_FILL * stop * pool.num_col():
             return pool.get_features()
     return SparseCells(sparse.vstack(parts), absent=0)
 
 
 def check_readable(pool: Pool) -> None:
+    """Refuse a Pool that is quantized, or that has text or embeddings."""
     if pool.is_quantized():
         raise UnsupportedConfigError(
             "a quantized Pool has lost its values; give the Pool as it was, and its borders as "
@@ -102,7 +118,7 @@ def check_readable(pool: Pool) -> None:
 
 
 def pool_borders(pool: Pool, config: GivenParameters) -> dict[int, NumericFeature]:
-    """The borders that CatBoost would take from the Pool, which stays as it is."""
+    """Return the borders that CatBoost would take from the Pool, which stays as it is."""
     check_readable(pool)
     options = {name: config.get(name) for name in _QUANTIZATION}
     with host_refusals():
@@ -111,6 +127,7 @@ def pool_borders(pool: Pool, config: GivenParameters) -> dict[int, NumericFeatur
 
 
 def thresholds_of(ensemble: Ensemble) -> Thresholds:
+    """Return the ascending thresholds of each column that the model needs a Pool to be read by."""
     schema, found = ensemble.schema, defaultdict(set)
     conditions = {condition for split in ensemble.splits() for condition in split.conditions}
     projections = [c.lookup.projection for c in conditions if isinstance(c, LookupExceeds)]

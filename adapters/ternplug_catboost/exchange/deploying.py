@@ -11,6 +11,10 @@ from ternplug_catboost.exchange.exporting import export, is_oblivious
 
 
 def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
+    """Return the export with its markers of missing values, and with signed tables.
+
+    The result also names the columns whose markers would have made the model too large.
+    """
     in_tables = with_marked_conditions(ensemble)
     in_trees = with_numeric_markers(in_tables.ensemble, keeps_oblivious=is_oblivious(ensemble))
     left_out = {*in_tables.left_out, *in_trees.left_out}
@@ -24,7 +28,7 @@ def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployme
 
 
 def format_caveats(ensemble: Ensemble, model_format: str) -> list[str]:
-    """How a format that is not CatBoost's own predicts otherwise than the model."""
+    """Return a message for each way in which a file of this format predicts unlike the model."""
     caveats = []
     if model_format not in ("cbm", "json") and ensemble.link in ("exp", "normal"):
         caveats.append(

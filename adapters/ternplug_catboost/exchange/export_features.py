@@ -1,4 +1,4 @@
-"""Conditions as the features, borders and statistics tables of CatBoost's JSON model."""
+"""Our conditions as the features, borders and statistics tables of CatBoost's JSON model."""
 
 import json
 from collections import defaultdict
@@ -14,11 +14,11 @@ from ternplug_catboost.exchange.saving import BEYOND_FLOAT32
 
 _Json = dict[str, Any]
 
-_TINY = 2.0**-32
+_TINY = 2.0**-32  # It scales the priors, so that they matter only where all counts are 0.
 
 
 class ExportedFeatures:
-    """`info` and `tables` for the JSON model, and the `split_index` of each condition.
+    """The `info` and `tables` of the JSON model, and the `split_index` of each condition.
 
     CatBoost numbers all float borders, then all one-hot values, then all borders of statistics.
     """
@@ -58,7 +58,11 @@ class ExportedFeatures:
         }
 
     def _number(self, conditions: list[Any], values: list[Any]) -> list[Any]:
-        """Give the next split indices to the distinct values, one per condition, and list them."""
+        """Give each condition the split index of its value, and return the distinct values.
+
+        `values` has one for each condition. The distinct values take the next indices, in ascending
+        order.
+        """
         distinct = sorted(set(values))
         index_of = {value: index for index, value in enumerate(distinct, self._n_splits)}
         self.split_index |= {c: index_of[v] for c, v in zip(conditions, values, strict=True)}
@@ -111,7 +115,8 @@ class ExportedFeatures:
         unseen = [int(np.searchsorted(cuts, x.unseen_bin)) for x, cuts in pairs]
         differs = (ranks != unseen).any(axis=1)
         keys, ranks = keys[differs], ranks[differs]
-        if not len(keys):  # CatBoost divides by the number of keys when it writes JSON
+        # CatBoost divides by the number of keys when it writes JSON, so a table needs one.
+        if not len(keys):
             keys, ranks = np.zeros(1, np.int64), np.array([unseen])
 
         total = 1 << sum(map(len, thresholds)).bit_length()
@@ -130,7 +135,7 @@ class ExportedFeatures:
                 "ctr_type": "Buckets",
                 "target_border_idx": index,
                 "prior_numerator": unseen[index] * _TINY,
-                "prior_denomerator": total * _TINY,  # sic
+                "prior_denomerator": total * _TINY,  # CatBoost spells the key so.
                 "shift": 0,
                 "scale": total,
                 "borders": [rank + 0.5 for rank in range(len(cuts))],
@@ -139,6 +144,7 @@ class ExportedFeatures:
         ]
 
     def _elements(self, projection: Projection) -> list[_Json]:
+        """Return the parts of a projection as CatBoost's JSON lists them."""
         index = self._index_in_kind
         _, borders, values = _catboost_order(projection)
         return [
@@ -160,6 +166,7 @@ class ExportedFeatures:
 
 
 def _border(condition: Exceeds) -> float:
+    """Return the condition's threshold in float32, with a finite number for an infinite one."""
     border = float(np.float32(condition.threshold))
     return min(max(border, -BEYOND_FLOAT32), BEYOND_FLOAT32)
 
@@ -167,7 +174,10 @@ def _border(condition: Exceeds) -> float:
 def _catboost_order(
     projection: Projection,
 ) -> tuple[tuple[int, ...], list[tuple[int, float]], list[tuple[int, int]]]:
-    """A projection's columns, borders and one-hot values: how CatBoost mixes and sorts them."""
+    """Return a projection's columns, borders and one-hot values.
+
+    CatBoost mixes the parts of a key in that order, and sorts projections by it.
+    """
     borders = [c for c in projection.conditions if isinstance(c, Exceeds)]
     values = [c for c in projection.conditions if isinstance(c, IsIn) and len(c.keys) == 1]
     if (*borders, *values) != projection.conditions:

@@ -22,7 +22,7 @@ from ternplug_catboost.losses.built_in import parse_description
 _Json = dict[str, Any]
 
 THRESHOLD_KEY = "binclass_probability_threshold"
-# The entries of a model's metadata that are not the user's.
+# These entries of a model's metadata are not the user's.
 RESERVED_KEYS = frozenset(
     {"params", "output_options", "class_params", "training", "ternplug", THRESHOLD_KEY}
     | {"catboost_version_info", "model_guid", "train_finish_time", "multiclass_params"}
@@ -30,8 +30,8 @@ RESERVED_KEYS = frozenset(
 
 _MAIN_PARAMETERS = ("iterations", "learning_rate", "depth", "l2_leaf_reg", "random_seed")
 _LABEL_TYPES = {bool: "Boolean", int: "Integer", float: "Float"}
-# The built-in loss that predicts as a link does, with one output and with several.
-_LOSSES = {
+# For each link, these built-in losses predict as it does, with one output and with several.
+_LOSSES_OF_LINK = {
     "identity": ("RMSE", "MultiRMSE"),
     "exp": ("Poisson", "Poisson"),
     "logistic": ("Logloss", "MultiClassOneVsAll"),
@@ -43,7 +43,10 @@ _LOSSES = {
 
 
 def model_info(ensemble: Ensemble, record: TrainingRecord | None) -> dict[str, str]:
-    """Each entry is JSON text: given an object, CatBoost would round its numbers."""
+    """Return the entries of the export's metadata, the user's own among them.
+
+    Each of ours is JSON text, since CatBoost would round the numbers in an object.
+    """
     settings = ensemble.host_settings
     info: _Json = {
         "params": _params(ensemble),
@@ -68,6 +71,8 @@ def model_info(ensemble: Ensemble, record: TrainingRecord | None) -> dict[str, s
 
 
 def best_scores(history: History, settings: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """Return each metric's best value on each set of rows, given the model's `host_settings`."""
+
     def best(name: str, values: Sequence[float]) -> float:
         choose = max if _is_maximised(name, settings) else min
         return choose((value for value in values if not math.isnan(value)), default=math.nan)
@@ -80,11 +85,14 @@ def _is_maximised(name: str, settings: Mapping[str, Any]) -> bool:
         return name in settings["maximised_metrics"]
     try:
         return bool(is_maximizable_metric(name))
-    except CatBoostError:  # a user's own metric, in a model that was not trained here
+    # The metric is a user's own, in a model that was not trained here.
+    except CatBoostError:
         return False
 
 
 def _training(record: TrainingRecord, best: Mapping[str, Mapping[str, float]]) -> _Json:
+    """Return the metrics' history and best values in CatBoost's layout, with finite values only."""
+
     def finite(names: Any, values: Any) -> _Json:
         pairs = zip(names, values, strict=True)
         return {name: value for name, value in pairs if value is not None and math.isfinite(value)}
@@ -107,15 +115,15 @@ def _training(record: TrainingRecord, best: Mapping[str, Mapping[str, float]]) -
 
 
 def _params(ensemble: Ensemble) -> _Json:
-    """The resolved options, with a loss that CatBoost can name and a depth that holds the trees."""
-    params = deepcopy(ensemble.host_settings.get("options")) or _least_params(ensemble)
+    """Return the resolved options, with a built-in loss and a depth that holds the trees."""
+    params = deepcopy(ensemble.host_settings.get("options")) or _minimal_params(ensemble)
     loss = _loss(ensemble)
     loss_type, loss_parameters = parse_description(loss)
     params.setdefault("flat_params", {})["loss_function"] = loss
     params["loss_function"] = {"type": loss_type, "params": loss_parameters}
     if "metrics" in params:
         params["metrics"]["objective_metric"] = params["loss_function"]
-    # shap's explainer sizes its arrays by this.
+    # shap's explainer sizes its arrays by the depth.
     levels = [sum(len(split.conditions) for split in tree.splits) for tree in ensemble.trees]
     if all(isinstance(tree, ObliviousTree) for tree in ensemble.trees):
         trees = params.setdefault("tree_learner_options", {})
@@ -125,8 +133,8 @@ def _params(ensemble: Ensemble) -> _Json:
     return params
 
 
-def _least_params(ensemble: Ensemble) -> _Json:
-    """For a model whose resolved options are unknown: enough for `get_all_params` to work."""
+def _minimal_params(ensemble: Ensemble) -> _Json:
+    """Return enough options for `get_all_params`, for a model whose resolved ones are unknown."""
     given = ensemble.host_settings.get("parameters", {})
     kept = {MAIN_NAME[n]: given[n] for n in given if MAIN_NAME.get(n) in _MAIN_PARAMETERS}
     boosting = {name: kept[name] for name in ("iterations", "learning_rate") if name in kept}
@@ -138,15 +146,21 @@ def _least_params(ensemble: Ensemble) -> _Json:
 
 
 def _loss(ensemble: Ensemble) -> str:
-    """CatBoost picks the link by the loss's name, so a user's own loss takes a built-in one's."""
+    """Return the loss that the export names.
+
+    CatBoost picks the link by the loss's name, so a user's own loss takes a built-in one's.
+    """
     loss = ensemble.host_settings.get("loss_function", "")
     if loss and not loss.startswith("PythonUserDefined"):
         return loss
-    return _LOSSES[ensemble.link][ensemble.n_outputs > 1]
+    return _LOSSES_OF_LINK[ensemble.link][ensemble.n_outputs > 1]
 
 
 def _class_params(classes: NDArray[Any], params: _Json) -> _Json:
-    """To the letter as CatBoost writes them, since it continues a model only if the texts agree."""
+    """Return the classes exactly as CatBoost writes them.
+
+    CatBoost continues a model only if its text for them agrees to the letter.
+    """
     labels, data = classes.tolist(), params.get("data_processing_options", {})
     label_type = _LABEL_TYPES.get(type(labels[0]), "String")
     if label_type == "String":
@@ -154,7 +168,8 @@ def _class_params(classes: NDArray[Any], params: _Json) -> _Json:
     elif label_type == "Float":
         labels = [int(label) if label.is_integer() else label for label in labels]
     is_numbered = label_type == "Integer" and labels == list(range(len(labels)))
-    # The target was then no labels: it was cut at a border, held probabilities, or was counted.
+    # CatBoost names no classes if the target was cut at a border or held probabilities, or if the
+    # config gave `classes_count`.
     has_no_names = is_numbered and data.get("class_names") == []
     return {
         "classes_count": data.get("classes_count", 0) if has_no_names else 0,

@@ -1,4 +1,9 @@
-"""One-hot splits and statistics tables that take a marker for a missing value."""
+"""One-hot splits and statistics tables that read a marker, such as -999, as a missing value.
+
+The table of one column only needs a key for each marker. A combination gets further conditions as
+parts, called flags, which tell whether a column holds a marker. Its keys are then copied for each
+way in which the flags can come out.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +27,6 @@ from ternplug.model.conditions import (
 )
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import (
-    GROWTH,
     MarkedModel,
     TooLargeError,
     holds_for,
@@ -31,33 +35,38 @@ from ternplug.model.markers import (
     numbers_among,
     within_limit,
 )
+from ternplug.model.tuning import MARKER_GROWTH_FACTOR
 from ternplug_catboost.exchange.combined_keys import (
     as_key,
     key_of,
     with_more_parts,
     without_last_parts,
 )
-
-_SPARE_KEYS = 1 << 20
+from ternplug_catboost.tuning import MARKER_SPARE_KEYS
 
 
 class _ValueClass(NamedTuple):
     """One way in which a column can come: as a marker, or as a run of ordinary values."""
 
-    flags: tuple[int, ...]  # the outcomes of the conditions that are added for the column
-    shift: int = 0  # from the key with a missing value to the key with the marker
+    # The column's flags have these outcomes for such a value.
+    flags: tuple[int, ...]
+    # Adding this to the key with a missing value gives the key with the marker.
+    shift: int = 0
 
 
 class _Marking(NamedTuple):
-    """What a combination needs for the markers of one of its columns."""
+    """The flags that a combination needs for one column's markers, and its classes of values."""
 
     column: int
     flags: Sequence[Exceeds | IsIn]
-    readings: Sequence[_ValueClass]
+    value_classes: Sequence[_ValueClass]
 
 
 def with_marked_conditions(ensemble: Ensemble) -> MarkedModel:
-    """Only the tables of combinations can grow too large."""
+    """Return the model with markers in its conditions, and the columns that were left out.
+
+    A column is left out only if the tables of its combinations would grow too large.
+    """
     if not ensemble.schema.missing_values:
         return MarkedModel(ensemble, ())
     markers = _Markers(ensemble.schema)
@@ -67,11 +76,15 @@ def with_marked_conditions(ensemble: Ensemble) -> MarkedModel:
     markings = {x: list(markers.markings(x.projection)) for x in lookups if _is_combination(x)}
 
     def mark(columns: frozenset[int]) -> Ensemble:
-        room = _SPARE_KEYS + GROWTH * sum(len(lookup.keys) for lookup in lookups)
+        room = MARKER_SPARE_KEYS + MARKER_GROWTH_FACTOR * sum(
+            len(lookup.keys) for lookup in lookups
+        )
         marked = {}
         for lookup, own in markings.items():
             if chosen := [marking for marking in own if marking.column in columns]:
-                room -= len(lookup.keys) * np.prod([len(m.readings) for m in chosen], dtype=float)
+                room -= len(lookup.keys) * np.prod(
+                    [len(m.value_classes) for m in chosen], dtype=float
+                )
                 if room < 0:
                     raise TooLargeError
                 marked[lookup] = _combination(lookup, chosen)
@@ -81,17 +94,22 @@ def with_marked_conditions(ensemble: Ensemble) -> MarkedModel:
 
 
 class _Markers:
+    """The schema's markers, as numbers and as the keys of categories."""
+
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._numbers = sorted(set(numbers_among(schema.missing_values).values()))
         self._labels = labels_among(schema.missing_values)
-        *keys, self._missing_key = KEY_FUNCTIONS[schema.key_function](
-            [*self._labels, None]
-        ).tolist()
+        key_function = KEY_FUNCTIONS[schema.key_function]
+        *keys, self._missing_key = key_function([*self._labels, None]).tolist()
         self._keys = sorted(set(keys) - {self._missing_key})
         self._of_one_column = cache(self._lookup_of_one_column)
 
     def on_one_column(self, condition: Condition) -> Condition:
+        """Return a condition on one categorical column with its markers read as missing.
+
+        Any other condition is returned as it is.
+        """
         if isinstance(condition, IsIn):
             keys = set(condition.keys).difference(self._keys)
             keys.update(self._keys if self._missing_key in keys else ())
@@ -99,10 +117,15 @@ class _Markers:
         return _with_lookup(condition, self._of_one_column)
 
     def markings(self, projection: Projection) -> Iterator[_Marking]:
-        """In the order of a combination's parts: numeric columns, then categorical ones."""
-        about = self._schema.columns
-        for column in sorted(set(projection.columns), key=lambda c: (about[c].is_categorical, c)):
-            of_column = self._of_categories if about[column].is_categorical else self._of_numbers
+        """Yield the marking of each column that needs flags.
+
+        They come in the order of a combination's parts: numeric columns, then categorical ones.
+        """
+        declared = self._schema.columns
+        for column in sorted(
+            set(projection.columns), key=lambda c: (declared[c].is_categorical, c)
+        ):
+            of_column = self._of_categories if declared[column].is_categorical else self._of_numbers
             if (marking := of_column(projection, column)).flags:
                 yield marking
 
@@ -119,16 +142,16 @@ class _Markers:
             parts = [value * (each == column) for each in projection.categorical]
             return key_of([*parts, *(c == IsIn(column, (value,)) for c in projection.conditions)])
 
-        about = self._schema.columns[column]
+        declared = self._schema.columns[column]
         # Otherwise a marker and a missing value are both unseen.
-        is_known = about.had_missing or not about.seen_labels.isdisjoint(self._labels)
+        is_known = declared.had_missing or not declared.seen_labels.isdisjoint(self._labels)
         shifts = {key: key_with(key) - key_with(self._missing_key) for key in self._keys}
         shifts = {key: shift for key, shift in shifts.items() if shift and is_known}
-        readings = [
+        value_classes = [
             _ValueClass(tuple(int(key == each) for each in shifts), shifts.get(key, 0))
             for key in (self._missing_key, *shifts)
         ]
-        return _Marking(column, [IsIn(column, (key,)) for key in shifts], readings)
+        return _Marking(column, [IsIn(column, (key,)) for key in shifts], value_classes)
 
     def _of_numbers(self, projection: Projection, column: int) -> _Marking:
         own = [c for c in projection.conditions if isinstance(c, Exceeds) and c.column == column]
@@ -144,31 +167,32 @@ class _Markers:
         flags = [c for split in splits for c in split.conditions if isinstance(c, Exceeds)]
         # Each run of numbers is tried at its top. NaN goes with the first or the last.
         tops = sorted({*(flag.threshold for flag in flags), np.inf})
-        readings = [
+        value_classes = [
             _ValueClass(tuple(int(holds_for(flag, top)) for flag in flags), shifts.get(top, 0))
             for top in tops
         ]
-        return _Marking(column, flags, readings)
+        return _Marking(column, flags, value_classes)
 
 
 def _combination(lookup: Lookup, markings: Sequence[_Marking]) -> Lookup:
-    """The lookup with the flags as further parts, and a copy of its keys for each reading.
+    """Return the lookup with the flags as further parts, and its keys copied for each case.
 
-    Keys are hashes, so we cannot tell which hold a missing value. All are shifted, and no row has
-    the shifted key of one that does not.
+    A case is one class of values for each marked column. Keys are hashes, so we cannot tell which
+    hold a missing value. All are shifted, and no row has the shifted key of one that holds none.
     """
     projection = lookup.projection
     flags = [flag for marking in markings for flag in marking.flags]
     n_numeric = sum(isinstance(flag, Exceeds) for flag in flags)
-    # Numeric flags go before the one-hot parts, so we take those off, guessing their outcomes. A
-    # wrong guess leaves a rest where they were. Repeats of a flag go there, and then no row fits.
+    # Numeric flags go before the one-hot parts, so we take those parts off, guessing their
+    # outcomes. A wrong guess leaves a remainder in their places. Repeats of the first flag fill
+    # those places, so that no row matches a key with a remainder.
     n_guessed = sum(isinstance(c, IsIn) for c in projection.conditions) if n_numeric else 0
     added = flags[:1] * n_guessed + flags
     conditions = sorted([*projection.conditions, *added], key=lambda c: isinstance(c, IsIn))
     copies: list[Keys] = []
-    for readings in product(*(marking.readings for marking in markings)):
-        keys = lookup.keys + as_key(sum(reading.shift for reading in readings))
-        outcomes = [outcome for reading in readings for outcome in reading.flags]
+    for value_classes in product(*(marking.value_classes for marking in markings)):
+        keys = lookup.keys + as_key(sum(value_class.shift for value_class in value_classes))
+        outcomes = [outcome for value_class in value_classes for outcome in value_class.flags]
         for guess in product((0, 1), repeat=n_guessed):
             parts = [
                 *outcomes[:1] * n_guessed,

@@ -22,9 +22,10 @@ from ternplug.model.lowering import SplitOutcomes
 
 
 class SplitTranslator:
-    """Turns each set of several keys into a lookup, since CatBoost's one-hot splits hold one key.
+    """A function from a split to its `SplitOutcomes`, in conditions that CatBoost can store.
 
-    It makes each such lookup once, however many splits need it.
+    CatBoost's one-hot splits hold one key, so a set of several keys becomes a lookup. Each such
+    lookup is made once, however many splits need it.
     """
 
     def __init__(self) -> None:
@@ -59,6 +60,7 @@ class SplitTranslator:
 
 
 def _membership(condition: IsIn) -> LookupExceeds:
+    """Return a condition on a lookup that holds for the same keys as the set."""
     keys = projected_keys(condition)
     bins = np.ones(len(keys), np.uint16)
     lookup = Lookup(Projection((condition.column,)), keys, bins, 0, "membership", np.array([0.5]))
@@ -66,7 +68,7 @@ def _membership(condition: IsIn) -> LookupExceeds:
 
 
 def _with_top_bin(lookup: Lookup, group: LookupExceeds, outcome: bool) -> Lookup:
-    """The lookup with one more bin, for the keys on which `group` has the given outcome."""
+    """Return the lookup with one more bin, for the keys on which `group` has this outcome."""
     keys = union([lookup.keys, group.lookup.keys])
     bins, group_bins = (np.append(x.bins_of(keys), x.unseen_bin) for x in (lookup, group.lookup))
     bins[(group_bins > group.threshold) == outcome] = len(lookup.edges) + 1
@@ -75,13 +77,14 @@ def _with_top_bin(lookup: Lookup, group: LookupExceeds, outcome: bool) -> Lookup
 
 
 def _source(condition: Condition) -> Projection | int:
-    """What a condition reads."""
+    """Return the projection, or else the numeric column, that a condition reads."""
     if isinstance(condition, LookupExceeds):
         return condition.lookup.projection
     return Projection((condition.column,)) if isinstance(condition, IsIn) else condition.column
 
 
 def _possible_outcomes(conditions: tuple[Condition, ...]) -> tuple[int, ...]:
+    """Return the outcomes that a row can have, each as `first + 2 * second`."""
     outcomes = set(range(2 ** len(conditions)))
     if len(conditions) == 2 and _source(conditions[0]) == _source(conditions[1]):
         first, second = conditions
@@ -93,7 +96,10 @@ def _possible_outcomes(conditions: tuple[Condition, ...]) -> tuple[int, ...]:
 
 
 def _outcome_after(given: Condition, other: Condition) -> bool | None:
-    """Return what `implied` does, knowing too that the two read the same, and a set has one key."""
+    """Return the outcome of `other` wherever `given` holds, or None if it may go either way.
+
+    Unlike `implied`, this relies on both conditions having one source, and on a set having one key.
+    """
     if isinstance(given, IsIn) and isinstance(other, LookupExceeds):
         return other.lookup.bins_of(projected_keys(given)).item() > other.threshold
     return implied(given, other)

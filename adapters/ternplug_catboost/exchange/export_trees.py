@@ -18,11 +18,12 @@ _Json = dict[str, Any]
 # If any leaf has a value and no weight, CatBoost weighs leaves by the rows that it is explaining,
 # and a row's SHAP values then depend on its batch.
 _EMPTY_LEAF_WEIGHT = 1e-6
-_MAX_NESTED_NODES = 1 << 16  # CatBoost keeps the distance to a child in 16 bits
+# CatBoost keeps the distance to a child in 16 bits.
+_MAX_NESTED_NODES = 1 << 16
 
 
 def whole_trees(ensemble: Ensemble) -> list[Tree]:
-    """At least one tree, each with a value for every output, and the bias in the first.
+    """Return at least one tree, each with a value for every output, and the bias in the first.
 
     CatBoost's ONNX export misplaces a classifier's bias, and shap's own explainer leaves it out.
     """
@@ -52,13 +53,20 @@ def add_idle_nodes(roots: Sequence[_Json], split_indexes: Iterable[int]) -> None
 
 @dataclass(frozen=True)
 class TreeWriter:
+    """The writer of one tree as JSON. `splits` has an entry for each of the tree's own splits."""
+
     tree: Tree
-    splits: Sequence[SplitOutcomes]  # one for each of the tree's own
+    splits: Sequence[SplitOutcomes]
     split_index: Mapping[Condition, int]
 
     def oblivious(self) -> _Json:
-        """Each condition is a level, and the first is the lowest bit of the leaf index."""
-        leaves, shares, place_value = np.zeros(1, np.intp), np.ones(1), 1
+        """Return the tree as an oblivious one, with a level for each condition.
+
+        The first condition is the lowest bit of the leaf index.
+        """
+        # For each exported leaf, these hold our leaf and its share of that leaf's weight.
+        leaves, shares = np.zeros(1, np.intp), np.ones(1)
+        place_value = 1
         for split in self.splits:
             leaves = np.add.outer(place_value * np.array(split.branch_of), leaves).ravel()
             shares = np.outer(split.shares, shares).ravel()
@@ -73,6 +81,7 @@ class TreeWriter:
         }
 
     def nested(self) -> _Json:
+        """Return the root of the tree as binary nodes, each of which holds its children."""
         if 2 * self.tree.n_leaves > _MAX_NESTED_NODES:
             raise ValueError(
                 f"CatBoost cannot hold this model: a tree has {self.tree.n_leaves:,} leaves, and "

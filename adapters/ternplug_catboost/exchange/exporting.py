@@ -1,4 +1,4 @@
-"""An ensemble as a native CatBoost model."""
+"""The export of an `Ensemble` as a native CatBoost model, by way of CatBoost's JSON."""
 
 import json
 from pathlib import Path
@@ -24,21 +24,31 @@ _Json = dict[str, Any]
 def export(
     ensemble: Ensemble, record: TrainingRecord | None = None, *, signs_tables: bool = False
 ) -> CatBoost:
-    """A fitted estimator with the same margins. See `signatures` for `signs_tables`."""
+    """Return a fitted estimator of CatBoost's with the same margins.
+
+    `signs_tables` lets the result be summed with other models, or continued. See `signatures`.
+    """
     native = ESTIMATORS[ensemble.task]()
     model = _model(ensemble, record, signs_tables)
-    with TemporaryDirectory() as folder:  # CatBoost reads JSON only from a file
+    # CatBoost reads JSON only from a file.
+    with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         path.write_text(json.dumps(model, separators=(",", ":"), allow_nan=False))
         native.load_model(str(path), format="json")
-    if "oblivious_trees" in model:  # CatBoost's parser may miss a number's last bit
+    # CatBoost's parser may miss a number's last bit.
+    if "oblivious_trees" in model:
         native.set_leaf_values(np.concatenate([t["leaf_values"] for t in model["oblivious_trees"]]))
-    native.get_feature_importance(type="PredictionValuesChange")  # fills `feature_importances_`
+    # The call fills `feature_importances_`.
+    native.get_feature_importance(type="PredictionValuesChange")
     return native
 
 
 def is_oblivious(ensemble: Ensemble) -> bool:
-    """A single leaf counts as such: CatBoost's SHAP crashes on a nested model with no split."""
+    """Return whether the model is exported as oblivious trees.
+
+    A single leaf counts as oblivious, since CatBoost's SHAP crashes on a nested model with no
+    split.
+    """
     return all(isinstance(tree, ObliviousTree) or not tree.splits for tree in ensemble.trees)
 
 
@@ -49,7 +59,9 @@ def _model(ensemble: Ensemble, record: TrainingRecord | None, signs_tables: bool
         splits = with_signed_tables(splits, ensemble.schema)
     conditions = [c for tree in splits for split in tree for c in split.conditions]
     features = ExportedFeatures(ensemble.schema, conditions)
-    writers = [TreeWriter(*pair, features.split_index) for pair in zip(trees, splits, strict=True)]
+    writers = [
+        TreeWriter(tree, own, features.split_index) for tree, own in zip(trees, splits, strict=True)
+    ]
     model: _Json = {
         "model_info": model_info(ensemble, record),
         "features_info": features.info,

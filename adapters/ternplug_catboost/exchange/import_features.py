@@ -1,4 +1,7 @@
-"""The columns and binary features of a CatBoost model's JSON, as a schema and conditions."""
+"""The columns and binary features of a CatBoost model's JSON, as a schema and conditions.
+
+CatBoost calls a statistic of categories a ctr.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +16,7 @@ from ternplug_catboost.exchange.signatures import unsigned
 
 Json = Mapping[str, Any]
 
-# What each type of ctr measures.
+# Each type of ctr is named for what it measures.
 _STATISTIC_NAMES = {
     "Borders": "target rate",
     "Buckets": "class share",
@@ -22,16 +25,18 @@ _STATISTIC_NAMES = {
     "Counter": "relative count",
     "FeatureFreq": "frequency",
 }
+# The tables of these types hold a sum and a count for each key.
 MEAN_TYPES = ("BinarizedTargetMeanValue", "FloatTargetMeanValue")
 
 # An empty slot of a hash table has every bit set, and is written out with another key's counts.
 _EMPTY_SLOT = -1
 # In training a ctr is cut just below each whole number up to its scale.
 _GRID_OFFSET = np.float32(0.999999)
-_MAX_GRID = 255
+_MAX_GRID = 255  # CatBoost keeps a ctr's bin in one byte.
 
 
 def read_schema(features: Json) -> Schema:
+    """Return the columns that a model's `features_info` describes."""
     listed = [(feature, False) for feature in features.get("float_features", ())]
     listed += [(feature, True) for feature in features.get("categorical_features", ())]
     by_position = {feature["flat_feature_index"]: (feature, kind) for feature, kind in listed}
@@ -47,7 +52,7 @@ def read_schema(features: Json) -> Schema:
 
 
 def read_conditions(document: Json) -> list[Condition]:
-    """Every condition, in the order in which a tree's `split_index` counts them."""
+    """Return every condition, in the order in which a tree's `split_index` counts them."""
     return list(_ImportedFeatures(document).conditions())
 
 
@@ -77,7 +82,8 @@ class _ImportedFeatures:
 
     def _exceeds(self, index: int, border: float) -> Exceeds:
         feature = self._numeric[index]
-        with np.errstate(over="ignore"):  # JSON holds an infinite border as a huge one
+        # JSON holds an infinite border as a huge one.
+        with np.errstate(over="ignore"):
             threshold = float(np.float32(border))
         # CatBoost reads a high NaN as infinity, which does not exceed itself.
         is_high = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
@@ -111,16 +117,19 @@ class _ImportedFeatures:
         table = self._tables[ctr["identifier"]]
         bins = borders.searchsorted(table.values(ctr)).astype(np.uint16)
         name, edges = _STATISTIC_NAMES[ctr["ctr_type"]], borders.astype(np.float64)
-        if (borders % 1 == 0.5).all():  # one of our exports, whose tables hold bins
+        if (borders % 1 == 0.5).all():  # The model is one of our exports, whose tables hold bins.
             name = "bin of a statistic"
         else:
             edges = edges / ctr["scale"] - ctr["shift"]
         projection = self._projection(ctr["elements"])
-        return unsigned(Lookup(projection, table.keys, bins[:-1], int(bins[-1]), name, edges))
+        lookup = Lookup(
+            projection, table.keys, bins=bins[:-1], unseen_bin=int(bins[-1]), name=name, edges=edges
+        )
+        return unsigned(lookup)
 
 
 def _borders(ctr: Json) -> Numbers:
-    """The borders that the trees use and, for refining to choose from, those that they could."""
+    """Return the borders that the trees use and, for refining to choose from, those they could."""
     used = np.array(ctr["borders"], np.float32)
     grid = np.arange(min(int(ctr["scale"]), _MAX_GRID), dtype=np.float32) + _GRID_OFFSET
     return grid if np.isin(used, grid).all() else used
@@ -140,13 +149,14 @@ class _CtrTable:
         self._denominator = table["counter_denominator"]
 
     def values(self, ctr: Json) -> Numbers:
-        """The ctr of each key and then of an unseen one, rounded step by step as CatBoost does."""
+        """Return the ctr of each key and then of an unseen one, with CatBoost's roundings."""
         part, whole = (np.asarray(side, np.float32) for side in self._ratio(ctr))
         part = part + np.float32(ctr["prior_numerator"])
         whole = whole + np.float32(ctr["prior_denomerator"])
         return (part / whole + np.float32(ctr["shift"])) * np.float32(ctr["scale"])
 
     def _ratio(self, ctr: Json) -> tuple[Any, Any]:
+        """Return the ctr's numerators and denominators, before its prior is added."""
         counts, target_class = self._counts, ctr["target_border_idx"]
         if ctr["ctr_type"] in MEAN_TYPES:
             return counts[:, 0], counts[:, 1]

@@ -17,7 +17,7 @@ from ternplug_catboost.exchange.import_features import Json
 def read_trees(
     document: Json, conditions: Sequence[Condition], learning_rate: float
 ) -> tuple[Tree, ...]:
-    """The trees, with the model's scale in their leaves."""
+    """Return the trees, with the model's scale in their leaves."""
     splits = [Split.ladder(condition) for condition in conditions]
     scale = document["scale_and_bias"][0]
     if "trees" in document:
@@ -66,10 +66,14 @@ def _nested(root: Json, splits: Sequence[Split], scale: float, learning_rate: fl
 
 
 def _leaf_sums(steps: Floats, covers: Floats) -> Floats:
-    """Each leaf's weight and then its weighted steps: `(leaves, 1 + outputs)`."""
+    """Return each leaf's weight and then its weighted steps, as `(leaves, 1 + outputs)`."""
     return np.column_stack([covers, steps * covers[:, None]])
 
 
 def _scores(sums: Floats) -> Floats:
+    """Return `Σ s² / (2 w)` for each node with a weight `w` and weighted steps `s`.
+
+    `sums` is laid out as by `_leaf_sums`. A node without weight scores 0.
+    """
     squares, weights = np.square(sums[:, 1:]).sum(axis=1), sums[:, 0]
     return np.divide(squares, 2 * weights, out=np.zeros(len(sums)), where=weights > 0)

@@ -29,13 +29,11 @@ from ternplug_catboost.losses.built_in import link_of, task_of_loss
 
 _CBM_MAGIC = b"CBM1"
 _MULTI_TARGET_LOSSES = (
-    *(
-        "MultiRMSE",
-        "MultiRMSEWithMissingValues",
-        "SurvivalAft",
-        "MultiLogloss",
-        "MultiCrossEntropy",
-    ),
+    "MultiRMSE",
+    "MultiRMSEWithMissingValues",
+    "SurvivalAft",
+    "MultiLogloss",
+    "MultiCrossEntropy",
 )
 _CLASSIFIER_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 
@@ -49,7 +47,7 @@ def import_model(native: Any) -> Ensemble:
 
 
 def load_native(path: Path) -> Any:
-    """The classifier, regressor or ranker in a .cbm or .json file."""
+    """Return the classifier, regressor or ranker in a .cbm or .json file."""
     # `save_model("model.json")` writes a .cbm file unless told otherwise, so the name is no guide.
     with path.open("rb") as file:
         model_format = "cbm" if file.read(len(_CBM_MAGIC)) == _CBM_MAGIC else "json"
@@ -57,11 +55,15 @@ def load_native(path: Path) -> Any:
         model = CatBoost().load_model(str(path), format=model_format)
     except CatBoostError as error:
         raise ValueError(f"{path} is not a CatBoost model that can be loaded: {error}") from None
-    if not model.feature_names_:  # CatBoost takes any JSON at all for an empty model
+    # CatBoost takes any JSON at all for an empty model.
+    if not model.feature_names_:
         raise ValueError(f"{path} is not a CatBoost model: it describes no features")
-    if model_format == "json" and _has_mean_tables(document := json.loads(path.read_bytes())):
-        # CatBoost writes their fractional sums but reads only integers, and so predicts wrongly.
-        return export(_read(document, model))
+    if model_format == "json":
+        document = json.loads(path.read_bytes())
+        if _has_mean_tables(document):
+            # CatBoost writes fractional sums to such tables but reads only integers, and so
+            # predicts wrongly.
+            return export(_read(document, model))
     task = "classification" if len(model.classes_) else task_of_loss(_loss(model)["type"])
     return ESTIMATORS[task or "regression"]().load_model(str(path), format=model_format)
 
@@ -78,10 +80,10 @@ def _read(document: Json, native: Any) -> Ensemble:
     n_outputs = trees[0].values.shape[1] if trees else len(bias)
     entries, options = dict(native.get_metadata()), _metadata(native, "params")
     return Ensemble(
-        read_schema(document["features_info"]),
-        trees,
-        np.broadcast_to(bias, n_outputs).copy(),
-        _link(native, n_outputs),
+        schema=read_schema(document["features_info"]),
+        trees=trees,
+        bias=np.broadcast_to(bias, n_outputs).copy(),
+        link=_link(native, n_outputs),
         host=HOST_NAME,
         host_settings={
             "loss_function": _describe(loss),
@@ -109,7 +111,10 @@ def _metadata(native: Any, name: str) -> Json:
 
 
 def _loss(native: Any) -> Json:
-    """The loss's type and parameters. A sum of models may have only the margins to go by."""
+    """Return the loss's type and parameters.
+
+    A sum of models may name no loss, and then its number of classes decides.
+    """
     if loss := _metadata(native, "params").get("loss_function"):
         return loss
     n_classes = len(native.classes_)
@@ -117,6 +122,7 @@ def _loss(native: Any) -> Json:
 
 
 def _describe(loss: Json) -> str:
+    """Return the loss as text, such as "Quantile:alpha=0.1"."""
     given = (loss.get("params") or {}).items()
     arguments = ";".join(f"{name}={value}" for name, value in given if name != "__params_key_order")
     return f"{loss['type']}:{arguments}" if arguments else loss["type"]
@@ -147,13 +153,17 @@ def _refuse_unreadable(native: Any) -> None:
 
 
 def _refuse_shared_tables(document: Json, loss: str) -> None:
-    """CatBoost's JSON has room for one table per type and projection, and drops any others."""
+    """Refuse a model that has several tables of one type on one projection.
+
+    CatBoost's JSON has room for only one of them, and drops the others.
+    """
     ctrs = document["features_info"].get("ctrs", ())
     types = {ctr["ctr_type"] for ctr in ctrs}
     settings = document["model_info"].get("params", {}).get("cat_feature_params", {})
     recipes = [settings.get("simple_ctrs", ()), settings.get("combinations_ctrs", ())]
     recipes += settings.get("per_feature_ctrs", {}).values()
-    ours = {"Buckets"} if "ternplug" in document["model_info"] else set()  # one table holds all
+    # In our own exports, one table holds the statistics of all the targets.
+    ours = {"Buckets"} if "ternplug" in document["model_info"] else set()
     if loss in _MULTI_TARGET_LOSSES and types - {"Counter", "FeatureFreq"} - ours:
         cause = f"loss_function={loss!r} gives each target a table; train it with ternplug.wrap"
     elif any(_cuts_target_twice(recipe, kind) for recipe in recipes for kind in types):

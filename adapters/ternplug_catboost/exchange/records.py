@@ -24,6 +24,10 @@ def host_settings(
     used: TrainingPlan,
     _attributes: Mapping[str, str],
 ) -> dict[str, Any]:
+    """Return the model's `host_settings`. See `TrainingPlan.describe`.
+
+    `used` is the plan as it was trained, with ternplug's choices.
+    """
     config: GivenParameters = problem.call.config["parameters"]
     metadata = {str(key): str(value) for key, value in config.get("metadata", {}).items()}
     options = _options(problem, config, resolved, class_weights)
@@ -59,7 +63,7 @@ def _options(
     resolved: ResolvedOptions,
     class_weights: Floats | None,
 ) -> dict[str, Any]:
-    """Those of the dummy data's fit, with what differs for the real rows and for our learner."""
+    """Return the options of the fit on dummy rows, mended for the real rows and for our learner."""
     options = deepcopy(dict(resolved.options))
     flat, data = options["flat_params"], options["data_processing_options"]
     for name in (*QUIET, "callbacks"):
@@ -80,15 +84,18 @@ def _options(
         data["class_names"] = []
     elif problem.classes is not None and data["class_names"]:
         data["class_names"] = problem.classes.tolist()
-        if problem.call.classes is not None:  # in the order that the class weights follow
+        # The config fixed the order of the classes, which the class weights follow.
+        if problem.call.classes is not None:
             flat["class_names"] = problem.classes.tolist()
     return options
 
 
 def is_of_survival(ensemble: Ensemble) -> bool:
+    """Return whether the model's targets were times that may be censored."""
     name, _ = built_in.parse_description(ensemble.host_settings.get("loss_function", ""))
     return name in ("Cox", "SurvivalAft")
 
 
 def quantiles_of(ensemble: Ensemble) -> tuple[float, ...]:
+    """Return the quantile of each output, if the model's loss is of several quantiles."""
     return built_in.quantiles_of(ensemble.host_settings.get("loss_function", ""))

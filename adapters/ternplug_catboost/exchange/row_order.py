@@ -1,6 +1,8 @@
-"""The rows that CatBoost itself would read, in its order: by timestamp, or in the folds of `cv`.
+"""The order in which CatBoost reads a Pool's rows: by timestamp, or in the folds of `cv`.
 
-No call returns them. But a metric is shown each row's weight, so the weights number the rows.
+No call returns it. But a user's metric is shown each row's weight, so we number the rows by
+their weights and let CatBoost fit one stump with a metric that records them. The weights of groups
+and the presence of subgroups are found by such a fit too.
 """
 
 from tempfile import TemporaryDirectory
@@ -16,18 +18,26 @@ from ternplug.arrays import Floats, Ints
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug_catboost.config.resolving import QUIET, one_at_a_time
 from ternplug_catboost.errors import host_refusals
+from ternplug_catboost.tuning import TIMESTAMP_TIE_PATIENCE
 
-MAX_ROWS = 1 << 24  # weights are float32
-_QUIET_ROUNDS = 3  # orders in a row that show no further tie
+MAX_ROWS = 1 << 24  # Weights are float32, which holds every whole number only up to this one.
 
 _ONE_STUMP = QUIET | {
-    **{"iterations": 1, "depth": 1, "border_count": 1, "max_ctr_complexity": 1},
-    **{"has_time": True, "allow_const_label": True, "bootstrap_type": "No"},
+    "iterations": 1,
+    "depth": 1,
+    "border_count": 1,
+    "max_ctr_complexity": 1,
+    "has_time": True,
+    "allow_const_label": True,
+    "bootstrap_type": "No",
 }
 
 
 def time_ranks(pool: Pool) -> Ints | None:
-    """Each row's place in the order of the Pool's timestamps, or None if that is its position."""
+    """Return each row's place in the order of the Pool's timestamps.
+
+    None means that the rows are in that order already, or that it cannot be read.
+    """
     if pd.isna(pool.get_label()).any():
         warn(
             "CatBoost does not hand out the timestamps of a Pool whose targets have gaps, so "
@@ -35,7 +45,7 @@ def time_ranks(pool: Pool) -> Ints | None:
         )
         return None
     numbered = pool.slice(np.arange(pool.num_row()))
-    numbered.set_weight(_numbers(pool.num_row()))
+    numbered.set_weight(_row_numbers(pool.num_row()))
     if pool.get_group_id_hash() is not None:
         numbered.set_group_weight(np.ones(pool.num_row()))
     order = _weights_seen(numbered)[0].astype(np.int64) - 1
@@ -43,35 +53,43 @@ def time_ranks(pool: Pool) -> Ints | None:
 
 
 def times_of(pool: Pool, ranks: Ints | None) -> Ints | None:
-    """As `ranks`, from `time_ranks`, but equal for rows of equal timestamp.
+    """Return a time for each row, in the order of `ranks` but equal for equal timestamps.
 
-    CatBoost's order among such rows depends on how they come. So time moves on only at the places
-    that no row crosses when they come in other orders. A Pool with groups cannot be reordered.
+    `ranks` comes from `time_ranks`. CatBoost's order among rows of equal timestamp depends on how
+    they come. So time moves on only at the places that no row crosses when they come in other
+    orders. A Pool with groups cannot be reordered, and keeps its `ranks`.
     """
     if pool.get_group_id_hash() is not None or pd.isna(pool.get_label()).any():
         return ranks
     places, rng = np.arange(pool.num_row()), np.random.default_rng(0)
     order = places if ranks is None else ranks.argsort()
-    ends_a_time, mixed, n_quiet = np.ones(len(places), np.bool_), places[::-1], 0
-    while n_quiet < _QUIET_ROUNDS and ends_a_time[:-1].any():
+    ends_a_time = np.ones(len(places), np.bool_)
+    mixed = places[::-1]
+    n_without_tie = 0
+    while n_without_tie < TIMESTAMP_TIE_PATIENCE and ends_a_time[:-1].any():
         again = time_ranks(pool.slice(order[mixed]))
         resorted = mixed if again is None else mixed[again.argsort()]
         is_uncrossed = np.maximum.accumulate(resorted) == places
-        n_quiet = 0 if (ends_a_time & ~is_uncrossed).any() else n_quiet + 1
-        ends_a_time, mixed = ends_a_time & is_uncrossed, rng.permutation(places)
-    if ends_a_time.all() or not ends_a_time[:-1].any():  # no ties, or no timestamps
+        n_without_tie = 0 if (ends_a_time & ~is_uncrossed).any() else n_without_tie + 1
+        ends_a_time = ends_a_time & is_uncrossed
+        mixed = rng.permutation(places)
+    # If every place ends a time there are no ties, and if none does there are no timestamps.
+    if ends_a_time.all() or not ends_a_time[:-1].any():
         return ranks
     return (ends_a_time.cumsum() - ends_a_time)[order.argsort()]
 
 
 def group_weights(pool: Pool) -> Floats:
-    """The weight of each row's group, which no call returns either."""
+    """Return the weight of each row's group, which no call of CatBoost's returns."""
     plain = pool.slice(np.arange(pool.num_row())).set_weight(np.ones(pool.num_row()))
     return _weights_seen(plain, eval_set=plain)[-1]
 
 
 def has_subgroups(pool: Pool) -> bool:
-    """Whether rows share a `subgroup_id`, which shows only in PFound: it counts one row of each."""
+    """Return whether any rows share a `subgroup_id`.
+
+    That shows only in PFound, which counts one row of each subgroup.
+    """
     if (queries := pool.get_group_id_hash()) is None or np.ndim(pool.get_label()) != 1:
         return False
     labels = pd.to_numeric(pool.get_label(), errors="coerce").astype(np.float64)
@@ -87,32 +105,37 @@ def has_subgroups(pool: Pool) -> bool:
 
 
 def cv_folds(pool: Pool, **splitting: Any) -> list[tuple[Ints, Ints]]:
-    """The training and test rows of each fold, given the arguments of `catboost.cv` for that."""
-    numbers, witness, queries = _numbers(pool.num_row()), _Witness(), pool.get_group_id_hash()
+    """Return the training and test rows of each fold. `splitting` goes to `catboost.cv`."""
+    numbers, queries = _row_numbers(pool.num_row()), pool.get_group_id_hash()
+    recorder = _WeightRecorder()
     labels = np.reshape(pool.get_label(), (len(numbers), -1))[:, 0]
     strata = np.unique(labels, return_inverse=True)[1]
     stand_in = Pool(numbers[:, None], strata, weight=numbers, group_id=queries)
     with TemporaryDirectory() as folder, host_refusals(), one_at_a_time():
-        parameters = {"loss_function": "RMSE", "eval_metric": witness, "train_dir": folder}
+        parameters = {"loss_function": "RMSE", "eval_metric": recorder, "train_dir": folder}
         catboost.cv(stand_in, _ONE_STUMP | parameters, **splitting)
-    parts = [weights.astype(np.int64) - 1 for weights in witness.seen]
-    parts = parts if queries is None else list(map(np.sort, parts))  # as `Pool.slice` needs them
+    parts = [weights.astype(np.int64) - 1 for weights in recorder.seen]
+    if queries is not None:  # `Pool.slice` needs the rows of groups in their order.
+        parts = list(map(np.sort, parts))
     return list(zip(parts[::2], parts[1::2], strict=True))
 
 
 def _weights_seen(pool: Pool, eval_set: Pool | None = None) -> list[Floats]:
-    labels, loss, witness = np.asarray(pool.get_label()), "RMSE", _Witness()
+    """Return the weights that a fit shows its metric: the training rows', then any eval set's."""
+    labels = np.asarray(pool.get_label())
+    loss, recorder = "RMSE", _WeightRecorder()
     if labels.ndim > 1:
-        loss, witness = "MultiRMSE", _WitnessOfSeveral()
+        loss, recorder = "MultiRMSE", _MultiTargetWeightRecorder()
     elif labels.dtype.kind not in "fiub" and pool.get_group_id_hash() is None:
         loss = "MultiClass"
-    stump = CatBoost(_ONE_STUMP | {"loss_function": loss, "eval_metric": witness})
+    stump = CatBoost(_ONE_STUMP | {"loss_function": loss, "eval_metric": recorder})
     with host_refusals(), one_at_a_time():
         stump.fit(pool, eval_set=eval_set)
-    return witness.seen
+    return recorder.seen
 
 
-def _numbers(n_rows: int) -> Any:
+def _row_numbers(n_rows: int) -> Any:
+    """Return the numbers from 1 to `n_rows`, to serve as weights."""
     if n_rows > MAX_ROWS:
         raise UnsupportedConfigError(
             f"CatBoost's order can be followed for up to {MAX_ROWS:,} rows, not {n_rows:,}; give a "
@@ -121,15 +144,16 @@ def _numbers(n_rows: int) -> Any:
     return np.arange(1, n_rows + 1, dtype=np.float32)
 
 
-class _Witness:
-    """A metric that notes which rows it was shown."""
+class _WeightRecorder:
+    """A metric that records the weights of each set of rows that it is shown."""
 
     no_jit = True
 
     def __init__(self) -> None:
         self.seen: list[Floats] = []
 
-    def __deepcopy__(self, memo: Any) -> "_Witness":  # CatBoost trains with a copy
+    def __deepcopy__(self, memo: Any) -> "_WeightRecorder":
+        # CatBoost trains with a copy of the metric, and we must see what that copy records.
         return self
 
     def is_max_optimal(self) -> bool:
@@ -143,5 +167,5 @@ class _Witness:
         return 0.0, 1.0
 
 
-class _WitnessOfSeveral(_Witness, MultiTargetCustomMetric):
-    pass
+class _MultiTargetWeightRecorder(_WeightRecorder, MultiTargetCustomMetric):
+    """The same metric for several targets, which CatBoost tells by its base class."""

@@ -12,33 +12,37 @@ from ternplug.data.table import Categories, Table
 
 
 def native_input(table: Table) -> pd.DataFrame:
-    """Numbers in float32, and categories as text with "nan" for a missing one."""
+    """Return the table as a frame of float32 and text, with "nan" for a missing category."""
     columns = [_text(c) if isinstance(c, Categories) else c for c in table.dense_columns()]
     names = [column.name for column in table.schema.columns]
     return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
 
 def table_pool(table: Table, **columns: Any) -> Pool:
+    """Return the table as a `Pool`. `columns` are further arguments for it, such as `label`."""
     categorical = [i for i, column in enumerate(table.schema.columns) if column.is_categorical]
     return Pool(native_input(table), cat_features=categorical, **columns)
 
 
 def native_margins(native: CatBoost, table: Table) -> Floats:
-    margins = CatBoost.predict(
-        native, table_pool(table), "RawFormulaVal"
-    )  # a ranker's takes no type
+    """Return the margins `(rows, outputs)`."""
+    # The base class's method is called, since a ranker's `predict` takes no type.
+    margins = CatBoost.predict(native, table_pool(table), "RawFormulaVal")
     return margins.reshape(table.n_rows, -1)
 
 
 def native_staged_margins(
     native: CatBoost, table: Table, stages: Sequence[int]
 ) -> Iterator[Floats]:
+    """Yield the margins `(rows, outputs)` after each of the ascending numbers of `stages`."""
     pool = table_pool(table)
     bias = np.atleast_1d(native.get_scale_and_bias()[1])
     margins, done = np.tile(bias, (table.n_rows, 1)), 0
     for stage in stages:
-        if stage > done:  # an end of 0 would mean all trees
-            more = CatBoost.predict(native, pool, "RawFormulaVal", done, stage)
+        if stage > done:  # An end of 0 would mean all the trees.
+            more = CatBoost.predict(
+                native, pool, "RawFormulaVal", ntree_start=done, ntree_end=stage
+            )
             # CatBoost adds the bias to a range that starts at the first tree, and to no other.
             margins = more.reshape(margins.shape) + (margins if done else 0.0)
         done = stage
@@ -46,6 +50,10 @@ def native_staged_margins(
 
 
 def native_predictions(native: CatBoost, table: Table) -> Floats | None:
+    """Return the predictions `(rows, outputs)` of a classifier or a regressor, or else None.
+
+    A classifier gives probabilities. With one output, that is the second class's alone.
+    """
     pool = table_pool(table)
     if isinstance(native, CatBoostClassifier):
         n_outputs = CatBoost.predict(native, pool, "RawFormulaVal").size // table.n_rows
@@ -56,6 +64,7 @@ def native_predictions(native: CatBoost, table: Table) -> Floats | None:
 
 
 def native_shap_values(native: CatBoost, table: Table) -> Floats:
+    """Return the SHAP values `(rows, outputs, columns + 1)`, with the expected margin last."""
     values = native.get_feature_importance(table_pool(table), type="ShapValues")
     return values.reshape(table.n_rows, -1, len(table.columns) + 1)
 

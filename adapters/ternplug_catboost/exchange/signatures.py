@@ -23,6 +23,7 @@ from ternplug_catboost.exchange.combined_keys import with_more_parts, without_la
 def with_signed_tables(
     trees: Sequence[Sequence[SplitOutcomes]], schema: Schema
 ) -> list[list[SplitOutcomes]]:
+    """Return each tree's splits with the signature in every lookup."""
     conditions = dict.fromkeys(c for tree in trees for split in tree for c in split.conditions)
     on_tables = [condition for condition in conditions if isinstance(condition, LookupExceeds)]
     signature = _signature(on_tables, schema)
@@ -37,9 +38,10 @@ def with_signed_tables(
 
 
 def unsigned(lookup: Lookup) -> Lookup:
-    """The lookup of an imported table, without its signature if it has one.
+    """Return the lookup of an imported table without its signature, if it has one.
 
-    CatBoost itself never asks a column for one category in a combination that holds all of them.
+    CatBoost itself never asks a column for one category in a combination that holds all of them, so
+    such parts can only be a signature.
     """
     columns, conditions = lookup.projection.categorical, lookup.projection.conditions
     own, last = conditions[: -len(columns)], conditions[-len(columns) :]
@@ -55,17 +57,21 @@ def _signed(lookup: Lookup, signature: int) -> Lookup:
 
 
 def _rekeyed(lookup: Lookup, conditions: tuple[Exceeds | IsIn, ...], keys: Keys) -> Lookup:
-    """A lookup is searched by its keys, so they are sorted again."""
+    """Return the lookup with these conditions and keys, sorted again for searching by key."""
     order, projection = keys.argsort(), replace(lookup.projection, conditions=conditions)
     return replace(lookup, projection=projection, keys=keys[order], bins=lookup.bins[order])
 
 
 def _parts(columns: Sequence[int], signature: int) -> tuple[IsIn, ...]:
-    """One for each column, since CatBoost shares a combination's importance among its parts."""
+    """Return the signature's parts.
+
+    Each column gets one, since CatBoost shares a combination's importance among its parts.
+    """
     return tuple(IsIn(column, (signature,)) for column in columns)
 
 
 def _signature(conditions: Sequence[LookupExceeds], schema: Schema) -> int:
+    """Return a 32-bit digest of the conditions and their tables that is no category's key."""
     digest = blake2b(digest_size=4)
     lookups = {x: number for number, x in enumerate(dict.fromkeys(c.lookup for c in conditions))}
     digest.update(np.array([(lookups[c.lookup], c.threshold) for c in conditions], "<i8").tobytes())

@@ -1,4 +1,19 @@
-"""CatBoost's losses, each as an objective of ours with its link, start and leaf method."""
+"""CatBoost's built-in losses, each as an objective of ours with its link and its leaf method.
+
+To add a loss that CatBoost knows by name:
+
+1. Write a function that returns its `Objective`. The function takes the loss's parameters as
+   keywords, under CatBoost's names and with its defaults: "Expectile:alpha=0.3" calls
+   `uncommon.expectile(alpha=0.3)`. For a loss of one margin and one target, copy that function,
+   which gives `Formula` each row's loss, gradient and hessian.
+2. Add a `_LossDefinition` to `_DEFINITIONS`, under CatBoost's name for the loss. Only `objective`
+   is required.
+3. If the loss cannot take every target, refuse the others in `training.planning._check_targets`. If
+   it cannot take 0, list it in `config.resolving._NEED_POSITIVE_TARGETS` too.
+4. If CatBoost's metric of the same name equals the mean loss, list it in
+   `losses.metrics._EQUAL_TO_THEIR_LOSS`. Otherwise CatBoost computes the metric at each stage.
+5. Add the loss to the table in docs/catboost.md, and a case to the tests in tests/parity.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -24,17 +39,23 @@ from ternplug.objectives.several import PerOutput
 from ternplug.objectives.softmax import Softmax
 from ternplug.plan import Choice
 from ternplug_catboost.losses import quirks, ranking, uncommon
+from ternplug_catboost.tuning import MAX_QUANTILE_DELTA_PER_DEVIATION
 
-_DELTA, _DELTA_PER_SPREAD = 1e-6, 1e-4  # the first is CatBoost's default for a quantile
+_DEFAULT_DELTA = 1e-6  # CatBoost's quantile losses have this `delta` by default.
 
 
 @dataclass(frozen=True)
 class Loss:
-    description: str  # for a user's hook, the built-in loss that predicts as it does
+    """A config's loss, with all that a plan needs to know of it."""
+
+    # CatBoost's text for the loss, such as "Quantile:alpha=0.1". A user's hook takes the text of
+    # the built-in loss that predicts as it does.
+    description: str
     objective: Objective
     link: Link
     n_outputs: int = 1
-    exact_leaves: LeafMethod | None = None  # for leaf_estimation_method="Exact"
+    # This method fits the leaves under `leaf_estimation_method="Exact"`.
+    exact_leaves: LeafMethod | None = None
     is_hook: bool = False
 
     @property
@@ -43,17 +64,18 @@ class Loss:
 
     @property
     def quantiles(self) -> tuple[float, ...]:
-        """Of each output, if there are several."""
+        """The quantile of each output of `MultiQuantile`. Any other loss has none."""
         return quantiles_of(self.description)
 
     @property
     def needs(self) -> frozenset[Choice]:
         """The parts of CatBoost's method that this loss cannot do without."""
         may_vanish = self.is_hook or self.name in ("LogCosh", "Focal")
-        return frozenset({"score"} if may_vanish else ())  # Such a hessian cannot weigh a score.
+        # A hessian that may vanish cannot weigh a score.
+        return frozenset({"score"} if may_vanish else ())
 
     def best_constant(self, targets: Targets) -> Floats:
-        """The start that `boost_from_average` asks for, rounded where CatBoost rounds it."""
+        """Return the start that `boost_from_average` asks for, rounded where CatBoost rounds it."""
         if isinstance(self.exact_leaves, QuantileLeaves | uncommon.LogCoshLeaves):
             return self.exact_leaves.constant(targets)
         if self.link == "normal":
@@ -65,20 +87,26 @@ class Loss:
 
 
 class _LossDefinition(NamedTuple):
-    """The functions take the loss's parameters under CatBoost's names."""
+    """The recipe for a built-in loss. Its functions take the loss's parameters as keywords.
 
-    objective: Callable[..., Objective]  # of each target, if there are several
+    `objective` makes the objective or, if there are several targets, that of each one. `link` turns
+    margins into predictions, and decides the task. `exact_leaves` makes the leaf method for
+    `leaf_estimation_method="Exact"`. `for_parity` replaces `objective` in reference mode, where
+    CatBoost computes the loss otherwise than we would. `targets` says what `y` may hold.
+    """
+
+    objective: Callable[..., Objective]
     link: Link = "identity"
     exact_leaves: Callable[..., LeafMethod] | None = None
-    for_parity: Callable[..., Objective] | None = None  # the loss as CatBoost computes it
+    for_parity: Callable[..., Objective] | None = None
     targets: TargetKind = "single"
 
 
-def _quantile_leaves(alpha: Any = 0.5, delta: float = _DELTA) -> QuantileLeaves:
+def _quantile_leaves(alpha: Any = 0.5, delta: float = _DEFAULT_DELTA) -> QuantileLeaves:
     return QuantileLeaves(alpha, nudge=delta)
 
 
-def _quantiles(alpha: tuple[float, ...], delta: float = _DELTA) -> Objective:
+def _quantiles(alpha: tuple[float, ...], delta: float = _DEFAULT_DELTA) -> Objective:
     return PerOutput(tuple(quantile.pinball(each, tolerance=delta) for each in alpha))
 
 
@@ -92,10 +120,10 @@ def _rough_failure_time(**given: Any) -> Objective:
 
 
 _QUANTILE = _LossDefinition(
-    lambda alpha=0.5, delta=_DELTA: quantile.pinball(alpha, tolerance=delta),
+    lambda alpha=0.5, delta=_DEFAULT_DELTA: quantile.pinball(alpha, tolerance=delta),
     exact_leaves=_quantile_leaves,
 )
-_KINDS: Mapping[str, _LossDefinition] = {
+_DEFINITIONS: Mapping[str, _LossDefinition] = {
     "Logloss": _LossDefinition(pointwise.logistic, "logistic"),
     "CrossEntropy": _LossDefinition(pointwise.logistic, "logistic"),
     "Focal": _LossDefinition(uncommon.focal, "logistic"),
@@ -107,7 +135,8 @@ _KINDS: Mapping[str, _LossDefinition] = {
     "MAE": _QUANTILE,
     "Quantile": _QUANTILE,
     "MAPE": _LossDefinition(
-        quantile.relative_error, exact_leaves=lambda: QuantileLeaves(0.5, relative_to="target")
+        quantile.relative_error,
+        exact_leaves=lambda: QuantileLeaves(alpha=0.5, relative_to="target"),
     ),
     "RMSPE": _LossDefinition(
         uncommon.RelativeSquaredError,
@@ -144,26 +173,36 @@ _KINDS: Mapping[str, _LossDefinition] = {
     "PairLogit": _LossDefinition(ranking.pair_logit, "ranking"),
     "YetiRank": _LossDefinition(ranking.yeti_rank, "ranking"),
 }
-# Those that have no objective here, and whose models we read all the same.
+# We cannot train these losses, but we can read their models.
 _OTHER_RANKING_LOSSES = (
-    *("YetiRankPairwise", "PairLogitPairwise", "QueryCrossEntropy", "GroupQuantile"),
-    *("LambdaMart", "StochasticFilter", "StochasticRank"),
+    "YetiRankPairwise",
+    "PairLogitPairwise",
+    "QueryCrossEntropy",
+    "GroupQuantile",
+    "LambdaMart",
+    "StochasticFilter",
+    "StochasticRank",
 )
 _TASKS: Mapping[Link, Task] = {
-    **dict.fromkeys(("logistic", "softmax", "multilabel"), "classification"),
+    "logistic": "classification",
+    "softmax": "classification",
+    "multilabel": "classification",
     "ranking": "ranking",
 }
 
 
 def parse_description(description: str) -> tuple[str, dict[str, str]]:
-    """The name and the parameters in a loss or metric such as "Quantile:alpha=0.1;delta=0"."""
+    """Return the name and the parameters of a loss or metric, as in "Quantile:alpha=0.1"."""
     name, _, parameters = description.partition(":")
     pairs = (pair.partition("=") for pair in parameters.split(";") if pair)
     return name, {key: value for key, _, value in pairs}
 
 
 def parse_values(description: str) -> dict[str, Any]:
-    """The parameters of the function itself, as numbers, tuples of them or words."""
+    """Return the parameters of a loss or metric as numbers, tuples of numbers, or words.
+
+    `hints` and `use_weights` are left out, since they are no part of the formula.
+    """
 
     def parsed(text: str) -> Any:
         with suppress(ValueError):
@@ -175,30 +214,38 @@ def parse_values(description: str) -> dict[str, Any]:
 
 
 def quantiles_of(description: str) -> tuple[float, ...]:
+    """Return the quantile of each output of `MultiQuantile`, or none for any other loss."""
     is_of_quantiles = parse_description(description)[0] == "MultiQuantile"
     return parse_values(description)["alpha"] if is_of_quantiles else ()
 
 
 def link_of(description: Any) -> Link | None:
-    """None for a hook, and for a loss that we do not train."""
-    kind = _KINDS.get(parse_description(str(description))[0])
-    return None if kind is None else kind.link
+    """Return the loss's link, or None for a hook and for a loss that we do not train."""
+    definition = _DEFINITIONS.get(parse_description(str(description))[0])
+    return None if definition is None else definition.link
 
 
 def task_of_loss(description: Any) -> Task | None:
+    """Return the task that the loss is for, or None for a hook and for an unknown loss."""
     if parse_description(str(description))[0] in _OTHER_RANKING_LOSSES:
         return "ranking"
     return None if (link := link_of(description)) is None else _TASKS.get(link, "regression")
 
 
 def target_kind(description: Any) -> TargetKind:
-    return _KINDS.get(parse_description(str(description))[0], _KINDS["RMSE"]).targets
+    """Return what `y` may hold under the loss. A hook or an unknown loss takes a single target."""
+    return _DEFINITIONS.get(parse_description(str(description))[0], _DEFINITIONS["RMSE"]).targets
 
 
 def default_loss(task: Task, n_targets: int, n_classes: int = 2) -> str:
+    """Return the loss that CatBoost takes if the config names none."""
     if task == "classification":
-        return "MultiLogloss" if n_targets > 1 else "Logloss" if n_classes <= 2 else "MultiClass"
-    return "YetiRank" if task == "ranking" else "MultiRMSE" if n_targets > 1 else "RMSE"
+        if n_targets > 1:
+            return "MultiLogloss"
+        return "Logloss" if n_classes <= 2 else "MultiClass"
+    if task == "ranking":
+        return "YetiRank"
+    return "MultiRMSE" if n_targets > 1 else "RMSE"
 
 
 def built_in_loss(
@@ -208,24 +255,28 @@ def built_in_loss(
     seed: int = 0,
     spread: float = 1.0,
 ) -> Loss:
-    """`n_outputs` is the number of classes or of targets, for a loss that has one for each.
+    """Return the loss that CatBoost's text describes, or raise `UnsupportedConfigError`.
 
-    `spread` is the standard deviation of the targets.
+    `n_outputs` is the number of classes or of targets, for a loss that has an output for each.
+    `needs_parity` asks for the loss exactly as CatBoost computes it. `seed` is for a loss that
+    draws random pairs, and `spread` is the standard deviation of the targets.
     """
     name = parse_description(description)[0]
-    if name not in _KINDS:
+    if name not in _DEFINITIONS:
         raise UnsupportedConfigError(
-            f"loss_function {name!r} is not supported; choose from {', '.join(_KINDS)}, or give "
-            "an object with calc_ders_range or calc_ders_multi"
+            f"loss_function {name!r} is not supported; choose from {', '.join(_DEFINITIONS)}, or "
+            "give an object with calc_ders_range or calc_ders_multi"
         )
-    kind, values = _KINDS[name], parse_values(description)
-    if kind.exact_leaves is _quantile_leaves and not needs_parity:
+    definition, values = _DEFINITIONS[name], parse_values(description)
+    if definition.exact_leaves is _quantile_leaves and not needs_parity:
         # Errors below `delta` count as none, and by default that may be all of them.
-        values.setdefault("delta", min(_DELTA, _DELTA_PER_SPREAD * spread) or _DELTA)
+        delta = min(_DEFAULT_DELTA, MAX_QUANTILE_DELTA_PER_DEVIATION * spread) or _DEFAULT_DELTA
+        values.setdefault("delta", delta)
+    new_objective = definition.objective
+    if needs_parity and definition.for_parity:
+        new_objective = definition.for_parity
     try:
-        objective = (kind.for_parity if needs_parity and kind.for_parity else kind.objective)(
-            **values
-        )
+        objective = new_objective(**values)
     except UnsupportedConfigError:
         raise
     except (TypeError, ValueError, KeyError) as error:
@@ -234,11 +285,11 @@ def built_in_loss(
         ) from error
     if hasattr(objective, "seed"):
         objective = replace(objective, seed=seed)  # type: ignore[type-var]
-    if kind.targets not in ("single", "bounds"):
+    if definition.targets not in ("single", "bounds"):
         objective = PerOutput((objective,) * n_outputs)
     elif isinstance(objective, PerOutput):
         n_outputs = len(objective.losses)
     elif not name.startswith("MultiClass"):
-        n_outputs = 2 if kind.link == "normal" else 1
-    exact_leaves = None if kind.exact_leaves is None else kind.exact_leaves(**values)
-    return Loss(description, objective, kind.link, n_outputs, exact_leaves)
+        n_outputs = 2 if definition.link == "normal" else 1
+    exact_leaves = None if definition.exact_leaves is None else definition.exact_leaves(**values)
+    return Loss(description, objective, definition.link, n_outputs, exact_leaves)

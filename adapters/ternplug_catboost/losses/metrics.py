@@ -1,4 +1,4 @@
-"""CatBoost's metrics: the common ones by our kernels, and any other by CatBoost itself."""
+"""CatBoost's metrics. We compute the common ones, and ask CatBoost itself for any other."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ def _log_partial_likelihood(margin: Floats, targets: Targets, workers: Workers) 
 
 
 def _log_loss_of_classes(margin: Floats, targets: Targets, workers: Workers) -> float:
-    """Unlike `CrossEntropy`, it reads a soft label as the likelier class."""
+    """Return `Logloss`, which unlike `CrossEntropy` reads a soft label as the likelier class."""
     return metrics.log_loss(margin, targets.derived(_binarised), workers)
 
 
@@ -48,7 +48,8 @@ def _relative_root_mean_square(margin: Floats, targets: Targets, _: Workers) -> 
     return float(np.average(errors**2, weights=targets.weights)) ** 0.5
 
 
-_KERNELS: Mapping[str, _Evaluate] = {
+# These metrics have a function of their own.
+_FUNCTIONS: Mapping[str, _Evaluate] = {
     "Logloss": _log_loss_of_classes,
     "CrossEntropy": metrics.log_loss,
     "MultiClass": metrics.log_loss,
@@ -61,19 +62,22 @@ _KERNELS: Mapping[str, _Evaluate] = {
     "PairAccuracy": _pair_accuracy,
     "RMSPE": _relative_root_mean_square,
 }
+# Each of these metrics is the mean of the built-in loss of the same name.
 _EQUAL_TO_THEIR_LOSS = (
     *("MultiClassOneVsAll", "Quantile", "MAPE", "Huber", "Poisson", "Tweedie", "MultiQuantile"),
     *("RMSEWithUncertainty", "MultiLogloss", "MultiCrossEntropy", "QuerySoftMax", "PairLogit"),
 )
+# These losses and metrics have several outputs for a single target.
 _OF_ONE_TARGET = ("MultiQuantile", "RMSEWithUncertainty")
+# Each of these metrics is a root mean squared error, which `_root_of` takes from its loss.
 _ROOTS_OF_THEIR_LOSS = ("MultiRMSE", "MultiRMSEWithMissingValues", "QueryRMSE")
-# By loss: see `check_metrics`.
-_FATAL: Mapping[str, tuple[str, ...]] = {
+# For each loss, these are the metrics that `check_metrics` refuses.
+_CRASHING_METRICS: Mapping[str, tuple[str, ...]] = {
     **dict.fromkeys(_OF_ONE_TARGET, ("AUC", "QueryAUC")),
     **dict.fromkeys(("MultiClass", "MultiClassOneVsAll"), ("QueryAUC",)),
     "SurvivalAft": ("MultiRMSE", "MultiRMSEWithMissingValues"),
 }
-# To which power each is a weighted mean over the rows.
+# Raised to this power, a metric is a weighted mean over the rows.
 _POWERS = {
     **dict.fromkeys(("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Accuracy"), 1),
     **dict.fromkeys(("MAE", "Quantile", "MAPE", "Huber", "Poisson", "Tweedie", "Lq"), 1),
@@ -85,10 +89,10 @@ _POWERS = {
 def host_metrics(
     names: Sequence[str], descriptions: Sequence[str], loss: Loss, is_weighted: bool = True
 ) -> list[Metric]:
-    """The metrics that CatBoost records under `names`, in the order of their `descriptions`.
+    """Return the metrics that CatBoost records under `names`, in the order of `descriptions`.
 
-    One description may give several: one per class, or one with weights and one without.
-    `is_weighted` is whether the training rows have weights beside those of their groups.
+    One description may give several metrics: one per class, or one with weights and one without.
+    `is_weighted` says whether the training rows have weights beside those of their groups.
     """
     # YetiRank has no value, and CatBoost records another metric in its place.
     kinds = {parse_description(description)[0] for description in descriptions}
@@ -102,7 +106,7 @@ def check_metrics(descriptions: Sequence[Any], loss: Loss) -> None:
     """Refuse the metrics on which CatBoost reads past its arrays, and so may end the process."""
     for description in (each for each in descriptions if isinstance(each, str)):
         kind, parameters = parse_description(description)
-        if kind in _FATAL.get(loss.name, ()) and parameters.get("type") != "Ranking":
+        if kind in _CRASHING_METRICS.get(loss.name, ()) and parameters.get("type") != "Ranking":
             raise UnsupportedConfigError(
                 f"CatBoost cannot measure {description!r} on the outputs of {loss.name}; choose "
                 "another metric"
@@ -110,17 +114,23 @@ def check_metrics(descriptions: Sequence[Any], loss: Loss) -> None:
 
 
 def _source_of(name: str, descriptions: Sequence[str]) -> int:
+    """Return the position of the description from which CatBoost made the metric's name."""
     return min(range(len(descriptions)), key=lambda index: _distance(name, descriptions[index]))
 
 
 def _distance(name: str, description: str) -> tuple[bool, int]:
-    """CatBoost's name for a metric leaves out some of its parameters, and respells others."""
-    (kind, parameters), (other_kind, others) = map(parse_description, (name, description))
+    """Return whether a name and a description differ in kind, and in how many parameters.
+
+    They need not be equal, since CatBoost's name for a metric leaves out some of its parameters,
+    and respells others.
+    """
+    kind, parameters = parse_description(name)
+    other_kind, others = parse_description(description)
     others.pop("hints", None)
-    return kind != other_kind, len(_spelt_alike(parameters) ^ _spelt_alike(others))
+    return kind != other_kind, len(_normalised(parameters) ^ _normalised(others))
 
 
-def _spelt_alike(parameters: Mapping[str, str]) -> set[tuple[str, str | float]]:
+def _normalised(parameters: Mapping[str, str]) -> set[tuple[str, str | float]]:
     return {
         (key, float(value) if value.replace(".", "", 1).isdigit() else value.lower())
         for key, value in parameters.items()
@@ -128,20 +138,21 @@ def _spelt_alike(parameters: Mapping[str, str]) -> set[tuple[str, str | float]]:
 
 
 def _metric(name: str, description: str, loss: Loss, is_weighted: bool) -> Metric:
+    """Return the metric of this name, computed by us if we can and otherwise by CatBoost."""
     kind, parameters = parse_description(description)
     parameters = parse_description(name)[1] | parameters
     parameters.pop("hints", None)
     class_index = int(parameters.pop("class", 0))
-    by_default = kind != "AUC" and (kind not in ("PRAUC", "QueryAUC") or is_weighted)
-    uses_weights = parameters.pop("use_weights", str(by_default))
+    is_weighted_by_default = kind != "AUC" and (kind not in ("PRAUC", "QueryAUC") or is_weighted)
+    uses_weights = parameters.pop("use_weights", str(is_weighted_by_default))
     listed = ";".join(f"{key}={value}" for key, value in parameters.items())
     bare = f"{kind}:{listed}" if listed else kind
 
-    # Of several outputs for one target, CatBoost measures the first with a metric that takes one.
+    # If a loss has several outputs for one target, a metric of one output measures the first.
     reads_first = loss.name in _OF_ONE_TARGET and kind not in _OF_ONE_TARGET
     n_outputs = 1 if reads_first else loss.n_outputs
-    if kind == "SurvivalAft" or (bare in _KERNELS and (bare != "AUC" or n_outputs == 1)):
-        evaluate = _KERNELS[kind]
+    if kind == "SurvivalAft" or (bare in _FUNCTIONS and (bare != "AUC" or n_outputs == 1)):
+        evaluate = _FUNCTIONS[kind]
     elif kind in _EQUAL_TO_THEIR_LOSS:
         evaluate = built_in_loss(bare, n_outputs).objective.loss
     elif kind in _ROOTS_OF_THEIR_LOSS:
@@ -149,29 +160,35 @@ def _metric(name: str, description: str, loss: Loss, is_weighted: bool) -> Metri
     elif kind in RANKING_METRICS:
         evaluate = RANKING_METRICS[kind](**parse_values(bare))
     else:
-        evaluate = _asking_the_host(bare, class_index)
+        evaluate = _computed_by_host(bare, class_index)
     evaluate = _of_first_output(evaluate) if reads_first else evaluate
     power = _POWERS.get(kind, 0)
     if uses_weights.lower() == "false":
         evaluate, power = _without_weights(evaluate), 0
     # CatBoost cannot be asked about the kinds of AUC that need several classes.
-    return Metric(name, evaluate, kind == "AUC" or is_maximizable_metric(description), power=power)
+    higher_is_better = kind == "AUC" or is_maximizable_metric(description)
+    return Metric(name, evaluate, higher_is_better, power=power)
 
 
 def _of_first_output(evaluate: _Evaluate) -> _Evaluate:
-    return lambda margin, *rest: evaluate(margin[:1], *rest)
+    return lambda margin, targets, workers: evaluate(margin[:1], targets, workers)
 
 
 def _root_of(half_square: Objective) -> _Evaluate:
-    """Of the sum over the outputs."""
-    return lambda margin, *rest: (2 * len(margin) * half_square.loss(margin, *rest)) ** 0.5
+    """Return a function that gives the root of the mean squared error, summed over the outputs."""
+
+    def evaluate(margin: Floats, targets: Targets, workers: Workers) -> float:
+        return (2 * len(margin) * half_square.loss(margin, targets, workers)) ** 0.5
+
+    return evaluate
 
 
-def _asking_the_host(description: str, class_index: int) -> _Evaluate:
+def _computed_by_host(description: str, class_index: int) -> _Evaluate:
     def evaluate(margin: Floats, targets: Targets, _: Workers) -> float:
         given = pool_arguments(targets)
         given.pop("pairs_weight", None)
-        given["weight"] = targets.weights  # Unlike a Pool, this call gives no row its group's.
+        # Unlike a Pool, `eval_metric` does not multiply a row's weight by its group's.
+        given["weight"] = targets.weights
         if targets.queries is not None:
             given["group_weight"] = query_weights(targets)
         with host_refusals():
@@ -182,7 +199,10 @@ def _asking_the_host(description: str, class_index: int) -> _Evaluate:
 
 
 def query_weights(targets: Targets) -> Floats:
-    """Return that of each row's query. If nobody has said, equal weights within each are those."""
+    """Return the weight of each row's query.
+
+    If none were given, row weights that are equal within each query are taken for the queries'.
+    """
     if targets.query_weights is not None:
         return targets.query_weights
     is_by_query = targets.queries is not None and targets.weighs_queries
@@ -190,13 +210,14 @@ def query_weights(targets: Targets) -> Floats:
 
 
 def has_row_weights(targets: Targets) -> bool:
-    """Whether rows have weights of their own, beside any of their queries."""
+    """Return whether the rows have weights of their own, beside any of their queries."""
     return not np.allclose(targets.weights, query_weights(targets), rtol=1e-6, atol=0)
 
 
 def pool_arguments(targets: Targets) -> dict[str, Any]:
-    """The weights, queries and pairs, under CatBoost's names."""
-    weights, given = targets.weights, dict[str, Any]()
+    """Return the weights, the queries and the pairs as keyword arguments for a `Pool`."""
+    weights = targets.weights
+    given: dict[str, Any] = {}
     if (weights != 1).any():
         given["weight" if has_row_weights(targets) else "group_weight"] = weights
     if targets.queries is not None:

@@ -1,4 +1,4 @@
-"""Where CatBoost departs from a loss as it is written. Only reference mode follows it there."""
+"""CatBoost's departures from its losses as they are written, which reference mode follows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from ternplug.objectives.base import Derivatives, Objective
 
 
 def unweighted(targets: Targets) -> Targets:
+    """Return the targets with a weight of 1 for every row, and no weights of queries."""
     return targets.derived(_unweighted)
 
 
@@ -21,7 +22,7 @@ def _unweighted(targets: Targets) -> Targets:
 
 @dataclass(frozen=True)
 class UnweightedLeaves(LeafMethod):
-    """Exact leaves of one output count every row alike, whatever its weight."""
+    """A leaf method that ignores the rows' weights, as CatBoost's exact leaves of one output do."""
 
     method: LeafMethod
 
@@ -31,7 +32,7 @@ class UnweightedLeaves(LeafMethod):
 
 @dataclass(frozen=True)
 class UnweightedLoss(Objective):
-    """So do the derivatives of the survival losses."""
+    """An objective that ignores the rows' weights, as CatBoost's survival losses do."""
 
     objective: Objective
     is_pure = True
@@ -45,7 +46,7 @@ class UnweightedLoss(Objective):
 
 
 class RelativeMeanLeaves(LeafMethod):
-    """RMSPE's exact leaves."""
+    """RMSPE's exact leaves: the mean of the residuals `r`, weighted by `w / max(1, |r|)²`."""
 
     def values(self, problem: LeafProblem) -> Floats:
         residuals = problem.targets.values - problem.margin[0]
@@ -57,15 +58,19 @@ class RelativeMeanLeaves(LeafMethod):
         return np.divide(sums, masses, out=np.zeros(len(sums)), where=masses > 0)[:, None]
 
 
-# Both weigh a row by its residual, where the loss goes by its target.
+# CatBoost's exact leaves for these losses weigh a row by its residual, although the losses weigh it
+# by its target.
 RELATIVE_LEAVES: Mapping[str, LeafMethod] = {
     "RMSPE": RelativeMeanLeaves(),
-    "MAPE": QuantileLeaves(0.5, relative_to="residual"),
+    "MAPE": QuantileLeaves(alpha=0.5, relative_to="residual"),
 }
 
 
 def rough_logarithm(values: Floats) -> Floats:
-    """Mineiro's approximation, in float32. It is good to about four digits."""
+    """Return Mineiro's approximation of the natural logarithm, which CatBoost computes in float32.
+
+    It is good to about four digits.
+    """
     single = np.float32
     bits = values.astype(single).view(np.uint32)
     mantissa = (bits & 0x007FFFFF | 0x3F000000).view(single)

@@ -1,4 +1,4 @@
-"""CatBoost's ranking losses and metrics, from their parameters under its names."""
+"""CatBoost's ranking losses and metrics. Each function takes CatBoost's names and defaults."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +10,10 @@ from ternplug.arrays import Floats
 from ternplug.errors import UnsupportedConfigError
 from ternplug.objectives.pairs import PairLogistic
 from ternplug.objectives.queries import QuerySoftmax
-from ternplug.objectives.ranking_metrics import ALL, ChanceOfFinding, MeanAveragePrecision, Ndcg
+from ternplug.objectives.ranking_metrics import ALL, MeanAveragePrecision, Ndcg, PFound
 from ternplug.objectives.swaps import Noise, PairWeight, YetiRank
 
-_CHANGES = {
+_PAIR_WEIGHTS = {
     "Classic": PairWeight.GAP,
     "DCG": PairWeight.GAIN,
     "NDCG": PairWeight.NDCG,
@@ -23,7 +23,10 @@ _NOISES = {"Gumbel": Noise.LOGISTIC, "Gauss": Noise.NORMAL, "No": Noise.NONE}
 
 
 def query_softmax(beta: float = 1.0, **others: float) -> QuerySoftmax:
-    """`lambda` is one of Python's own words. CatBoost refuses any other name."""
+    """Return `QuerySoftMax`. Its `lambda` comes in `others`, since Python reserves that word.
+
+    CatBoost refuses any other name.
+    """
     return QuerySoftmax(beta, others.get("lambda", 0.01))
 
 
@@ -42,14 +45,15 @@ def yeti_rank(
     dcg_type: str = "Base",
     dcg_denominator: str = "LogPosition",
 ) -> YetiRank:
-    for name, value, known in (("mode", mode, _CHANGES), ("noise", noise, _NOISES)):
+    for name, value, known in (("mode", mode, _PAIR_WEIGHTS), ("noise", noise, _NOISES)):
         if value not in known:
             raise UnsupportedConfigError(
                 f"YetiRank's {name}={value} is not supported; choose from {', '.join(known)}"
             )
-    is_classic = mode == "Classic"  # which reads none of the last four
+    # The classic mode reads none of `num_neighbors`, `top`, `dcg_type` and `dcg_denominator`.
+    is_classic = mode == "Classic"
     return YetiRank(
-        _CHANGES[mode],
+        _PAIR_WEIGHTS[mode],
         Ndcg() if is_classic else ndcg(top, dcg_type, dcg_denominator),
         n_orders=int(permutations),
         decay=decay,
@@ -60,23 +64,27 @@ def yeti_rank(
 
 
 def ndcg(top: float = -1, type: str = "Base", denominator: str = "LogPosition") -> Ndcg:
-    return Ndcg(_count(top), type == "Exp", denominator == "Position")
+    return Ndcg(_count(top), is_exponential=type == "Exp", is_by_position=denominator == "Position")
 
 
 METRICS: dict[str, Any] = {
     "NDCG": ndcg,
     "MAP": lambda top=-1, border=0.5: MeanAveragePrecision(_count(top), border),
-    "PFound": lambda top=-1, decay=0.85: ChanceOfFinding(_count(top), decay),
+    "PFound": lambda top=-1, decay=0.85: PFound(_count(top), decay),
 }
 
 
 def _count(places: float) -> int:
+    """Return a number of places in a ranking. CatBoost writes a negative one for all of them."""
     return ALL if places < 0 else int(places)
 
 
 @dataclass(frozen=True)
 class Centred(LeafMethod):
-    """Under a loss of pairs, CatBoost takes their weighted mean off the leaves that have rows."""
+    """A leaf method that subtracts the weighted mean from the leaves that have rows.
+
+    CatBoost does so under a loss of pairs.
+    """
 
     method: LeafMethod
 

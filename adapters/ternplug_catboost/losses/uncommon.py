@@ -1,4 +1,4 @@
-"""CatBoost's less used losses, in plain numpy: there is nothing to compile."""
+"""CatBoost's less used losses. They are in plain numpy, so there is nothing to compile."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,15 +12,20 @@ from ternplug.arrays import Floats, Indices
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.failure_time import FailureTime
-from ternplug.objectives.pointwise import MAX_LOG_STEP, squared_error
+from ternplug.objectives.pointwise import squared_error
 from ternplug.objectives.robust import SecantHessian, least_error
+from ternplug.objectives.tuning import MAX_LOG_STEP
 
-_Terms = tuple[Floats, Floats, Floats]  # each row's loss, gradient and hessian, unweighted
+# The terms are each row's loss, gradient and hessian, without its weight.
+_Terms = tuple[Floats, Floats, Floats]
 
 
 @dataclass(frozen=True)
 class Formula(Objective):
-    """A loss of one margin `m` and its target `y`. One with no usable curvature gives 1 for it."""
+    """A loss that is given by its terms, as a function of one margin `m` and its target `y`.
+
+    A loss with no usable curvature gives 1 for its hessian.
+    """
 
     terms: Callable[[Floats, Floats], _Terms]
     is_pure = is_by_row = True
@@ -34,6 +39,8 @@ class Formula(Objective):
 
 
 def expectile(alpha: float) -> Formula:
+    """Return the loss `a (m - y)²`, where `a` is `alpha` if `y > m`, and otherwise `1 - alpha`."""
+
     def terms(m: Floats, y: Floats) -> _Terms:
         side = np.where(y > m, alpha, 1.0 - alpha)
         return side * (m - y) ** 2, 2.0 * side * (m - y), 2.0 * side
@@ -42,6 +49,8 @@ def expectile(alpha: float) -> Formula:
 
 
 def power_error(q: float) -> Formula:
+    """Return the loss `|m - y|^q`. Below `q = 2` it gives 1 for its hessian."""
+
     def terms(m: Floats, y: Floats) -> _Terms:
         size = np.abs(m - y)
         hessian = q * (q - 1.0) * size ** (q - 2.0) if q >= 2 else np.ones_like(m)
@@ -51,16 +60,20 @@ def power_error(q: float) -> Formula:
 
 
 def steady_power_error(q: float) -> Objective:
+    """Return the loss `|m - y|^q`, with a secant hessian below `q = 2`."""
     return power_error(q) if q >= 2 else SecantHessian(power_error(q))
 
 
 def squared_ratio() -> Formula:
-    """RMSPE's derivatives in CatBoost, which unlike its metric divide by a target below 1 too."""
+    """Return the loss `(m / y - 1)² / 2`, which CatBoost trains for RMSPE.
+
+    Unlike the metric of that name, it also divides by a target below 1.
+    """
     return Formula(lambda m, y: (0.5 * (m / y - 1.0) ** 2, (m - y) / y**2, 1.0 / y**2))
 
 
 class RelativeSquaredError(Objective):
-    """`((m - y) / max(1, |y|))² / 2`, scaled so that hessians and weights have the same sum."""
+    """The loss `((m - y) / max(1, |y|))² / 2`, scaled so that hessians and weights sum alike."""
 
     is_pure = True
 
@@ -80,10 +93,13 @@ def _relative(targets: Targets) -> Targets:
 
 
 def mean_leaves() -> LeafMethod:
+    """Return the leaf method that gives each leaf its mean residual under a squared error."""
     return NewtonLeaves(Penalty(l2=0.0))
 
 
 def log_cosh() -> Formula:
+    """Return the loss `ln cosh(m - y)`."""
+
     def terms(m: Floats, y: Floats) -> _Terms:
         slope = np.tanh(m - y)
         return np.logaddexp(m - y, y - m) - np.log(2.0), slope, 1.0 - slope**2
@@ -92,6 +108,8 @@ def log_cosh() -> Formula:
 
 
 def log_linear_quantile(alpha: float = 0.5) -> Formula:
+    """Return the pinball loss of the prediction `exp(m)`, at the quantile `alpha`."""
+
     def terms(m: Floats, y: Floats) -> _Terms:
         prediction = np.exp(m)
         slope = np.where(y > prediction, -alpha, 1.0 - alpha)
@@ -102,7 +120,7 @@ def log_linear_quantile(alpha: float = 0.5) -> Formula:
 
 @dataclass(frozen=True)
 class SteadyLogLinQuantile(Objective):
-    """The same loss with a secant hessian, as in `SecantHessian`, for errors in the logarithm."""
+    """`log_linear_quantile` with a hessian as in `SecantHessian`, for errors in the logarithm."""
 
     alpha: float = 0.5
     least_error: float = 1.0
@@ -117,7 +135,10 @@ class SteadyLogLinQuantile(Objective):
         return log_linear_quantile(self.alpha).loss(margin, targets, workers)
 
     def start(self, targets: Targets) -> Floats | None:
-        """The quantile itself may be 0, whose logarithm no tree could leave."""
+        """Return the logarithm of the mean target, or None if that mean is 0.
+
+        The quantile itself may be 0, whose logarithm no tree could leave.
+        """
         mean = np.average(targets.values.clip(min=0), weights=targets.weights)
         return np.log([mean]) if mean else None
 
@@ -131,7 +152,10 @@ def _log_errors(margin: Floats, targets: Targets) -> Floats:
 
 
 def focal(focal_alpha: float, focal_gamma: float) -> Formula:
-    """`-a (1 - p)^gamma ln p`, where `p` is the true class's probability and `a` its share."""
+    """Return the loss `-a (1 - p)^focal_gamma ln p`, where `p` is the true class's probability.
+
+    `a` is `focal_alpha` for class 1, and `1 - focal_alpha` for class 0.
+    """
 
     def terms(m: Floats, y: Floats) -> _Terms:
         sign = 2.0 * y - 1.0
@@ -146,18 +170,19 @@ def focal(focal_alpha: float, focal_gamma: float) -> Formula:
 
 
 class LogCoshLeaves(LeafMethod):
-    """The value at which a leaf's gradient is 0, found by bisection."""
+    """LogCosh's exact leaves: the value at which a leaf's gradient is 0, found by bisection."""
 
-    _PRECISION = 1e-9
+    _PRECISION = 1e-9  # CatBoost's own bisection stops here too.
 
     def values(self, problem: LeafProblem) -> Floats:
         residuals = problem.targets.values - problem.margin[0]
-        rest = problem.targets.weights, problem.leaf_of_row, problem.n_leaves
-        return self._roots(residuals, *rest)[:, None]
+        weights = problem.targets.weights
+        return self._roots(residuals, weights, problem.leaf_of_row, problem.n_leaves)[:, None]
 
     def constant(self, targets: Targets) -> Floats:
+        """Return the best constant, `(1,)`, which is the value of a leaf that holds every row."""
         leaves = np.zeros(len(targets.weights), np.uint32)
-        return self._roots(targets.values, targets.weights, leaves, 1)
+        return self._roots(targets.values, targets.weights, leaves, n_leaves=1)
 
     def _roots(self, residuals: Floats, weights: Floats, leaves: Indices, n_leaves: int) -> Floats:
         roots, step = np.zeros(n_leaves), float(np.abs(residuals).max())
@@ -169,19 +194,23 @@ class LogCoshLeaves(LeafMethod):
 
 
 class SurvivalAft(FailureTime):
-    """CatBoost trains the likelihood, but judges by a distance that is lowest much sooner."""
+    """The likelihood of failure times, with CatBoost's metric as its held-out loss.
+
+    CatBoost trains the likelihood, but measures a distance that is lowest much sooner.
+    """
 
     def held_out_loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
         return distance_to_bounds(margin, targets, workers)
 
 
 def distance_to_bounds(margin: Floats, targets: Targets, _: Workers) -> float:
-    """CatBoost reads an open lower end, like an upper one, as infinitely late."""
-    (lower, upper), time = (
-        np.where(targets.values == -1, np.inf, targets.values).T,
-        np.exp(margin[0]),
-    )
+    """Return the mean distance of the predicted times from their intervals, which is 0 inside.
+
+    An open end is written as -1. CatBoost reads an open lower end, like an upper one, as infinitely
+    late.
+    """
+    lower, upper = np.where(targets.values == -1, np.inf, targets.values).T
+    time = np.exp(margin[0])
     distances = np.minimum(np.abs(time - lower), np.abs(time - upper))
-    return float(
-        np.average(distances * ((time <= lower) | (time >= upper)), weights=targets.weights)
-    )
+    is_outside = (time <= lower) | (time >= upper)
+    return float(np.average(distances * is_outside, weights=targets.weights))

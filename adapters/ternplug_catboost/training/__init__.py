@@ -1,1 +1,1 @@
-"""From a call of `fit`, `train` or `cv` to a training plan, and the host's own fit."""
+"""The steps from a call of `fit`, `train` or `cv` to a training plan, and CatBoost's own fit."""

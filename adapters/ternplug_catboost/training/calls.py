@@ -36,12 +36,14 @@ from ternplug_catboost.exchange.row_order import group_weights, time_ranks, time
 from ternplug_catboost.exchange.scoring import table_pool
 from ternplug_catboost.losses.built_in import default_loss, target_kind
 
-_OF_ROWS = ("sample_weight", "baseline", "group_id", "group_weight", "pairs", "pairs_weight")
-_DATA_ARGUMENTS = (*_OF_ROWS, "eval_set", "init_model")
+_ROW_ARGUMENTS = ("sample_weight", "baseline", "group_id", "group_weight", "pairs", "pairs_weight")
+_DATA_ARGUMENTS = (*_ROW_ARGUMENTS, "eval_set", "init_model")
 
 
 def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments: Any) -> FitCall:
-    task, arguments = task_of(estimator), _by_name(estimator, positional, arguments)
+    """Return the rows and the config of a call of CatBoost's `fit`. See `Host.read_fit_call`."""
+    task = task_of(estimator)
+    arguments = _by_name(estimator, positional, arguments)
     start = arguments.pop("start", arguments.get("init_model"))
     start = None if start is None else read_start(load_host(HOST_NAME), start)
     given = {name: value for name, value in arguments.items() if name not in _DATA_ARGUMENTS}
@@ -58,7 +60,8 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         train = _with_unweighted_queries(train)
     soft_labels = config.get("loss_function") == "CrossEntropy"
     kind = _target_kind(task, config, train.y)
-    if soft_labels or kind != "single" or task == "ranking":  # no border cuts these
+    # `target_border` does not cut such targets.
+    if soft_labels or kind != "single" or task == "ranking":
         train, *evals = (replace(rows, y=_as_numbers(rows.y)) for rows in (train, *evals))
     elif "target_border" in config:
         train, *evals = (_binarised(rows, config.get("target_border")) for rows in (train, *evals))
@@ -73,7 +76,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         tuple(evals),
         config={"parameters": config, "borders": borders, "eval_sets": eval_sets},
         start=start,
-        classes=_classes(config, train.y, start is not None) if has_classes else None,
+        classes=_classes(config, train.y, has_start=start is not None) if has_classes else None,
         classes_for_parity=_weighted_classes(config, train.y) if has_classes else None,
         target_kind=kind,
         soft_labels=soft_labels,
@@ -87,7 +90,10 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
 
 
 def _with_unweighted_queries(rows: RawRows) -> RawRows:
-    """A `sample_weight` for each row weighs no query, even if it is equal within each."""
+    """Return the rows with a weight of 1 for each query, if their weights are by row.
+
+    A `sample_weight` for each row weighs no query, even if it is equal within each.
+    """
     shape = np.shape(rows.weight)
     is_by_row = rows.query_weight is None and shape and shape[:1] == np.shape(rows.y)[:1]
     return replace(rows, query_weight=np.ones(shape[0])) if is_by_row else rows
@@ -103,6 +109,7 @@ def _with_query_column(rows: RawRows) -> RawRows:
 
 
 def _target_kind(task: Task, config: GivenParameters, y: Any) -> TargetKind:
+    """Return what `y` may hold under the config's loss, or raise if `y` or the config clashes."""
     n_targets = count_columns(y)
     loss = config.get("loss_function", default_loss(task, n_targets))
     if (kind := target_kind(loss)) == "single" and n_targets > 1:
@@ -116,6 +123,7 @@ def _target_kind(task: Task, config: GivenParameters, y: Any) -> TargetKind:
 
 
 def _by_name(estimator: Any, positional: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+    """Return all the arguments of `fit` after `X` and `y` by name."""
     names = list(signature(estimator.fit).parameters)[2:] if positional else []
     if len(positional) > len(names):
         raise TypeError(f"fit takes at most {len(names) + 2} positional arguments")
@@ -125,11 +133,13 @@ def _by_name(estimator: Any, positional: Sequence[Any], named: dict[str, Any]) -
 
 
 def _listed(eval_set: Any) -> list[Any]:
-    return [] if eval_set is None else eval_set if isinstance(eval_set, list) else [eval_set]
+    if eval_set is None:
+        return []
+    return eval_set if isinstance(eval_set, list) else [eval_set]
 
 
 def _opened(rows: Any, config: GivenParameters) -> Any:
-    """A path is that of a file in CatBoost's own format."""
+    """Return a path to a file in CatBoost's own format as a `Pool`, and other rows as they are."""
     if not isinstance(rows, str | PathLike):
         return rows
     with host_refusals():
@@ -139,7 +149,11 @@ def _opened(rows: Any, config: GivenParameters) -> Any:
 def _borders_for_pools(
     X: Any, eval_sets: Sequence[Any], start: Ensemble | None, config: GivenParameters
 ) -> tuple[dict[int, NumericFeature] | None, Thresholds]:
-    """If a Pool hides its numbers, the borders are fixed now, so that it can be read by them."""
+    """Return the training borders, and the thresholds by which to read the Pools' numbers.
+
+    If a Pool hides its numbers, the borders must be fixed before it can be read. If none does,
+    there are no borders yet and no thresholds.
+    """
     if not any(map(hides_numbers, (X, *eval_sets))):
         return None, {}
     if not isinstance(X, Pool):
@@ -149,7 +163,8 @@ def _borders_for_pools(
         )
     borders, names = pool_borders(X, config), X.get_feature_names()
     by_position = {position: feature.borders for position, feature in borders.items()}
-    if start is not None:  # whose splits must tell the rows apart too
+    # The splits of a model to continue must tell the rows apart too.
+    if start is not None:
         earlier = thresholds_of(start)
         for position, name in enumerate(names):
             own = earlier.get(name if name and start.schema.is_named else position)
@@ -162,7 +177,7 @@ def _borders_for_pools(
 def _in_model_order(
     borders: Mapping[int, NumericFeature], names: Sequence[str], schema: Schema
 ) -> dict[int, NumericFeature]:
-    """A continued model has its own columns first, and then the new ones."""
+    """Return the borders by position in a continued model, whose own columns precede new ones."""
     if not (schema.is_named and all(names)):
         return dict(borders)
     order = list(dict.fromkeys([*(column.name for column in schema.columns), *names]))
@@ -173,24 +188,34 @@ def _in_model_order(
 def _training_rows(
     X: Any, y: Any, arguments: Mapping[str, Any], config: GivenParameters, thresholds: Thresholds
 ) -> RawRows:
-    given = {name: arguments.get(name) for name in _OF_ROWS}
-    weight, baseline, queries, query_weight, *pairs = given.values()
+    given = {name: arguments.get(name) for name in _ROW_ARGUMENTS}
+    weight, baseline, queries, query_weight, pairs, pair_weights = given.values()
     listed = config.get("cat_features", ())
     if not isinstance(X, Pool):
         if query_weight is not None:
             weight = query_weight = _query_weights(query_weight, queries, weight)
-        rows = RawRows(X, y, weight, baseline, listed, queries, *pairs)
-        return replace(rows, query_weight=query_weight)
+        return RawRows(
+            X,
+            y,
+            weight=weight,
+            baseline=baseline,
+            categorical=listed,
+            queries=queries,
+            pairs=pairs,
+            pair_weights=pair_weights,
+            query_weight=query_weight,
+        )
     for name, value in ({"y": y} | given).items():
         if value is not None and not name.startswith("pairs"):
             raise ValueError(f"{name} must be in the Pool, not beside it")
     positions, names = X.get_cat_feature_indices(), X.get_feature_names()
-    if strays := set(listed) - {*positions, *(names[position] for position in positions)}:
-        raise ValueError(f"cat_features lists {strays.pop()!r}, but the Pool does not")
-    return replace(_pool_rows(X, thresholds), pairs=pairs[0], pair_weights=pairs[1])
+    if unlisted := set(listed) - {*positions, *(names[position] for position in positions)}:
+        raise ValueError(f"cat_features lists {unlisted.pop()!r}, but the Pool does not")
+    return replace(_pool_rows(X, thresholds), pairs=pairs, pair_weights=pair_weights)
 
 
 def _query_weights(given: Any, queries: Any, row_weights: Any) -> Floats:
+    """Return `group_weight` as an array, after checking that it is constant within each group."""
     if queries is None or row_weights is not None:
         raise ValueError("group_weight needs group_id, and no sample_weight beside it")
     weights, ids = read_weights(given, len(queries), "group_weight"), np.asarray(queries).ravel()
@@ -216,12 +241,16 @@ def _eval_rows(rows: Any, thresholds: Thresholds) -> RawRows:
     if isinstance(rows, Pool):
         return _pool_rows(rows, thresholds)
     if isinstance(rows, tuple) and len(rows) == 2:
-        return RawRows(*rows)
+        X, y = rows
+        return RawRows(X, y)
     raise ValueError("eval_set must be a tuple (X, y), a Pool, a path, or a list of those")
 
 
 def _as_numbers(y: Any) -> Any:
-    """A Pool from a file holds its labels as text. Other text is left to be named in an error."""
+    """Return labels that are numerals as numbers, since a Pool from a file holds them as text.
+
+    Other text is left as it is, to be named in an error.
+    """
     with suppress(ValueError, TypeError):
         if np.asarray(y).dtype.kind in "OSU" and y is not None:
             return np.asarray(y, np.float64)
@@ -236,35 +265,42 @@ def _binarised(rows: RawRows, border: float) -> RawRows:
 
 
 def _classes(config: GivenParameters, y: Any, has_start: bool) -> Sequence[Any] | None:
-    """The classes in the order that the config gives them, or that CatBoost sorts them in."""
+    """Return the classes in the order that the config gives them, or that CatBoost sorts them in.
+
+    None leaves the order to ternplug, or to a model to continue.
+    """
     if "class_names" in config:
         return _as_in_target(config.get("class_names"), y)
     if weighted := _weighted_classes(config, y):
-        return None if has_start else _numerals_in_order(weighted) or sorted(weighted, key=_rank)
+        return (
+            None
+            if has_start
+            else _numerals_in_order(weighted) or sorted(weighted, key=_numbers_before_text)
+        )
     if config.get("classes_count"):
         return range(config.get("classes_count"))
     return None if has_start else _numerals_in_order(y)
 
 
 def _weighted_classes(config: GivenParameters, y: Any) -> Sequence[Any] | None:
-    """CatBoost takes the order of the classes from a dict of their weights."""
+    """Return the keys of a dict of `class_weights`, which CatBoost takes for the classes' order."""
     weights = config.get("class_weights")
     gives_order = isinstance(weights, Mapping) and "class_names" not in config
     return _as_in_target(weights, y) if gives_order else None
 
 
 def _as_in_target(names: Iterable[Any], y: Any) -> list[Any]:
-    """Keys that came through JSON are text, whatever the labels are."""
+    """Return the names as `y` spells them, since keys that came through JSON are always text."""
     in_target = {label_of(value): value for value in pd.unique(np.ravel(y))}
     return [in_target.get(label_of(name), name) for name in names]
 
 
-def _rank(label: Any) -> tuple[bool, Any]:
+def _numbers_before_text(label: Any) -> tuple[bool, Any]:
     return isinstance(label, str), label
 
 
 def _numerals_in_order(y: Any) -> Sequence[str] | None:
-    """If every label is text that spells a number, CatBoost sorts them as numbers."""
+    """Return the labels in numeric order, as CatBoost does, if all are numerals in text."""
     distinct = pd.unique(np.asarray(y).ravel()).tolist()
     with suppress(ValueError):
         if all(isinstance(label, str) for label in distinct):

@@ -1,4 +1,4 @@
-"""What a comparison judges a CatBoost config by."""
+"""The metrics by which a comparison measures a CatBoost config."""
 
 from ternplug.host import Problem
 from ternplug.objectives import criteria as known
@@ -13,13 +13,15 @@ from ternplug_catboost.training.planning import loss_of
 
 
 def criteria(problem: Problem) -> Criteria:
+    """Return the config's `eval_metric`, if it has one, and then the metrics that suit its loss."""
     config: GivenParameters = problem.call.config["parameters"]
     loss, given = loss_of(problem), config.get("eval_metric")
     if given is None:
         return _of_loss(loss)
     if not isinstance(given, str):
         return {"eval_metric": hook_metric(given), **_of_loss(loss)}
-    resolve(config, problem, loss)  # which refuses a metric that does not suit the loss
+    # Resolving refuses a metric that does not suit the loss.
+    resolve(config, problem, loss)
     return {"eval_metric": _named(given, loss), **_of_loss(loss)}
 
 

@@ -1,4 +1,7 @@
-"""CatBoost's overfitting detectors that test a p-value. Each is a callback that says "stop"."""
+"""CatBoost's overfitting detectors that test a p-value.
+
+Each is a callback that returns True when training should stop.
+"""
 
 from dataclasses import dataclass, field
 
@@ -8,17 +11,23 @@ from ternplug.arrays import Floats
 from ternplug.objectives.base import Metric
 from ternplug.objectives.monitor import History
 
+# CatBoost's `IncToDec` discounts a rise by `_DECAY` at each stage, and looks `_MEMORY` stages back.
 _DECAY = 0.99
-_MEMORY = 2000  # stages
-_TINY = 1e-10
+_MEMORY = 2000
+_TINY = 1e-10  # It guards against a division by zero.
 
 
 @dataclass(eq=False)
 class Detector:
+    """A rule that stops once the p-value is below `threshold`, `wait` or more stages past the best.
+
+    It follows `metric` on the eval set that is named `rows`.
+    """
+
     rows: str
     metric: Metric
     threshold: float
-    wait: int  # stages after the best
+    wait: int
 
     def __call__(self, stage: int, history: History) -> bool:
         sign = 1 if self.metric.higher_is_better else -1
@@ -28,15 +37,16 @@ class Detector:
         return stage - best >= self.wait and self.p_value(scores[best:]) < self.threshold
 
     def follow(self, scores: Floats) -> None:
-        """Take note of the latest stage."""
+        """Take note of the latest stage. `scores` has every stage, and higher is better."""
 
     def p_value(self, from_best: Floats) -> float:
+        """Return the p-value of the scores from the best stage on. A low one means overfitting."""
         raise NotImplementedError
 
 
 @dataclass(eq=False)
 class IncToDec(Detector):
-    """Weighs the fall from the best score against the recent rises."""
+    """A detector that weighs the fall from the best score against the recent rises."""
 
     _expected_rise: float = field(default=0.0, init=False)
 
@@ -51,10 +61,11 @@ class IncToDec(Detector):
 
 
 class Wilcoxon(Detector):
-    """Tests whether the steps since the best score lean one way."""
+    """A detector that tests whether the steps since the best score lean one way."""
 
     def p_value(self, from_best: Floats) -> float:
-        from scipy.stats import wilcoxon  # slow to import, and seldom needed
+        # This module is slow to import, and seldom needed.
+        from scipy.stats import wilcoxon
 
         steps = np.diff(from_best)
         return float(wilcoxon(steps, method="approx").pvalue) if steps.any() else 1.0

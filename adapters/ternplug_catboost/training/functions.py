@@ -132,10 +132,19 @@ def cv(
         )
     elif fold_count or nfold:
         raise ValueError("give either folds or fold_count, not both")
-    arguments = {"plot": plot, "plot_file": plot_file, "log_cout": log_cout, "log_cerr": log_cerr}
-    arguments |= {"save_snapshot": save_snapshot, "snapshot_file": snapshot_file}
-    arguments |= {"snapshot_interval": snapshot_interval}
-    models = fit_folds(rows, config, folds, options, **arguments)
+    models = fit_folds(
+        rows,
+        config,
+        folds,
+        options,
+        plot=plot,
+        plot_file=plot_file,
+        log_cout=log_cout,
+        log_cerr=log_cerr,
+        save_snapshot=save_snapshot,
+        snapshot_file=snapshot_file,
+        snapshot_interval=snapshot_interval,
+    )
     results = summarise(models, config.get("metric_period", 1))
     table = pd.DataFrame(results) if as_pandas else results
     return (table, list(map(_as_catboost, models))) if return_models else table
@@ -144,7 +153,10 @@ def cv(
 def fit_folds(
     pool: Pool, config: GivenParameters, folds: Any, options: Mapping[str, Any], **arguments: Any
 ) -> list[TernaryEstimator]:
-    """A model for each pair of training and test rows."""
+    """Return a fitted model for each pair of training and test rows in `folds`.
+
+    `options` are those of `ternplug.wrap`, and `arguments` go to each `fit`.
+    """
     fixed: dict[str, Any] = {"use_best_model": False, "metric_period": 1}
     if "verbose" not in config:
         fixed["verbose"] = config.get("metric_period")
@@ -161,7 +173,10 @@ def fit_folds(
 
 
 def summarise(models: list[TernaryEstimator], period: int = 1) -> dict[str, list[Any]]:
-    """The mean and deviation over the folds. One that has stopped keeps its last value."""
+    """Return the table of `catboost.cv`: each metric's mean and deviation over the folds.
+
+    It has every `period`-th stage and the last. A fold that has stopped keeps its last value.
+    """
     histories = [model.evals_result_ for model in models]
     n_stages = max(model.n_trees_ for model in models)
     stages = np.union1d(np.arange(0, n_stages, period), n_stages - 1)
@@ -183,6 +198,7 @@ def _required(params: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _one_of(**synonyms: Any) -> Any:
+    """Return the value of whichever of these names for one argument was given, or None."""
     given = [value for value in synonyms.values() if value is not None]
     if len(given) > 1:
         raise ValueError(f"{' and '.join(synonyms)} are one argument; give only one")
@@ -190,7 +206,8 @@ def _one_of(**synonyms: Any) -> Any:
 
 
 def _as_catboost(model: TernaryEstimator) -> CatBoost:
-    """The base class, whose `predict` gives margins."""
+    """Return the model's export as a bare `CatBoost`, whose `predict` gives margins."""
     native = CatBoost().load_model(blob=saved_bytes(model.to_host(), "cbm"))
-    native.get_feature_importance(type="PredictionValuesChange")  # fills `feature_importances_`
+    # The call fills `feature_importances_`.
+    native.get_feature_importance(type="PredictionValuesChange")
     return native

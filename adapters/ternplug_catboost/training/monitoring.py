@@ -1,4 +1,4 @@
-"""What CatBoost watches during training, when it prints, and when it stops."""
+"""The metrics that CatBoost watches during training, and its rules for printing and stopping."""
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -10,7 +10,7 @@ from catboost import Pool
 from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.objectives.base import Metric
-from ternplug.objectives.monitor import History, Monitor, Watched
+from ternplug.objectives.monitor import History, Monitor, MonitoredSet
 from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.config.resolving import ResolvedOptions
 from ternplug_catboost.exchange.row_order import has_subgroups
@@ -31,6 +31,10 @@ def monitor(
     evals: Sequence[Targets],
     prepare: Callable[[Targets], Targets],
 ) -> Monitor:
+    """Return a monitor for one fit, which records, prints and stops as CatBoost would.
+
+    `train` and `evals` are the targets of the training rows and of each eval set, after `prepare`.
+    """
     names = [f"validation_{i}" if len(evals) > 1 else "validation" for i in range(len(evals))]
     is_weighted = has_row_weights(train)
     metrics = _metrics("validation", config, resolved, loss, is_weighted) if evals else []
@@ -42,12 +46,16 @@ def monitor(
     print_period = _print_period(config, period)
     detector = None
     if evals and resolved.get("od_type") in DETECTORS and resolved["od_pval"] > 0:
-        rule = resolved["od_pval"], resolved["od_wait"]
-        detector = DETECTORS[resolved["od_type"]](names[-1], metrics[0], *rule)
+        detector = DETECTORS[resolved["od_type"]](
+            rows=names[-1],
+            metric=metrics[0],
+            threshold=resolved["od_pval"],
+            wait=resolved["od_wait"],
+        )
     log = config.get("log_cout")
     return LoggingMonitor(
-        Watched("learn", train, _metrics("learn", config, resolved, loss, is_weighted)),
-        [Watched(name, own, metrics, prepare) for name, own in zip(names, evals, strict=True)],
+        MonitoredSet("learn", train, _metrics("learn", config, resolved, loss, is_weighted)),
+        [MonitoredSet(name, own, metrics, prepare) for name, own in zip(names, evals, strict=True)],
         patience=resolved["od_wait"] if resolved.get("od_type") == "Iter" else None,
         keeps_best=resolved["use_best_model"],
         min_stages=resolved["best_model_min_trees"],
@@ -61,7 +69,10 @@ def monitor(
 
 
 def check_subgroups(watching: Monitor, eval_sets: Sequence[Any]) -> None:
-    """PFound would count one row of each subgroup, but CatBoost does not hand out a Pool's."""
+    """Warn if PFound is watched on a Pool with subgroups, or refuse if it decides when to stop.
+
+    PFound should count one row of each subgroup, but CatBoost does not hand out a Pool's subgroups.
+    """
     for rows, given in zip(watching.evals, eval_sets, strict=False):
         is_pfound = [metric.name.startswith("PFound") for metric in rows.metrics]
         if any(is_pfound) and isinstance(given, Pool) and has_subgroups(given):
@@ -84,7 +95,10 @@ def _require_shares(evals: Sequence[Targets]) -> None:
 def _metrics(
     rows: str, config: GivenParameters, resolved: ResolvedOptions, loss: Loss, is_weighted: bool
 ) -> list[Metric]:
-    """The eval metric first. CatBoost skips the costly ones on the training rows."""
+    """Return the metrics for the rows "learn" or "validation", with the eval metric first.
+
+    CatBoost skips the costly metrics on the training rows.
+    """
     custom = resolved.get("custom_metric", [])
     descriptions = [resolved["eval_metric"], loss.description, *custom]
     metrics = host_metrics(resolved.metric_names.get(rows, []), descriptions, loss, is_weighted)
@@ -92,11 +106,13 @@ def _metrics(
     if isinstance(hook, str):
         return metrics
     if loss.is_hook and loss.description not in custom:
-        metrics = metrics[1:]  # that one only stood in for the user's
+        # The first metric only stood in for the user's while the config was resolved.
+        metrics = metrics[1:]
     return [hook_metric(hook), *metrics]
 
 
 def _count(config: GivenParameters, name: str, least: int) -> int:
+    """Return a parameter that must be a whole number from `least` on. Its default is 1."""
     value = config.get(name, 1)
     if not isinstance(value, int) or value < least:
         raise UnsupportedConfigError(
@@ -106,6 +122,7 @@ def _count(config: GivenParameters, name: str, least: int) -> int:
 
 
 def _print_period(config: GivenParameters, metric_period: int) -> int:
+    """Return the number of stages from one line of the log to the next, or 0 for no log."""
     spelling = config.spelling.get("verbose")
     if spelling == "logging_level":
         level = config.get("verbose")
@@ -120,6 +137,7 @@ def _print_period(config: GivenParameters, metric_period: int) -> int:
 
 
 def _user_callback(callback: Any) -> _Callback:
+    """Return a callback of CatBoost's as one of ours, which returns True to stop."""
     if not hasattr(callback, "after_iteration"):
         raise UnsupportedConfigError(f"callbacks: {callback!r} lacks the method after_iteration")
 

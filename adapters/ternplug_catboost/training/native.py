@@ -1,4 +1,4 @@
-"""CatBoost training a config by itself, as the host's arm of a comparison."""
+"""CatBoost's own fit of a config, which is the host's arm of a comparison."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,15 +21,17 @@ from ternplug_catboost.exchange.scoring import table_pool
 from ternplug_catboost.losses.built_in import default_loss
 from ternplug_catboost.losses.metrics import pool_arguments
 
+# CatBoost's fit does not get these parameters.
 _LEFT_OUT = {
     # The rows arrive read, split and with their classes numbered.
     *("cat_features", "class_names", "classes_count", "target_border", "eval_fraction"),
     # Nothing is printed or written.
     *("verbose", "metric_period", "output_borders", "train_dir"),
     *("save_snapshot", "snapshot_file", "snapshot_interval"),
-    # It trains where we do.
+    # CatBoost trains on the CPU, as we do.
     *("task_type", *GPU_SETTINGS.split()),
 }
+# A comparison reports these parameters as CatBoost resolved them.
 _MAIN_DEFAULTS = (
     *("loss_function", "iterations", "learning_rate", "depth", "l2_leaf_reg", "border_count"),
     *("boosting_type", "bootstrap_type", "leaf_estimation_iterations"),
@@ -45,6 +47,7 @@ def fit_native(
     classes: NDArray[Any] | None,
     on_stage: Callable[[], object],
 ) -> CatBoost:
+    """Let CatBoost train a copy of the config, quietly. See `Host.fit_native`."""
     config, schema = GivenParameters(estimator.get_params(deep=False)), train.table.schema
     if names := [schema.columns[at].name for at in constrained_categories(config, schema)]:
         raise UnsupportedConfigError(
@@ -61,7 +64,8 @@ def fit_native(
         parameters["class_weights"] = config.class_weights(classes)
     if "score_function" in config:
         parameters["score_function"] = config.get("score_function").removeprefix("Newton")
-    if classes is not None and len(classes) > 2:  # of which the rows may lack some
+    # The classes are named, since the rows may lack some of them.
+    if classes is not None and len(classes) > 2:
         parameters["class_names"] = list(range(len(classes)))
     if stop is None:
         parameters["use_best_model"] = False
@@ -75,16 +79,19 @@ def fit_native(
         return native.fit(
             _pool(train, classes),
             eval_set=None if stop is None else _pool(stop, classes),
-            callbacks=[_Reporting(on_stage)],
+            callbacks=[_StageCallback(on_stage)],
         )
 
 
 def native_facts(native: CatBoost) -> NativeFacts:
+    """Return what a comparison reports of a model that CatBoost trained."""
     resolved = native.get_all_params()
     given = {k: v for k, v in native.get_params().items() if MAIN_NAME[k] not in _LEFT_OUT}
     defaults = {name: resolved[name] for name in _MAIN_DEFAULTS if name in resolved}
     leaves = native.get_tree_leaf_counts().tolist()
-    return NativeFacts(leaves, native.tree_count_, resolved["depth"], defaults | given)
+    return NativeFacts(
+        leaves, n_stages=native.tree_count_, depth=resolved["depth"], parameters=defaults | given
+    )
 
 
 def _pool(rows: Dataset, classes: NDArray[Any] | None) -> Pool:
@@ -98,7 +105,9 @@ def _pool(rows: Dataset, classes: NDArray[Any] | None) -> Pool:
     )
 
 
-class _Reporting:
+class _StageCallback:
+    """A callback for CatBoost that calls `on_stage` after each tree."""
+
     def __init__(self, on_stage: Callable[[], object]) -> None:
         self._on_stage = on_stage
 

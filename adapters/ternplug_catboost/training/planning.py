@@ -1,4 +1,4 @@
-"""From a CatBoost config and its data to a plan that describes CatBoost's method."""
+"""The `TrainingPlan` that describes CatBoost's method, for one config and its data."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -38,34 +38,36 @@ from ternplug_catboost.losses.quirks import RELATIVE_LEAVES, UnweightedLeaves
 from ternplug_catboost.losses.ranking import Centred
 from ternplug_catboost.training.monitoring import check_subgroups, monitor
 from ternplug_catboost.training.statistics import StatisticsRecipe, encoding_settings
+from ternplug_catboost.tuning import ABSENT_CLASS_MARGIN, MAX_TARGET_ROUNDING_PER_DEVIATION
 
 _GROWTH: Mapping[str, Growth] = {
     "SymmetricTree": "oblivious",
     "Depthwise": "depthwise",
     "Lossguide": "lossguide",
 }
-_SETTING_NAN_SIDES = ("nan_mode", "per_float_feature_quantization", "input_borders")
-_MIN_NODE_GAIN = 1e-9
-_HARMLESS_ROUNDING = 1e-4  # of the target's standard deviation
-_IMPOSSIBLE = -50.0  # a margin
+# With any of these parameters, the user has chosen on which side missing values go.
+_NAN_SIDE_PARAMETERS = ("nan_mode", "per_float_feature_quantization", "input_borders")
+_MIN_NODE_GAIN = 1e-9  # In a tree that is not oblivious, CatBoost splits no node for less.
 
 
 def plan(problem: Problem) -> TrainingPlan:
+    """Return the plan for a fit, or raise `UnsupportedConfigError` if its config is refused."""
     config: GivenParameters = problem.call.config["parameters"]
     loss = loss_of(problem)
     _check_start(problem, loss)
     resolved = resolve(config, problem, loss)
     class_weights = _class_weights(config, resolved, problem)
-    is_single = problem.needs_parity or _suits_float32(problem.train.targets)
-    prepare = partial(_host_targets, class_weights=class_weights, is_single=is_single)
+    in_float32 = problem.needs_parity or _suits_float32(problem.train.targets)
+    prepare = partial(_host_targets, class_weights=class_weights, in_float32=in_float32)
     targets, *eval_targets = (prepare(rows.targets) for rows in (problem.train, *problem.evals))
     for each in (targets, *eval_targets):
         _check_targets(loss, each, is_trained=each is targets)
     table, seed = problem.train.table, resolved["random_seed"]
     has_labels = problem.classes is not None and not problem.call.soft_labels
-    recipe = StatisticsRecipe(targets, max(loss.n_outputs, 2) if has_labels else None, seed)
+    n_classes = max(loss.n_outputs, 2) if has_labels else None
+    recipe = StatisticsRecipe(targets, n_classes, seed)
     encoding = encoding_settings(table, _numeric_features(problem, resolved), recipe, resolved)
-    penalty = Penalty(l2=_single(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
+    penalty = Penalty(l2=_to_float32(resolved["l2_leaf_reg"]) * targets.total_weight / table.n_rows)
     new_monitor = partial(monitor, config, resolved, loss, evals=eval_targets, prepare=prepare)
     watching = new_monitor(targets)
     metrics = [metric for rows in (watching.train, *watching.evals) for metric in rows.metrics]
@@ -76,7 +78,7 @@ def plan(problem: Problem) -> TrainingPlan:
         link="ranking" if problem.call.task == "ranking" else loss.link,
         bias=_bias(problem, resolved, loss, targets),
         n_stages=resolved["iterations"],
-        learning_rate=_single(resolved["learning_rate"]),
+        learning_rate=_to_float32(resolved["learning_rate"]),
         encoding=encoding,
         tree=_tree_settings(resolved, penalty, loss),
         leaves=_leaf_method(config, resolved, penalty, loss, problem.needs_parity),
@@ -96,12 +98,13 @@ def plan(problem: Problem) -> TrainingPlan:
     )
 
 
-def _single(value: float) -> float:
-    """CatBoost holds its settings, targets and weights in float32."""
+def _to_float32(value: float) -> float:
+    """Round a value to float32, in which CatBoost holds its settings, targets and weights."""
     return float(np.float32(value))
 
 
 def loss_of(problem: Problem) -> Loss:
+    """Return the loss that the config names, or else CatBoost's default for the target."""
     call, n_targets = problem.call, problem.train.targets.n_columns
     n_classes = 0 if problem.classes is None else len(problem.classes)
     given = call.config["parameters"].get(
@@ -109,7 +112,13 @@ def loss_of(problem: Problem) -> Loss:
     )
     if isinstance(given, str):
         spread = float(np.nan_to_num(problem.train.targets.values, posinf=0.0).std())
-        loss = built_in_loss(given, n_classes or n_targets, problem.needs_parity, call.seed, spread)
+        loss = built_in_loss(
+            given,
+            n_outputs=n_classes or n_targets,
+            needs_parity=problem.needs_parity,
+            seed=call.seed,
+            spread=spread,
+        )
     else:
         loss = hook_loss(given, n_classes)
     if n_classes > 2 and loss.n_outputs == 1:
@@ -121,7 +130,10 @@ def loss_of(problem: Problem) -> Loss:
 
 
 def _check_start(problem: Problem, loss: Loss) -> None:
-    """A regressor always names RMSE, so it may not mean to leave the loss of `init_model`."""
+    """Refuse, outside reference mode, to continue a model of logarithms under RMSE.
+
+    A regressor names RMSE by default, so the user may not mean to leave the loss of `init_model`.
+    """
     start = problem.start
     if problem.needs_parity or start is None or loss.name != "RMSE" or start.link != "exp":
         return
@@ -134,34 +146,43 @@ def _check_start(problem: Problem, loss: Loss) -> None:
 def _class_weights(
     config: GivenParameters, resolved: ResolvedOptions, problem: Problem
 ) -> Floats | None:
+    """Return the weight of each class, given or automatic, or None if there are no weights."""
     kind = config.get("auto_class_weights", "None")
     if kind == "None" or problem.classes is None:
         return np.array(resolved["class_weights"]) if resolved.get("class_weights") else None
     totals = problem.weigh_classes()
     if problem.needs_parity:
-        totals = np.floor(totals.astype(np.float32))  # CatBoost passes them as integers
+        # CatBoost passes the totals on as integers.
+        totals = np.floor(totals.astype(np.float32))
     ratios = np.divide(totals.max(), totals, out=np.ones_like(totals), where=totals > 0)
     return np.sqrt(ratios) if kind == "SqrtBalanced" else ratios
 
 
 def _suits_float32(targets: Targets) -> bool:
-    """CatBoost's rounding would erase targets that lie close together and far from 0."""
+    """Return whether the targets can be rounded to float32, as in CatBoost, without harm.
+
+    Rounding would erase targets that lie close together and far from 0.
+    """
     values = np.nan_to_num(targets.values, posinf=0.0)
     errors = np.abs(values.astype(np.float32) - values)
-    return bool((errors.mean(axis=0) <= _HARMLESS_ROUNDING * values.std(axis=0)).all())
+    return bool(
+        (errors.mean(axis=0) <= MAX_TARGET_ROUNDING_PER_DEVIATION * values.std(axis=0)).all()
+    )
 
 
-def _host_targets(targets: Targets, class_weights: Floats | None, is_single: bool) -> Targets:
+def _host_targets(targets: Targets, class_weights: Floats | None, in_float32: bool) -> Targets:
+    """Return the targets as CatBoost trains on them: weighted by class, and rounded."""
     if targets.queries is not None:  # The weights of classes weigh no query.
         targets = replace(targets, query_weights=query_weights(targets))
     weights = targets.weights.astype(np.float32)
     if class_weights is not None:
         weights *= class_weights.astype(np.float32)[targets.values.astype(np.intp)]
-    values = targets.values.astype(np.float32).astype(np.float64) if is_single else targets.values
+    values = targets.values.astype(np.float32).astype(np.float64) if in_float32 else targets.values
     return replace(targets, values=values, weights=weights.astype(np.float64))
 
 
 def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
+    """Refuse targets that the loss cannot take. `is_trained` is False for an eval set."""
     values = targets.values
     needs_no_negatives = (loss.link == "exp" and is_trained) or loss.name == "QuerySoftMax"
     if needs_no_negatives and (least := values.min()) < 0:
@@ -177,6 +198,7 @@ def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
 
 
 def _bias(problem: Problem, resolved: ResolvedOptions, loss: Loss, targets: Targets) -> Floats:
+    """Return the margin `(outputs,)` at which CatBoost starts."""
     if resolved["boost_from_average"] or (
         loss.link == "normal" and not starts_from_margins(problem)
     ):
@@ -185,17 +207,19 @@ def _bias(problem: Problem, resolved: ResolvedOptions, loss: Loss, targets: Targ
         return np.zeros(loss.n_outputs)
     # CatBoost gives no probability to a declared class without rows.
     has_rows = np.bincount(targets.values.astype(np.intp), minlength=loss.n_outputs) > 0
-    return np.where(has_rows, 0.0, _IMPOSSIBLE)
+    return np.where(has_rows, 0.0, ABSENT_CLASS_MARGIN)
 
 
 def _numeric_features(problem: Problem, resolved: ResolvedOptions) -> dict[int, NumericFeature]:
+    """Return the numeric features by column, and write their borders if the config asks."""
     config, table = problem.call.config["parameters"], problem.train.table
-    features = problem.call.config["borders"]  # those by which a Pool was read, if one was
+    # If a Pool hid its numbers, the borders by which it was read are fixed already.
+    features = problem.call.config["borders"]
     if features is None:
         features = borders.numeric_features(
             table, problem.n_rows, resolved, config.get("input_borders")
         )
-        if not (problem.needs_parity or any(name in config for name in _SETTING_NAN_SIDES)):
+        if not (problem.needs_parity or any(name in config for name in _NAN_SIDE_PARAMETERS)):
             features = borders.with_nan_beside_markers(features, table, problem.start)
     elif not all(isinstance(value, str) for value in table.schema.missing_values):
         raise UnsupportedConfigError(
@@ -213,9 +237,8 @@ def _tree_settings(resolved: ResolvedOptions, penalty: Penalty, loss: Loss) -> T
     growth = _GROWTH[resolved["grow_policy"]]
     score = resolved["score_function"]
     if loss.name == "YetiRank" and not score.startswith("Newton"):
-        score = (
-            f"Newton{score}"  # CatBoost weighs a row by its drawn pairs, much as the hessian does
-        )
+        # CatBoost weighs a row by its drawn pairs, much as the hessian does.
+        score = f"Newton{score}"
     return TreeSettings(
         growth=growth,
         depth=resolved["depth"],
@@ -239,8 +262,8 @@ def _leaf_method(
     needs_parity: bool,
 ) -> LeafMethod:
     method = resolved["leaf_estimation_method"]
-    is_open = not (needs_parity or loss.is_hook or "leaf_estimation_method" in config)
-    if is_open and method == "Gradient" and loss.link == "identity":
+    may_choose = not (needs_parity or loss.is_hook or "leaf_estimation_method" in config)
+    if may_choose and method == "Gradient" and loss.link == "identity":
         # A gradient step has the same length whatever the size of the targets.
         method = "Newton" if loss.exact_leaves is None else "Exact"
     if method == "Exact" and loss.exact_leaves is not None:
@@ -274,8 +297,9 @@ def _parity_obstacles(
     encoding: EncodingSettings,
     n_rows: int,
 ) -> Iterator[str]:
+    """Yield a phrase for each thing that keeps binary reference mode from matching CatBoost."""
     has_statistics = bool(encoding.statistic_columns)
-    stands_in_the_way = {
+    is_obstacle = {
         "bootstrap_type": _sampler(resolved) is not None,
         "random_strength": resolved["random_strength"] != 0,
         "rsm": resolved["rsm"] != 1,
@@ -290,7 +314,7 @@ def _parity_obstacles(
         "loss_function": loss.name == "YetiRank" or "max_pairs" in loss.description,
     }
     known = {**resolved.statistics, **resolved.parameters}
-    yield from (f"{name}={known[name]!r}" for name, does in stands_in_the_way.items() if does)
+    yield from (f"{name}={known[name]!r}" for name, applies in is_obstacle.items() if applies)
     yield from (f"{setting.name}={setting.value!r}" for setting in config.approximated)
     if loss.name == "Cox" and not (n_rows <= 500 or 10_000 <= n_rows <= 64_000):
         yield f"CatBoost's wrong leaves for Cox on {n_rows:,} rows"

@@ -11,14 +11,17 @@ from ternplug.objectives.monitor import Monitor
 
 @dataclass(eq=False)
 class LoggingMonitor(Monitor):
-    write: Callable[[str], object] | None = None  # in place of standard output
-    tells_rate: bool = False
+    """A monitor that prints CatBoost's log."""
+
+    # If this function is given, it gets each line in place of standard output.
+    write: Callable[[str], object] | None = None
+    tells_rate: bool = False  # If so, the log begins with the learning rate.
     _started: float = field(default_factory=time.perf_counter, init=False)
     _first_stage_ended: float = field(default=0.0, init=False)
 
     def before_training(self, learning_rate: float) -> None:
         if self.tells_rate and self.print_period:
-            self._say(f"Learning rate set to {learning_rate:g}")
+            self._log(f"Learning rate set to {learning_rate:g}")
 
     def after_stage(
         self,
@@ -34,13 +37,13 @@ class LoggingMonitor(Monitor):
         if stage == 0:
             self._first_stage_ended = time.perf_counter()
         if stage % self.print_period == 0 or stage == n_stages - 1:
-            self._say(self._line(stage, n_stages))
+            self._log(self._line(stage, n_stages))
         if self.is_out_of_patience(stage):
-            self._say(f"Stopped by overfitting detector  ({self.patience} iterations wait)")
+            self._log(f"Stopped by overfitting detector  ({self.patience} iterations wait)")
         if (stops or stage == n_stages - 1) and self.best_stage is not None:
-            self._say(f"\nbestTest = {self.best_value:.10g}\nbestIteration = {self.best_stage}\n")
+            self._log(f"\nbestTest = {self.best_value:.10g}\nbestIteration = {self.best_stage}\n")
             if (n_kept := self.stages_to_keep(stage + 1)) <= stage:
-                self._say(f"Shrink model to first {n_kept} iterations.")
+                self._log(f"Shrink model to first {n_kept} iterations.")
         return stops
 
     def _line(self, stage: int, n_stages: int) -> str:
@@ -58,7 +61,7 @@ class LoggingMonitor(Monitor):
         fields.append(f"total: {_duration(now - self._started)}")
         return "\t".join([*fields, f"remaining: {_duration(pace * (n_stages - 1 - stage))}"])
 
-    def _say(self, line: str) -> None:
+    def _log(self, line: str) -> None:
         if self.write is None:
             print(line, flush=True)
         else:
@@ -66,6 +69,7 @@ class LoggingMonitor(Monitor):
 
 
 def _duration(seconds: float) -> str:
+    """Return a time as CatBoost's log writes it, such as "12.3ms" or "1m 5s"."""
     if seconds >= 59.5:
         minutes, rest = divmod(round(seconds), 60)
         return f"{minutes // 60}h {minutes % 60}m {rest}s".removeprefix("0h ")

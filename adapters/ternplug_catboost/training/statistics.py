@@ -1,4 +1,4 @@
-"""Categorical columns by CatBoost's recipe: one-hot, or target statistics and counts."""
+"""CatBoost's recipe for categorical columns: one-hot splits, or target statistics and counts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -17,41 +17,59 @@ from ternplug.encoding.statistics import RelativeCount, Statistic, TargetOf, Tar
 from ternplug_catboost.config.borders import host_borders, sample_rows
 from ternplug_catboost.config.resolving import ResolvedOptions
 
-_N_PERMUTATIONS = 4  # three take turns to choose splits, and the last gives the leaves
+# As in CatBoost, three permutations take turns to choose splits, and the last gives the leaves.
+_N_PERMUTATIONS = 4
 
 
 class StatisticsRecipe:
-    """CatBoost's statistics read a target as classes: the labels, or else the bins of a number."""
+    """The maker of our statistics from CatBoost's descriptions of its own, which it calls ctrs.
+
+    CatBoost's statistics read a target as classes: its labels or, if `n_classes` is None, the bins
+    of its values.
+    """
 
     def __init__(self, targets: Targets, n_classes: int | None, seed: int) -> None:
         self._targets, self._n_classes, self._seed = targets, n_classes, seed
         self._rated: dict[tuple[Any, ...], list[tuple[Floats, str, TargetOf]]] = {}
 
     def statistics(self, descriptions: Sequence[Mapping[str, Any]]) -> tuple[Statistic, ...]:
+        """Return a statistic for each description, each value it averages and each prior."""
         return tuple(statistic for each in descriptions for statistic in self._statistics(each))
 
     def _statistics(self, description: Mapping[str, Any]) -> Iterator[Statistic]:
         n_borders = description["ctr_binarization"]["border_count"]
-        priors = [(*prior, 1.0)[:2] for prior in description["priors"]]  # a weight may be left out
+        # A prior is a numerator and a weight, which is 1 if it is left out.
+        priors = [(*prior, 1.0)[:2] for prior in description["priors"]]
         if description["ctr_type"] == "Counter":
             yield from (RelativeCount(prior, weight, n_borders) for prior, weight in priors)
             return
         binning = description["target_binarization"]
-        key = description["ctr_type"], binning["border_count"], binning["border_type"]
+        kind = description["ctr_type"]
+        count, border_type = binning["border_count"], binning["border_type"]
+        key = kind, count, border_type
         if key not in self._rated:
             n_columns = self._targets.n_columns
             self._rated[key] = [
-                (of(self._targets), f"{name} (target {number})" if n_columns > 1 else name, of)
+                (
+                    target_of(self._targets),
+                    f"{name} (target {number})" if n_columns > 1 else name,
+                    target_of,
+                )
                 for number in range(n_columns)
-                for of, name in self._rated_targets(number, *key)
+                for target_of, name in self._rated_targets(number, kind, count, border_type)
             ]
-        for rated in self._rated[key]:
-            yield from (TargetRate(prior, weight, n_borders, *rated) for prior, weight in priors)
+        for target, name, target_of in self._rated[key]:
+            for prior, weight in priors:
+                yield TargetRate(prior, weight, n_borders, target, name, target_of)
 
     def _rated_targets(
         self, number: int, kind: str, count: int, border_type: str
     ) -> list[tuple[Callable[[Targets], Floats], str]]:
-        """Each number per row whose mean a statistic of this kind takes, and its name."""
+        """Return a function and a name for each value that a statistic of this kind averages.
+
+        The function gives that value for every row. `number` picks one of several targets, and a
+        numeric target is cut into classes at up to `count` borders.
+        """
         if self._n_classes is None:
             target = np.atleast_2d(self._targets.values.T)[number]
             sample = target[sample_rows(len(target), self._seed)].astype(np.float32)
@@ -72,6 +90,7 @@ class StatisticsRecipe:
 
 
 def _by_class(number: int, borders: Numbers, value_of_class: Floats, targets: Targets) -> Floats:
+    """Return the value of each row's class in the target `number`. A gap counts as class 0."""
     target = np.atleast_2d(targets.values.T)[number]
     return value_of_class[np.searchsorted(borders, target) * ~np.isnan(target)]
 
@@ -82,12 +101,14 @@ def encoding_settings(
     recipe: StatisticsRecipe,
     resolved: ResolvedOptions,
 ) -> EncodingSettings:
+    """Return the features and the statistics that CatBoost would make of the table's columns."""
     options, ignored = resolved.statistics, set(resolved.get("ignored_features", ()))
     numbers = [numeric[position] for position in sorted(numeric.keys() - ignored)]
     one_hot, statistic_columns = [], []
     for position, column in enumerate(table.columns):
         if isinstance(column, Categories) and position not in ignored:
-            keys = pd.unique(column.keys[column.counts() > 0])  # hashes may collide
+            # Two categories may share a key, since hashes can collide.
+            keys = pd.unique(column.keys[column.counts() > 0])
             if len(keys) > max(options["one_hot_max_size"], 1):
                 statistic_columns.append(position)
             else:
@@ -109,9 +130,9 @@ def encoding_settings(
     limit = options["ctr_leaf_count_limit"]
     return EncodingSettings(
         features,
-        tuple(statistic_columns),
-        recipe.statistics(options["simple_ctrs"]),
-        recipe.statistics(options["combinations_ctrs"]),
+        statistic_columns=tuple(statistic_columns),
+        statistics=recipe.statistics(options["simple_ctrs"]),
+        combination_statistics=recipe.statistics(options["combinations_ctrs"]),
         levels=level_features(table),
         routes_missing_by_split=False,
         max_combination_size=max(options["max_ctr_complexity"], 1),
@@ -123,10 +144,10 @@ def encoding_settings(
 
 
 def _in_host_order(column: Categories, keys: Keys) -> Keys:
-    """The sorted `keys` in the order in which CatBoost tries them.
+    """Return the sorted `keys` in the order in which CatBoost tries them.
 
-    It numbers them as they appear, and swaps the most frequent with the first. Of two it tries only
-    the second, which decides where an unseen category goes.
+    CatBoost numbers the keys as they appear, and swaps the most frequent with the first. Of two
+    keys it tries only the second, which decides where an unseen category goes.
     """
     rank_of_row = np.searchsorted(keys, column.keys)[column.codes]
     first_row = np.full(len(keys), len(rank_of_row))

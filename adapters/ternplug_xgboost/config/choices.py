@@ -5,7 +5,7 @@ from typing import Any
 from ternplug.plan import Choice
 from ternplug_xgboost.losses.built_in import base_score_of
 
-# The parameters that take the chosen value as it is.
+# These parameters take the chosen value as it is.
 _NAMES: dict[Choice, str] = {
     "learning rate": "learning_rate",
     "stages": "n_estimators",
@@ -18,13 +18,15 @@ _NAMES: dict[Choice, str] = {
 
 
 def spell(choice: Choice, value: Any, objective: str) -> dict[str, Any]:
-    """See `TrainingPlan.spell`."""
+    """Return XGBoost's parameters that express a choice of ours, for `TrainingPlan.spell`."""
     match choice:
         case "l2":
             return {"reg_lambda": value and float(f"{value:.3g}")}
         case "sample":
-            method, share = value and "gradient_based", value and round(value, 3)
-            return {"sampling_method": method, "subsample": share}
+            return {
+                "sampling_method": value and "gradient_based",
+                "subsample": value and round(value, 3),
+            }
         case "start":
             scores = base_score_of(objective, value)
             return {"base_score": scores if len(scores) > 1 else scores[0]}

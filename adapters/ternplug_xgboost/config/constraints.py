@@ -9,11 +9,12 @@ from ternplug.data.table import Schema
 from ternplug.errors import warn
 from ternplug.host import Problem
 
-Names = Mapping[str, str]  # XGBoost's own for some columns, by ours
+# This maps our name for a column to XGBoost's, where the two differ.
+Names = Mapping[str, str]
 
 
 def by_position(parameters: Mapping[str, Any], schema: Schema, names: Names) -> dict[str, Any]:
-    """The constraints, in the one spelling that XGBoost takes whatever the columns are called."""
+    """Return the constraints by column position, which XGBoost takes whatever the names are."""
     spelled: dict[str, Any] = {}
     if signs := monotone_signs(parameters.get("monotone_constraints"), schema, names):
         spelled["monotone_constraints"] = tuple(signs.get(c, 0) for c in range(len(schema.columns)))
@@ -23,7 +24,11 @@ def by_position(parameters: Mapping[str, Any], schema: Schema, names: Names) -> 
 
 
 def monotone_signs(given: Any, schema: Schema, names: Names) -> dict[int, int]:
-    """From "(1,0,-1)", a sequence of signs, which may stop short, or a dict by column."""
+    """Return the sign of each constrained column, by position.
+
+    `given` is text such as "(1,0,-1)", a sequence of signs, which may stop short, or a dict by
+    column.
+    """
     name = "monotone_constraints"
     given = _parsed(name, given)
     if not isinstance(given, Mapping):
@@ -35,7 +40,10 @@ def monotone_signs(given: Any, schema: Schema, names: Names) -> dict[int, int]:
 
 
 def ordered_signs(signs: Mapping[int, int], problem: Problem) -> dict[int, int]:
-    """Those that can mean something. XGBoost takes the others too, so they are no error."""
+    """Return the signs of the columns that have an order, and warn of the other signs.
+
+    XGBoost accepts a sign on any column, so those are no error.
+    """
     columns = problem.train.table.schema.columns
     kept = {column: sign for column, sign in signs.items() if problem.can_constrain(column)}
     if unordered := [columns[column].name for column in signs if column not in kept]:
@@ -49,7 +57,10 @@ def ordered_signs(signs: Mapping[int, int], problem: Problem) -> dict[int, int]:
 def interaction_groups(
     given: Any, schema: Schema, names: Names
 ) -> tuple[frozenset[int], ...] | None:
-    """From "[[0,1],[2]]", or lists of names or positions."""
+    """Return the groups of columns that may interact, or None if there is no constraint.
+
+    `given` is text such as "[[0,1],[2]]", or lists of names or positions.
+    """
     name = "interaction_constraints"
     groups = list(_parsed(name, given))
     if bad := [group for group in groups if isinstance(group, str | Integral)]:
@@ -61,6 +72,7 @@ def interaction_groups(
 
 
 def _parsed(name: str, given: Any) -> Any:
+    """Return the value of the constraint `name` as a collection, parsing it if it is text."""
     parsed = () if given is None else given
     if isinstance(given, str):
         listed = "".join(given.split()).replace("(", "[").replace(")", "]").replace(",]", "]")
@@ -76,10 +88,12 @@ def _parsed(name: str, given: Any) -> Any:
 
 
 def _position(parameter: str, column: Any, schema: Schema, names: Names) -> int:
+    """Return the position of a column that is given by position, by our name or by XGBoost's."""
     ours = [known.name for known in schema.columns]
     if isinstance(column, Integral) and 0 <= int(column) < len(ours):
         return int(column)
-    wanted = str(tuple(column)) if isinstance(column, tuple | list) else column  # several levels
+    # A tuple or a list names a column of a MultiIndex.
+    wanted = str(tuple(column)) if isinstance(column, tuple | list) else column
     for spelling in (ours, [names.get(name, name) for name in ours]):
         if wanted in spelling:
             return spelling.index(wanted)

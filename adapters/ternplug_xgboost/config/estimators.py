@@ -21,7 +21,7 @@ _CLASSES = {
     "regression": xgboost.XGBRegressor,
     "ranking": xgboost.XGBRanker,
 }
-# The defaults that a comparison reports.
+# A comparison reports these parameters even if they have their defaults.
 _MAIN_PARAMETERS = (
     "learning_rate",
     "max_depth",
@@ -37,12 +37,13 @@ _ALPHAS = ("quantile_alpha", "expectile_alpha")
 
 def new_estimator(task: Task, parameters: Mapping[str, Any]) -> xgboost.XGBModel:
     parameters = dict(parameters)
-    if isinstance(parameters.get("monotone_constraints"), list):  # as JSON gives a tuple back
+    if isinstance(parameters.get("monotone_constraints"), list):  # JSON turns a tuple into a list.
         parameters["monotone_constraints"] = tuple(parameters["monotone_constraints"])
     return _CLASSES[task](**parameters)
 
 
 def task_of(estimator: Any) -> Task:
+    """Return the estimator's task, or raise if ternplug cannot wrap the estimator."""
     if isinstance(estimator, xgboost.XGBRFClassifier | xgboost.XGBRFRegressor):
         raise UnsupportedConfigError(
             f"{type(estimator).__name__} is a random forest, and ternplug only boosts; "
@@ -63,6 +64,7 @@ def task_of_class(estimator: xgboost.XGBModel) -> Task:
 
 
 def task_of_loss(parameters: Mapping[str, Any]) -> Task | None:
+    """Return the task of the objective in `parameters`, unless a classifier could train it."""
     objective = str(parameters.get("objective"))
     if objective.startswith(("reg:", "count:", "survival:")) and objective != "reg:logistic":
         return "regression"
@@ -70,12 +72,12 @@ def task_of_loss(parameters: Mapping[str, Any]) -> Task | None:
 
 
 def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
-    """Those that differ from the defaults.
+    """Return the parameters that differ from the defaults.
 
     A Booster, or an estimator that was loaded from a file, has them only in its trained config.
     """
     if isinstance(native, xgboost.Booster):
-        return _trained_choices(native)
+        return _changed_parameters(native)
     defaults = _CLASSES[task_of_class(native)]().get_params()
     given = {
         name: value
@@ -84,29 +86,31 @@ def parameters_of(native: xgboost.XGBModel | xgboost.Booster) -> dict[str, Any]:
     }
     # `load_model` leaves `base_score` as a list.
     is_loaded = native.__sklearn_is_fitted__() and isinstance(native.base_score, list)
-    return overridden(_trained_choices(native.get_booster()), given) if is_loaded else given
+    return overridden(_changed_parameters(native.get_booster()), given) if is_loaded else given
 
 
 def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """Both sets of parameters. A later one replaces the earlier under any of its names."""
+    """Merge two sets of parameters. A later one replaces an earlier one under any of its names."""
     replaced = {spelling for name in later for spelling in spellings(name)}
     return {name: value for name, value in earlier.items() if name not in replaced} | dict(later)
 
 
 def listed_metrics(eval_metric: Any) -> list[Any]:
+    """Return `eval_metric` as a list, whether it holds no metric, one or several."""
     if eval_metric is None:
         return []
     return list(eval_metric) if isinstance(eval_metric, list | tuple | Set) else [eval_metric]
 
 
 def metric_names(eval_metric: Any) -> list[str]:
-    """XGBoost's own among the metrics."""
+    """Return the names of XGBoost's own metrics in `eval_metric`, leaving out any functions."""
     return [metric for metric in listed_metrics(eval_metric) if not callable(metric)]
 
 
 def common_parameters(
     estimator: xgboost.XGBModel, *, seed: int | None = None, depth: int | None = None
 ) -> dict[str, Any]:
+    """Return the estimator's parameters, with any seed or depth set under XGBoost's name for it."""
     parameters = parameters_of(estimator)
     if seed is not None:
         parameters.pop("seed", None)
@@ -117,15 +121,16 @@ def common_parameters(
 
 
 def resolved_parameters(native: xgboost.XGBModel) -> dict[str, Any]:
-    """The parameters of a trained estimator, with the main defaults filled in."""
-    trained, given = _trained_config(native.get_booster()), parameters_of(native)
+    """Return the parameters of a trained estimator, with the main defaults filled in."""
+    trained = _trained_config(native.get_booster())
+    given = parameters_of(native)
     covered = {MAIN_NAME.get(name, name) for name in given}
     main = ("objective", *_MAIN_PARAMETERS)
     return {name: trained[name] for name in main if name not in covered} | given
 
 
-def _trained_choices(booster: xgboost.Booster) -> dict[str, Any]:
-    """Its objective, and the parameters in which it differs from a new booster with that one."""
+def _changed_parameters(booster: xgboost.Booster) -> dict[str, Any]:
+    """Return a booster's objective, and the parameters that differ from its defaults."""
     trained = _trained_config(booster)
     required: dict[str, float] = {"num_class": 2} if "num_class" in trained else {}
     required |= {name: 0.5 for name in _ALPHAS if name in trained}
@@ -140,12 +145,14 @@ def _trained_choices(booster: xgboost.Booster) -> dict[str, Any]:
 
 
 def _trained_config(booster: xgboost.Booster) -> dict[str, Any]:
-    """The parameters that shape a model, as values, without aliases."""
+    """Return the parameters that shape a model, parsed from text and without their aliases."""
     config = Configuration.of(booster)
-    of_metrics = (
+    metric_items = (
         pair for metric in config.metrics for pair in objective_parameters(metric).items()
     )
-    texts = {name: text for name, text in of_metrics if name in _ALPHAS} | dict(config.of_trees)
+    texts = {name: text for name, text in metric_items if name in _ALPHAS} | dict(
+        config.tree_params
+    )
     texts |= objective_parameters(config.objective) | {"objective": config.objective["name"]}
     names = (name for name in texts if MAIN_NAME.get(name, name) == name)
     values = {name: _value_of(texts[name]) for name in names}
@@ -156,15 +163,18 @@ def _trained_config(booster: xgboost.Booster) -> dict[str, Any]:
 
 
 def _value_of(text: str) -> Any:
-    try:  # to float32's digits, so that 0.3 comes back as 0.3
+    try:
+        # Numbers are rounded to float32's digits, so that 0.3 comes back as 0.3.
         return json.loads(text, parse_float=lambda digits: float(f"{float(digits):.7g}"))
     except ValueError:
         return text
 
 
 def missing_values_of(parameters: Mapping[str, Any]) -> tuple[float, ...]:
+    """Return the number that `missing` declares as a marker, or no marker if that is NaN."""
+    given = parameters.get("missing", math.nan)
     try:
-        marker = float(given := parameters.get("missing", math.nan))
+        marker = float(given)
     except (TypeError, ValueError):
         raise ValueError(
             f"missing must be a number, not {given!r}; text goes in missing_values or --na"
@@ -181,7 +191,7 @@ def seed_of(parameters: Mapping[str, Any]) -> int:
 
 
 def max_threads_of(parameters: Mapping[str, Any]) -> int | None:
-    """None if the config leaves it to the machine."""
+    """Return the config's limit on threads, or None if it leaves their number to the machine."""
     wanted = parameters.get("nthread", parameters.get("n_jobs", 0))
     if not str(wanted).removeprefix("-").isdigit():
         raise ValueError(f"n_jobs (nthread) must be a whole number, not {wanted!r}")
@@ -193,7 +203,7 @@ def booster_of(native: xgboost.XGBModel | xgboost.Booster) -> xgboost.Booster:
 
 
 def kept_rounds(native: xgboost.XGBModel | xgboost.Booster) -> int:
-    """The rounds that its `predict` uses: an estimator stops at the best, a Booster does not."""
+    """Return how many rounds `predict` uses. An estimator stops at the best, a Booster does not."""
     booster = booster_of(native)
     best = booster.attr("best_iteration") if booster is not native else None
     return booster.num_boosted_rounds() if best is None else int(best) + 1

@@ -10,11 +10,12 @@ from ternplug_xgboost.losses.hooks import Hook
 
 
 class CallConfig(TypedDict):
-    """What `fit` and `train` have in common, once their conventions are set aside."""
+    """The settings of a call, in one form for an estimator's `fit`, for `train` and for `cv`."""
 
-    given: Mapping[str, Any]  # the user's parameters
-    parameters: Mapping[str, Any]  # and with them, those of a model to continue
-    # If so, the estimators' own parameters count, and stages after the best are dropped.
+    # `given` holds the user's parameters, and `parameters` adds those of a model to continue.
+    given: Mapping[str, Any]
+    parameters: Mapping[str, Any]
+    # For an estimator, its own parameters count too, and the stages after the best are dropped.
     of_estimator: bool
     n_rounds: int
     objective: Hook | None
@@ -22,9 +23,11 @@ class CallConfig(TypedDict):
     callbacks: Sequence[TrainingCallback]
     print_period: int
     patience: int | None
-    is_stopped_by_cv: bool  # by the mean of the folds, which no fit of one sees
+    # `cv` stops early by the mean of its folds, which the fit of a single fold cannot see.
+    is_stopped_by_cv: bool
     maximize: bool | None
     eval_names: Sequence[str]
-    # For the training rows and each eval set: the user's matrix, if they came in one.
+    # The training rows and each eval set have the user's matrix here, if they came in one.
     matrices: Sequence[xgboost.DMatrix | None]
-    column_names: Mapping[str, str]  # XGBoost's own, where they differ from ours
+    # Our name for a column maps to XGBoost's, where the two differ.
+    column_names: Mapping[str, str]

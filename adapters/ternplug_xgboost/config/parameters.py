@@ -8,7 +8,7 @@ from ternplug.adapter_kit import Rule, main_names, spellings_in
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.plan import Setting
 
-# XGBoost resolves and checks these, when they are honoured.
+# These parameters are passed to XGBoost, which resolves and checks them.
 _BOOSTER_RULES = (
     Rule("objective num_class num_target base_score boost_from_average", "honoured"),
     Rule("eval_metric disable_default_eval_metric", "honoured", "XGBoost computes the metrics"),
@@ -93,23 +93,26 @@ _UNKNOWN = Rule("", "without effect", "XGBoost does not read it here")
 
 
 def classify(parameters: Mapping[str, Any], *, of_estimator: bool) -> tuple[Setting, ...]:
-    """A setting for each parameter. Raises on a refused one, and warns once of the doubtful."""
+    """Return a `Setting` for each parameter, or raise on one that is refused.
+
+    A single warning names all the parameters that are approximated or unknown.
+    """
     rules = RULES if of_estimator else _BOOSTER_RULES + _OTHER_RULES
-    settings, doubts = [], []
+    settings, caveats = [], []
     for name, value in parameters.items():
         rule = next((rule for rule in rules if rule.matches(name, value)), _UNKNOWN)
         message = f"{name}={value!r} is {rule.treatment}: {rule.note}"
         if rule.treatment == "refused":
             raise UnsupportedConfigError(message)
         if rule.treatment == "approximated" or rule is _UNKNOWN:
-            doubts.append(message)
+            caveats.append(message)
         settings.append(Setting(name, value, rule.treatment, rule.note))
-    if doubts:
-        warn("; ".join(doubts))
+    if caveats:
+        warn("; ".join(caveats))
     return tuple(settings)
 
 
 def booster_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that XGBoost is to resolve."""
+    """Return the parameters that are passed to XGBoost to resolve."""
     names = {name for rule in _BOOSTER_RULES for name in rule.all_names}
     return {name: value for name, value in parameters.items() if name in names}

@@ -1,4 +1,4 @@
-"""What XGBoost itself makes of a config and the labels."""
+"""A config as XGBoost itself resolves it, given the labels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,31 +16,42 @@ from ternplug_xgboost.config.parameters import booster_parameters
 from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.internals import Configuration, Document, objective_parameters
 from ternplug_xgboost.losses.built_in import PREDICTING_CLASSES
-from ternplug_xgboost.losses.matrices import RowFacts, dummy_matrix
+from ternplug_xgboost.losses.matrices import MetaInfo, dummy_matrix
 
 
 @dataclass(frozen=True, eq=False)
 class ResolvedParameters:
+    """The objective, tree parameters, metrics and seed that XGBoost would train with.
+
+    `start_margin` is the margin `(outputs,)` that XGBoost would give every row before the first
+    tree.
+    """
+
     objective: Document
-    of_trees: Mapping[str, str]
+    tree_params: Mapping[str, str]
     metrics: list[str]
     seed: int
     start_margin: Floats
 
     @property
     def name(self) -> str:
+        """The name of the objective."""
         return self.objective["name"]
 
     @property
-    def of_objective(self) -> dict[str, str]:
+    def objective_params(self) -> dict[str, str]:
         return objective_parameters(self.objective)
 
     def number(self, name: str) -> float:
-        return float(self.of_trees[name])
+        """Return the tree parameter `name` as a number."""
+        return float(self.tree_params[name])
 
 
 def passed_parameters(problem: Problem, config: CallConfig) -> dict[str, Any]:
-    """What an estimator's `fit` would pass on. One thread, since OpenMP does not survive a fork."""
+    """Return the parameters that an estimator's `fit` would pass on to its booster.
+
+    They ask for one thread, since OpenMP does not survive a fork.
+    """
     parameters = booster_parameters(config["parameters"]) | {"nthread": 1}
     parameters["eval_metric"] = metric_names(parameters.get("eval_metric"))
     if callable(parameters.get("objective")):
@@ -51,7 +62,7 @@ def passed_parameters(problem: Problem, config: CallConfig) -> dict[str, Any]:
             parameters["objective"] = "multi:softprob"
         if str(parameters["objective"]).startswith("multi:"):
             parameters["num_class"] = len(problem.classes)
-    elif problem.call.task == "classification":  # of several labels
+    elif problem.call.task == "classification":  # Each row has several labels.
         parameters.setdefault("objective", "binary:logistic")
     elif problem.call.task == "ranking":
         parameters.setdefault("objective", "rank:ndcg")
@@ -63,29 +74,29 @@ def passed_parameters(problem: Problem, config: CallConfig) -> dict[str, Any]:
 
 
 def resolve(
-    parameters: Mapping[str, Any], facts: RowFacts, *, is_custom: bool
+    parameters: Mapping[str, Any], info: MetaInfo, *, is_custom: bool
 ) -> ResolvedParameters:
     """Let XGBoost train one empty round, in which it checks the labels and estimates its start."""
-    matrix = dummy_matrix(facts)
+    matrix = dummy_matrix(info)
     # XGBoost does not always say which value it could not read.
     given = ", ".join(f"{name}={v!r}" for name, v in parameters.items() if isinstance(v, str))
     with plain_errors(f" (given {given})" if given else ""):
-        booster = xgboost.Booster(dict(parameters), [matrix])
+        booster = xgboost.Booster(dict(parameters), cache=[matrix])
         configured = Configuration.of(booster)
     with plain_errors():
         booster.set_param({"eta": 0, "learning_rate": 0, "validate_parameters": False})
-        booster.update(matrix, 0, _no_derivatives if is_custom else None)
+        booster.update(matrix, iteration=0, fobj=_no_derivatives if is_custom else None)
         margin = booster.inplace_predict(np.zeros((1, 1), np.float32), predict_type="margin")
-        booster.eval_set([])  # which settles the default metric
+        booster.eval_set([])  # This makes XGBoost settle on its default metric.
     return ResolvedParameters(
-        configured.objective,
-        configured.of_trees,
-        Configuration.of(booster).metric_names,
-        configured.seed,
-        margin.ravel().astype(np.float64),
+        objective=configured.objective,
+        tree_params=configured.tree_params,
+        metrics=Configuration.of(booster).metric_names,
+        seed=configured.seed,
+        start_margin=margin.ravel().astype(np.float64),
     )
 
 
 def _no_derivatives(margin: Floats, _matrix: xgboost.DMatrix) -> tuple[Floats, Floats]:
-    """Under any custom objective, XGBoost estimates no start."""
+    """Stand in for a custom objective, since XGBoost estimates no start under any of those."""
     return np.zeros_like(margin), np.zeros_like(margin)

@@ -9,17 +9,20 @@ from ternplug_xgboost.exchange.records import objective_of
 
 
 class HostParameters(TernaryEstimator):
-    """`model.max_depth` is `host__max_depth`, to read and to set. ternplug's own names win."""
+    """An estimator on which `model.max_depth` reads and sets `host__max_depth`, and so on.
+
+    Where ternplug has an option of the same name, the attribute is ternplug's.
+    """
 
     def get_xgb_params(self) -> dict[str, Any]:
-        """The host's parameters that concern a booster."""
+        """Return the host's parameters that concern a booster."""
         parameters = self._config.get_xgb_params()
         if "objective" in parameters:
             parameters["objective"] = self._parameter("objective")
         return parameters
 
     def get_num_boosting_rounds(self) -> int:
-        """The number of rounds that a fit may take."""
+        """Return the number of rounds that a fit may take."""
         return self._config.get_num_boosting_rounds()
 
     @property
@@ -37,11 +40,14 @@ class HostParameters(TernaryEstimator):
     def _parameter(self, name: str) -> Any:
         value = getattr(self._config, name)
         if name == "objective" and value == "binary:logistic" and self.__sklearn_is_fitted__():
-            return objective_of(self.ensemble_)  # XGBoost changes it on meeting more classes
+            # XGBoost changes this objective when it meets more than two classes.
+            return objective_of(self.ensemble_)
         return value
 
 
 def _attribute(name: str) -> property:
+    """Return a property that reads and sets the host's parameter `name`."""
+
     def read(model: HostParameters) -> Any:
         return model._parameter(name)
 
@@ -51,6 +57,6 @@ def _attribute(name: str) -> property:
     return property(read, write, doc=f"The host's `{name}`. A new value counts from the next fit.")
 
 
-# From the installed version, so that its newest parameters are there too.
+# The names come from the installed XGBoost, so that its newest parameters are there too.
 for _name in xgboost.XGBModel().get_params().keys() - TernaryEstimator().get_params().keys():
     setattr(HostParameters, _name, _attribute(_name))

@@ -1,4 +1,4 @@
-"""What a fitted XGBoost estimator offers, on ternplug's."""
+"""The methods and attributes that all of XGBoost's fitted estimators have, for ternplug's."""
 
 import os
 from dataclasses import replace
@@ -53,11 +53,13 @@ IterationRange = tuple[int, int]
 
 # A model file has none of these, so the estimator that loads it keeps its own.
 _SCORING_PARAMETERS = ("missing", "n_jobs", "nthread", "importance_type")
-# The export whose booster a user holds, and may change. It is kept while the model lives.
-_HANDED_OUT: WeakKeyDictionary[FittedModel, Deployment] = WeakKeyDictionary()
+# A user may hold an export's booster and change it, so that export is kept while the model lives.
+_USER_EXPORTS: WeakKeyDictionary[FittedModel, Deployment] = WeakKeyDictionary()
 
 
 class HostMethods(HostParameters):
+    """The part of XGBoost's interface that its classifier, regressor and ranker share."""
+
     # A user's subclass has no `load_model` until it is given a host, so MLflow is told ours.
     __class__ = class_for_mlflow(
         "mlflow.utils", lambda self: load_host(HOST_NAME).wrapper_class(estimator_task(self))
@@ -86,52 +88,60 @@ class HostMethods(HostParameters):
         offset: Any = None,
         lazy: bool = False,
     ) -> NDArray[Any]:
-        """Each row's class or value, or with `output_margin` its raw score.
+        """Return each row's class or value, or with `output_margin` its raw score.
 
         Without `validate_features`, columns go by position whatever their names. `base_margin`
-        takes the place of the intercept, and `offset` is added to it. `iteration_range=(a, b)` uses
-        the rounds `a` to `b - 1`. For a Dask table, `lazy` gives a Dask collection.
+        takes the place of the intercept, and `offset` is added to the intercept.
+        `iteration_range=(a, b)` uses the rounds `a` to `b - 1`. For a Dask table, `lazy` gives a
+        Dask collection.
         """
-        margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
+        margins = self._scores(
+            X,
+            validate_features=validate_features,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
+            offset=offset,
+        )
         return squeezed(margins) if output_margin else fitted_model(self).predictions(margins)
 
     @by_partition
     def predict_margin(
         self, X: Any, *, base_margin: Any = None, offset: Any = None, lazy: bool = False
     ) -> Floats:
-        """Raw scores: `(rows,)`, or `(rows, outputs)`. The arguments are those of `predict`."""
-        return squeezed(self._scores(X, True, base_margin, None, offset))
+        """Return raw scores, `(rows,)` or `(rows, outputs)`. The arguments are as in `predict`."""
+        return squeezed(self._scores(X, base_margin=base_margin, offset=offset))
 
     def apply(self, X: Any, iteration_range: IterationRange | None = None) -> NDArray[np.float32]:
-        """Each row's leaf in each tree, as the number of its node in `get_booster()`."""
+        """Return each row's leaf in each tree, as the number of its node in `get_booster()`."""
         first, stop = self._rounds(iteration_range)
         if first:
             raise ValueError("apply takes an iteration_range from 0; slice its result instead")
-        return native_leaves(self._handed_out.native, fitted_model(self).read(X)[0], stop)
+        return native_leaves(self._user_export.native, fitted_model(self).read(X)[0], stop)
 
     def get_booster(self) -> xgboost.Booster:
-        """The model as an ordinary Booster, the same one on every call until the next fit.
+        """Return the model as an ordinary Booster, the same one on every call until the next fit.
 
-        Changes to it reach `save_model`. To predict with them, `load_model(booster.save_raw())`.
+        Changes to the Booster reach `save_model`. To predict with them, call
+        `load_model(booster.save_raw())`.
         """
-        warn_of_misread_input(self._handed_out, self.ensemble_)
-        return self._handed_out.native.get_booster()
+        warn_of_misread_input(self._user_export, self.ensemble_)
+        return self._user_export.native.get_booster()
 
     def evals_result(self) -> History:
-        """Each metric round by round, for each eval set."""
+        """Return each metric round by round, for each eval set."""
         if not self.evals_result_:
             raise XGBoostError("nothing was measured: give fit an eval_set, or wrap a holdout")
         return self.evals_result_
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write XGBoost's own file, whole or not at all: JSON for `.json`, and else UBJSON."""
-        deployment = self._handed_out
+        """Write XGBoost's own file, whole or not at all: JSON for `.json`, and otherwise UBJSON."""
+        deployment = self._user_export
         with atomic_write(Path(fname).expanduser()) as temporary:
             temporary.write_bytes(saved_bytes(deployment.native, temporary.suffix))
         warn_of_differences(deployment, self.ensemble_)
 
     def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
-        """Become the model in one of XGBoost's files or buffers, up to its best iteration."""
+        """Load the model in one of XGBoost's files or buffers, up to its best iteration."""
         source = fname if isinstance(fname, bytearray) else Path(fname).expanduser()
         if isinstance(source, Path) and is_model_file(source):
             raise ValueError(f"{source} is ternplug's own file; read it with ternplug.load")
@@ -147,11 +157,13 @@ class HostMethods(HostParameters):
         markers = read_markers(self.missing_values) + ensemble.schema.missing_values
         ensemble = replace(ensemble, schema=replace(ensemble.schema, missing_values=markers))
         best = getattr(native, "best_iteration", None)
-        set_fitted_model(self, FittedModel(ensemble, best, max_threads=max_threads_of(given)))
+        set_fitted_model(
+            self, FittedModel(ensemble, best_iteration=best, max_threads=max_threads_of(given))
+        )
         self.set_params(host__objective=native.objective)
 
     def to_host_input(self, X: Any) -> Any:
-        """A table as the estimator from `to_host`, or the Booster, needs it."""
+        """Return a table in the form that the estimator from `to_host`, or the Booster, needs."""
         table = super().to_host_input(X)
         if self.ensemble_.schema.is_named:
             table.columns = records.exported_names(self.ensemble_)
@@ -159,13 +171,13 @@ class HostMethods(HostParameters):
 
     @property
     def best_iteration(self) -> int:
-        """The round that early stopping chose, from 0."""
-        return int(self._of_early_stopping("best_iteration"))
+        """The round that early stopping chose, counted from 0."""
+        return int(self._early_stopping_attribute("best_iteration"))
 
     @property
     def best_score(self) -> float:
         """The metric that early stopping watched, in the round that it chose."""
-        return float(self._of_early_stopping("best_score"))
+        return float(self._early_stopping_attribute("best_score"))
 
     @property
     def intercept_(self) -> NDArray[np.float32]:
@@ -174,17 +186,17 @@ class HostMethods(HostParameters):
 
     @property
     def coef_(self) -> NDArray[np.float32]:
-        """Not defined for trees, as in XGBoost."""
+        """Raise `AttributeError`, as XGBoost does, since trees have no coefficients."""
         raise AttributeError("trees have no coefficients; use feature_importances_")
 
     @property
-    def _handed_out(self) -> Deployment:
+    def _user_export(self) -> Deployment:
         model = fitted_model(self)
-        if model not in _HANDED_OUT:
-            _HANDED_OUT[model] = model.deploy()
-        return _HANDED_OUT[model]
+        if model not in _USER_EXPORTS:
+            _USER_EXPORTS[model] = model.deploy()
+        return _USER_EXPORTS[model]
 
-    def _of_early_stopping(self, name: str) -> str:
+    def _early_stopping_attribute(self, name: str) -> str:
         noted = records.attributes_of(self.ensemble_, fitted_model(self).record)
         if name not in noted:
             raise AttributeError(
@@ -195,18 +207,23 @@ class HostMethods(HostParameters):
     def _scores(
         self,
         X: Any,
-        by_name: bool,
-        base_margin: Any,
-        iteration_range: IterationRange | None,
-        offset: Any,
+        *,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: IterationRange | None = None,
+        offset: Any = None,
     ) -> Floats:
-        model, (first, stop) = fitted_model(self), self._rounds(iteration_range)
+        """Return the margins `(rows, outputs)`. The arguments are those of `predict`."""
+        model = fitted_model(self)
+        first, stop = self._rounds(iteration_range)
         ensemble = model.ensemble
         X, base_margin, offset = with_polars_collected((X, base_margin, offset))
         rows = unwrap(X)
         part = None if (first, stop) == (0, ensemble.n_stages) else ensemble.truncated(stop, first)
-        cells = rows.X if by_name else self._by_position(rows.X)
-        if (base_margin := rows.baseline if base_margin is None else base_margin) is None:
+        cells = rows.X if validate_features else self._by_position(rows.X)
+        if base_margin is None:
+            base_margin = rows.baseline
+        if base_margin is None:
             return model.margins(cells, offset=values_of(X, offset), part=part)
         if offset is not None:
             raise ValueError(GIVEN_TWICE)
@@ -214,15 +231,20 @@ class HostMethods(HostParameters):
         return margins + (read_offset(ensemble, base_margin, len(margins)) - ensemble.bias)
 
     def _by_position(self, X: Any) -> Any:
+        """Return the table with the model's names on its columns, so that position decides."""
         X = split_off_ids(X)[0] if self.ensemble_.task == "ranking" else X
-        source, names = open_table(X), [column.name for column in self.ensemble_.schema.columns]
+        source = open_table(X)
+        names = [column.name for column in self.ensemble_.schema.columns]
         if source.names is None:
             return X
         labels = names if source.n_columns == len(names) else range(source.n_columns)
         return with_names(source.cells, labels)
 
     def _rounds(self, iteration_range: IterationRange | None) -> IterationRange:
-        """As in XGBoost's estimators, a range that ends at 0 stands for the whole model."""
+        """Return the first round to use and the one after the last.
+
+        As in XGBoost's estimators, a range that ends at 0 stands for the whole model.
+        """
         n_rounds = self.ensemble_.n_stages
         ends = (0, 0) if iteration_range is None else iteration_range
         if np.shape(ends) == (2,) and all(isinstance(end, Integral) for end in ends):

@@ -1,4 +1,4 @@
-"""ternplug's estimators with the host's own methods."""
+"""The classifier, the regressor and the ranker that `ternplug.wrap` makes of XGBoost's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,14 +27,14 @@ from ternplug_xgboost.estimator.methods import HostMethods, IterationRange
 from ternplug_xgboost.exchange.containers import unwrap
 from ternplug_xgboost.exchange.records import objective_of, training_parameters
 from ternplug_xgboost.internals import scores_in
-from ternplug_xgboost.losses.matrices import dummy_matrix, row_facts
-from ternplug_xgboost.losses.metrics import new_judge
+from ternplug_xgboost.losses.matrices import dummy_matrix, meta_info
+from ternplug_xgboost.losses.metrics import new_evaluator
 from ternplug_xgboost.training.calls import custom_metric
 
 
 @follows_host(HOST_NAME)
 class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
-    """What `ternplug.wrap` makes of an `XGBClassifier`, whose methods and attributes it has."""
+    """A wrapped `XGBClassifier`, with its methods and attributes. `ternplug.wrap` makes one."""
 
     @by_partition
     def predict_proba(
@@ -47,8 +47,17 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
         offset: Any = None,
         lazy: bool = False,
     ) -> Floats:
-        """`(rows, classes)`, in the order of `classes_`. The arguments are those of `predict`."""
-        margins = self._scores(X, validate_features, base_margin, iteration_range, offset)
+        """Return the probabilities `(rows, classes)`, in the order of `classes_`.
+
+        The arguments are those of `predict`.
+        """
+        margins = self._scores(
+            X,
+            validate_features=validate_features,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
+            offset=offset,
+        )
         return fitted_model(self).probabilities(margins)
 
     @property
@@ -64,20 +73,21 @@ class TernaryClassifier(ternplug.TernaryClassifier, HostMethods):
 
 @follows_host(HOST_NAME)
 class TernaryRegressor(ternplug.TernaryRegressor, HostMethods):
-    """What `ternplug.wrap` makes of an `XGBRegressor`, whose methods and attributes it has."""
+    """A wrapped `XGBRegressor`, with its methods and attributes. `ternplug.wrap` makes one."""
 
 
 @follows_host(HOST_NAME)
 class TernaryRanker(ternplug.TernaryRanker, HostMethods):
-    """What `ternplug.wrap` makes of an `XGBRanker`, whose methods and attributes it has."""
+    """A wrapped `XGBRanker`, with its methods and attributes. `ternplug.wrap` makes one."""
 
     __metadata_request__fit = dict.fromkeys(("qid", "group", "eval_qid", "eval_group"))
     __metadata_request__score = {"qid": True}  # noqa: RUF012
 
     def score(self, X: Any, y: Any = None, qid: Any = None, *, groups: Any = None) -> float:
-        """The last `eval_metric`, or the objective's own, as a mean over the queries.
+        """Return the last `eval_metric`, or the objective's own, as a mean over the queries.
 
-        They are `qid`, or else in a column `qid` of X or in its DMatrix, or else `groups`.
+        The queries come from `qid`, or else from a column `qid` of X or from its DMatrix, or else
+        from `groups`.
         """
         X, y, qid, groups = with_polars_collected((X, y, qid, groups))
         ids = queries_to_score(X, unwrap(X).queries if qid is None else qid, groups)
@@ -88,14 +98,14 @@ class TernaryRanker(ternplug.TernaryRanker, HostMethods):
         )
         n_rows = len(margins)
         targets = Targets(Target(y, n_rows).numbers(), np.ones(n_rows), read_queries(ids, n_rows))
-        matrix = dummy_matrix(row_facts(targets, False, None))
+        matrix = dummy_matrix(meta_info(targets, is_weighted=False))
         matrix.set_base_margin(margins)
         parameters = booster_parameters(training_parameters(self.ensemble_))
-        judge = new_judge(parameters | {"objective": objective_of(self.ensemble_), "nthread": 1}, 1)
+        parameters |= {"objective": objective_of(self.ensemble_), "nthread": 1}
+        evaluator = new_evaluator(parameters, n_outputs=1)
         with plain_errors():
-            line = judge.eval_set(
-                [(matrix, "")], 0, custom_metric(self._config.eval_metric, "ranking")
-            )
+            metric = custom_metric(self._config.eval_metric, "ranking")
+            line = evaluator.eval_set([(matrix, "")], iteration=0, feval=metric)
         return scores_in(line)[-1][1]
 
 

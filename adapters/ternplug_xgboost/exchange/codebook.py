@@ -14,15 +14,16 @@ from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Categories, Column, Schema, Table
 from ternplug.model.markers import INTEGER, labels_among, labels_in
+from ternplug_xgboost import tuning
 from ternplug_xgboost.internals import Document
 
 UNSEEN = "(unseen)"
 
-# A node keeps one bit for each code up to its largest, so larger codes are worth avoiding.
-_MAX_CHEAP_CODE = 1 << 16
-_MAX_CODE = 1 << 24  # XGBoost holds codes in float32
-# The integer types that every supported version can save, and the format's number for each.
+MAX_CODE = 1 << 24  # XGBoost holds the codes of categories in float32.
+
+# Every supported version can save these integer types. The format has a number for each.
 _TYPE_NUMBERS = {"int8": 9, "uint8": 10, "int16": 11, "int32": 13, "int64": 15}
+# XGBoost compares names as signed bytes. With the top bit flipped, Python orders them alike.
 _FLIP_SIGN = bytes(byte ^ 0x80 for byte in range(256))
 
 
@@ -36,17 +37,22 @@ class Codebook:
     under an escaped name, and `native_input` uses that one.
     """
 
-    names: Sequence[str]  # by code
-    keys: Keys  # by code
+    # A category's code is its position in `names` and in `keys`.
+    names: Sequence[str]
+    keys: Keys
     unseen_code: int
     integer_type: str | None
-    # Whether a category's code is its own value, so that an array of numbers can be scored as it
-    # is. Any code may then turn up, and XGBoost sends those that it does not know to the left.
+    # If each category's code is its own value, an array of numbers can be scored as it is. Any
+    # code may then turn up, and XGBoost sends those that it does not know to the left.
     is_by_value: bool
 
     @classmethod
     def of(cls, schema: Schema, column: int, used_keys: Keys) -> Self:
-        """`used_keys`, those that the trees single out, get the cheap codes if these are scarce."""
+        """Return the codebook of one categorical column.
+
+        `used_keys` are the keys that the trees single out. They get the lowest codes if the column
+        has more categories than there are cheap codes.
+        """
         key_of = KEY_FUNCTIONS[schema.key_function]
         labels = known_labels(schema.columns[column], schema)
         unseen, integer_type = _unseen_name(labels, schema.columns[column].integer_type)
@@ -54,16 +60,22 @@ class Codebook:
         is_by_value = integer_type is not None and _are_codes(labels, schema.is_named)
         if is_by_value:
             labels = [str(code) for code in range(int(unseen))]
-        elif len(labels) > _MAX_CHEAP_CODE:
+        elif len(labels) > tuning.MAX_CHEAP_CATEGORY_CODE:
             order = np.argsort(~np.isin(key_of(labels), used_keys), kind="stable")
             labels = [labels[code] for code in order.tolist()]
         names = [*labels, unseen, *escaped.values()]
         markers = labels_among(schema.missing_values)
         keys = key_of([None if name in markers else name for name in (*labels, unseen, *escaped)])
-        return cls(names, keys, len(labels), integer_type, is_by_value)
+        return cls(
+            names=names,
+            keys=keys,
+            unseen_code=len(labels),
+            integer_type=integer_type,
+            is_by_value=is_by_value,
+        )
 
     def encoding(self) -> tuple[Document, NDArray[np.intp]]:
-        """The names in the model's format, and the order in which XGBoost bisects them."""
+        """Return the names in the model's format, and the order in which XGBoost bisects them."""
         if self.integer_type is not None:
             values = _integers(self.names, self.integer_type)
             return {"type": _TYPE_NUMBERS[self.integer_type], "values": values}, values.argsort()
@@ -75,25 +87,36 @@ class Codebook:
 
 
 def known_labels(column: Column, schema: Schema) -> list[str]:
-    """A column's labels, and then the markers that it can hold and that can have a code."""
+    """Return a column's labels, and then the markers that it can hold and that can have a code."""
     left_out = markers_without_code(column, schema)
     markers = [each for each in labels_in(column, schema.missing_values) if each not in left_out]
     return list(dict.fromkeys([*column.labels, *markers]))
 
 
 def markers_without_code(column: Column, schema: Schema) -> list[str]:
-    """A type's largest integer leaves none for "unseen". In an array a category is its own code."""
+    """Return the markers of missing values that a column of integer categories cannot code.
+
+    A marker must fit the column's type, and leave a larger integer free for "unseen". In an array a
+    category is its own code, so there a marker must also be a cheap code.
+    """
     markers = labels_in(column, schema.missing_values)
-    if not markers or not (integer_type := _unseen_name(column.labels, column.integer_type)[1]):
+    if not markers:
+        return []
+    _, integer_type = _unseen_name(column.labels, column.integer_type)
+    if not integer_type:
         return []
     limits = np.iinfo(integer_type)
-    is_array = not schema.is_named and _are_codes(column.labels, is_named=False)
-    lowest, end = (0, min(_MAX_CHEAP_CODE, limits.max)) if is_array else (limits.min, limits.max)
+    lowest, end = limits.min, limits.max
+    if not schema.is_named and _are_codes(column.labels, is_named=False):
+        lowest, end = 0, min(tuning.MAX_CHEAP_CATEGORY_CODE, limits.max)
     return [label for label in markers if not lowest <= int(label) < end]
 
 
 def feature_names(schema: Schema, renamed: Mapping[str, str] | None = None) -> list[str]:
-    """The columns' names, with an underscore for each character that XGBoost forbids."""
+    """Return the columns' names, with an underscore for each character that XGBoost forbids.
+
+    `renamed` maps our name for a column to XGBoost's, where the two differ.
+    """
     names = [column.name for column in schema.columns]
     taken, renamed = set(names), renamed or {}
     for index, name in enumerate(names):
@@ -104,7 +127,7 @@ def feature_names(schema: Schema, renamed: Mapping[str, str] | None = None) -> l
 
 
 def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
-    """A frame or, for unnamed numbers, an array, that any of XGBoost's entry points takes.
+    """Return the table as a frame, or as an array of unnamed numbers, for any call of XGBoost's.
 
     XGBoost refuses a category that its model lacks even if no row has it, so the unseen one is
     listed only where it is needed, or with `declares_unseen` for a model yet to be trained.
@@ -113,7 +136,7 @@ def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
     columns = [
         _categorical(values, column, schema, declares_unseen)
         if isinstance(values, Categories)
-        else values.clip(-largest, largest)  # a DMatrix refuses infinity
+        else values.clip(-largest, largest)  # A DMatrix refuses infinity.
         for column, values in zip(schema.columns, table.dense_columns(), strict=True)
     ]
     if not (schema.is_named or schema.has_categories):
@@ -125,6 +148,7 @@ def native_input(table: Table, *, declares_unseen: bool = False) -> Any:
 def _categorical(
     values: Categories, column: Column, schema: Schema, declares_unseen: bool
 ) -> pd.Categorical:
+    """Return a column under its categories' exported names, with "unseen" for all others."""
     if column not in _VOCABULARIES:
         _VOCABULARIES[column] = _Vocabulary.of(column, schema)
     keys, known, with_unseen = _VOCABULARIES[column]
@@ -154,12 +178,13 @@ class _Vocabulary(NamedTuple):
         return cls(keys, pd.CategoricalDtype(names[:-1]), pd.CategoricalDtype(names))
 
 
-# Kept while the model lives, so that preparing a few rows costs little however many categories.
+# A vocabulary is kept while its model lives, so that preparing a few rows costs little however
+# many categories there are.
 _VOCABULARIES: WeakKeyDictionary[Column, _Vocabulary] = WeakKeyDictionary()
 
 
 def _unseen_name(labels: Sequence[str], given_type: str | None) -> tuple[str, str | None]:
-    """The name of all other categories, and the integer type, if any, that holds every name."""
+    """Return the name for unseen categories, and an integer type that holds all names, if any."""
     if given_type is not None and all(map(INTEGER.fullmatch, labels)):
         values = [int(label) for label in labels] or [-1]
         for name in (given_type, "int64"):
@@ -174,20 +199,28 @@ def _integers(names: Sequence[str], integer_type: str) -> NDArray[Any]:
 
 
 def _are_codes(labels: Sequence[str], is_named: bool) -> bool:
+    """Return whether these integer labels can serve as their own codes.
+
+    Labels with gaps waste codes, which pays only if the model must score arrays.
+    """
     values = [int(label) for label in labels]
     if min(values, default=-1) < 0:
         return False
     has_gaps = max(values) >= len(values)
-    return max(values) < ((0 if is_named else _MAX_CHEAP_CODE) if has_gaps else _MAX_CODE - 1)
+    if has_gaps:
+        return not is_named and max(values) < tuning.MAX_CHEAP_CATEGORY_CODE
+    return max(values) < MAX_CODE - 1
 
 
 def _escaped_names(labels: Sequence[str]) -> dict[str, str]:
+    """Return an unused ASCII name for each label that XGBoost 3.2 would garble."""
     awkward = [label for label in labels if not label.isascii() or "\0" in label]
     taken = set(labels) if awkward else set()
     return {label: _unused(label.encode("unicode_escape").decode(), taken) for label in awkward}
 
 
 def _unused(name: str, taken: Container[str]) -> str:
+    """Return the name with as many underscores added as make it free."""
     while name in taken:
         name += "_"
     return name

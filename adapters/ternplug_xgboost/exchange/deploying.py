@@ -1,4 +1,4 @@
-"""The export that users get, which reads raw rows, and where it predicts otherwise than we do."""
+"""The export that users get, which reads raw rows, and the ways in which it differs from ours."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,11 @@ from ternplug_xgboost.losses.built_in import PREDICTING_CLASSES, link_of
 
 
 def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
-    """Any export knows the markers of a categorical column, as names in its codebook."""
+    """Return the export for users, with the markers that it cannot read and its caveats.
+
+    Only the markers of numeric columns need nodes of their own. Any export knows those of a
+    categorical column, as names in its codebook.
+    """
     schema = ensemble.schema
     marked = with_numeric_markers(with_scalar_leaves(ensemble), keeps_oblivious=False)
     unread: dict[int, Markers] = dict.fromkeys(marked.left_out, schema.missing_values)
@@ -37,6 +41,7 @@ def deploy(ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployme
 
 
 def _input_caveats(ensemble: Ensemble) -> Iterator[str]:
+    """Yield a warning for each kind of input that the export would misread."""
     schema = ensemble.schema
     columns = [column for column in schema.columns if column.is_categorical]
     names = [c.name for c in columns if not all(map(str.isascii, known_labels(c, schema)))]
@@ -48,6 +53,7 @@ def _input_caveats(ensemble: Ensemble) -> Iterator[str]:
 
 
 def _output_caveats(ensemble: Ensemble) -> Iterator[str]:
+    """Yield a warning for each way in which the export turns equal margins into other outputs."""
     objective = objective_of(ensemble)
     if SORTS_QUANTILES and quantiles_of(ensemble) and not ensemble.quantiles:
         yield (

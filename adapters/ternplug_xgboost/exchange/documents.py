@@ -11,11 +11,11 @@ from ternplug.arrays import Floats
 from ternplug_xgboost.exchange import ubjson
 from ternplug_xgboost.internals import Document
 
-# The booster attribute in which an export notes, as JSON, what XGBoost has no place for.
+# In this attribute of the booster, an export notes as JSON what XGBoost has no place for.
 NOTES_ATTRIBUTE = "ternplug"
 
 _FORMAT_VERSION = [3, 2, 0]
-_NO_PARENT = 2**31 - 1
+_NO_PARENT = 2**31 - 1  # XGBoost writes this as the parent of the root.
 
 
 def tree_document(
@@ -30,9 +30,11 @@ def tree_document(
     means: ArrayLike = 0.0,
     gains: ArrayLike = 0.0,
 ) -> Document:
-    """A tree, from an entry per node. `values` are thresholds and, where `left` is -1, leaves.
+    """Return a tree in XGBoost's format, from arrays with an entry for each node.
 
-    The right child is always the node after the left: XGBoost assumes so on single rows.
+    `left` holds each node's left child, or -1 for a leaf. The right child is always the node after
+    the left one, as XGBoost assumes when it scores single rows. `values` holds the thresholds of
+    inner nodes and the values of leaves. `sets` holds, by node, the category codes that go right.
     """
     left = np.asarray(left, np.int32)
     sets = sets or {}
@@ -43,7 +45,7 @@ def tree_document(
     inner = np.flatnonzero(left >= 0)
     parents = per_node(_NO_PARENT, np.int32)
     parents[left[inner]] = parents[left[inner] + 1] = inner
-    is_set = per_node(False, np.uint8)
+    is_set = np.zeros(left.shape, np.uint8)
     is_set[list(sets)] = True
     sizes = np.array([len(codes) for codes in sets.values()], np.int64)
     return {
@@ -76,8 +78,9 @@ def learner_document(
     n_features: int,
     trees: Sequence[Document] = (),
 ) -> Document:
-    """A model of `trees`, which take the outputs in turn. `base_score` has an entry per output."""
-    n_outputs, has_classes = len(base_score), objective["name"].startswith("multi:")
+    """Return a model whose trees take the outputs in turn, with a `base_score` for each output."""
+    n_outputs = len(base_score)
+    has_classes = objective["name"].startswith("multi:")
     model = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
@@ -99,15 +102,20 @@ def learner_document(
 
 
 def encode(learner: Document) -> bytearray:
+    """Return a model as the contents of a `.ubj` file, which XGBoost can load."""
     return ubjson.dumps({"learner": learner, "version": _FORMAT_VERSION})
 
 
 def learner_of(booster: xgboost.Booster) -> Document:
+    """Return the booster's whole model as a document."""
     return ubjson.loads(booster.save_raw("ubj"))["learner"]
 
 
 def model_of(learner: Document) -> Document:
-    """The trees and what goes with them, with dart's weights where newer versions keep them."""
+    """Return the part of a model that holds the trees.
+
+    The weights of dart's trees are put into that part too, where newer versions keep them.
+    """
     booster = learner["gradient_booster"]
     if booster["name"] == "dart":
         return booster["gbtree"]["model"] | {"weight_drop": booster["weight_drop"]}
@@ -115,9 +123,8 @@ def model_of(learner: Document) -> Document:
 
 
 def start_margin(objective: Document, base_score: Sequence[float]) -> Floats:
-    """The margin that XGBoost makes of a `base_score`, `(outputs,)`."""
-    booster = xgboost.Booster(
-        {"nthread": 1}, [], encode(learner_document(objective, base_score, 1))
-    )
+    """Return the margin `(outputs,)` that XGBoost makes of a `base_score`."""
+    learner = learner_document(objective, base_score, n_features=1)
+    booster = xgboost.Booster({"nthread": 1}, cache=[], model_file=encode(learner))
     margin = booster.inplace_predict(np.zeros((1, 1), np.float32), predict_type="margin")
     return margin.ravel().astype(np.float64)

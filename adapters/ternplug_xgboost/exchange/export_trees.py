@@ -9,13 +9,13 @@ from ternplug.model.binary import BinaryNode, BinaryTree, BranchEnd, LoweredSpli
 from ternplug.model.conditions import Split
 from ternplug.model.lowering import ValueTest
 from ternplug.model.trees import NodeTree, Tree
+from ternplug_xgboost import tuning
 from ternplug_xgboost.exchange.documents import tree_document
 from ternplug_xgboost.internals import Document
 
 _Lowered = LoweredSplit[ValueTest]
 
-_MIN_COVER = 1e-12  # SHAP divides by covers
-_MAX_GROWTH, _FEW_LEAVES = 4, 256  # Copies within copies double a tree again and again.
+_MIN_COVER = 1e-12  # SHAP divides by covers.
 
 
 def binary_tree_document(
@@ -24,18 +24,21 @@ def binary_tree_document(
     """Return the tree as XGBoost stores it, with `shift` added to every leaf."""
     tree = tree.by_node()
     lowered = [lowered_splits[split] for split in tree.splits]
-    if _count_leaves(tree, lowered) > max(_MAX_GROWTH * tree.n_leaves, _FEW_LEAVES):
+    max_leaves = max(tuning.MAX_EXPORT_LEAF_GROWTH * tree.n_leaves, tuning.MAX_SMALL_TREE_LEAVES)
+    if _count_leaves(tree, lowered) > max_leaves:
         lowered = list(map(_without_copy, lowered))
     binary = BinaryTree.of(tree, lowered)
     sources, tests = np.array(binary.sources), binary.tests
 
     is_leaf = sources < 0
-    means, covers = np.zeros(len(sources)), np.maximum(binary.covers, _MIN_COVER)
+    means = np.zeros(len(sources))
+    covers = np.maximum(binary.covers, _MIN_COVER)
     means[is_leaf] = tree.values[~sources[is_leaf], 0] + shift
     spreads = _sum_upwards(binary.left, covers, means)
 
     # A ternary split's gain is shared between its two nodes by the variance that each explains.
-    splits, gains = sources[~is_leaf], np.zeros(len(sources))
+    splits = sources[~is_leaf]
+    gains = np.zeros(len(sources))
     spreads = spreads[~is_leaf] + np.finfo(np.float64).tiny
     shares = spreads / np.bincount(splits, spreads)[splits]
     gains[~is_leaf] = 2 * tree.gains[splits] * shares  # XGBoost's gain lacks the half.
@@ -54,7 +57,10 @@ def binary_tree_document(
 
 
 def _without_copy(split: _Lowered) -> _Lowered:
-    """Drop the node that serves only -inf, which a DMatrix refuses. That then goes as NaN does."""
+    """Return the split without the node that serves only -inf, which then goes where NaN goes.
+
+    Little is lost, since a DMatrix refuses -inf anyway.
+    """
     match split:
         case BinaryNode(left=BranchEnd(share=0.0), right=rest):
             return rest
@@ -62,8 +68,9 @@ def _without_copy(split: _Lowered) -> _Lowered:
 
 
 def _count_leaves(tree: NodeTree, lowered: Sequence[_Lowered]) -> int:
-    """Count them with those of copied subtrees. A split's children come after it."""
+    """Count the leaves of the binary tree, including those of copied subtrees."""
     counts = [1] * (len(lowered) or 1)
+    # A split's children come after it, so going backwards counts them first.
     for source, children in reversed(list(enumerate(tree.children.tolist()))):
         reached = (children[end.branch] for end in ends_of(lowered[source]))
         counts[source] = sum(1 if child < 0 else counts[child] for child in reached)
@@ -71,12 +78,16 @@ def _count_leaves(tree: NodeTree, lowered: Sequence[_Lowered]) -> int:
 
 
 def _sum_upwards(left: Sequence[int], covers: Floats, means: Floats) -> Floats:
-    """Fill in the inner nodes. Return the sum of squares between each one's two children."""
+    """Fill in `covers` and `means` of the inner nodes, from those of the leaves.
+
+    Return each node's sum of squares between its two children, which is 0 for a leaf.
+    """
     spreads = np.zeros(len(left))
     for node in reversed(range(len(left))):
         if (child := left[node]) >= 0:
             covers[node] = covers[child] + covers[child + 1]
-            right_share, step = covers[child + 1] / covers[node], means[child + 1] - means[child]
+            right_share = covers[child + 1] / covers[node]
+            step = means[child + 1] - means[child]
             means[node] = means[child] + right_share * step
             spreads[node] = covers[child] * right_share * step**2
     return spreads

@@ -1,4 +1,4 @@
-"""An ensemble as a native XGBoost model, each ternary node as two nested ones."""
+"""An ensemble as a native XGBoost model, in which each ternary node is two nested binary ones."""
 
 import copy
 import json
@@ -27,40 +27,48 @@ from ternplug_xgboost.exchange.documents import (
 )
 from ternplug_xgboost.exchange.export_splits import CategoryLowering
 from ternplug_xgboost.exchange.export_trees import binary_tree_document
-from ternplug_xgboost.internals import Document, give_history
+from ternplug_xgboost.internals import Document, set_evals_result
 from ternplug_xgboost.losses.built_in import base_score_of
 
 
 def export(ensemble: Ensemble, record: TrainingRecord | None = None) -> xgboost.XGBModel:
-    """A fitted estimator with the same margins and its record."""
+    """Return a fitted XGBoost estimator with the ensemble's margins and the record of training."""
     ensemble = with_scalar_leaves(ensemble)
-    record, parameters = record or TrainingRecord(), records.estimator_parameters(ensemble)
+    record = record or TrainingRecord()
+    parameters = records.estimator_parameters(ensemble)
     if ensemble.schema.has_categories and 0 <= float(parameters.get("missing", -1)) < np.inf:
-        del parameters["missing"]  # XGBoost would apply it to the codes of categories
+        del parameters["missing"]  # XGBoost would apply it to the codes of categories.
     estimator = new_estimator(ensemble.task, parameters)
     estimator.load_model(encode(_learner(ensemble)))
     _configure(estimator.get_booster(), ensemble, parameters.get("nthread"))
     estimator.get_booster().set_attr(**_attributes(ensemble, record))
     if record.history:
-        give_history(estimator, copy.deepcopy(record.history))
+        set_evals_result(estimator, copy.deepcopy(record.history))
     return estimator
 
 
 def with_scalar_leaves(ensemble: Ensemble) -> Ensemble:
-    """XGBoost's own vector leaves take no categories and give no SHAP values."""
+    """Return the ensemble with a tree for each output.
+
+    XGBoost's own vector leaves take no categories and give no SHAP values.
+    """
     return ensemble.by_output() if ensemble.trees_per_stage < ensemble.n_outputs else ensemble
 
 
 def _configure(booster: xgboost.Booster, ensemble: Ensemble, nthread: Any) -> None:
-    """The fit has told of any parameter that XGBoost does not use, so it need not again."""
+    """Give the booster the parameters and the metrics that the model was trained with."""
     parameters = records.training_parameters(ensemble)
     metrics = [("eval_metric", name) for name in parameters.pop("eval_metric")]
+    # The fit has warned of any parameter that XGBoost does not use, so XGBoost need not.
     parameters |= {"nthread": nthread, "validate_parameters": False}
     booster.set_param([*parameters.items(), *metrics])
 
 
 def _attributes(ensemble: Ensemble, record: TrainingRecord) -> dict[str, str]:
-    """An estimator predicts up to its best iteration, so only the last may be noted as that."""
+    """Return the attributes for the exported booster.
+
+    An estimator predicts only up to its best iteration, so that is left out unless it is the last.
+    """
     attributes = records.attributes_of(ensemble, record)
     if attributes.get("best_iteration") in (None, str(ensemble.n_stages - 1)):
         return attributes
@@ -68,6 +76,7 @@ def _attributes(ensemble: Ensemble, record: TrainingRecord) -> dict[str, str]:
 
 
 def _learner(ensemble: Ensemble) -> Document:
+    """Return the ensemble as a model in XGBoost's format."""
     schema, objective = ensemble.schema, ensemble.host_settings["objective"]
     base_score = base_score_of(objective["name"], ensemble.bias)
     # What float32 and the link lose of the bias goes into the first stage's leaves.
@@ -75,7 +84,10 @@ def _learner(ensemble: Ensemble) -> Document:
     lowered, codebooks = _lower_splits(ensemble)
     trees = [
         binary_tree_document(
-            tree, lowered, remainder[index] if index < len(remainder) else 0.0, len(schema.columns)
+            tree,
+            lowered,
+            shift=remainder[index] if index < len(remainder) else 0.0,
+            n_features=len(schema.columns),
         )
         for index, tree in enumerate(ensemble.trees)
     ]
@@ -93,6 +105,7 @@ def _learner(ensemble: Ensemble) -> Document:
 def _lower_splits(
     ensemble: Ensemble,
 ) -> tuple[dict[Split, LoweredSplit[ValueTest]], dict[int, Codebook]]:
+    """Return each split as binary nodes, and the codebook of each categorical column."""
     for index, tree in enumerate(ensemble.trees):
         is_in_turn = tree.first_output == index % ensemble.n_outputs
         if tree.values.shape[1] > 1 or not is_in_turn:
@@ -103,7 +116,8 @@ def _lower_splits(
             raise ValueError("XGBoost cannot hold a split that reads a combination of columns")
         splits_of[split.columns[0]].add(split)
 
-    schema, codebooks = ensemble.schema, {}
+    schema = ensemble.schema
+    codebooks: dict[int, Codebook] = {}
     lowered: dict[Split, LoweredSplit[ValueTest]] = {}
     for index, column in enumerate(schema.columns):
         if column.is_categorical:
@@ -116,7 +130,7 @@ def _lower_splits(
 
 
 def _recoder(schema: Schema, codebooks: Mapping[int, Codebook]) -> Document:
-    """What lets XGBoost match a frame's categories to the model's by name."""
+    """Return the tables by which XGBoost matches a frame's categories to the model's by name."""
     no_names = {"offsets": np.empty(0, np.int32), "values": np.empty(0, np.int8)}
     encodings, orders = zip(
         *(
@@ -133,6 +147,7 @@ def _recoder(schema: Schema, codebooks: Mapping[int, Codebook]) -> Document:
 
 
 def _notes(ensemble: Ensemble, codebooks: Mapping[int, Codebook]) -> dict[str, Any]:
+    """Return the facts about the model that XGBoost's format has no place for."""
     pairs = zip(records.exported_names(ensemble), ensemble.schema.columns, strict=True)
     return {
         "made_by": f"ternplug {ternplug.__version__}",

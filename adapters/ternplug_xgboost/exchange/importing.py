@@ -39,9 +39,9 @@ from ternplug_xgboost.internals import (
 )
 from ternplug_xgboost.losses.built_in import PREDICTING_CLASSES, model_link
 
-# They describe how the trees came about, not the plain boosted model that they now make.
-_SPENT_PARAMETERS = ("base_score", "booster", "multi_strategy", "num_parallel_tree")
-# As a file names the estimator that saved it.
+# These describe how the trees were trained, and not the plain boosted model that an import is.
+_DROPPED_PARAMETERS = ("base_score", "booster", "multi_strategy", "num_parallel_tree")
+# A model file names the kind of estimator that saved it by these words.
 ESTIMATOR_TYPES: dict[Task, str] = {
     "classification": "classifier",
     "regression": "regressor",
@@ -51,12 +51,16 @@ _TASKS = {name: task for task, name in ESTIMATOR_TYPES.items()}
 
 
 def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
-    """The trees that the model's own `predict` uses: an estimator's end at its best iteration."""
+    """Return the trees that the model's own `predict` uses, as an ensemble.
+
+    An estimator's trees end at its best iteration.
+    """
     learner = learner_of(booster_of(native))
     if learner["gradient_booster"]["name"] == "gblinear":
         raise UnsupportedConfigError("booster='gblinear' has no trees; train with 'gbtree'")
     model, objective = model_of(learner), learner["objective"]
-    config, attributes = Configuration.of(booster_of(native)), dict(learner["attributes"])
+    config = Configuration.of(booster_of(native))
+    attributes = dict(learner["attributes"])
     attributes.pop(ESTIMATOR_ATTRIBUTE, None)
     notes = json.loads(attributes.pop(NOTES_ATTRIBUTE, "{}"))
     columns, coded = _columns(learner, notes)
@@ -71,28 +75,29 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         for tree in _trees(model["trees"][index], coded, float(weights[index]), first_output):
             trees_of[tree.first_output].append(tree)
 
-    classes, task = classes_of(native), trained_task(native)
+    classes = classes_of(native)
+    task = trained_task(native)
     parameters = parameters_of(native)
     ensemble = Ensemble(
-        Schema(
-            columns,
-            KEY_FUNCTION,
-            bool(learner["feature_names"]),
-            missing_values_of(parameters),
+        schema=Schema(
+            columns=columns,
+            key_function=KEY_FUNCTION,
+            is_named=bool(learner["feature_names"]),
+            missing_values=missing_values_of(parameters),
             zero_is_missing=notes.get("zero_is_missing", False),
         ),
-        tuple(tree for stage in zip(*trees_of, strict=True) for tree in stage),
-        bias,
-        model_link(objective["name"], task, classes is not None),
-        HOST_NAME,
-        host_settings(
+        trees=tuple(tree for stage in zip(*trees_of, strict=True) for tree in stage),
+        bias=bias,
+        link=model_link(objective["name"], task, has_classes=classes is not None),
+        host=HOST_NAME,
+        host_settings=host_settings(
             objective,
-            {k: v for k, v in parameters.items() if k not in _SPENT_PARAMETERS},
+            {k: v for k, v in parameters.items() if k not in _DROPPED_PARAMETERS},
             metrics=config.metric_names,
             attributes=attributes,
             column_names={ours: name for name, ours in notes.get("original_names", {}).items()},
         ),
-        classes,
+        classes=classes,
         trees_per_stage=len(bias),
         has_offset=notes.get("has_offset"),
     )
@@ -101,47 +106,51 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
 
 
 def trained_task(native: xgboost.XGBModel | xgboost.Booster) -> Task:
-    """That of the estimator which trained or saved the model, or else the one that suits it."""
+    """Return the task of the estimator that trained or saved the model, or one that suits it."""
     booster = booster_of(native)
     config = Configuration.of(booster)
     objective = config.objective["name"]
-    if _noted_classes(booster) or (objective in PREDICTING_CLASSES and not _has_labels(config)):
+    if _noted_classes(booster) or (
+        objective in PREDICTING_CLASSES and not _is_multi_target(config)
+    ):
         return "classification"
     if isinstance(native, xgboost.XGBModel):
         return task_of_class(native)
     if saved_by := saved_estimator_type(booster):
         return _TASKS.get(saved_by, "regression")
-    if objective.startswith(("binary:", "multi:")) and not _has_labels(config):
+    if objective.startswith(("binary:", "multi:")) and not _is_multi_target(config):
         return "classification"
     return "ranking" if objective.startswith("rank:") else "regression"
 
 
 def classes_of(native: xgboost.XGBModel | xgboost.Booster) -> NDArray[Any] | None:
+    """Return the label of each class, or None unless the model gives each row one class."""
     config = Configuration.of(booster_of(native))
-    if trained_task(native) != "classification" or _has_labels(config):
+    if trained_task(native) != "classification" or _is_multi_target(config):
         return None
     return np.array(_noted_classes(booster_of(native)) or range(max(config.n_outputs, 2)))
 
 
 def _noted_classes(booster: xgboost.Booster) -> list[Any] | None:
+    """Return the labels that an export of ours noted on the booster, if any."""
     return json.loads(booster.attr(NOTES_ATTRIBUTE) or "{}").get("classes")
 
 
-def _has_labels(config: Configuration) -> bool:
-    """Whether it has an output for each of several targets or labels."""
+def _is_multi_target(config: Configuration) -> bool:
+    """Return whether the model has an output for each of several targets or labels."""
     return config.n_outputs > 1 and not config.objective["name"].startswith("multi:")
 
 
 @dataclass(frozen=True, eq=False)
-class _Coded:
-    """A categorical column's key for each code, and the code of all other keys if it has one."""
+class _CategoryCodes:
+    """A categorical column's key for each code, and its code for unseen keys if it has one."""
 
     keys: Keys
     missing_key: int
     unseen_code: int | None
 
     def split(self, column: int, codes: NDArray[Any], default_left: bool) -> tuple[Split, bool]:
-        """The split that a set makes, and whether its branch 1 is XGBoost's left."""
+        """Return the split that sends these codes right, and whether branch 1 is XGBoost's left."""
         is_flipped = self.unseen_code is not None and self.unseen_code in codes
         if is_flipped:
             codes = np.setdiff1d(np.arange(len(self.keys)), codes)
@@ -151,8 +160,12 @@ class _Coded:
         return Split.ladder(IsIn(column, tuple(sorted(keys)))), is_flipped
 
 
-def _columns(learner: Document, notes: Document) -> tuple[tuple[Column, ...], dict[int, _Coded]]:
-    model, n_columns = model_of(learner), int(learner["learner_model_param"]["num_feature"])
+def _columns(
+    learner: Document, notes: Document
+) -> tuple[tuple[Column, ...], dict[int, _CategoryCodes]]:
+    """Return the model's columns, and the codes of each categorical one by its position."""
+    model = model_of(learner)
+    n_columns = int(learner["learner_model_param"]["num_feature"])
     names = learner["feature_names"] or map(str, range(n_columns))
     names = [notes.get("original_names", {}).get(name, name) for name in names]
     n_codes = _codes_in_sets(model["trees"])
@@ -165,8 +178,16 @@ def _columns(learner: Document, notes: Document) -> tuple[tuple[Column, ...], di
         unseen_code = notes.get("unseen_codes", {}).get(str(index))
         labels, integer_type = _labels(name, encoding, n_codes.get(index, 0), unseen_code)
         keys = KEY_FUNCTIONS[KEY_FUNCTION]([*labels, None])
-        columns.append(Column(name, True, True, labels, integer_type=integer_type))
-        coded[index] = _Coded(keys[:-1], int(keys[-1]), unseen_code)
+        columns.append(
+            Column(
+                name,
+                is_categorical=True,
+                had_missing=True,
+                labels=labels,
+                integer_type=integer_type,
+            )
+        )
+        coded[index] = _CategoryCodes(keys[:-1], missing_key=int(keys[-1]), unseen_code=unseen_code)
     if coded and learner["feature_names"] and encodings[0] is None:
         warn(
             "this XGBoost model holds no names for its categories, so give each categorical column "
@@ -178,7 +199,10 @@ def _columns(learner: Document, notes: Document) -> tuple[tuple[Column, ...], di
 def _labels(
     name: str, encoding: Document | None, n_codes: int, unseen_code: int | None
 ) -> tuple[tuple[str, ...], str | None]:
-    """The label of each code, and their integer type. An export's labels end at `unseen_code`."""
+    """Return the label of each code, and the labels' integer type if they have one.
+
+    The labels of an export of ours end at `unseen_code`.
+    """
     if encoding is None:
         return tuple(map(str, range(n_codes if unseen_code is None else unseen_code))), "int64"
     if "offsets" not in encoding:
@@ -194,6 +218,7 @@ def _labels(
 
 
 def _sets(tree: Document) -> dict[int, NDArray[np.int32]]:
+    """Return the category codes of each node that tests a set."""
     spans = zip(
         *(tree[f"categories_{part}"] for part in ("nodes", "segments", "sizes")), strict=True
     )
@@ -201,7 +226,7 @@ def _sets(tree: Document) -> dict[int, NDArray[np.int32]]:
 
 
 def _codes_in_sets(trees: Sequence[Document]) -> dict[int, int]:
-    """For each column that has a set, one more than its largest code."""
+    """Return one more than the largest code in any set, for each column that has a set."""
     n_codes: dict[int, int] = {}
     for tree in trees:
         for node, codes in _sets(tree).items():
@@ -211,14 +236,15 @@ def _codes_in_sets(trees: Sequence[Document]) -> dict[int, int]:
 
 
 def _trees(
-    tree: Document, coded: dict[int, _Coded], weight: float, first_output: int
+    tree: Document, coded: dict[int, _CategoryCodes], weight: float, first_output: int
 ) -> list[Tree]:
-    """One tree, or one for each output of a tree with vector leaves."""
-    left, right, sets = tree["left_children"].tolist(), tree["right_children"].tolist(), _sets(tree)
-    # From the root down, since pruning leaves dead nodes in the arrays.
+    """Return XGBoost's tree as one of ours, or as one for each output if its leaves are vectors."""
+    left, right = tree["left_children"].tolist(), tree["right_children"].tolist()
+    sets = _sets(tree)
+    # The walk goes from the root down, since pruning leaves dead nodes in the arrays.
     inner, leaves = ([0], []) if left[0] >= 0 else ([], [0])
     splits, children = [], []
-    for node in inner:  # grows as we go
+    for node in inner:  # The loop appends to this list.
         column, default_left = int(tree["split_indices"][node]), bool(tree["default_left"][node])
         if node in sets:
             split, is_flipped = coded[column].split(column, sets[node], default_left)
@@ -237,22 +263,30 @@ def _trees(
     nodes = np.array(children, np.int32).reshape(-1, 3)
     return [
         NodeTree(
-            tuple(splits), values[:, [output]], covers, gains, first_output + output, children=nodes
+            splits=tuple(splits),
+            values=values[:, [output]],
+            covers=covers,
+            gains=gains,
+            first_output=first_output + output,
+            children=nodes,
         )
         for output in range(values.shape[1])
     ]
 
 
 def _number_split(column: int, threshold: np.float32, default_left: bool) -> tuple[Split, bool]:
-    """The split that `x < threshold` makes, and whether its branch 1 is XGBoost's left."""
-    if threshold == -np.inf:  # no number goes left, and our thresholds only say "none goes right"
-        return Split.ladder(Exceeds(column, np.inf, default_left)), True
+    """Return the split that `x < threshold` makes, and whether its branch 1 is XGBoost's left."""
+    if threshold == -np.inf:
+        # No number goes left. A threshold of ours can only say that none goes right, so the
+        # sides are swapped.
+        return Split.ladder(Exceeds(column, np.inf, if_missing=default_left)), True
     with np.errstate(over="ignore"):
         below = np.nextafter(threshold, np.float32(-np.inf))
-    return Split.ladder(Exceeds(column, float(below), not default_left)), False
+    return Split.ladder(Exceeds(column, float(below), if_missing=not default_left)), False
 
 
 def _leaf_values(tree: Document, leaves: list[int]) -> Floats:
+    """Return the values `(leaves, outputs)` of the nodes with these numbers."""
     width = max(int(tree["tree_param"]["size_leaf_vector"]), 1)
     if width == 1:
         return tree["split_conditions"][leaves, None].astype(np.float64)

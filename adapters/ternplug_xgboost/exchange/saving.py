@@ -1,4 +1,4 @@
-"""XGBoost's model files."""
+"""Reading and writing XGBoost's model files."""
 
 import json
 from collections.abc import Mapping
@@ -25,8 +25,12 @@ def save_native(native: xgboost.XGBModel | xgboost.Booster, path: Path) -> None:
 
 
 def saved_bytes(native: xgboost.XGBModel | xgboost.Booster, suffix: str) -> bytearray:
-    """What `save_model` would write. XGBoost itself ignores a failed last write."""
-    booster, raw_format = booster_of(native), "json" if suffix.lower() == ".json" else "ubj"
+    """Return the bytes that `save_model` would write.
+
+    The caller writes them, because XGBoost itself ignores a failure of its last write.
+    """
+    booster = booster_of(native)
+    raw_format = "json" if suffix.lower() == ".json" else "ubj"
     with plain_errors():
         if booster is native:
             return booster.save_raw(raw_format)
@@ -39,16 +43,19 @@ def saved_bytes(native: xgboost.XGBModel | xgboost.Booster, suffix: str) -> byte
 
 
 def load_native(path: Path | bytearray) -> xgboost.XGBModel:
-    """The estimator that a model file holds, or the one that suits the Booster in it."""
+    """Return the estimator that a model file holds, or the one that suits the Booster in it."""
     booster = _read_booster(path)
     task = trained_task(booster)
     booster.set_attr(**{ESTIMATOR_ATTRIBUTE: None})
-    return _holding(booster, task, {})
+    return _as_estimator(booster, task, parameters={})
 
 
 def load_as(task: Task, path: Path | bytearray, parameters: Mapping[str, Any]) -> xgboost.XGBModel:
-    """An estimator for the task. XGBoost raises a TypeError if one for another saved the file."""
-    return _holding(_read_booster(path), task, parameters)
+    """Return the model in a file as an estimator for the task.
+
+    XGBoost raises a TypeError if an estimator for another task saved the file.
+    """
+    return _as_estimator(_read_booster(path), task, parameters)
 
 
 def _read_booster(source: Path | bytearray) -> xgboost.Booster:
@@ -59,13 +66,14 @@ def _read_booster(source: Path | bytearray) -> xgboost.Booster:
         raise ValueError(f"{name} is not an XGBoost model: it is empty")
     try:
         booster = xgboost.Booster(model_file=content)
-        booster.save_config()  # some damage shows only when XGBoost configures the model
-    except ValueError as error:  # its own error, or that of decoding it when it quotes the file
+        booster.save_config()  # Some damage shows only when XGBoost configures the model.
+    except ValueError as error:
+        # This catches XGBoost's own error, and the failure to decode one that quotes the file.
         raise ValueError(f"{name} is not an XGBoost model, or is damaged") from error
     return booster
 
 
-def _holding(
+def _as_estimator(
     booster: xgboost.Booster, task: Task, parameters: Mapping[str, Any]
 ) -> xgboost.XGBModel:
     estimator = new_estimator(task, parameters)

@@ -18,17 +18,23 @@ from ternplug_xgboost.losses.built_in import PREDICTING_CLASSES, link_of
 
 
 def native_margins(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats:
+    """Return the raw scores `(rows, outputs)` of the rounds that the model's `predict` uses."""
     return next(native_staged_margins(native, table, [kept_rounds(native)]))
 
 
 def native_staged_margins(
     native: xgboost.XGBModel | xgboost.Booster, table: Table, stages: Sequence[int]
 ) -> Iterator[Floats]:
+    """Yield the raw scores `(rows, outputs)` after each of these numbers of rounds."""
     rows = native_input(table)
     return (_predict(booster_of(native), rows, n_stages, "margin") for n_stages in stages)
 
 
 def native_predictions(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats | None:
+    """Return the values or probabilities `(rows, outputs)` that XGBoost predicts.
+
+    Return None if it gives neither, but a class or a classifier's margin.
+    """
     booster = booster_of(native)
     objective = Configuration.of(booster).objective["name"]
     gives_margins = trained_task(native) == "classification" and link_of(objective) == "identity"
@@ -50,6 +56,7 @@ def _predict(booster: xgboost.Booster, rows: Any, n_stages: int, kind: str) -> F
 
 
 def native_shap_values(native: xgboost.XGBModel | xgboost.Booster, table: Table) -> Floats:
+    """Return the SHAP values `(rows, outputs, columns + 1)`, with the expected margin last."""
     with plain_errors():
         values = booster_of(native).predict(
             xgboost.DMatrix(native_input(table), enable_categorical=True),
@@ -62,7 +69,7 @@ def native_shap_values(native: xgboost.XGBModel | xgboost.Booster, table: Table)
 
 
 def native_leaves(native: xgboost.XGBModel, table: Table, n_stages: int) -> NDArray[np.float32]:
-    """Each row's leaf in each tree of the first stages, as the number of its node."""
+    """Return each row's leaf in each tree of the first `n_stages`, as the number of its node."""
     with plain_errors():
         return booster_of(native).predict(
             xgboost.DMatrix(native_input(table), enable_categorical=True),

@@ -56,6 +56,7 @@ def _write(value: Any, out: bytearray) -> None:
 
 
 def _read(marker: bytes, stream: BytesIO) -> Any:
+    """Return the value that begins with `marker`, reading the rest of it from the stream."""
     if marker == b"{":
         keys = iter(lambda: stream.read(1), b"}")
         return {_read_text(key, stream): _read(stream.read(1), stream) for key in keys}
@@ -73,9 +74,10 @@ def _read_text(length_marker: bytes, stream: BytesIO) -> str:
 
 
 def _read_array(stream: BytesIO) -> Any:
+    """Return a list or, if the array declares one type for its items, a numpy array."""
     if stream.read(1) == b"#":
         return [_read(stream.read(1), stream) for _ in range(_read(stream.read(1), stream))]
-    marker, _ = stream.read(1), stream.read(1)  # the type between "$" and "#"
+    marker, _ = stream.read(1), stream.read(1)  # The type's marker lies between "$" and "#".
     return _read_numbers(marker, _read(stream.read(1), stream), stream)
 
 

@@ -1,4 +1,20 @@
-"""XGBoost's built-in objectives that have a kernel of ours, and the link of every one."""
+"""XGBoost's built-in objectives that have a kernel of ours, and the link of every objective.
+
+An objective with one output for each target trains without an entry here, though more slowly:
+`training.host_objective` gets its derivatives from XGBoost. To add a loss:
+
+1. Write an `Objective` in `ternplug.objectives`, with `derive` and `loss`. If each margin meets
+   only its own target, two kernels in `ternplug.objectives.pointwise` are enough.
+2. Add XGBoost's name for the loss to `OWN_LOSSES`, with a function that builds the objective from
+   XGBoost's resolved parameters, which are text. `objective_hook` then offers it too. A loss that
+   reads queries, bounds or other rows, or that differs in reference mode, gets a branch in
+   `own_objective`.
+3. Add the name to `_LINKS`, unless XGBoost predicts the margin itself. A loss that predicts a
+   class belongs in `PREDICTING_CLASSES`, and one whose leaves are quantiles in `leaf_quantiles`.
+4. List any parameter of the loss in `_BOOSTER_RULES` of `config.parameters`, or it will not be
+   passed to XGBoost to resolve.
+5. Add a case to the parity tests, which require one for each name in `OWN_LOSSES`.
+"""
 
 import json
 from collections.abc import Callable, Mapping
@@ -21,10 +37,12 @@ from ternplug.objectives.robust import SecantHessian, SquaredLogError
 from ternplug.objectives.several import per_output
 from ternplug.objectives.softmax import Softmax
 from ternplug.objectives.swaps import LambdaRank, PairWeight
+from ternplug_xgboost import tuning
 
-Parameters = Mapping[str, str]  # of an objective, as XGBoost has resolved them
+# XGBoost gives an objective's resolved parameters as text.
+Parameters = Mapping[str, str]
 
-# Those in which a row meets only its own label.
+# In these losses, a row's margins meet only that row's label.
 OWN_LOSSES: dict[str, Callable[[Parameters], Objective]] = {
     "reg:squarederror": lambda _: pointwise.squared_error(),
     "reg:logistic": lambda _: pointwise.logistic(),
@@ -40,9 +58,10 @@ OWN_LOSSES: dict[str, Callable[[Parameters], Objective]] = {
     "reg:quantileerror": lambda given: per_output([*map(quantile.pinball, alphas_of(given))]),
 }
 
-# With these XGBoost predicts a class, even from an XGBRegressor.
+# With these objectives XGBoost predicts a class, even from an XGBRegressor.
 PREDICTING_CLASSES = ("binary:hinge", "multi:softmax")
-OF_BOUNDS = "survival:aft"
+# This objective reads a lower and an upper bound for each row, in place of a label.
+AFT_OBJECTIVE = "survival:aft"
 
 _LINKS: dict[str, Link] = {
     "reg:logistic": "logistic",
@@ -55,46 +74,55 @@ _LINKS: dict[str, Link] = {
     "survival:cox": "exp",
     "survival:aft": "exp",
 }
-_CHANGES = {
+_PAIR_WEIGHTS = {
     "rank:pairwise": PairWeight.NOTHING,
     "rank:ndcg": PairWeight.NDCG,
     "rank:map": PairWeight.AVERAGE_PRECISION,
 }
-_MAX_BASE_MARGIN = 13.0  # beyond it a probability is too near 1 for float32
-_UNSET, _DEFAULT_TOP = str(2**32 - 1), 32
+# XGBoost reports an unset `lambdarank_num_pair_per_sample` as the largest uint32, and then uses 32.
+_UNSET_TOP_K = str(2**32 - 1)
+_DEFAULT_TOP_K = 32
 
 
 def own_objective(name: str, given: Parameters, needs_parity: bool) -> Objective | None:
-    """For one target. None if the derivatives must come from XGBoost."""
+    """Return our objective for one target, or None if the derivatives must come from XGBoost."""
     if name == "reg:squaredlogerror":
         return None if needs_parity else SquaredLogError()
     if name == "reg:pseudohubererror" and not needs_parity:
         return SecantHessian(OWN_LOSSES[name](given))
     if name in OWN_LOSSES:
         return OWN_LOSSES[name](given)
-    if name == OF_BOUNDS:
-        noise = given["aft_loss_distribution"], float(given["aft_loss_distribution_scale"])
-        return FailureTime(*noise, has_exact_tail=not needs_parity)
-    if name == "survival:cox":  # XGBoost's derivatives hang on the order of rows that tie
+    if name == AFT_OBJECTIVE:
+        return FailureTime(
+            distribution=given["aft_loss_distribution"],
+            scale=float(given["aft_loss_distribution_scale"]),
+            has_exact_tail=not needs_parity,
+        )
+    if name == "survival:cox":
+        # XGBoost's derivatives depend on the order of rows with equal times.
         return None if needs_parity else Cox()
-    if name not in _CHANGES or given["lambdarank_pair_method"] != "topk":
+    if name not in _PAIR_WEIGHTS or given["lambdarank_pair_method"] != "topk":
         return None
     top = given["lambdarank_num_pair_per_sample"]
     is_exponential = name == "rank:ndcg" and given["ndcg_exp_gain"] == "1"
     return LambdaRank(
-        _CHANGES[name],
-        Ndcg(_DEFAULT_TOP if top == _UNSET else int(top), is_exponential),
+        _PAIR_WEIGHTS[name],
+        Ndcg(_DEFAULT_TOP_K if top == _UNSET_TOP_K else int(top), is_exponential),
         divides_by_gap=given["lambdarank_score_normalization"] == "1",
         damps_queries=given["lambdarank_normalization"] == "1",
     )
 
 
 def link_of(objective: str, *, classifies: bool = False) -> Link:
-    """A classifier needs probabilities, even where XGBoost gives raw scores (`binary:hinge`)."""
+    """Return the link that turns the objective's margins into predictions.
+
+    A classifier needs probabilities, so with `classifies` the link is logistic even where XGBoost
+    gives none, as for `binary:hinge`.
+    """
     link = _LINKS.get(objective, "identity")
     if not classifies or link in ("logistic", "softmax"):
         return link
-    if not objective.startswith(("binary:", "rank:")):  # others do not part the classes at 0
+    if not objective.startswith(("binary:", "rank:")):  # Others do not part the classes at 0.
         raise UnsupportedConfigError(
             f"objective={objective!r} gives a classifier no probabilities; use 'binary:logistic', "
             "or an XGBRegressor or a Booster"
@@ -103,6 +131,7 @@ def link_of(objective: str, *, classifies: bool = False) -> Link:
 
 
 def model_link(objective: str, task: Task, has_classes: bool) -> Link:
+    """Return the link of an `Ensemble`, which also marks rankers and multilabel classifiers."""
     link = link_of(objective, classifies=task == "classification")
     if task == "classification" and not has_classes:
         return "multilabel"
@@ -110,24 +139,28 @@ def model_link(objective: str, task: Task, has_classes: bool) -> Link:
 
 
 def base_score_of(objective: str, bias: Floats) -> list[float]:
+    """Return the `base_score` of each output, which XGBoost turns back into this bias."""
     link = link_of(objective)
     if link == "logistic":
-        return expit(bias.clip(-_MAX_BASE_MARGIN, _MAX_BASE_MARGIN)).tolist()
+        limit = tuning.MAX_BASE_SCORE_MARGIN
+        return expit(bias.clip(-limit, limit)).tolist()
     return (np.exp(bias) if link == "exp" else bias).tolist()
 
 
 def leaf_quantiles(objective: str, given: Parameters) -> tuple[float, ...]:
-    """The quantiles of its residuals that a leaf is set to, for the losses without curvature."""
+    """Return the quantiles of the residuals that leaves are set to, if the loss lacks curvature."""
     if objective == "reg:quantileerror":
         return alphas_of(given)
     return (0.5,) if objective == "reg:absoluteerror" else ()
 
 
 def alphas_of(given: Parameters) -> tuple[float, ...]:
+    """Return the quantiles that `quantile_alpha` lists."""
     return tuple(map(float, json.loads(given["quantile_alpha"])))
 
 
 def weigh_positives(targets: Targets, scale_pos_weight: float) -> Targets:
+    """Return the targets with the weight of each row labelled 1 multiplied by the factor."""
     if scale_pos_weight == 1:
         return targets
     factors = np.where(targets.values == 1, scale_pos_weight, 1.0)
@@ -135,8 +168,11 @@ def weigh_positives(targets: Targets, scale_pos_weight: float) -> Targets:
 
 
 @dataclass(frozen=True)
-class WeighingPositives(Objective):
-    """`scale_pos_weight` for one of several targets, which share the rows' own weights."""
+class PositiveWeightedLoss(Objective):
+    """An objective that applies `scale_pos_weight` itself, for one of several targets.
+
+    The targets share the rows' weights, so the factor cannot be put into those beforehand.
+    """
 
     objective: Objective
     scale_pos_weight: float

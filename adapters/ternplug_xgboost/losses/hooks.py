@@ -1,4 +1,4 @@
-"""Users' objectives and metrics into ternplug, and ternplug's losses out to XGBoost."""
+"""Users' objectives and metrics for ternplug, and ternplug's losses as objectives for XGBoost."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -20,13 +20,13 @@ from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.internals import Configuration, objective_parameters
 from ternplug_xgboost.losses.built_in import OWN_LOSSES, leaf_quantiles, weigh_positives
 
-# `xgboost.train`'s convention, for objectives and for metrics: (predictions, their matrix).
+# `xgboost.train` calls a custom objective or metric with the predictions and their matrix.
 Hook = Callable[[NDArray[Any], xgboost.DMatrix], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class UserObjective(Objective):
-    """As in XGBoost, applying the weights is left to the hook."""
+    """A user's objective on the rows of `matrix`. As in XGBoost, the hook applies the weights."""
 
     hook: Hook
     matrix: xgboost.DMatrix
@@ -48,9 +48,10 @@ class UserObjective(Objective):
             target[:] = np.reshape(result, margin.T.shape).T
 
     def _derive_round(self, margin: NDArray[Any]) -> Any:
-        """An instance of XGBoost's `Objective` is told the round too."""
+        """Call an instance of XGBoost's `Objective`, which also takes the number of the round."""
         hook: Any = self.hook
-        results = hook(number := next(self._rounds), margin, self.matrix)
+        number = next(self._rounds)
+        results = hook(number, margin, self.matrix)
         if hasattr(hook, "split_grad") and hook.split_grad(number, *results) is not None:
             raise UnsupportedConfigError(
                 f"{type(hook).__name__}.split_grad gives the splits other gradients than the "
@@ -60,7 +61,7 @@ class UserObjective(Objective):
 
 
 def from_estimator_objective(function: Callable[..., Any]) -> Hook:
-    """From the estimators' convention, `function(y_true, margin)`."""
+    """Return a hook for an objective in the estimators' form, `function(y_true, margin)`."""
     if isinstance(function, StagedObjective):
         return function
 
@@ -76,7 +77,7 @@ def from_estimator_objective(function: Callable[..., Any]) -> Hook:
 
 
 def from_estimator_metric(function: Callable[..., float]) -> Hook:
-    """From the estimators' convention, `function(y_true, predictions)`."""
+    """Return a hook for a metric in the estimators' form, `function(y_true, predictions)`."""
     name = getattr(function, "__name__", type(function).__name__)
 
     def hook(predictions: NDArray[Any], matrix: xgboost.DMatrix) -> tuple[str, float]:
@@ -86,13 +87,19 @@ def from_estimator_metric(function: Callable[..., float]) -> Hook:
 
 
 def from_ranker_metric(function: Callable[..., float]) -> Hook:
-    """A ranker's is called for each query, which counts by its rows. A lone row scores 1."""
+    """Return a hook that averages a ranker's metric over the queries, weighed by their sizes.
+
+    A query of one row scores 1.
+    """
     name = getattr(function, "__name__", type(function).__name__)
 
     def hook(predictions: NDArray[Any], matrix: xgboost.DMatrix) -> tuple[str, float]:
         sizes = matrix.get_group()
-        parts = (np.split(each, sizes.cumsum()[:-1]) for each in (matrix.get_label(), predictions))
-        scores = [function(y, own) if len(y) > 1 else 1.0 for y, own in zip(*parts, strict=True)]
+        starts = sizes.cumsum()[:-1]
+        queries = zip(
+            np.split(matrix.get_label(), starts), np.split(predictions, starts), strict=True
+        )
+        scores = [function(y, predicted) if len(y) > 1 else 1.0 for y, predicted in queries]
         return name, float(np.average(scores, weights=sizes))
 
     return hook
@@ -104,7 +111,7 @@ def _weight_argument(matrix: xgboost.DMatrix) -> dict[str, NDArray[Any]]:
 
 
 def objective_hook(objective: str, **parameters: Any) -> Callable[..., tuple[Floats, Floats]]:
-    """ternplug's kernel for one of XGBoost's objectives, as a custom objective for XGBoost.
+    """Return ternplug's kernel for one of XGBoost's objectives, as a custom objective for XGBoost.
 
     Give the result to `xgboost.train` as `obj`, or to an estimator as `objective`. `parameters` are
     the objective's own, such as `tweedie_variance_power`. With any custom objective XGBoost stops
@@ -113,7 +120,7 @@ def objective_hook(objective: str, **parameters: Any) -> Callable[..., tuple[Flo
     if objective not in OWN_LOSSES:
         raise ValueError(f"no kernel for {objective!r}; choose from {', '.join(OWN_LOSSES)}")
     if objective.startswith("multi:"):
-        parameters = {"num_class": 2} | parameters  # the kernel reads it from the margins
+        parameters = {"num_class": 2} | parameters  # The kernel counts the classes itself.
     with plain_errors():
         booster = xgboost.Booster({"objective": objective, "num_feature": 1, **parameters})
         resolved = objective_parameters(Configuration.of(booster).objective)
@@ -124,11 +131,13 @@ def objective_hook(objective: str, **parameters: Any) -> Callable[..., tuple[Flo
 
 @dataclass(frozen=True, eq=False)
 class _LossHook:
+    """A loss of ours that both `xgboost.train` and XGBoost's estimators can call."""
+
     loss: Objective
     scale_pos_weight: float
 
     def __call__(self, first: Any, second: Any, sample_weight: Any = None) -> tuple[Floats, Floats]:
-        """Takes `(margin, dtrain)` or `(y_true, margin)`."""
+        """Return the gradient and the hessian, given `(margin, dtrain)` or `(y_true, margin)`."""
         labels, given = first, second
         if isinstance(second, xgboost.DMatrix):
             labels, given = second.get_label(), first

@@ -11,10 +11,11 @@ from ternplug.arrays import Floats
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Metric
 from ternplug_xgboost.errors import plain_errors
-from ternplug_xgboost.internals import is_rising, scores_in
-from ternplug_xgboost.losses.matrices import dummy_matrix, row_facts
+from ternplug_xgboost.internals import is_maximized, scores_in
+from ternplug_xgboost.losses.matrices import dummy_matrix, meta_info
 
-# To which power each is a weighted mean over the rows.
+# Raised to its power, each of these metrics is a weighted mean over the rows. It can then be
+# measured on parts of the rows and combined.
 _POWERS = {
     **dict.fromkeys(("logloss", "mlogloss", "error", "merror", "mae", "mape", "mphe"), 1),
     **dict.fromkeys(("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik"), 1),
@@ -23,31 +24,36 @@ _POWERS = {
 }
 
 
-def new_judge(parameters: Mapping[str, Any], n_outputs: int) -> xgboost.Booster:
-    """A booster without trees, which measures the base margins of a dummy matrix."""
+def new_evaluator(parameters: Mapping[str, Any], n_outputs: int) -> xgboost.Booster:
+    """Return a booster without trees, whose metrics measure the base margins of a dummy matrix."""
     n_targets = 1 if int(parameters.get("num_class", 0)) > 1 else n_outputs
-    judge = xgboost.Booster({**parameters, "num_feature": 1, "num_target": n_targets})
-    judge.set_param("validate_parameters", False)  # it has been done once
-    return judge
+    evaluator = xgboost.Booster({**parameters, "num_feature": 1, "num_target": n_targets})
+    evaluator.set_param("validate_parameters", False)  # XGBoost has validated them already.
+    return evaluator
 
 
 def portable_metric(
     name: str, parameters: Mapping[str, Any], offset: Floats | float, has_bounds: bool
 ) -> Metric:
-    """One that measures any rows, in any process. `offset` is taken from their margins."""
-    judged = _Judged({**parameters, "eval_metric": name}, offset, has_bounds)
-    return Metric(name, judged, is_rising(name), power=_POWERS.get(name.partition("@")[0], 0))
+    """Return a metric that can measure any rows, in any process.
+
+    `offset` is subtracted from the margins before they are measured.
+    """
+    evaluate = _PortableMetric({**parameters, "eval_metric": name}, offset, has_bounds)
+    return Metric(name, evaluate, is_maximized(name), power=_POWERS.get(name.partition("@")[0], 0))
 
 
 @dataclass(frozen=True, eq=False)
-class _Judged:
+class _PortableMetric:
+    """The function of a portable metric. It holds no booster or matrix, so it can be pickled."""
+
     parameters: Mapping[str, Any]
     offset: Floats | float
     has_bounds: bool
 
     def __call__(self, margin: Floats, targets: Targets, _: Workers) -> float:
-        matrix = dummy_matrix(row_facts(targets, True, None, self.has_bounds))
+        matrix = dummy_matrix(meta_info(targets, is_weighted=True, has_bounds=self.has_bounds))
         matrix.set_base_margin((margin - self.offset).T)
         with plain_errors():
-            line = new_judge(self.parameters, len(margin)).eval_set([(matrix, "")])
+            line = new_evaluator(self.parameters, len(margin)).eval_set([(matrix, "")])
         return scores_in(line)[-1][1]

@@ -27,7 +27,7 @@ from ternplug_xgboost.config.given import CallConfig
 from ternplug_xgboost.exchange.containers import unwrap, with_bounds, with_coded_columns
 from ternplug_xgboost.exchange.naming import joined_names, named_for
 from ternplug_xgboost.exchange.queries import with_queries
-from ternplug_xgboost.losses.built_in import OF_BOUNDS
+from ternplug_xgboost.losses.built_in import AFT_OBJECTIVE
 from ternplug_xgboost.losses.hooks import (
     Hook,
     from_estimator_metric,
@@ -36,7 +36,7 @@ from ternplug_xgboost.losses.hooks import (
 )
 from ternplug_xgboost.training.continuing import read_xgb_model, with_inherited
 
-_OF_QUERIES = ("qid", "group", "eval_qid", "eval_group")
+_QUERY_ARGUMENTS = ("qid", "group", "eval_qid", "eval_group")
 
 
 def read_fit_call(
@@ -55,11 +55,15 @@ def read_fit_call(
     start: Any = None,
     **others: Any,
 ) -> FitCall:
+    """Sort the arguments of XGBoost's `fit` into rows and a config.
+
+    `start` is the core's name for `xgb_model`, the model to continue.
+    """
     task, parameters = task_of(estimator), parameters_of(estimator)
     if positional:
         raise TypeError("after X and y, name the arguments of XGBoost's fit, as in sample_weight=w")
     verbose = others.pop("verbose", task != "ranking")
-    of_queries = {name: others.pop(name, None) for name in _OF_QUERIES if task == "ranking"}
+    queries = {name: others.pop(name, None) for name in _QUERY_ARGUMENTS if task == "ranking"}
     if others:
         raise TypeError(
             f"XGBoost's fit takes no {', '.join(others)}; its parameters, such as "
@@ -67,20 +71,22 @@ def read_fit_call(
         )
     if feature_weights is not None:
         parameters["feature_weights"] = feature_weights
-    start, pairs = read_xgb_model(xgb_model if start is None else start), _eval_pairs(eval_set)
+    start = read_xgb_model(xgb_model if start is None else start)
+    pairs = _eval_pairs(eval_set)
     eval_weights = _per_eval_set("sample_weight_eval_set", sample_weight_eval_set, pairs)
     eval_margins = _per_eval_set("base_margin_eval_set", base_margin_eval_set, pairs)
     inherited = with_inherited(parameters, start, estimator.objective)
-    has_bounds = inherited.get("objective") == OF_BOUNDS
+    has_bounds = inherited.get("objective") == AFT_OBJECTIVE
     given = zip(
         [(X, y), *pairs], [sample_weight, *eval_weights], [base_margin, *eval_margins], strict=True
     )
-    sets = [_rows(*pair, weight, margin, has_bounds) for pair, weight, margin in given]
+    sets = [
+        _rows(X=table, y=labels, weight=weight, baseline=margin, has_bounds=has_bounds)
+        for (table, labels), weight, margin in given
+    ]
     if task == "ranking":
-        ids, sizes = (
-            [of_queries[name], *_per_eval_set(f"eval_{name}", of_queries[f"eval_{name}"], pairs)]
-            for name in ("qid", "group")
-        )
+        ids = [queries["qid"], *_per_eval_set("eval_qid", queries["eval_qid"], pairs)]
+        sizes = [queries["group"], *_per_eval_set("eval_group", queries["eval_group"], pairs)]
         sets = list(map(with_queries, sets, ids, sizes))
     train, *evals = (named_for(start, rows) for rows in sets)
     # EarlyStopping remembers its last fit, and the host estimator must stay as it was.
@@ -107,12 +113,12 @@ def read_fit_call(
         ],
         column_names=joined_names(X),
     )
-    train = _typed(train, cat_features, parameters)
+    train = _with_categorical(train, cat_features, parameters)
     return FitCall(
-        task,
-        train,
-        tuple(evals),
-        config,
+        task=task,
+        train=train,
+        evals=tuple(evals),
+        config=config,
         start=start,
         target_kind=target_kind(task, train.y, has_bounds),
         missing_values=missing_values_of(parameters),
@@ -121,6 +127,7 @@ def read_fit_call(
 
 
 def target_kind(task: Task, y: Any, has_bounds: bool) -> TargetKind:
+    """Return what `y` holds: one target, several targets, several labels, or bounds."""
     if has_bounds:
         return "bounds"
     if count_columns(y) == 1 or task == "ranking":
@@ -129,11 +136,12 @@ def target_kind(task: Task, y: Any, has_bounds: bool) -> TargetKind:
 
 
 def eval_name(index: int) -> str:
+    """Return the name that XGBoost's estimators give the eval set at this position."""
     return f"validation_{index}"
 
 
 def check_loop(n_rounds: Any, patience: Any, callbacks: Sequence[Any]) -> None:
-    """XGBoost's library checks the other parameters, but never sees these."""
+    """Check the settings of the training loop, which XGBoost's library never gets to check."""
     if not isinstance(n_rounds, Integral) or n_rounds < 0:
         raise ValueError(f"the number of rounds (n_estimators) must be 0 or more, not {n_rounds!r}")
     if not isinstance(patience, Real | None):
@@ -143,26 +151,34 @@ def check_loop(n_rounds: Any, patience: Any, callbacks: Sequence[Any]) -> None:
 
 
 def custom_metric(eval_metric: Any, task: Task) -> Hook | None:
+    """Return one hook that calls all the functions in `eval_metric`, or None if it has none."""
     as_hook = from_ranker_metric if task == "ranking" else from_estimator_metric
     hooks = [as_hook(m) for m in listed_metrics(eval_metric) if callable(m)]
-    return (lambda *arguments: [hook(*arguments) for hook in hooks]) if hooks else None
+    if not hooks:
+        return None
+    return lambda predictions, matrix: [hook(predictions, matrix) for hook in hooks]
 
 
 def _eval_pairs(eval_set: Any) -> list[tuple[Any, Any]]:
-    """XGBoost wants a list of `(X, y)`. One pair alone and DMatrix objects will do here too."""
+    """Return the eval sets as a list of `(X, y)`.
+
+    XGBoost wants such a list. A single pair and DMatrix objects are accepted here too.
+    """
 
     def is_one_set(value: Any) -> bool:
         is_pair = isinstance(value, tuple | list) and len(value) == 2
         return isinstance(value, xgboost.DMatrix) or (is_pair and not _holds_sets(value))
 
-    sets = [] if eval_set is None else [eval_set] if is_one_set(eval_set) else eval_set
+    if eval_set is None:
+        return []
+    sets = [eval_set] if is_one_set(eval_set) else eval_set
     if not isinstance(sets, tuple | list) or not all(map(is_one_set, sets)):
         raise ValueError("eval_set must be a list of (X, y) pairs")
     return [(one, None) if isinstance(one, xgboost.DMatrix) else tuple(one) for one in sets]
 
 
 def _holds_sets(pair: Sequence[Any]) -> bool:
-    """Whether the second of two things is a set of rows rather than the first one's targets."""
+    """Return whether the second of two items is a set of rows, and not the first one's targets."""
     last = pair[1]
     if isinstance(last, tuple | list):
         return len(last) == 2 and not np.isscalar(last[0])
@@ -170,19 +186,21 @@ def _holds_sets(pair: Sequence[Any]) -> bool:
 
 
 def _per_eval_set(name: str, given: Any, pairs: Sequence[Any]) -> Sequence[Any]:
+    """Return the argument `name` with one entry for each eval set."""
     if given is not None and len(given) != len(pairs):
         raise ValueError(f"{name} has {len(given)} entries for {len(pairs)} eval sets")
     return [None] * len(pairs) if given is None else given
 
 
 def _rows(X: Any, y: Any, weight: Any, baseline: Any, has_bounds: bool) -> RawRows:
-    """What is passed beside a DMatrix takes the place of what is in it."""
+    """Return one set of rows. An argument beside a DMatrix replaces what the DMatrix holds."""
     given = {"y": y, "weight": weight, "baseline": baseline}
     rows = with_bounds(unwrap(X), X) if has_bounds else unwrap(X)
     return replace(rows, **{name: value for name, value in given.items() if value is not None})
 
 
-def _typed(rows: RawRows, cat_features: Any, parameters: Mapping[str, Any]) -> RawRows:
+def _with_categorical(rows: RawRows, cat_features: Any, parameters: Mapping[str, Any]) -> RawRows:
+    """Return the rows with the categorical columns that `cat_features` and `feature_types` name."""
     listed = [] if cat_features is None else cat_features
     listed = [listed] if isinstance(listed, str) else list(listed)
     types = list(parameters.get("feature_types", ()))
@@ -196,9 +214,13 @@ def _typed(rows: RawRows, cat_features: Any, parameters: Mapping[str, Any]) -> R
 
 
 def _warn_of_numeric_categories(frame: pd.DataFrame, feature_types: Sequence[str]) -> None:
-    """XGBoost would split such a column by its codes, which the next frame may hand out anew."""
+    """Warn of each category column that `feature_types` calls numeric.
+
+    XGBoost would split such a column by its codes, which may differ in the next frame.
+    """
     typed = zip(frame.dtypes.items(), feature_types, strict=False)
-    if names := [name for (name, dtype), kind in typed if dtype == "category" and kind != "c"]:
+    names = [name for (name, dtype), kind in typed if dtype == "category" and kind != "c"]
+    if names:
         warn(
             f"feature_types calls {some_of(names)} numeric, but a category column stays "
             "categorical; pass its .cat.codes to split it as a number"

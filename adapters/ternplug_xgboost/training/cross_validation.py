@@ -64,7 +64,7 @@ def cv(
     scheme: Scheme | None = None,
     holdout: float | None = None,
 ) -> pd.DataFrame | Results:
-    """Cross-validate as `xgboost.cv` does: each metric's mean and deviation, round by round.
+    """Cross-validate as `xgboost.cv` does, and return each metric's mean and deviation by round.
 
     The arguments up to `custom_metric` are XGBoost's, and the rest are those of `ternplug.wrap`.
     The folds advance together, and early stopping goes by their mean.
@@ -91,15 +91,15 @@ def cv(
     if early_stopping_rounds:
         callbacks.append(EarlyStopping(rounds=early_stopping_rounds, maximize=maximize))
     parameters = as_dict(params)
-    of_params = parameters.pop("eval_metric", None)
-    metric_pairs = [("eval_metric", name) for name in listed_metrics(metrics or of_params)]
+    metrics_in_params = parameters.pop("eval_metric", None)
+    metric_pairs = [("eval_metric", name) for name in listed_metrics(metrics or metrics_in_params)]
 
-    def request(own: dict[str, Any], evals: Evals) -> Request:
+    def request(fold_parameters: dict[str, Any], evals: Evals) -> Request:
         call = matrix_call(
-            [*own.items(), *metric_pairs],
-            evals[0][0],
-            num_boost_round,
-            evals,
+            params=[*fold_parameters.items(), *metric_pairs],
+            dtrain=evals[0][0],
+            n_rounds=num_boost_round,
+            evals=evals,
             objective=obj,
             metric=custom_metric,
             callbacks=(),
@@ -108,15 +108,16 @@ def cv(
         return Request(load_host(HOST_NAME), call, options)
 
     pairs = split_matrix(dtrain, nfold, folds, stratified=stratified, shuffle=shuffle, seed=seed)
-    parts = [(*pair, dict(parameters)) for pair in pairs]
+    parts = [(train, test, dict(parameters)) for train, test in pairs]
     if fpreproc is not None:
-        parts = [fpreproc(*part) for part in parts]
+        parts = [fpreproc(train, test, fold_parameters) for train, test, fold_parameters in parts]
     container = CallbackContainer(callbacks, is_cv=True)
     with ExitStack() as fits:
         running = []
-        for train, test, own in parts:
+        for train, test, fold_parameters in parts:
             evals = [(train, "train"), (test, "test")]
-            running.append(_CvFold(evals, fits.enter_context(start(request(own, evals)))))
+            fit = fits.enter_context(start(request(fold_parameters, evals)))
+            running.append(_CvFold(evals, fit))
         results = _advance_together(running, num_boost_round, container)
     if options.mode != "reference":
         check_stopping_curves(stopping_curves(container))
@@ -124,7 +125,7 @@ def cv(
 
 
 class _CvFold:
-    """One fold, under the names by which callbacks know XGBoost's."""
+    """The running fit of one fold, with the attributes that callbacks find on XGBoost's folds."""
 
     def __init__(self, watchlist: Evals, fit: RunningFit) -> None:
         self.watchlist, self.fit = watchlist, fit
@@ -153,16 +154,17 @@ class _CvFold:
 def _advance_together(
     folds: Sequence[_CvFold], n_rounds: int, container: CallbackContainer
 ) -> Results:
+    """Train all the folds round by round, and return the mean and deviation of each metric."""
     model = PackedFolds(folds)
     results: Results = defaultdict(list)
     n_kept = n_rounds
     container.before_training(model)
     for number in range(n_rounds):
-        if container.before_iteration(model, number, None, None):
+        if container.before_iteration(model, number, dtrain=None, evals=None):
             break
         for fold in folds:
             fold.fit.step()
-        stops = container.after_iteration(model, number, None, None)
+        stops = container.after_iteration(model, number, dtrain=None, evals=None)
         for name, mean, deviation in fold_summary(container):
             results[f"{name}-mean"].append(mean)
             results[f"{name}-std"].append(deviation)

@@ -14,7 +14,10 @@ from ternplug_xgboost.errors import plain_errors
 def split_matrix(
     matrix: xgboost.DMatrix, n_folds: int, folds: Any, *, stratified: bool, shuffle: bool, seed: int
 ) -> list[tuple[xgboost.DMatrix, xgboost.DMatrix]]:
-    """The training and the test rows of each fold. `folds` is a splitter, or pairs of positions."""
+    """Return the training rows and the test rows of each fold.
+
+    `folds` is a splitter, pairs of positions, or None to draw `n_folds` folds.
+    """
     if not isinstance(matrix, xgboost.DMatrix):
         raise TypeError(f"dtrain must be a DMatrix, not {type(matrix).__name__}")
     if isinstance(matrix, xgboost.QuantileDMatrix):
@@ -39,16 +42,18 @@ def split_matrix(
 def _random_parts(
     n_units: int, n_folds: int, shuffle: bool, seed: int
 ) -> Iterator[tuple[Ints, Ints]]:
-    # The old generator, for the order that XGBoost gets from seeding numpy's global one.
+    """Return each fold's training and test positions among `n_units` rows or query groups."""
+    # XGBoost seeds numpy's global generator, and only the legacy class gives the same order.
     order = np.random.RandomState(seed).permutation(n_units) if shuffle else np.arange(n_units)
     return ((order[train], order[test]) for train, test in KFold(n_folds).split(order))
 
 
 def _part(matrix: xgboost.DMatrix, units: Ints) -> xgboost.DMatrix:
-    """Some rows or, if the matrix has query groups, some of those."""
+    """Return the rows at these positions or, if the matrix has query groups, those groups."""
     sizes = matrix.get_group().astype(np.int64)
     if not len(sizes):
-        positions, last = np.asarray(units), matrix.num_row() - 1
+        positions = np.asarray(units)
+        last = matrix.num_row() - 1
         # XGBoost reads whatever memory a position points to.
         if positions.dtype.kind not in "iu" or ((positions < 0) | (positions > last)).any():
             raise ValueError(f"each part of a fold must list positions from 0 to {last}")
@@ -57,6 +62,7 @@ def _part(matrix: xgboost.DMatrix, units: Ints) -> xgboost.DMatrix:
     rows = np.concatenate([np.arange(starts[g], starts[g] + sizes[g]) for g in units])
     part = matrix.slice(rows, allow_groups=True)
     part.set_group(sizes[units])
-    if len(weights := matrix.get_weight()):  # one for each group, which `slice` does not expect
+    # There is one weight for each group, which `slice` does not expect.
+    if len(weights := matrix.get_weight()):
         part.set_weight(weights[units])
     return part

@@ -1,4 +1,4 @@
-"""`xgboost.train`, with ternary splits."""
+"""`xgboost.train` with ternary splits, and the parts of it that `cross_validation` shares."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
@@ -25,7 +25,7 @@ from ternplug_xgboost.config.given import CallConfig
 from ternplug_xgboost.exchange.containers import unwrap, with_bounds
 from ternplug_xgboost.exchange.naming import named_for
 from ternplug_xgboost.exchange.records import attributes_of
-from ternplug_xgboost.losses.built_in import OF_BOUNDS
+from ternplug_xgboost.losses.built_in import AFT_OBJECTIVE
 from ternplug_xgboost.training.calls import target_kind
 from ternplug_xgboost.training.continuing import read_xgb_model, with_inherited
 
@@ -74,10 +74,10 @@ def train(
         time_limit=time_limit,
     )
     call = matrix_call(
-        params,
-        dtrain,
-        num_boost_round,
-        list(evals or ()),
+        params=params,
+        dtrain=dtrain,
+        n_rounds=num_boost_round,
+        evals=list(evals or ()),
         objective=obj,
         metric=custom_metric,
         callbacks=callbacks or (),
@@ -107,11 +107,12 @@ def matrix_call(
     maximize: bool | None = None,
     xgb_model: Any = None,
 ) -> FitCall:
-    """A fit in the conventions of `xgboost.train`."""
+    """Sort the arguments of `xgboost.train` into rows and a config."""
     matrices = [dtrain, *(matrix for matrix, _ in evals)]
     if others := [type(m).__name__ for m in matrices if not isinstance(m, xgboost.DMatrix)]:
         raise TypeError(f"dtrain and each of evals must be a DMatrix, not {others[0]}")
-    given, start = as_dict(params), read_xgb_model(xgb_model)
+    given = as_dict(params)
+    start = read_xgb_model(xgb_model)
     config = CallConfig(
         given=given,
         parameters=with_inherited(given, start, given.get("objective")),
@@ -128,24 +129,27 @@ def matrix_call(
         matrices=matrices,
         column_names={},
     )
-    has_bounds = config["parameters"].get("objective") == OF_BOUNDS
+    has_bounds = config["parameters"].get("objective") == AFT_OBJECTIVE
     rows = [named_for(start, unwrap(matrix)) for matrix in matrices]
     rows = list(map(with_bounds, rows, matrices)) if has_bounds else rows
     kind = target_kind("regression", rows[0].y, has_bounds)
     # Labels go to the objective as they are, so to the core even classes are a regression.
     return FitCall(
-        "regression",
-        rows[0],
-        tuple(rows[1:]),
-        config,
-        start,
+        task="regression",
+        train=rows[0],
+        evals=tuple(rows[1:]),
+        config=config,
+        start=start,
         target_kind=kind,
         seed=seed_of(config["parameters"]),
     )
 
 
 def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
-    """Unlike an estimator, a Booster may note a best iteration and yet predict with later trees."""
+    """Return the ensemble as a checked Booster, with all the attributes that callbacks noted.
+
+    Unlike an estimator, a Booster may note a best iteration and yet predict with later trees.
+    """
     deployment = checked_deployment(load_host(HOST_NAME), ensemble)
     warn_of_misread_input(deployment, ensemble)
     booster = deployment.native.get_booster()
@@ -154,7 +158,10 @@ def trained_booster(ensemble: Ensemble) -> xgboost.Booster:
 
 
 def as_dict(params: Params) -> dict[str, Any]:
-    """A list of pairs may name `eval_metric` several times. None leaves the default."""
+    """Return the parameters as a dict, without those that are None and so keep their default.
+
+    A list of pairs may name `eval_metric` several times, and all of those metrics are kept.
+    """
     pairs = list(params.items() if isinstance(params, Mapping) else params)
     metrics = [m for name, value in pairs if name == "eval_metric" for m in listed_metrics(value)]
     parameters = {name: value for name, value in pairs if value is not None}

@@ -14,6 +14,7 @@ from xgboost.callback import (
     TrainingCallback,
     TrainingCheckPoint,
 )
+from xgboost.objective import Objective as StagedObjective
 
 from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
@@ -21,46 +22,53 @@ from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.objectives.base import Metric
-from ternplug.objectives.monitor import Monitor, TrainingRecord, Watched
+from ternplug.objectives.monitor import Monitor, MonitoredSet, TrainingRecord
 from ternplug_xgboost.config.given import CallConfig
 from ternplug_xgboost.config.parameters import spellings
 from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.exchange.records import BEST_ATTRIBUTES, attributes_of, best_of
-from ternplug_xgboost.internals import CallbackContainer, is_rising, scores_in
-from ternplug_xgboost.losses.hooks import StagedObjective
+from ternplug_xgboost.internals import CallbackContainer, is_maximized, scores_in
 from ternplug_xgboost.losses.matrices import dummy_matrix
-from ternplug_xgboost.losses.metrics import new_judge, portable_metric
+from ternplug_xgboost.losses.metrics import new_evaluator, portable_metric
 from ternplug_xgboost.training.row_sets import RowSet
 
 
 @dataclass(frozen=True, eq=False)
 class _EvalSet:
-    """A booster without trees predicts its matrix's `base_margin`, so our margins go there."""
+    """An eval set as a dummy matrix, on which XGBoost measures our margins.
+
+    A booster without trees predicts its matrix's `base_margin`, so the margins go there, less
+    `offset`.
+    """
 
     name: str
     matrix: xgboost.DMatrix
     offset: Floats | float
 
-    def move_to(self, margin: Floats) -> None:
+    def set_margin(self, margin: Floats) -> None:
         self.matrix.set_base_margin((margin - self.offset).T)
 
     def measure(self, model: xgboost.Booster) -> list[tuple[str, float]]:
-        """Each of XGBoost's own metrics."""
+        """Return the name and the value of each of XGBoost's own metrics."""
         with plain_errors():
             return scores_in(model.eval_set([(self.matrix, "")]))
 
     def last_metric(self, model: xgboost.Booster) -> list[Metric]:
-        """The last of those, if there are any, for judging a model outside a fit."""
+        """Return a list of XGBoost's last metric, if it has any, for scoring outside a fit."""
 
         def evaluate(margin: Floats, _targets: Targets, _workers: Workers) -> float:
-            self.move_to(margin)
+            self.set_margin(margin)
             return self.measure(model)[-1][1]
 
-        return [Metric(name, evaluate, is_rising(name)) for name, _ in self.measure(model)[-1:]]
+        return [Metric(name, evaluate, is_maximized(name)) for name, _ in self.measure(model)[-1:]]
 
 
 class CallbackMonitor(Monitor):
-    """Leaves measuring, printing and stopping to XGBoost, so they are as its users know them."""
+    """A monitor that leaves measuring, printing and stopping to XGBoost, as its users expect.
+
+    `parameters` are those of the booster that computes the metrics. `bias` is the whole model's,
+    and `targets` are those of the training rows.
+    """
 
     def __init__(
         self,
@@ -71,49 +79,55 @@ class CallbackMonitor(Monitor):
         bias: Floats,
         targets: Targets,
     ) -> None:
-        """`parameters` are for a booster, `bias` is the model's, and `targets` are trained on."""
         self._first_round = 0 if problem.start is None else problem.start.n_stages
-        self.model = ModelInTraining(new_judge(parameters, len(bias)), self._first_round)
+        self.model = ModelInTraining(new_evaluator(parameters, len(bias)), self._first_round)
         if problem.start is not None:
             self.model.set_attr(**attributes_of(problem.start, TrainingRecord()))
             self.model.set_attr(**dict.fromkeys(BEST_ATTRIBUTES))
         # In XGBoost a base margin takes the bias's place; in ternplug it is added.
         self._sets = [
-            _EvalSet(name, dummy_matrix(facts), 0.0 if rows.baseline is None else bias[:, None])
-            for name, rows, facts, _ in evals
+            _EvalSet(
+                name, dummy_matrix(info), offset=0.0 if rows.baseline is None else bias[:, None]
+            )
+            for name, rows, info, _ in evals
         ]
         self._evals = [(each.matrix, each.name) for each in self._sets]
         watched = [
-            Watched(each.name, rows.targets, each.last_metric(self.model))
+            MonitoredSet(each.name, rows.targets, each.last_metric(self.model))
             for each, rows in zip(self._sets, problem.evals, strict=True)
         ]
-        super().__init__(Watched("train", targets, ()), watched)
+        super().__init__(MonitoredSet("train", targets, metrics=()), watched)
         self.print_period = config["print_period"]
-        self._maximize, self._is_stopped_by_cv = config["maximize"], config["is_stopped_by_cv"]
+        self._maximize = config["maximize"]
+        self._is_stopped_by_cv = config["is_stopped_by_cv"]
         self._drops_later_rounds = config["of_estimator"] or any(
             isinstance(callback, EarlyStopping) and callback.save_best
             for callback in config["callbacks"]
         )
 
         # A custom metric gets the user's own matrix, if there is one.
-        pairs = zip(self._evals, (each.matrix for each in evals), strict=True)
-        source = {id(own): own if given is None else given for (own, _), given in pairs}
+        source = {
+            id(dummy.matrix): dummy.matrix if given.matrix is None else given.matrix
+            for dummy, given in zip(self._sets, evals, strict=True)
+        }
         metric = config["metric"]
-        self._parameters, self._has_bounds = parameters, problem.call.target_kind == "bounds"
+        self._parameters = parameters
+        self._has_bounds = problem.call.target_kind == "bounds"
         self._custom_names = [] if metric is None else ["the custom eval_metric"]
         self._container = CallbackContainer(
             _callbacks(config, self._print),
-            metric=metric and (lambda predictions, own: metric(predictions, source[id(own)])),
+            metric=metric and (lambda predictions, dummy: metric(predictions, source[id(dummy)])),
             output_margin=config["objective"] is not None,
         )
         self.history = self._container.history
         self._notes_last_round = False
         self._has_no_verbosity = config["given"].get("verbosity") == 0
-        self._n_returned: int | None = None  # the rounds of the model that callbacks return
+        # A callback's `after_training` may return a model with fewer rounds.
+        self._n_returned: int | None = None
         self._has_staged_objective = isinstance(config["objective"], StagedObjective)
-        _require_own(self._container.before_training(self.model), "before_training")
+        _require_stand_in(self._container.before_training(self.model), "before_training")
         # The callbacks begin here, since a pilot must know whether one of them sets the rate.
-        self._allows_training = config["n_rounds"] > 0 and not self._before_round(0)
+        self._allows_training = config["n_rounds"] > 0 and not self._before_round(stage=0)
 
     @property
     def allows_training(self) -> bool:
@@ -141,7 +155,11 @@ class CallbackMonitor(Monitor):
         return stopping_curves(self._container)
 
     def report_only(self) -> None:
-        """Notebooks read `best_iteration` after early stopping, so the last round is given it."""
+        """Take away early stopping, and refuse what `mode="best"` cannot follow.
+
+        Notebooks read `best_iteration` after early stopping, so the last round will be noted as the
+        best.
+        """
         self._notes_last_round = self.stops_early
         callbacks = self._container.callbacks
         if any(isinstance(each, LearningRateScheduler) for each in callbacks):
@@ -160,10 +178,13 @@ class CallbackMonitor(Monitor):
         if number == 0:
             return []
         rows = self._sets[number - 1]
-        recipe = self._parameters, rows.offset, self._has_bounds
-        metrics = [portable_metric(name, *recipe) for name, _ in rows.measure(self.model)]
-        for metric in (each for each in metrics if each.power):
-            self.model.elsewhere[f"{rows.name}-{metric.name}"] = partial(measure, metric)
+        metrics = [
+            portable_metric(name, self._parameters, rows.offset, self._has_bounds)
+            for name, _ in rows.measure(self.model)
+        ]
+        for metric in metrics:
+            if metric.power:
+                self.model.remote_scores[f"{rows.name}-{metric.name}"] = partial(measure, metric)
         return [each.name for each in metrics if not each.power] + self._custom_names
 
     def after_stage(
@@ -175,10 +196,12 @@ class CallbackMonitor(Monitor):
         is_last: bool = False,
     ) -> bool:
         for each, margin in zip(self._sets, margins[1:], strict=True):
-            each.move_to(margin)
+            each.set_margin(margin)
         self.model.n_rounds = self._first_round + stage + 1
         with plain_errors():
-            stops = self._container.after_iteration(self.model, stage, None, self._evals)
+            stops = self._container.after_iteration(
+                self.model, stage, dtrain=None, evals=self._evals
+            )
         self._follow_early_stopping()
         stops |= self.on_stage is not None and self.on_stage(stage + 1, n_stages)
         return stops or is_last or stage + 1 == n_stages or self._before_round(stage + 1)
@@ -192,16 +215,17 @@ class CallbackMonitor(Monitor):
         return min(counts)
 
     def _follow_early_stopping(self) -> None:
-        """Only a best round that early stopping has noted costs the later ones their trees."""
+        """Take over the best round that early stopping has noted. Only such a round drops trees."""
         if (noted := self.model.attr("best_iteration")) is not None:
-            self.best_stage = int(noted)  # as in XGBoost, a continued model's rounds count too
+            self.best_stage = int(noted)  # As in XGBoost, a continued model's rounds count too.
             self.keeps_best = self._drops_later_rounds
 
     def after_training(self) -> None:
         if self._notes_last_round and self.history:
-            *_, scores = [*self.history.values()][-1].values()
+            last_eval_set = list(self.history.values())[-1]
+            *_, scores = last_eval_set.values()
             self.model.set_attr(best_iteration=self.model.n_rounds - 1, best_score=scores[-1])
-        returned = _require_own(self._container.after_training(self.model), "after_training")
+        returned = _require_stand_in(self._container.after_training(self.model), "after_training")
         self._n_returned = returned.n_rounds
         self.attributes.update(returned.attributes())
         if self.best_stage is None and (best := best_of(self.history, self._maximize)):
@@ -209,7 +233,7 @@ class CallbackMonitor(Monitor):
 
     def _before_round(self, stage: int) -> bool:
         """Run the callbacks that come before a round, and return whether one stops the fit."""
-        return self._container.before_iteration(self.model, stage, None, self._evals)
+        return self._container.before_iteration(self.model, stage, dtrain=None, evals=self._evals)
 
     def _print(self, line: str) -> None:
         if self.print_period:
@@ -217,19 +241,25 @@ class CallbackMonitor(Monitor):
 
 
 def stopping_curves(container: CallbackContainer) -> dict[str, list[float]]:
-    """Return what each rule watches: unless it names them, the last metric of the last eval set."""
-    curves, history = {}, container.history
-    for rule in container.callbacks if history else ():
+    """Return the values so far of the metric that each `EarlyStopping` callback watches.
+
+    Unless the callback names others, it watches the last metric of the last eval set.
+    """
+    history = container.history
+    if not history:
+        return {}
+    curves = {}
+    for rule in container.callbacks:
         if isinstance(rule, EarlyStopping):
-            of_rows = history[rule.data or [*history][-1]]
-            name = rule.metric_name or [*of_rows][-1]
-            # Over folds, each round has a mean and a deviation.
-            curves[name] = [np.ravel(scores)[0] for scores in of_rows[name]]
+            by_metric = history[rule.data or list(history)[-1]]
+            name = rule.metric_name or list(by_metric)[-1]
+            # In a cross-validation, each round has a mean and a deviation.
+            curves[name] = [np.ravel(scores)[0] for scores in by_metric[name]]
     return curves
 
 
 def _callbacks(config: CallConfig, print_line: Callable[[str], None]) -> list[TrainingCallback]:
-    """The user's, then those that XGBoost makes of its arguments."""
+    """Return the user's callbacks, then those that XGBoost would make of its arguments."""
     callbacks = list(config["callbacks"])
     if config["print_period"]:
         callbacks.append(EvaluationMonitor(period=config["print_period"], logger=print_line))
@@ -244,7 +274,8 @@ def _callbacks(config: CallConfig, print_line: Callable[[str], None]) -> list[Tr
     return callbacks
 
 
-def _require_own(model: Any, method: str) -> "ModelInTraining":
+def _require_stand_in(model: Any, method: str) -> "ModelInTraining":
+    """Return the model that a callback's `method` gave back, or raise if it is not our stand-in."""
     if not isinstance(model, ModelInTraining):
         raise UnsupportedConfigError(
             f"a callback's {method} returns another model, which ternplug cannot take over; "
@@ -254,21 +285,22 @@ def _require_own(model: Any, method: str) -> "ModelInTraining":
 
 
 class ModelInTraining(xgboost.Booster):
-    """What callbacks get in place of the model. It refuses whatever would need the trees."""
+    """The stand-in that callbacks get for the model. It refuses whatever would need the trees."""
 
-    def __init__(self, judge: xgboost.Booster, n_rounds: int) -> None:
+    def __init__(self, evaluator: xgboost.Booster, n_rounds: int) -> None:
         self.n_rounds = self._n_given = n_rounds
         self.learning_rate: float | None = None
         self.last_scores = ""
-        self.elsewhere: dict[str, Callable[[], float]] = {}  # by the name of a score
-        self._judge = judge
+        # Each function measures the score of its name on rows that are held elsewhere.
+        self.remote_scores: dict[str, Callable[[], float]] = {}
+        self._evaluator = evaluator
         super().__init__()
 
     def eval_set(self, *arguments: Any) -> str:
-        fields = self._judge.eval_set(*arguments).split("\t")
+        fields = self._evaluator.eval_set(*arguments).split("\t")
         for position, name in enumerate([field.rpartition(":")[0] for field in fields]):
-            if name in self.elsewhere:
-                fields[position] = f"{name}:{self.elsewhere[name]()!r}"
+            if name in self.remote_scores:
+                fields[position] = f"{name}:{self.remote_scores[name]()!r}"
         self.last_scores = "\t".join(fields)
         return self.last_scores
 
@@ -276,7 +308,7 @@ class ModelInTraining(xgboost.Booster):
         return self.n_rounds
 
     def __getitem__(self, rounds: Any) -> "ModelInTraining":
-        """Stand for the first rounds, without the best iteration, as XGBoost's slice does."""
+        """Return a stand-in for the first rounds, with no best iteration, as XGBoost would."""
         kept = range(self.n_rounds)[
             rounds if isinstance(rounds, slice) else slice(rounds, rounds + 1)
         ]
@@ -285,16 +317,17 @@ class ModelInTraining(xgboost.Booster):
                 f"a callback takes the rounds {rounds!r}, but only the last new rounds can be "
                 "dropped; slice the Booster after training"
             )
-        part = ModelInTraining(self._judge, self._n_given)
+        part = ModelInTraining(self._evaluator, self._n_given)
         part.n_rounds = len(kept)
         part.set_attr(**self.attributes() | dict.fromkeys(BEST_ATTRIBUTES))
         return part
 
     def set_param(self, params: Any, value: Any = None) -> None:
-        for name, given in dict({params: value} if isinstance(params, str) else params).items():
+        changes = {params: value} if isinstance(params, str) else dict(params)
+        for name, given in changes.items():
             if name in spellings("learning_rate"):
                 self.learning_rate = float(given)
-            elif name != "validate_parameters":  # which every new booster sets
+            elif name != "validate_parameters":  # Every new booster sets this one.
                 raise UnsupportedConfigError(
                     f"a callback sets {name}, but only learning_rate can change during training"
                 )

@@ -1,4 +1,4 @@
-"""XGBoost training a config by itself, as the host's arm of a comparison."""
+"""XGBoost's own fit of a config, which is the host's arm of a comparison."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -24,9 +24,9 @@ from ternplug_xgboost.config.estimators import (
 from ternplug_xgboost.errors import interrupts_held, plain_errors
 from ternplug_xgboost.exchange.codebook import native_input
 from ternplug_xgboost.exchange.documents import learner_of, model_of
-from ternplug_xgboost.internals import Document, give_booster
-from ternplug_xgboost.losses.built_in import OF_BOUNDS, base_score_of
-from ternplug_xgboost.losses.matrices import row_facts
+from ternplug_xgboost.internals import Document, set_booster
+from ternplug_xgboost.losses.built_in import AFT_OBJECTIVE, base_score_of
+from ternplug_xgboost.losses.matrices import meta_info
 from ternplug_xgboost.training.calls import custom_metric
 
 
@@ -38,11 +38,17 @@ def fit_native(
     classes: NDArray[Any] | None,
     on_stage: Callable[[], object],
 ) -> xgboost.XGBModel:
-    """XGBoost has no parameter that names a class, so `classes` goes unused."""
+    """Let XGBoost train a copy of the estimator, with `stop` as the eval set for early stopping.
+
+    XGBoost has no parameter that names a class, so `classes` goes unused.
+    """
     given = parameters_of(estimator)
     # The table is typed already, and its missing values are NaN.
     given = {name: given[name] for name in given if name not in ("feature_types", "missing")}
-    given |= constraints.by_position(given, train.table.schema, {}) | {"enable_categorical": True}
+    given |= constraints.by_position(given, train.table.schema, names={}) | {
+        "enable_categorical": True
+    }
+    # Ctrl-C is put off while XGBoost builds its matrices, until `_Progress` closes this stack.
     preparing = ExitStack()
     callbacks = [_Progress(preparing.close, on_stage), *copy.deepcopy(given.get("callbacks", []))]
     if rounds := given.get("early_stopping_rounds"):
@@ -53,19 +59,24 @@ def fit_native(
     native.early_stopping_rounds = None
 
     objective = native.objective if isinstance(native.objective, str) else ""
-    if train.baseline is not None:  # which takes the place of the intercept, so that is set to 0
+    if train.baseline is not None:
+        # A base margin takes the place of the intercept, so the intercept is set to 0.
         native.base_score = base_score_of(objective, np.zeros(1))[0]
     sets = [train] if stop is None else [train, stop]
     with plain_errors(), preparing:
         preparing.enter_context(interrupts_held())
-        is_plain = train.targets.queries is None and objective != OF_BOUNDS
-        (_fit_estimator if is_plain else _fit_booster)(native, sets)
+        if train.targets.queries is None and objective != AFT_OBJECTIVE:
+            _fit_estimator(native, sets)
+        else:
+            _fit_booster(native, sets)
     native.callbacks, native.early_stopping_rounds = given.get("callbacks"), rounds
     return native
 
 
 def native_facts(native: xgboost.XGBModel) -> NativeFacts:
-    model, n_stages = model_of(learner_of(native.get_booster())), kept_rounds(native)
+    """Return what a comparison reports of a model that XGBoost trained."""
+    model = model_of(learner_of(native.get_booster()))
+    n_stages = kept_rounds(native)
     shapes = [_shape(tree) for tree in model["trees"][: model["iteration_indptr"][n_stages]]]
     parameters = resolved_parameters(native)
     depth = parameters["max_depth"] or max((depth for _, depth in shapes), default=0)
@@ -73,16 +84,19 @@ def native_facts(native: xgboost.XGBModel) -> NativeFacts:
 
 
 def _shape(tree: Document) -> tuple[int, int]:
-    """A tree's leaves and depth."""
+    """Return a tree's number of leaves and its depth."""
     left, right = tree["left_children"], tree["right_children"]
-    level, n_leaves, depth = np.zeros(1, np.int32), 1, 0
+    level = np.zeros(1, np.int32)
+    n_leaves, depth = 1, 0
     while len(level := level[left[level] >= 0]):
-        n_leaves, depth = n_leaves + len(level), depth + 1
+        n_leaves += len(level)
+        depth += 1
         level = np.concatenate([left[level], right[level]])
     return n_leaves, depth
 
 
 def _fit_estimator(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
+    """Train through the estimator's `fit`, on the first set, with any others as eval sets."""
     X = [native_input(rows.table, declares_unseen=True) for rows in sets]
     y = [rows.targets.values for rows in sets]
     weights = [None if (r.targets.weights == 1).all() else r.targets.weights for r in sets]
@@ -100,7 +114,7 @@ def _fit_estimator(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
 
 
 def _fit_booster(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
-    """No estimator takes bounds, and only a ranker takes queries."""
+    """Train through `xgboost.train`: no estimator takes bounds, and only a ranker takes queries."""
 
     def matrix(rows: Dataset) -> xgboost.DMatrix:
         is_weighted = bool((rows.targets.weights != 1).any())
@@ -109,7 +123,9 @@ def _fit_booster(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
             base_margin=None if rows.baseline is None else rows.baseline.T,
             enable_categorical=True,
             nthread=native.n_jobs,
-            **row_facts(rows.targets, is_weighted, None, native.objective == OF_BOUNDS),
+            **meta_info(
+                rows.targets, is_weighted=is_weighted, has_bounds=native.objective == AFT_OBJECTIVE
+            ),
         )
 
     booster = xgboost.train(
@@ -121,10 +137,12 @@ def _fit_booster(native: xgboost.XGBModel, sets: Sequence[Dataset]) -> None:
         callbacks=native.callbacks,
         verbose_eval=False,
     )
-    give_booster(native, booster)
+    set_booster(native, booster)
 
 
 class _Progress(TrainingCallback):
+    """A callback that reports the start of training and the end of each round."""
+
     def __init__(self, on_start: Callable[[], object], on_stage: Callable[[], object]) -> None:
         super().__init__()
         self._on_start, self._on_stage = on_start, on_stage

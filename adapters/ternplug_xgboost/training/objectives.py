@@ -25,35 +25,36 @@ def choose_loss(
     penalty: Penalty,
     needs_parity: bool,
 ) -> tuple[Objective, Callable[[Targets], Targets], LeafMethod]:
-    """With what makes the objective's targets of the rows' own."""
-    facts, given = train.facts, resolved.of_objective
+    """Return the objective, the function that prepares its targets, and the method for leaves."""
+    info, given = train.info, resolved.objective_params
     leaves: LeafMethod = NewtonLeaves(penalty)
     if config["objective"] is not None:
-        matrix = dummy_matrix(facts) if train.matrix is None else train.matrix
+        matrix = dummy_matrix(info) if train.matrix is None else train.matrix
         return UserObjective(config["objective"], matrix), as_read, leaves
-    if (objective := built_in.own_objective(resolved.name, given, needs_parity)) is None:
-        return _asking_the_host(train, resolved), as_read, leaves
+    objective = built_in.own_objective(resolved.name, given, needs_parity)
+    if objective is None:
+        return _host_objective(train, resolved), as_read, leaves
     if alphas := built_in.leaf_quantiles(resolved.name, given):
         alpha = alphas if len(alphas) > 1 else alphas[0]
-        leaves = QuantileLeaves(alpha, interpolates="weight" not in facts)
+        leaves = QuantileLeaves(alpha, interpolates="weight" not in info)
 
     scale_pos_weight = float(given.get("scale_pos_weight", 1))
-    if facts["label"].ndim == 1:
-        return (
-            objective,
-            partial(built_in.weigh_positives, scale_pos_weight=scale_pos_weight),
-            leaves,
-        )
+    if info["label"].ndim == 1:
+        prepare = partial(built_in.weigh_positives, scale_pos_weight=scale_pos_weight)
+        return objective, prepare, leaves
     if scale_pos_weight != 1:
-        objective = built_in.WeighingPositives(objective, scale_pos_weight)
+        objective = built_in.PositiveWeightedLoss(objective, scale_pos_weight)
     return PerOutput((objective,) * train.rows.targets.n_columns), as_read, leaves
 
 
-def _asking_the_host(train: RowSet, resolved: ResolvedParameters) -> Objective:
-    columns = train.facts["label"].reshape(len(train.facts["label"]), -1).T
+def _host_objective(train: RowSet, resolved: ResolvedParameters) -> Objective:
+    """Return an objective that gets the derivatives of each target from XGBoost."""
+    columns = train.info["label"].reshape(len(train.info["label"]), -1).T
     if len(columns) != len(resolved.start_margin):
         raise UnsupportedConfigError(
             f"objective={resolved.name!r} has several outputs here; train a model for each"
         )
-    facts = (train.facts | {"label": column} for column in columns)
-    return per_output([HostObjective(resolved.objective, each, resolved.seed) for each in facts])
+    by_target = (train.info | {"label": column} for column in columns)
+    return per_output(
+        [HostObjective(resolved.objective, each, resolved.seed) for each in by_target]
+    )

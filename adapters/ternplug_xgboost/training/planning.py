@@ -1,4 +1,4 @@
-"""A config, resolved by XGBoost itself, as a training plan."""
+"""The training plan for a config, once XGBoost itself has resolved that config."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -30,6 +30,7 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.plan import Choice, Setting, TrainingPlan
+from ternplug_xgboost import tuning
 from ternplug_xgboost.config import borders, constraints
 from ternplug_xgboost.config.choices import spell
 from ternplug_xgboost.config.estimators import HOST_NAME, max_threads_of
@@ -40,54 +41,62 @@ from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.exchange import records
 from ternplug_xgboost.internals import HOST_VERSION, SORTS_QUANTILES, warn_of_unchecked_version
 from ternplug_xgboost.losses import built_in
-from ternplug_xgboost.losses.matrices import RowFacts
+from ternplug_xgboost.losses.matrices import MetaInfo
 from ternplug_xgboost.training.calls import check_loop
 from ternplug_xgboost.training.monitoring import CallbackMonitor
 from ternplug_xgboost.training.objectives import choose_loss
 from ternplug_xgboost.training.row_sets import check_metrics, row_sets
 
-_MIN_GAIN = 1e-6  # XGBoost's own
-_LIGHT_WEIGHT = 0.1
-_SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+_MIN_GAIN = 1e-6  # The value is XGBoost's own.
+_COLUMN_SAMPLING = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
+_SAMPLING = ("subsample", *_COLUMN_SAMPLING)
 # After 3.2, a clipped score pays for `alpha`, light categories sort by their own value, and
 # absolute and quantile error are smoothed.
 _HAS_OLD_RULES = HOST_VERSION < (3, 3)
 
 
 def plan(problem: Problem) -> TrainingPlan:
+    """Return the plan of XGBoost's own method for this config, or raise if it is refused."""
     warn_of_unchecked_version()
     config = cast(CallConfig, problem.call.config)
-    given, settings = config["parameters"], _settings(config)
+    given = config["parameters"]
+    settings = _settings(config)
     check_loop(config["n_rounds"], config["patience"], config["callbacks"])
     train, *evals = row_sets(problem, config)
     parameters = passed_parameters(problem, config)
-    resolved = resolve(parameters, train.facts, is_custom=config["objective"] is not None)
+    resolved = resolve(parameters, train.info, is_custom=config["objective"] is not None)
     for rows in evals:
         check_metrics(resolved.metrics, rows)
     if not problem.needs_parity:
         _check_learnable(resolved.name, train.rows.targets)
     max_threads = max_threads_of(given)
-    encoding = _encoding(problem, config, resolved, train.facts, count_threads(max_threads))
+    encoding = _encoding(
+        problem, config, resolved, train.info, n_threads=count_threads(max_threads)
+    )
     names = {} if problem.start is None else records.column_names_of(problem.start)
     names = {**names, **config["column_names"]}
     shares_trees = (
         given.get("multi_strategy") == "multi_output_tree" and len(resolved.start_margin) > 1
     )
     tree = _tree_settings(problem, resolved, given, names)
-    tree = _for_vector_leaves(tree) if shares_trees and HOST_VERSION < (3, 4) else tree
+    if shares_trees and HOST_VERSION < (3, 4):
+        tree = _for_vector_leaves(tree)
     objective, prepare, leaves = choose_loss(
-        train, config, resolved, tree.penalty, problem.needs_parity
+        train, config, resolved, penalty=tree.penalty, needs_parity=problem.needs_parity
     )
-    quantiles = built_in.leaf_quantiles(resolved.name, resolved.of_objective)
+    quantiles = built_in.leaf_quantiles(resolved.name, resolved.objective_params)
     bias = _bias(problem, resolved, config)
     start_bias = 0.0 if problem.start is None else problem.start.bias
-    rate, n_rounds = resolved.number("learning_rate"), int(config["n_rounds"])
+    rate = resolved.number("learning_rate")
+    n_rounds = int(config["n_rounds"])
 
     def describe(used: TrainingPlan, attributes: Mapping[str, str]) -> dict[str, Any]:
-        """What a pilot chose is kept as if the user had given it."""
-        used_rate, n_stages = used.learning_rate, used.n_stages
-        piloted: dict[str, Any] = {} if used_rate == rate else {"learning_rate": used_rate}
-        piloted |= {} if n_stages in (0, n_rounds) else {"n_estimators": n_stages}
+        """Return the model's `host_settings`, with a pilot's choices as if the user gave them."""
+        piloted: dict[str, Any] = {}
+        if used.learning_rate != rate:
+            piloted["learning_rate"] = used.learning_rate
+        if used.n_stages not in (0, n_rounds):
+            piloted["n_estimators"] = used.n_stages
         return records.host_settings(
             resolved.objective,
             {**given, **piloted},
@@ -99,7 +108,9 @@ def plan(problem: Problem) -> TrainingPlan:
     return TrainingPlan(
         objective=objective,
         prepare=prepare,
-        link=built_in.model_link(resolved.name, problem.call.task, problem.classes is not None),
+        link=built_in.model_link(
+            resolved.name, problem.call.task, has_classes=problem.classes is not None
+        ),
         bias=bias - start_bias,
         n_stages=n_rounds,
         learning_rate=rate,
@@ -127,7 +138,7 @@ def plan(problem: Problem) -> TrainingPlan:
 
 
 def _check_learnable(objective: str, targets: Targets) -> None:
-    """XGBoost would train on these targets, and learn nothing."""
+    """Refuse targets on which XGBoost would train and learn nothing."""
     if objective == "survival:cox":
         check_events(targets)
     if objective.startswith("rank:"):
@@ -135,6 +146,7 @@ def _check_learnable(objective: str, targets: Targets) -> None:
 
 
 def _settings(config: CallConfig) -> tuple[Setting, ...]:
+    """Return the treatment of each parameter, and of any feature weights in the DMatrix."""
     settings = classify(config["given"], of_estimator=config["of_estimator"])
     matrix = config["matrices"][0]
     if matrix is not None and len(weights := matrix.get_float_info("feature_weights")):
@@ -143,25 +155,27 @@ def _settings(config: CallConfig) -> tuple[Setting, ...]:
 
 
 def _bias(problem: Problem, resolved: ResolvedParameters, config: CallConfig) -> Floats:
-    """The whole model's. A base margin takes its place, and a model to continue brings its own."""
-    bias, start, given = resolved.start_margin, problem.start, config["parameters"]
-    is_named = "objective" in config["given"]
+    """Return the bias `(outputs,)` of the whole model.
+
+    A model to continue brings its own, unless `base_score` is given. A base margin takes the place
+    of the bias, which is then zero.
+    """
+    bias, start = resolved.start_margin, problem.start
     if start is not None:
         if start.n_outputs != len(bias):
             raise ValueError(
                 f"xgb_model has {start.n_outputs} outputs, and this config {len(bias)}"
             )
-        if built_in.link_of(earlier := records.objective_of(start)) != built_in.link_of(
-            resolved.name
-        ):
+        earlier = records.objective_of(start)
+        if built_in.link_of(earlier) != built_in.link_of(resolved.name):
             mismatch = (
                 f"xgb_model was trained for {earlier!r}, so its margins are on another scale than "
                 f"those of objective={resolved.name!r}; name the model's objective to keep it"
             )
-            if not (problem.needs_parity or is_named):
+            if not (problem.needs_parity or "objective" in config["given"]):
                 raise UnsupportedConfigError(mismatch)
             warn(mismatch)
-        if "base_score" not in given:
+        if "base_score" not in config["parameters"]:
             bias = start.bias
     return bias if problem.train.baseline is None else np.zeros_like(bias)
 
@@ -170,27 +184,28 @@ def _encoding(
     problem: Problem,
     config: CallConfig,
     resolved: ResolvedParameters,
-    facts: RowFacts,
+    info: MetaInfo,
     n_threads: int,
 ) -> EncodingSettings:
+    """Return the bins of each column as XGBoost would make them, and what its export can hold."""
     table, matrix = problem.train.table, config["matrices"][0]
     if isinstance(matrix, xgboost.QuantileDMatrix):
         cuts = borders.matrix_cuts(matrix)
     else:
-        max_bin = int(resolved.of_trees["max_bin"])
+        max_bin = int(resolved.tree_params["max_bin"])
         if max_bin > borders.MAX_NUMERIC_BINS:
             raise UnsupportedConfigError(
                 f"max_bin={max_bin} is refused: use up to {borders.MAX_NUMERIC_BINS:,}"
             )
         with Workers(n_threads) as workers, plain_errors():
             cuts = borders.sketched_cuts(
-                table, facts, max_bin, workers, is_exact=problem.needs_parity
+                table, info, max_bin, workers, is_exact=problem.needs_parity
             )
     features = borders.features_of(
         table,
         cuts,
-        max_cat_to_onehot=int(resolved.of_trees["max_cat_to_onehot"]),
-        max_cat_threshold=int(resolved.of_trees["max_cat_threshold"]),
+        max_cat_to_onehot=int(resolved.tree_params["max_cat_to_onehot"]),
+        max_cat_threshold=int(resolved.tree_params["max_cat_threshold"]),
         needs_parity=problem.needs_parity,
     )
     categorical = [index for index, c in enumerate(table.schema.columns) if c.is_categorical]
@@ -199,7 +214,7 @@ def _encoding(
         statistic_columns=tuple(categorical),
         levels=level_features(table),
         can_export_combinations=False,
-        max_statistic_keys=borders.MAX_STATISTIC_CATEGORIES,
+        max_statistic_keys=tuning.MAX_STATISTIC_CATEGORIES,
     )
 
 
@@ -210,15 +225,17 @@ def _tree_settings(
     names: constraints.Names,
 ) -> TreeSettings:
     number, schema = resolved.number, problem.train.table.schema
-    depth, max_leaves = int(number("max_depth")) or None, int(number("max_leaves")) or None
+    depth = int(number("max_depth")) or None
+    max_leaves = int(number("max_leaves")) or None
     signs = constraints.monotone_signs(given.get("monotone_constraints"), schema, names)
     unit = _unit_of_weight(problem)
 
     def limit(name: str) -> float:
+        """Return a limit on sums of hessians, scaled to the weights unless the user set it."""
         return number(name) * (1.0 if given.keys() & spellings(name) else unit)
 
     return TreeSettings(
-        growth=cast(Growth, resolved.of_trees["grow_policy"]),
+        growth=cast(Growth, resolved.tree_params["grow_policy"]),
         depth=depth,
         max_leaves=max_leaves,
         penalty=Penalty(
@@ -228,7 +245,7 @@ def _tree_settings(
             min_hessian=limit("min_child_weight"),
         ),
         score="NewtonL2",
-        gamma=number("min_split_loss") / 2,  # XGBoost compares it with a gain that lacks the half
+        gamma=number("min_split_loss") / 2,  # XGBoost's gain lacks the half.
         min_gain=_MIN_GAIN * unit,
         features_per_tree=number("colsample_bytree"),
         features_per_level=number("colsample_bylevel"),
@@ -243,15 +260,22 @@ def _tree_settings(
 
 
 def _unit_of_weight(problem: Problem) -> float:
-    """XGBoost's default limits are for weights near 1, and forbid every split if they sum to 1."""
+    """Return the factor for XGBoost's default limits: the mean weight if that is small, or 1.
+
+    The defaults suit weights near 1, and forbid every split if the weights sum to 1.
+    """
     targets = problem.train.targets
     mean = float(targets.weights.mean())
-    is_light = mean < _LIGHT_WEIGHT and targets.queries is None
+    is_light = mean < tuning.SMALL_MEAN_WEIGHT and targets.queries is None
     return mean if is_light and not problem.needs_parity else 1.0
 
 
 def _for_vector_leaves(tree: TreeSettings) -> TreeSettings:
-    """Before 3.4, `min_child_weight` bars no split, but leaves out each lighter output."""
+    """Return the settings under which XGBoost before 3.4 grows a tree with vector leaves.
+
+    There `min_child_weight` bars no split, but a leaf gives nothing to an output that falls short
+    of it.
+    """
     penalty = replace(tree.penalty, min_hessian=0.0, min_output_hessian=tree.penalty.min_hessian)
     return replace(tree, penalty=penalty)
 
@@ -266,19 +290,20 @@ def _sampler(resolved: ResolvedParameters, given: Mapping[str, Any]) -> RowSampl
 def _choices(
     problem: Problem, config: CallConfig, resolved: ResolvedParameters
 ) -> Iterator[Choice]:
+    """Yield the parts of the method that the config sets, which ternplug then leaves alone."""
     given = config["parameters"]
     is_scheduled = any(isinstance(each, LearningRateScheduler) for each in config["callbacks"])
     if is_scheduled or given.keys() & spellings("learning_rate"):
         yield "learning rate"
     if "n_estimators" in given or config["callbacks"] or not config["of_estimator"]:
-        yield "stages"  # callbacks may count on them
+        yield "stages"  # Callbacks may rely on the number of rounds.
     if given.keys() & spellings("reg_lambda"):
         yield "l2"
     if given.keys() & {"max_depth", "max_leaves"}:
         yield "depth"
     if given.keys() & {"grow_policy", "min_child_weight"}:
         yield "growth"
-    if given.keys() & {*_SAMPLING[1:]}:
+    if given.keys() & set(_COLUMN_SAMPLING):
         yield "column sample"
     if "max_bin" in given or isinstance(config["matrices"][0], xgboost.QuantileDMatrix):
         yield "borders"
@@ -291,7 +316,11 @@ def _choices(
 
 
 def _keeps_host_sample(resolved: ResolvedParameters, given: Mapping[str, Any]) -> bool:
-    """If the config sets the sample, or moves a limit on sums that a sample would only estimate."""
+    """Return whether the fast mode must leave the row sample to the config.
+
+    It must if the config sets the sample, or moves a limit on sums that a sample would only
+    estimate.
+    """
     has_limits = resolved.number("min_child_weight") != 1 or resolved.number("min_split_loss") != 0
     return (
         has_limits or "subsample" in given or given.get("sampling_method", "uniform") != "uniform"
@@ -306,17 +335,18 @@ def _parity_obstacles(
     settings: tuple[Setting, ...],
     shares_trees: bool,
 ) -> Iterator[str]:
+    """Yield each setting that keeps binary reference mode from matching XGBoost exactly."""
     yield from (f"{s.name}={s.value!r}" for s in settings if s.treatment == "approximated")
     yield from (f"{n}={resolved.number(n):g}" for n in _SAMPLING if resolved.number(n) < 1)
     if tree.monotone:
         yield "monotone_constraints"
     if isinstance(leaves, QuantileLeaves) and not _HAS_OLD_RULES:
         yield f"objective={resolved.name!r}"
-    if resolved.of_objective.get("lambdarank_pair_method") == "mean" and not _HAS_OLD_RULES:
+    if resolved.objective_params.get("lambdarank_pair_method") == "mean" and not _HAS_OLD_RULES:
         yield "lambdarank_pair_method='mean'"
     if shares_trees and math.isfinite(tree.penalty.max_step) and _HAS_OLD_RULES:
         yield f"max_delta_step={tree.penalty.max_step:g} under multi_output_tree"
     table = problem.train.table
     for column, values in zip(table.schema.columns, table.columns, strict=True):
-        if isinstance(values, Categories) and borders.n_codes(values) > borders.MAX_SET_CATEGORIES:
-            yield f"over {borders.MAX_SET_CATEGORIES:,} categories in {column.name!r}"
+        if isinstance(values, Categories) and borders.n_codes(values) > tuning.MAX_SET_CATEGORIES:
+            yield f"over {tuning.MAX_SET_CATEGORIES:,} categories in {column.name!r}"

@@ -10,23 +10,25 @@ from ternplug.data.targets import check_bounds
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_xgboost.config.given import CallConfig
-from ternplug_xgboost.losses.matrices import BOUNDS, RowFacts, row_facts
+from ternplug_xgboost.losses.matrices import BOUNDS, MetaInfo, meta_info
 from ternplug_xgboost.training.calls import eval_name
 
-_OF_QUERIES = ("auc", "aucpr", "pre", "ndcg", "map")
-_OF_BOUNDS = ("aft-nloglik", "interval-regression-accuracy")
-_OF_ONE_TARGET = ("ams", "cox-nloglik")
+_QUERY_METRICS = ("auc", "aucpr", "pre", "ndcg", "map")
+_BOUNDS_METRICS = ("aft-nloglik", "interval-regression-accuracy")
+_SINGLE_TARGET_METRICS = ("ams", "cox-nloglik")
 
 
 class RowSet(NamedTuple):
+    """A named set of rows. `matrix` is the user's own DMatrix, if one holds just these rows."""
+
     name: str
     rows: Dataset
-    facts: RowFacts
-    matrix: xgboost.DMatrix | None  # the user's, if it holds just these rows
+    info: MetaInfo
+    matrix: xgboost.DMatrix | None
 
 
 def row_sets(problem: Problem, config: CallConfig) -> list[RowSet]:
-    """The training rows, then each eval set. Rows that the core held out come last."""
+    """Return the training rows, then each eval set. Rows that the core held out come last."""
     names, matrices = ["train", *config["eval_names"]], list(config["matrices"])
     given = [problem.call.train, *problem.call.evals]
     if problem.call.holdout:
@@ -34,15 +36,18 @@ def row_sets(problem: Problem, config: CallConfig) -> list[RowSet]:
         names.append(eval_name(len(problem.call.evals)))
         matrices = [None, *matrices[1:], None]
         given.append(problem.call.train)
-    datasets, has_bounds = (problem.train, *problem.evals), problem.call.target_kind == "bounds"
-    for rows in datasets if has_bounds else ():
-        check_bounds(rows.targets.values)
-    return [
-        RowSet(
-            name, rows, row_facts(rows.targets, raw.weight is not None, matrix, has_bounds), matrix
+    datasets = (problem.train, *problem.evals)
+    has_bounds = problem.call.target_kind == "bounds"
+    if has_bounds:
+        for rows in datasets:
+            check_bounds(rows.targets.values)
+    sets = []
+    for name, rows, raw, matrix in zip(names, datasets, given, matrices, strict=True):
+        info = meta_info(
+            rows.targets, is_weighted=raw.weight is not None, source=matrix, has_bounds=has_bounds
         )
-        for name, rows, raw, matrix in zip(names, datasets, given, matrices, strict=True)
-    ]
+        sets.append(RowSet(name, rows, info, matrix))
+    return sets
 
 
 def check_metrics(names: Iterable[str], rows: RowSet) -> None:
@@ -50,15 +55,15 @@ def check_metrics(names: Iterable[str], rows: RowSet) -> None:
 
     XGBoost does not check that. It reads past its arrays, and may end the process.
     """
-    facts = rows.facts
-    has_only_bounds = BOUNDS[0] in facts and not (rows.matrix and len(rows.matrix.get_label()))
+    info = rows.info
+    has_only_bounds = BOUNDS[0] in info and not (rows.matrix and len(rows.matrix.get_label()))
     for name in names:
         kind = name.partition("@")[0].removesuffix("-")
-        if "group" in facts and "weight" in facts and kind not in _OF_QUERIES:
+        if "group" in info and "weight" in info and kind not in _QUERY_METRICS:
             cause = "it weighs rows, and the weights are those of queries"
-        elif has_only_bounds and kind not in _OF_BOUNDS:
+        elif has_only_bounds and kind not in _BOUNDS_METRICS:
             cause = "it needs labels, and there are only bounds"
-        elif facts["label"].ndim > 1 and kind in _OF_ONE_TARGET:
+        elif info["label"].ndim > 1 and kind in _SINGLE_TARGET_METRICS:
             cause = "it takes one target"
         else:
             continue
@@ -68,7 +73,10 @@ def check_metrics(names: Iterable[str], rows: RowSet) -> None:
 
 
 def _check_divisible(problem: Problem, matrix: xgboost.DMatrix | None) -> None:
-    """The core knows of a DMatrix's bounds only if they are the target."""
+    """Refuse to hold out rows of a DMatrix with label bounds, unless the bounds are the target.
+
+    The core knows of the bounds, and can divide them, only in that case.
+    """
     has_bounds = matrix is not None and len(matrix.get_float_info(BOUNDS[0]))
     if has_bounds and problem.call.target_kind != "bounds":
         raise UnsupportedConfigError(

@@ -15,6 +15,7 @@ from ternplug.backends.dask.problem import read_sampled_problem
 from ternplug.backends.dask.sources import DaskCollection, open_collections
 from ternplug.backends.dask.store import DaskEvalSet, DaskStore
 from ternplug.backends.dask.tasks import Cluster
+from ternplug.backends.tuning import COLLECTED_TABLE_COPIES
 from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
 from ternplug.data.lazy import find_lazy
@@ -24,8 +25,6 @@ from ternplug.objectives.monitor import Monitor
 from ternplug.plan import TrainingPlan
 from ternplug.reading.request import Request
 from ternplug.tree.leaves import SummedLeaves
-
-_COPIES_IN_MEMORY = 3  # the partitions, the table that they make, and what a fit reads from it
 
 
 @contextmanager
@@ -62,7 +61,7 @@ class DaskBackend:
         _require(has_sums, "a loss with exact leaves, such as a quantile,")
         if encoding.statistic_columns and encoding.statistics:
             _require(encoding.scheme == "out_of_fold", f"scheme={encoding.scheme!r}")
-        # This waits until here, since a fit that falls back on memory gives the warning itself.
+        # The warning waits until here, since a fit that falls back on memory gives it too.
         warn_of_unfit_columns(self.problem.call.train.X, self.problem.train.table)
 
     def store(
@@ -74,10 +73,10 @@ class DaskBackend:
         for sample, rows, watched in zip(
             self.problem.evals, self._eval_rows, monitor.evals, strict=True
         ):
-            large = None
+            binned_rows = None
             if rows is not None and not rows.is_sample_whole:
-                large = bin_eval_rows(plan, encoding, watched.prepare, rows)
-            evals.append(DaskEvalSet(sample, encoding.bin(sample.table, workers), large))
+                binned_rows = bin_eval_rows(plan, encoding, watched.prepare, rows)
+            evals.append(DaskEvalSet(sample, encoding.bin(sample.table, workers), binned_rows))
         kept = binned, *(each.rows for each in evals if each.rows)
         binned.cluster.keep_only(chain(*(each.futures for each in kept)))
         return DaskStore(train, encoding, binned, evals, plan.seed)
@@ -88,8 +87,9 @@ def _require(holds: bool, subject: str) -> None:
         raise ObstacleError(f"{subject} cannot run across workers yet")
 
 
-def _check_memory(opened: Sequence[DaskCollection], obstacle: ObstacleError) -> None:
-    needed = _COPIES_IN_MEMORY * sum(source.n_bytes for source in opened)
+def _check_memory(collections: Sequence[DaskCollection], obstacle: ObstacleError) -> None:
+    """Raise if this process has no room to collect the tables."""
+    needed = COLLECTED_TABLE_COPIES * sum(source.n_bytes for source in collections)
     free = min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss)
     if needed > free:
         raise UnsupportedConfigError(

@@ -1,7 +1,8 @@
-"""A projection's statistics, from a tally of its cells.
+"""A projection's statistics, computed from exact sums over its cells.
 
-A cell is the rows with one key, in one fold, that all read as new or all do not. They all get the
-same bins. So the encoder is given two rows for each cell, which have its weight, mean and variance.
+A *cell* holds the rows that have one key, lie in one fold, and either all read as new or all do
+not. They all get the same bins. So the encoder is given just two rows for each cell, which together
+have the cell's weight, mean and variance.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,30 +15,36 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Keys
 from ternplug.backends.dask.partitions import Unit
+from ternplug.backends.tuning import N_TYPICAL_ROWS, TARGET_HEADROOM
 from ternplug.data.table import Table, Targets
 from ternplug.encoding.encoder import fit_projection
 from ternplug.encoding.features import Feature
 from ternplug.encoding.guards import Guards
 from ternplug.encoding.keyed_rows import KeyedRows, Sharing
-from ternplug.encoding.schemes import N_FOLDS, OutOfFold
+from ternplug.encoding.schemes import OutOfFold
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import Statistic, TargetOf
+from ternplug.encoding.tuning import STATISTIC_FOLDS
 from ternplug.model.conditions import Projection, mix_keys
 from ternplug.support.caching import cached_property
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
-_TYPICAL_ROWS = 20_000
-_HEADROOM = 4.0  # over the sample's largest value
-
 
 class Tally(NamedTuple):
-    ids: Keys  # of the cells, ascending
-    parts: Keys  # (columns + 1, cells): each column's key, then `fold + N_FOLDS * is_new`
+    """Exact sums over the rows of each cell.
+
+    A cell's `parts` are its key in each column, and then `fold + N_FOLDS * is_new`. Its id is the
+    hash of those parts, and the ids ascend.
+    """
+
+    ids: Keys  # (cells,)
+    parts: Keys  # (columns + 1, cells)
     sums: Ints  # (summands, cells)
 
     @classmethod
     def of(cls, parts: list[Keys], summands: Iterable[tuple[Unit, Floats]]) -> Self:
+        """Sum each summand by cell, in its unit. Each of `parts` has a value for each row."""
         cells, ids = pd.factorize(mix_keys(parts), sort=True)
         some_row = _some_row(cells, len(ids))
         sums = [unit.sum_by(cells, values, len(ids)) for unit, values in summands]
@@ -45,61 +52,85 @@ class Tally(NamedTuple):
 
     @classmethod
     def merged(cls, tallies: list[Self]) -> Self:
+        """Return the tally of all the rows of these tallies."""
         every_id, parts, sums = (np.hstack(each) for each in zip(*tallies, strict=True))
         cells, ids = pd.factorize(every_id, sort=True)
         totals = np.zeros((len(sums), len(ids)), np.int64)
-        for total, own in zip(totals, sums, strict=True):
-            np.add.at(total, cells, own)
+        for total, partial_sums in zip(totals, sums, strict=True):
+            np.add.at(total, cells, partial_sums)
         return cls(ids, parts[:, _some_row(cells, len(ids))], totals)
 
 
 def find_cells(ids: Keys, parts: list[Keys]) -> Ints:
-    """Each row's cell."""
+    """Return the position of each row's cell among the ascending `ids`."""
     codes, distinct = pd.factorize(mix_keys(parts), sort=True)
     return ids.searchsorted(distinct)[codes]
 
 
 class _TargetUnits(NamedTuple):
+    """The value that is subtracted from a target, and the units of its sums and of its squares."""
+
     centre: float
-    of_sums: Unit
-    of_squares: Unit
+    sum_unit: Unit
+    square_unit: Unit
 
 
 @dataclass(frozen=True, eq=False)
 class CellRecipe:
-    """What is summed in each cell, and how its sums become bins."""
+    """What is summed in each cell, and how its sums become bins.
 
-    settings: EncodingSettings  # without the sample's targets
-    table: Table  # without its rows
-    of_counts: Unit
-    of_weights: Unit
+    The recipe is sent to the workers, so `settings` and `table` hold none of the sample's rows.
+    """
+
+    settings: EncodingSettings
+    table: Table
+    count_unit: Unit
+    weight_unit: Unit
     scales: Mapping[TargetOf, _TargetUnits]
 
     @classmethod
-    def of(cls, settings: EncodingSettings, sample: Table, most_weight: float, n_rows: int) -> Self:
+    def of(cls, settings: EncodingSettings, sample: Table, max_weight: float, n_rows: int) -> Self:
+        """Return a recipe whose units suit the sample's targets, in a table of `n_rows`."""
         scales = {}
         for statistic in (*settings.statistics, *settings.combination_statistics):
             if statistic.target is not None and statistic.target_of is not None:
                 centre = float(np.mean(statistic.target))
-                reach = _HEADROOM * (float(np.abs(statistic.target - centre).max()) or 1.0)
-                units = (Unit.of(most_weight * reach**power, n_rows) for power in (1, 2))
-                scales[statistic.target_of] = _TargetUnits(centre, *units)
-        nothing, units = np.arange(0), (Unit.of(most, n_rows) for most in (1.0, most_weight))
-        return cls(settings.take(nothing), sample.take(nothing), next(units), next(units), scales)
+                reach = TARGET_HEADROOM * (float(np.abs(statistic.target - centre).max()) or 1.0)
+                scales[statistic.target_of] = _TargetUnits(
+                    centre=centre,
+                    sum_unit=Unit.of(max_weight * reach, n_rows),
+                    square_unit=Unit.of(max_weight * reach**2, n_rows),
+                )
+        no_rows = np.arange(0)
+        return cls(
+            settings=settings.take(no_rows),
+            table=sample.take(no_rows),
+            count_unit=Unit.of(1.0, n_rows),
+            weight_unit=Unit.of(max_weight, n_rows),
+            scales=scales,
+        )
 
     def tally(self, parts: list[Keys], counts: Floats, weights: Floats, targets: Targets) -> Tally:
+        """Sum the counts, the weights, and then each centred target and its square, by cell."""
+
         def summands() -> Iterable[tuple[Unit, Floats]]:
-            yield from ((self.of_counts, counts), (self.of_weights, weights))
+            yield self.count_unit, counts
+            yield self.weight_unit, weights
             for target_of in self._targets(len(parts) - 1):
-                centre, of_sums, of_squares = self.scales[target_of]
+                centre, sum_unit, square_unit = self.scales[target_of]
                 centred = target_of(targets) - centre
-                yield from ((of_sums, weights * centred), (of_squares, weights * centred**2))
+                yield sum_unit, weights * centred
+                yield square_unit, weights * centred**2
 
         return Tally.of(parts, summands())
 
     def fit(self, projection: Projection, credit: tuple[float, ...], tally: Tally) -> "FittedCells":
-        counts, weights = tally.sums[0] * self.of_counts.size, tally.sums[1] * self.of_weights.size
-        targets, n_columns = {}, len(projection.categorical)
+        """Fit the projection's statistics on two rows for each cell of the whole table's tally."""
+        counts = tally.sums[0] * self.count_unit.size
+        weights = tally.sums[1] * self.weight_unit.size
+        n_columns = len(projection.categorical)
+        # A cell's two rows lie one standard deviation below its mean, and one above it.
+        targets = {}
         for number, target_of in enumerate(self._targets(n_columns), start=1):
             centre, *units = self.scales[target_of]
             sums = tally.sums[2 * number : 2 * number + 2] * [[unit.size] for unit in units]
@@ -116,13 +147,15 @@ class CellRecipe:
 
         *keys, slots = np.tile(tally.parts, 2)
         columns = list(self.table.columns)
-        for at, own in zip(projection.categorical, keys, strict=True):
+        for at, column_keys in zip(projection.categorical, keys, strict=True):
             distinct, codes = np.unique(self.table.categories(at).keys, return_index=True)
-            found = codes[distinct.searchsorted(own)].astype(np.uint32)
+            found = codes[distinct.searchsorted(column_keys)].astype(np.uint32)
             columns[at] = replace(self.table.categories(at), codes=found)
         table = Table(self.table.schema, tuple(columns), len(slots))
-        sharing = _CellSharing([OutOfFold(slots % N_FOLDS)], np.tile(weights / 2, 2), counts=counts)
-        guards = Guards(sharing, {projection.categorical[0]: slots >= N_FOLDS})
+        sharing = _CellSharing(
+            [OutOfFold(slots % STATISTIC_FOLDS)], np.tile(weights / 2, 2), counts=counts
+        )
+        guards = Guards(sharing, {projection.categorical[0]: slots >= STATISTIC_FOLDS})
         fitted = fit_projection(projection, credit, settings, table, guards)
         bins = [each.bins[0][: len(counts)].copy() for each in fitted]
         return FittedCells([each.feature for each in fitted], tally.ids, bins)
@@ -135,45 +168,51 @@ class CellRecipe:
 
 
 class FittedCells(NamedTuple):
+    """A projection's features, and for each feature the bin of each cell in `ids`."""
+
     features: list[Feature]
     ids: Keys
-    bins: list[Bins]  # for each feature, of each cell
+    bins: list[Bins]
 
 
 @dataclass(frozen=True, eq=False)
 class _CellSharing(Sharing):
-    """Two rows for each cell: all the first, and then all the second."""
+    """The `Sharing` of two rows for each cell. All the first rows come before all the second."""
 
-    counts: Floats = field(kw_only=True)  # the independent rows of each cell
+    # Each cell stands for this many independent rows.
+    counts: Floats = field(kw_only=True)
 
     def keyed(self, codes: Indices) -> KeyedRows:
         return _KeyedCells(codes, self)
 
 
 class _KeyedCells(KeyedRows):
+    """`KeyedRows` that answer for the table's real rows, and not for the two of each cell."""
+
     sharing: _CellSharing
 
     @cached_property
     def counts(self) -> Ints:
-        return np.bincount(self._of_cells, self.sharing.counts).round().astype(np.int64)
+        return np.bincount(self._cell_codes, self.sharing.counts).round().astype(np.int64)
 
     def typical(self, values: _Array) -> _Array:
         ends = self.sharing.counts.cumsum()
-        places = (np.arange(_TYPICAL_ROWS) + 0.5) * (ends[-1] / _TYPICAL_ROWS)
+        places = (np.arange(N_TYPICAL_ROWS) + 0.5) * (ends[-1] / N_TYPICAL_ROWS)
         return cast(_Array, values[ends.searchsorted(places)])
 
     def variances(self, centred: Floats) -> tuple[float, float]:
         weights = self.sharing.weights
-        cells = KeyedRows(self._of_cells, Sharing((), weights.reshape(2, -1).sum(axis=0)))
+        cells = KeyedRows(self._cell_codes, Sharing((), weights.reshape(2, -1).sum(axis=0)))
         _, between = cells.variances(centred.reshape(2, -1).mean(axis=0))
         return max(np.average(centred**2, weights=weights) - between, 0.0), between
 
     @property
-    def _of_cells(self) -> Indices:
+    def _cell_codes(self) -> Indices:
         return self.codes[: len(self.codes) // 2]
 
 
 def _some_row(cells: Ints, n_cells: int) -> Ints:
+    """Return the position of one row of each cell."""
     rows = np.empty(n_cells, np.int64)
     rows[cells] = np.arange(len(cells))
     return rows

@@ -23,7 +23,8 @@ class DaskMargins:
 
     shards: Shards
     objective: Objective
-    view: int  # This is the number of the permutation.
+    # A shard holds one view of its rows for each permutation, and this is the view's number.
+    view: int
     sample_shape: tuple[int, int]  # (outputs, rows in the client's sample)
 
     @property
@@ -33,12 +34,14 @@ class DaskMargins:
     def measure(self, metric: Metric, targets: Targets | None = None) -> float:
         return pooled(metric, self.shards.total("sum_metric", metric))
 
-    def show_to(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
-        """Have the workers measure what they can. If that is all, no margin is ever fetched."""
-        if not (others := monitor.measure_elsewhere(number, self.measure)):
+    def margin_getter(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
+        """Have the workers measure the metrics that they can. If that is all, fetch no margin."""
+        others = monitor.measure_elsewhere(number, self.measure)
+        if not others:
             unread = np.zeros(self.sample_shape)
             return lambda: unread
-        if (n_sampled := self.sample_shape[1]) < self.shards.n_rows:
+        _, n_sampled = self.sample_shape
+        if n_sampled < self.shards.n_rows:
             rows = f"eval_set {number - 1}" if number else "the training rows"
             warn(
                 f"{', '.join(others)} cannot be summed across workers, so for {rows} it is "
@@ -61,11 +64,19 @@ class DaskMargins:
         self.shards.tell("derive", view=self.view)
 
     def leaf_problem(self, outputs: slice) -> LeafSums:
-        return _ShardLeafSums(self.objective, self._structure, self.shards.n_rows, self, outputs)
+        return _ShardLeafSums(
+            objective=self.objective,
+            structure=self._structure,
+            n_rows=self.shards.n_rows,
+            rows=self,
+            outputs=outputs,
+        )
 
 
 @dataclass(eq=False)
 class _ShardLeafSums(LeafSums):
+    """The `LeafSums` of the routed tree, each of which takes one round trip to the shards."""
+
     objective: Objective
     structure: Structure
     n_rows: int
@@ -74,8 +85,8 @@ class _ShardLeafSums(LeafSums):
     moved: Floats | None = None
 
     def total(self, summand: Summand) -> Floats:
-        question = self.rows.view, self.outputs, self.moved, summand
-        return self.rows.shards.total("sum_leaves", *question)
+        rows = self.rows
+        return rows.shards.total("sum_leaves", rows.view, self.outputs, self.moved, summand)
 
     def moved_by(self, values: Floats) -> Self:
         return replace(self, moved=values if self.moved is None else self.moved + values)

@@ -18,11 +18,14 @@ from ternplug.tree.sums import FitLayout
 
 
 class BehindError(Exception):
-    """The shard was made again, and has not been told what went before."""
+    """A sign that the shard was made again, and has not been sent the earlier commands."""
 
 
 class Shard:
-    """Its state follows from its rows and the commands so far, so a new one can catch up."""
+    """The rows, margins and derivatives that one worker holds.
+
+    A shard's state follows from its rows and the commands so far, so a new shard can catch up.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,11 @@ class Shard:
         objective: Objective,
         parts: list[BinnedPart],
     ) -> None:
-        """`n_rows` are those of the whole table."""
-        rows, self._place, self._n_rows = BinnedPart.joined(parts, cuts), place, n_rows
-        self._bins, self._targets, self._workers = rows.views[0], rows.targets, Workers(n_threads)
+        """Join the `cuts` of the `parts` into one run of rows, in a whole table of `n_rows`."""
+        rows = BinnedPart.joined(parts, cuts)
+        self._place, self._n_rows = place, n_rows
+        self._bins, self._targets = rows.views[0], rows.targets
+        self._workers = Workers(n_threads)
         self._blocks = Blocks.of(n_rows, place.first_row, place.first_row + place.n_rows)
         self.views, self._derivatives = training_margins(
             permutations=rows.views,
@@ -48,20 +53,27 @@ class Shard:
         self._n_calls, self._answer = 0, None
 
     def run(self, message: bytes) -> Any:
-        """What the last command returns. A call that is repeated is not carried out again."""
-        number, commands, earlier = pickle.loads(message)  # Dask is slow to look through lists
+        """Carry out the message's commands, and return the last one's result.
+
+        A message holds its number, its commands, and the earlier commands or None. A message that
+        is repeated is answered, but not carried out again.
+        """
+        # The message is pickled by hand, since Dask is slow to look through lists.
+        number, commands, earlier = pickle.loads(message)
         if self._n_calls == 0 and number > 1:
             if earlier is None:
                 raise BehindError
             commands = [*earlier, *commands]
-        with self._workers:
-            for command in commands if number > self._n_calls else ():
-                path, arguments = pickle.loads(command)
-                self._answer = self._method(*path)(*arguments)
+        if number > self._n_calls:
+            with self._workers:
+                for command in commands:
+                    (name, view), arguments = pickle.loads(command)
+                    self._answer = self._method(name, view)(*arguments)
         self._n_calls = number
         return self._answer
 
     def prepare_to_grow(self, fit: FitLayout) -> None:
+        """Set up `sums`, whose methods the client's grower then calls."""
         self.sums = RunSums(
             fit,
             bins=self._bins,
@@ -75,6 +87,7 @@ class Shard:
     def sum_leaves(
         self, view: int, outputs: slice, moved_by: Floats | None, summand: Summand
     ) -> list[PartialSum]:
+        """Return the shard's part of a sum by leaf, with the leaves' values at `moved_by`."""
         problem = self.views[view].leaf_problem(outputs)
         return (problem if moved_by is None else problem.moved_by(moved_by)).partial_sums(summand)
 
@@ -82,7 +95,8 @@ class Shard:
         return sum_metric(metric, self.views[-1].margin, self._targets, self._blocks, self._workers)
 
     def sampled_margin(self) -> Floats:
+        """Return the margins `(outputs, rows)` of the rows that are in the client's sample."""
         return self.views[-1].margin.take(self._place.sampled, axis=1)
 
-    def _method(self, name: str, view: int | None = None) -> Any:
+    def _method(self, name: str, view: int | None) -> Any:
         return attrgetter(name)(self if view is None else self.views[view])

@@ -14,87 +14,102 @@ from pandas.api.types import union_categoricals
 from ternplug.arrays import Ints
 from ternplug.backends.dask.partitions import Partitions, Place
 from ternplug.backends.dask.tasks import Cluster, LostRowsError
+from ternplug.backends.tuning import (
+    MAX_DISTINCT_TARGETS,
+    MAX_SAMPLE_REDUCTION,
+    SAMPLE_CELLS,
+    SAMPLE_ROWS,
+)
 from ternplug.data.alignment import Order, Origin, find_positions, index_of, may_count_moved_rows
 from ternplug.data.lineage import origin_of
 from ternplug.host import RawRows
 
-# The client's sample. A wide table's has fewer rows, down to a tenth.
-SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 2**24
+# Each field of `RawRows` that may be a Dask collection has a name for messages.
 ROLES = {"X": "X", "y": "the target y", "weight": "sample_weight", "baseline": "the offset"}
-
-_MAX_DISTINCT = 10_000  # of a target; more are no classes
 
 
 class DaskCollection(NamedTuple):
-    """A collection, without its empty partitions unless all are."""
+    """A collection on the workers. Its empty partitions are left out, unless all are empty."""
 
     parts: Partitions
-    head: Any  # no rows, but the columns and their types
+    # The head has the columns and their types, but no rows.
+    head: Any
     n_bytes: int = 0
     origin: Origin = Origin()
 
 
 def open_collections(cluster: Cluster, collections: Sequence[Any]) -> list[DaskCollection]:
+    """Compute the collections on the workers, and measure their partitions."""
     sources = []
     for collection, futures in zip(collections, cluster.compute(collections), strict=True):
         lengths, sizes = np.transpose(cluster.gather(cluster.submit(_measure, f) for f in futures))
         kept = np.flatnonzero(lengths) if lengths.any() else np.zeros(1, int)
         starts = np.append(0, lengths[kept].cumsum())
-        parts = Partitions(cluster, [futures[at] for at in kept], starts, starts[:0])
-        head = cluster.result(
-            cluster.submit(partial(_rows_of, rows=np.arange(0)), parts.futures[0])
-        )
+        parts = Partitions(cluster, [futures[at] for at in kept], starts, sampled=starts[:0])
+        head = cluster.submit(partial(_rows_of, rows=np.arange(0)), parts.futures[0])
         sources.append(
-            DaskCollection(parts, head, int(sizes.sum()), origin_of(collection, parts.n_rows))
+            DaskCollection(
+                parts=parts,
+                head=cluster.result(head),
+                n_bytes=int(sizes.sum()),
+                origin=origin_of(collection, parts.n_rows),
+            )
         )
     return sources
 
 
 def distinct_values(source: DaskCollection) -> Any:
-    """Of a single column, in its own container. Missing ones are left out."""
+    """Return a single column's distinct values in its own container, without the missing ones."""
     cluster = source.parts.cluster
     found = [cluster.submit(lambda part: _distinct([part]), f) for f in source.parts.futures]
     return cluster.result(cluster.reduce(_distinct, found))
 
 
 def sample_positions(table: DaskCollection) -> Ints:
-    """They depend on the table's shape alone."""
+    """Return the positions of the client's sample, which depend on the table's shape alone."""
     n_rows, n_columns = table.parts.n_rows, max(int(np.prod(table.head.shape[1:])), 1)
-    most = int(np.clip(SAMPLE_CELLS // n_columns, SAMPLE_ROWS // 10, SAMPLE_ROWS))
-    if n_rows <= most:
+    min_rows = SAMPLE_ROWS // MAX_SAMPLE_REDUCTION
+    max_rows = int(np.clip(SAMPLE_CELLS // n_columns, min_rows, SAMPLE_ROWS))
+    if n_rows <= max_rows:
         return np.arange(n_rows)
-    return np.unique(np.random.default_rng(0).integers(n_rows, size=most))
+    return np.unique(np.random.default_rng(0).integers(n_rows, size=max_rows))
 
 
 def line_up(table: DaskCollection, others: Mapping[str, Any]) -> Partitions:
-    """Partitions of `RawRows`. `others`, by their field there, are sources or values in memory."""
+    """Return partitions of `RawRows`, in which each partition of X has its rows' other values.
+
+    `others` maps fields of `RawRows` to a `DaskCollection` or to values in memory.
+    """
     parts, cluster = table.parts, table.parts.cluster
     if parts.n_rows == 0:
         raise ValueError("X has no rows")
     fixed = {role: value for role, value in others.items() if value is None or np.isscalar(value)}
     columns, labelled = {}, []
-    for role in (role for role in others if role not in fixed):
-        columns[role], has_same_index = _aligned(others[role], table, ROLES[role])
-        labelled += [role] * has_same_index
+    for role, values in others.items():
+        if role not in fixed:
+            columns[role], has_same_index = _aligned(values, table, ROLES[role])
+            if has_same_index:
+                labelled.append(role)
     futures = []
     for place, future in zip(parts.places(), parts.futures, strict=True):
-        ends = place.first_row, place.first_row + place.n_rows
-        found = {role: column.between(*ends) for role, column in columns.items()}
-        cuts = {role: own for role, (_, own) in found.items()}
-        pieces = (own for own, _ in found.values())
-        task = partial(_line_up, place, fixed, cuts, labelled)
-        futures.append(cluster.submit(task, future, *pieces))
+        start, stop = place.first_row, place.first_row + place.n_rows
+        pieces, cuts = {}, {}
+        for role, column in columns.items():
+            pieces[role], cuts[role] = column.between(start, stop)
+        task = partial(_line_up_partition, place, fixed, cuts, labelled)
+        futures.append(cluster.submit(task, future, *pieces.values()))
     return replace(parts, futures=futures, sampled=sample_positions(table))
 
 
 def fetch_sample(rows: Partitions, like: RawRows) -> RawRows:
+    """Bring the sampled rows to the client. Fields that hold no rows are taken from `like`."""
     pieces = rows.cluster.gather(rows.map(_sample_of))
     given = (role for role in ROLES if np.ndim(getattr(pieces[0], role)))
     return replace(like, **{role: joined([getattr(p, role) for p in pieces]) for role in given})
 
 
 def joined(pieces: Sequence[Any]) -> Any:
-    """One below another. Categories that differ between them are sorted."""
+    """Return the pieces one below another. Categories that differ between them are sorted."""
     first = pieces[0]
     if len(pieces) == 1:
         return first
@@ -102,23 +117,22 @@ def joined(pieces: Sequence[Any]) -> Any:
         return np.concatenate(pieces)
     whole = pd.concat(pieces)
     if isinstance(first, pd.Series):
-        return (
-            pd.Series(_united(pieces), whole.index, name=first.name)
-            if _lost(first, whole)
-            else whole
-        )
-    pieces = [piece.reindex(columns=whole.columns) for piece in pieces]  # their order may differ
+        if _has_lost_categories(first, whole):
+            return pd.Series(_union_of_categories(pieces), whole.index, name=first.name)
+        return whole
+    # The order of the columns may differ between the pieces.
+    pieces = [piece.reindex(columns=whole.columns) for piece in pieces]
     for at in range(whole.shape[1]):
-        if _lost(pieces[0].iloc[:, at], whole.iloc[:, at]):
-            whole.isetitem(at, _united([piece.iloc[:, at] for piece in pieces]))
+        if _has_lost_categories(pieces[0].iloc[:, at], whole.iloc[:, at]):
+            whole.isetitem(at, _union_of_categories([piece.iloc[:, at] for piece in pieces]))
     return whole
 
 
-def _lost(piece: pd.Series, whole: pd.Series) -> bool:
+def _has_lost_categories(piece: pd.Series, whole: pd.Series) -> bool:
     return isinstance(piece.dtype, pd.CategoricalDtype) and whole.dtype != "category"
 
 
-def _united(columns: Sequence[pd.Series]) -> pd.Categorical:
+def _union_of_categories(columns: Sequence[pd.Series]) -> pd.Categorical:
     if any(getattr(column.dtype, "ordered", False) for column in columns):
         raise ValueError(
             f"the partitions disagree on the ordered categories of {columns[0].name!r}; give it "
@@ -131,24 +145,29 @@ def _united(columns: Sequence[pd.Series]) -> pd.Categorical:
 
 
 def _aligned(values: Any, table: DaskCollection, subject: str) -> tuple[Partitions, bool]:
-    """The values in the order of the table's rows, and whether they then have its index.
+    """Return the values in the order of the table's rows, and whether they then have its index.
 
-    Only if the indexes differ do they come to the client, and the values only if they must move.
+    The indexes come to the client only if they differ, and the values only if they must move.
     """
-    source = _as_source(values, table.parts, subject)
+    source = _as_collection(values, table.parts, subject)
     both = table, source
     has_labels = all(index_of(each.head) is not None for each in both)
-    heads = (Order(index_of(each.head), each.origin) for each in both)
-    if has_labels and not may_count_moved_rows(*heads) and _share_index(table.parts, source.parts):
+    table_head, source_head = (Order(index_of(each.head), each.origin) for each in both)
+    is_index_reliable = has_labels and not may_count_moved_rows(table_head, source_head)
+    if is_index_reliable and _share_index(table.parts, source.parts):
         return source.parts, True
-    rows, own = (Order(_index(each.parts) if has_labels else None, each.origin) for each in both)
-    if (positions := find_positions(rows, own, subject)) is None:
+    row_order, value_order = (
+        Order(_index(each.parts) if has_labels else None, each.origin) for each in both
+    )
+    positions = find_positions(row_order, value_order, subject)
+    if positions is None:
         return source.parts, False
     whole = joined(table.parts.cluster.gather(source.parts.futures))
-    return _as_source(_rows_of(whole, positions), table.parts, subject).parts, True
+    return _as_collection(_rows_of(whole, positions), table.parts, subject).parts, True
 
 
-def _as_source(values: Any, table: Partitions, subject: str) -> DaskCollection:
+def _as_collection(values: Any, table: Partitions, subject: str) -> DaskCollection:
+    """Check that there is a value for each row, and send any in memory to the workers."""
     if not isinstance(values, DaskCollection | pd.Series | pd.DataFrame):
         values = np.asarray(values)
     n_values = values.parts.n_rows if isinstance(values, DaskCollection) else len(values)
@@ -156,15 +175,16 @@ def _as_source(values: Any, table: Partitions, subject: str) -> DaskCollection:
         raise ValueError(f"{subject} has {n_values:,} values, but X has {table.n_rows:,} rows")
     if isinstance(values, DaskCollection):
         return values
-    pieces = (_rows_of(values, slice(*ends)) for ends in pairwise(table.starts))
+    pieces = (_rows_of(values, slice(start, stop)) for start, stop in pairwise(table.starts))
     parts = replace(table, futures=list(map(table.cluster.constant, pieces)))
     return DaskCollection(parts, _rows_of(values, slice(0)))
 
 
 def _share_index(table: Partitions, values: Partitions) -> bool:
+    """Return whether the values have the table's index, as compared on the workers."""
     answers = []
-    for future, ends in zip(table.futures, pairwise(table.starts), strict=True):
-        pieces, cuts = values.between(*ends)
+    for future, (start, stop) in zip(table.futures, pairwise(table.starts), strict=True):
+        pieces, cuts = values.between(start, stop)
         answers.append(table.cluster.submit(partial(_has_index_of, cuts), future, pieces))
     return all(table.cluster.gather(answers))
 
@@ -198,10 +218,10 @@ def _rows_of(values: Any, rows: slice | Ints) -> Any:
 def _distinct(pieces: list[Any]) -> Any:
     values = joined([_rows_of(piece, slice(None)) for piece in pieces])
     frame = pd.DataFrame(values).reset_index(drop=True).dropna().drop_duplicates()
-    return _rows_of(values, frame.index[:_MAX_DISTINCT].to_numpy())
+    return _rows_of(values, frame.index[:MAX_DISTINCT_TARGETS].to_numpy())
 
 
-def _line_up(
+def _line_up_partition(
     place: Place,
     fixed: dict[str, Any],
     cuts: dict[str, list[slice]],
@@ -209,7 +229,11 @@ def _line_up(
     X: Any,
     *pieces: list[Any],
 ) -> RawRows:
-    given = {role: _joined_runs(own, cuts[role]) for role, own in zip(cuts, pieces, strict=True)}
+    """Return a partition of X with its rows' other values, which `cuts` selects from `pieces`.
+
+    The `fixed` values are the same for all rows. The `labelled` ones must have the index of X.
+    """
+    given = {role: _joined_runs(runs, cuts[role]) for role, runs in zip(cuts, pieces, strict=True)}
     if any(len(values) != place.n_rows for values in (X, *given.values())):
         raise LostRowsError(f"partition {place.number} has come back with another length")
     if not all(X.index.equals(given[role].index) for role in labelled):

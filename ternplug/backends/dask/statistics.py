@@ -20,97 +20,120 @@ from ternplug.data.table import Categories, Dataset, Targets
 from ternplug.encoding.encoder import EncodingDesign
 from ternplug.encoding.features import Feature
 from ternplug.encoding.guards import Guards
-from ternplug.encoding.newcomers import are_enough
-from ternplug.encoding.schemes import N_FOLDS
+from ternplug.encoding.new_categories import are_enough_unseen
 from ternplug.encoding.sharing import to_effective_rows
+from ternplug.encoding.tuning import STATISTIC_FOLDS
 from ternplug.model.conditions import Projection
 from ternplug.plan import TrainingPlan
 
-_ONE = Unit(1.0, 1.0)
+_WHOLE_ROWS = Unit(largest=1.0, size=1.0)
 
 
 class TrainingBins(NamedTuple):
-    """What a partition's training rows have, that new rows with their values would not."""
+    """What a partition's training rows have that new rows with the same values would not.
 
-    newcomers: Mapping[int, Mask]
-    statistics: list[list[Bins]]  # for each feature, under each permutation
+    `reads_as_new` marks, by column, the rows that are read as if their category were new.
+    `statistics` holds the rows' bins for each feature, under each permutation.
+    """
+
+    reads_as_new: Mapping[int, Mask]
+    statistics: list[list[Bins]]
 
 
 class Statistics(NamedTuple):
+    """The fitted statistics, with a future of the `TrainingBins` of each partition."""
+
     features: list[Feature]
-    newcomer_columns: list[int]
-    bins: Sequence[Future]  # the `TrainingBins` of each partition
+    columns_read_as_new: list[int]
+    bins: Sequence[Future]
 
 
 def tally_statistics(
     plan: TrainingPlan, design: EncodingDesign, guards: Guards, sample: Dataset, rows: Partitions
 ) -> Statistics:
-    cluster, rule = rows.cluster, _FoldRule.of(plan, guards, sample, rows.n_rows)
+    """Fit each projection's statistics on all the rows, and bin the rows on the workers."""
+    cluster = rows.cluster
+    rule = _FoldRule.of(plan, guards, sample, rows.n_rows)
     copies = cluster.constant(None)
     if _has_copies(sample, guards):
         copies = cluster.reduce(Tally.merged, rows.map(_count_copies))
-    dealt = rows.map(_deal, cluster.constant(rule), copies)
-    most_weight = float(rule.weigh(sample.targets.weights).max())
-    recipe = cluster.constant(CellRecipe.of(plan.encoding, sample.table, most_weight, rows.n_rows))
+    folds = rows.map(_assign_folds, cluster.constant(rule), copies)
+    max_weight = float(rule.weigh(sample.targets.weights).max())
+    recipe = cluster.constant(CellRecipe.of(plan.encoding, sample.table, max_weight, rows.n_rows))
     fitted = []
     for projection, credit in design.projections:
-        tally = cluster.reduce(Tally.merged, rows.map(partial(_tally, projection), dealt, recipe))
+        tally = cluster.reduce(Tally.merged, rows.map(partial(_tally, projection), folds, recipe))
         fitted.append(cluster.submit(partial(_fit, projection, credit), recipe, tally))
         cluster.release([tally])
     projections = [projection for projection, _ in design.projections]
-    bins = rows.map(partial(_look_up, projections), dealt, *fitted)
+    bins = rows.map(partial(_look_up, projections), folds, *fitted)
     found = cluster.gather(cluster.submit(_features, each) for each in fitted)
-    return Statistics([feature for own in found for feature in own], list(rule.chances), bins)
+    features = [feature for of_projection in found for feature in of_projection]
+    return Statistics(features, list(rule.chances), bins)
 
 
 @dataclass(frozen=True, eq=False)
 class _FoldRule:
+    """What a worker needs in order to give its rows their folds and weights."""
+
     seed: int
     prepare: Callable[[Targets], Targets]
     weigh: Callable[[Floats], Floats]
-    chances: Mapping[int, pd.Series]  # by column and key, to read as new
-    grouping: int | None  # see `Guards.own_sharing`
+    # A row reads as new with a chance that is given by column, and then by key.
+    chances: Mapping[int, pd.Series]
+    # One column may group the rows, though the user did not say so. See `Guards.own_sharing`.
+    grouping: int | None
 
     @classmethod
     def of(cls, plan: TrainingPlan, guards: Guards, sample: Dataset, n_rows: int) -> Self:
         chances = {}
         for column, chance in guards.chances.items():
             values = sample.table.categories(column)
-            if are_enough((chance.clip(0, 1) * values.counts()).sum(), n_rows):
+            if are_enough_unseen((chance.clip(0, 1) * values.counts()).sum(), n_rows):
                 chances[column] = pd.Series(chance, values.keys).groupby(level=0).first()
-        weigh, grouping = to_effective_rows(sample.targets.weights), [*guards.own_sharing, None][0]
-        return cls(plan.seed, plan.prepare, weigh, chances, grouping)
+        return cls(
+            seed=plan.seed,
+            prepare=plan.prepare,
+            weigh=to_effective_rows(sample.targets.weights),
+            chances=chances,
+            grouping=next(iter(guards.own_sharing), None),
+        )
 
 
 class _RowFolds(NamedTuple):
     """A partition's rows, as statistics read them."""
 
     targets: Targets
-    counts: Floats  # 1 for a row with a weight, shared among its copies
+    # A row with a weight counts as 1, which it shares with its copies.
+    counts: Floats
     weights: Floats
     folds: Bytes
-    own_folds: Mapping[int, Bytes]  # for the projections that hold the grouping column
-    newcomers: Mapping[int, Mask]
+    # The projections that hold the grouping column use these folds instead.
+    own_folds: Mapping[int, Bytes]
+    reads_as_new: Mapping[int, Mask]
 
     def parts(self, projection: Projection, rows: Dataset) -> list[Keys]:
-        """See `Tally.parts`."""
+        """Return each row's key in each column, and then its fold, as `Tally.parts` has them."""
         folds, is_new = self.folds, np.zeros(len(self.folds), np.bool_)
         for column in projection.categorical:
             folds = self.own_folds.get(column, folds)
-            is_new |= self.newcomers.get(column, False)
-        return [*(_keys(rows, at) for at in projection.categorical), folds + N_FOLDS * is_new]
+            is_new |= self.reads_as_new.get(column, False)
+        return [
+            *(_keys(rows, at) for at in projection.categorical),
+            folds + STATISTIC_FOLDS * is_new,
+        ]
 
 
 def _has_copies(sample: Dataset, guards: Guards) -> bool:
-    """Whether most of the sample's rows that repeat another are copies, and not alike by chance."""
+    """Return whether most sampled rows that repeat another are copies, and not alike by chance."""
     if (groups := guards.finest_groups) is None:
         return False
-    n_copies, n_alike = (len(each) - len(pd.unique(each)) for each in (groups, _contents(sample)))
+    n_copies, n_alike = (len(each) - len(pd.unique(each)) for each in (groups, _row_hashes(sample)))
     return 2 * n_copies > n_alike
 
 
-def _contents(rows: Dataset) -> Keys:
-    """A hash of each row's values and target."""
+def _row_hashes(rows: Dataset) -> Keys:
+    """Return a hash of each row's values and target."""
     table = rows.table
     columns = [
         _keys(rows, at) if isinstance(values, Categories) else table.numbers(at)
@@ -126,33 +149,35 @@ def _keys(rows: Dataset, column: int) -> Keys:
 
 
 def _count_copies(_: Place, rows: Dataset) -> Tally:
-    return Tally.of([_contents(rows)], [(_ONE, np.sign(rows.targets.weights))])
+    return Tally.of([_row_hashes(rows)], [(_WHOLE_ROWS, np.sign(rows.targets.weights))])
 
 
-def _deal(place: Place, rows: Dataset, rule: _FoldRule, copies: Tally | None) -> _RowFolds:
+def _assign_folds(place: Place, rows: Dataset, rule: _FoldRule, copies: Tally | None) -> _RowFolds:
+    """Draw each row's fold and whether it reads as new, alike for all the copies of a row."""
     units, counts = place.positions, np.sign(rows.targets.weights)
     if copies is not None:
-        units = _contents(rows)
+        units = _row_hashes(rows)
         counts /= copies.sums[0, find_cells(copies.ids, [units])].clip(min=1)
 
     def folds_of(keys: Keys) -> Bytes:
-        return (N_FOLDS * draws(keys, rule.seed + 1)).astype(np.uint8)
+        return (STATISTIC_FOLDS * draws(keys, rule.seed + 1)).astype(np.uint8)
 
     folds, own_folds = folds_of(units), {}
     if rule.grouping is not None:
         folds, own_folds = folds_of(_keys(rows, rule.grouping)), {rule.grouping: folds}
-    newcomers = {
+    reads_as_new = {
         at: draws(units, rule.seed + 2 + at) < chances.reindex(_keys(rows, at)).to_numpy()
         for at, chances in rule.chances.items()
     }
     weights = counts * rule.weigh(rows.targets.weights)
-    return _RowFolds(rule.prepare(rows.targets), counts, weights, folds, own_folds, newcomers)
+    targets = rule.prepare(rows.targets)
+    return _RowFolds(targets, counts, weights, folds, own_folds, reads_as_new)
 
 
 def _tally(
-    projection: Projection, _: Place, rows: Dataset, dealt: _RowFolds, recipe: CellRecipe
+    projection: Projection, _: Place, rows: Dataset, folds: _RowFolds, recipe: CellRecipe
 ) -> Tally:
-    return recipe.tally(dealt.parts(projection, rows), dealt.counts, dealt.weights, dealt.targets)
+    return recipe.tally(folds.parts(projection, rows), folds.counts, folds.weights, folds.targets)
 
 
 def _fit(
@@ -166,10 +191,11 @@ def _features(fitted: FittedCells) -> list[Feature]:
 
 
 def _look_up(
-    projections: list[Projection], _: Place, rows: Dataset, dealt: _RowFolds, *fitted: FittedCells
+    projections: list[Projection], _: Place, rows: Dataset, folds: _RowFolds, *fitted: FittedCells
 ) -> TrainingBins:
+    """Return a partition's bins of every statistic, which are those of its rows' cells."""
     statistics = []
-    for projection, own in zip(projections, fitted, strict=True):
-        cells = find_cells(own.ids, dealt.parts(projection, rows))
-        statistics += [[bins[cells]] for bins in own.bins]
-    return TrainingBins(dealt.newcomers, statistics)
+    for projection, of_cells in zip(projections, fitted, strict=True):
+        cells = find_cells(of_cells.ids, folds.parts(projection, rows))
+        statistics += [[bins[cells]] for bins in of_cells.bins]
+    return TrainingBins(folds.reads_as_new, statistics)

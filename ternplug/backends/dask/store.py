@@ -23,9 +23,11 @@ from ternplug.tree.sums_grower import SumsGrower
 
 
 class DaskEvalSet(NamedTuple):
+    """An eval set's sample on the client, and its partitions unless the sample is the whole set."""
+
     sample: Dataset
     sample_bins: BinnedRows
-    rows: Partitions | None  # It is None if the sample is the whole set.
+    rows: Partitions | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +39,18 @@ class DaskStore:
     rows: Partitions
     evals: Sequence[DaskEvalSet]
     seed: int
-    # If so, `begin` lets the partitions go once the shards have their rows.
+    # On a store's last use, `begin` releases the partitions once the shards have their rows.
     is_last_use: bool = True
 
     def split(self, trained: Ints, held_out: Ints) -> Self:
         sample = self.train.rows
-        rows, watched = self.rows.split(held_out, len(held_out) / sample.table.n_rows, self.seed)
+        share = len(held_out) / sample.table.n_rows
+        rows, eval_rows = self.rows.split(held_out, share, self.seed)
         return replace(
             self,
             train=self.train.take(trained, rows.n_rows),
             rows=rows,
-            evals=[DaskEvalSet(sample.take(held_out), self.encoding.permutations[-1], watched)],
+            evals=[DaskEvalSet(sample.take(held_out), self.encoding.permutations[-1], eval_rows)],
             is_last_use=False,
         )
 
@@ -55,8 +58,9 @@ class DaskStore:
         cluster, n_outputs = self.rows.cluster, len(plan.bias)
         cluster.end_actors()  # A pilot may have left some.
         shards = Shards(self.rows, plan.objective)
+        sample_shape = n_outputs, self.train.rows.table.n_rows
         permutations = [
-            DaskMargins(shards, plan.objective, number, (n_outputs, self.train.rows.table.n_rows))
+            DaskMargins(shards, plan.objective, view=number, sample_shape=sample_shape)
             for number in range(len(self.encoding.permutations))
         ]
 
@@ -67,8 +71,9 @@ class DaskStore:
             if rows is None:
                 evals.append(MemoryMargins(bins, start_margin(plan, sample), one_thread))
             else:
-                own = Shards(rows, plan.objective)
-                evals.append(DaskMargins(own, plan.objective, 0, (n_outputs, sample.table.n_rows)))
+                eval_shards = Shards(rows, plan.objective)
+                shape = n_outputs, sample.table.n_rows
+                evals.append(DaskMargins(eval_shards, plan.objective, view=0, sample_shape=shape))
         if self.is_last_use:
             cluster.keep_only([])
 
@@ -89,7 +94,8 @@ class DaskSums:
     """`RowSums` in which each run of rows is a shard."""
 
     def __init__(self, shards: Shards) -> None:
-        self._shards, self.n_rows, self.most_threads = shards, shards.n_rows, shards.most_threads
+        self._shards = shards
+        self.n_rows, self.most_threads = shards.n_rows, shards.most_threads
 
     def prepare(self, fit: FitLayout) -> None:
         self._shards.tell("prepare_to_grow", fit, lasts=True)

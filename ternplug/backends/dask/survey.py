@@ -1,4 +1,4 @@
-"""What a sample must be told of the whole table: its unusual rows, and its counts."""
+"""What a sample lacks of the whole table: the unusual rows, and the counts."""
 
 import zlib
 from collections.abc import Iterator
@@ -17,18 +17,19 @@ from ternplug.data.table import Categories, Dataset, Table
 
 
 def find_extremes(rows: Partitions, has_classes: bool) -> Ints:
-    """The positions of the first row with each class, and with each column's ends and gaps.
+    """Return the positions of the rows that a sample must not miss.
 
-    With these in the sample, a host sees all that it must refuse or make room for.
+    They are the first row of each class, and the rows with each column's least, largest and first
+    missing value. With these in the sample, a host sees all that it must refuse or make room for.
     """
-    found = rows.cluster.reduce(_least, rows.map(partial(_extremes, has_classes)))
+    found = rows.cluster.reduce(_most_extreme, rows.map(partial(_extremes, has_classes)))
     return np.unique(rows.cluster.result(found)["position"])
 
 
 def with_whole_counts(sample: Dataset, rows: Partitions) -> Dataset:
-    """Its categories are then all those of the table, with the table's counts."""
+    """Return the sample with all the categories of the whole table, and the table's counts."""
     table, cluster = sample.table, rows.cluster
-    counted = cluster.result(cluster.reduce(_add_counts, rows.map(_count)))
+    counted = cluster.result(cluster.reduce(_add_counts, rows.map(_count_labels)))
     columns, described = list(table.columns), list(table.schema.columns)
     for at, (counts, n_missing) in counted.items():
         known = described[at].labels
@@ -43,13 +44,14 @@ def with_whole_counts(sample: Dataset, rows: Partitions) -> Dataset:
 
 
 def weigh_classes(sample: Dataset, rows: Partitions, n_classes: int) -> Floats:
+    """Return the total weight of each class in the whole table."""
     unit = Unit.of(sample.targets.weights.max(), rows.n_rows)
     sums = rows.cluster.gather(rows.map(partial(_weigh_classes, unit, n_classes)))
     return unit.size * np.sum(sums, axis=0)
 
 
 def checksum(_: Place, rows: Dataset) -> int:
-    """By which a partition that was computed again is known to be the same."""
+    """Return a checksum, which shows whether a partition that was computed again is the same."""
     result = 0
     for values in _arrays(rows):
         result = zlib.crc32(np.ascontiguousarray(values).data, result)
@@ -57,7 +59,12 @@ def checksum(_: Place, rows: Dataset) -> int:
 
 
 def _extremes(has_classes: bool, place: Place, rows: Dataset) -> pd.DataFrame:
-    """For each kind of extreme, a `score` that is least in the row at `position`."""
+    """Return a partition's most extreme row of each `kind`, with its `position` and `score`.
+
+    The lower the score, the more extreme the row. Numeric column `n` has the kinds `3n`, `3n + 1`
+    and `3n + 2`, for a missing, the least and the largest value. The targets and the weights count
+    as further columns. Class `k` has the kind `-1 - k`, and prefers a row with a weight.
+    """
     targets, table = rows.targets, rows.table
     columns = [
         table.numbers(at) for at, c in enumerate(table.schema.columns) if not c.is_categorical
@@ -65,7 +72,7 @@ def _extremes(has_classes: bool, place: Place, rows: Dataset) -> pd.DataFrame:
     found = []
     for number, values in enumerate([*columns, *np.atleast_2d(targets.values.T), targets.weights]):
         least, most = values.argmin(), values.argmax()
-        if np.isnan(values[least]):  # which both have found first
+        if np.isnan(values[least]):  # Both searches have stopped at the first NaN.
             found.append((3 * number, 0.0, least))
             least, most = (np.fmin(sign * values, np.inf).argmin() for sign in (1, -1))
         found += [(3 * number + 1, values[least], least), (3 * number + 2, -values[most], most)]
@@ -76,12 +83,12 @@ def _extremes(has_classes: bool, place: Place, rows: Dataset) -> pd.DataFrame:
     return frame.assign(position=frame["position"] + place.first_row)
 
 
-def _least(found: list[pd.DataFrame]) -> pd.DataFrame:
+def _most_extreme(found: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(found).sort_values(["score", "position"]).drop_duplicates("kind")
 
 
-def _count(_: Place, rows: Dataset) -> dict[int, tuple[pd.Series, int]]:
-    """By column: the rows with each label, and those with none."""
+def _count_labels(_: Place, rows: Dataset) -> dict[int, tuple[pd.Series, int]]:
+    """Return, by column, the number of rows with each label and the number with none."""
     counted = {}
     for at, values in enumerate(rows.table.columns):
         if isinstance(values, Categories):

@@ -15,7 +15,8 @@ class MemoryBackend:
     """A `Backend` that reads all the rows into memory, and can train any plan."""
 
     def __init__(self, request: Request) -> None:
-        call, as_host = request.read_call(), request.options.mode == "reference"
+        call = request.read_call()
+        as_host = request.options.mode == "reference"
         problem = read_problem(request.host, call, request.options.missing_values, as_host=as_host)
         if as_host and call.train.groups is None:  # The hosts' statistics read within a query.
             problem = replace(problem, train=replace(problem.train, groups=None))

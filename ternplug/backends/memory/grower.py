@@ -33,7 +33,10 @@ class MemoryGrower:
         rng: np.random.Generator,
         workers: Workers,
     ) -> None:
-        """`derivatives` has the outputs of each permutation in turn, and each stage rewrites it."""
+        """Set up the search on the rows of the permutations.
+
+        `derivatives` holds the outputs of each permutation in turn, and each stage rewrites it.
+        """
         self._permutations = permutations
         rows = state.Rows(
             bins=permutations[0].bins,
@@ -70,7 +73,8 @@ class MemoryGrower:
         return total(sum_squares(rows.gradients[outputs], Blocks.of(rows.n_rows)))
 
     def _take_all_steps(self, after_step: AfterStep | None) -> int:
-        step, pauses = steps.START, self.search.is_long or after_step is not None
+        pauses = self.search.is_long or after_step is not None
+        step = steps.START
         while step < steps.DONE:
             step = self.search.take_steps(with_helpers=True, pauses=pauses)
             if after_step is not None:

@@ -31,7 +31,7 @@ class MemoryMargins:
             self.note_leaves(structure, leaves)
 
     def note_leaves(self, structure: Structure, leaf_of_row: Indices) -> None:
-        """Take each row's leaf in this tree as known."""
+        """Record each row's leaf in this tree, so that `route` need not find it."""
         self._routed, self._leaf_of_row = structure, leaf_of_row
 
     def add(self, outputs: slice, values: Floats) -> None:
@@ -47,7 +47,7 @@ class MemoryMargins:
     def measure(self, metric: Metric, targets: Targets) -> float:
         return metric.evaluate(self.margin, targets, self._workers)
 
-    def show_to(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
+    def margin_getter(self, monitor: Monitor, number: int) -> Callable[[], Floats]:
         return lambda: self.margin
 
 

@@ -30,7 +30,9 @@ class MemoryStore:
     def of(
         cls, plan: TrainingPlan, train: TrainingSet, evals: Sequence[Dataset], workers: Workers
     ) -> Self:
-        encoding = encode(plan.encoding, train.rows, generators(plan)[0], workers)
+        """Fit the plan's encoding on the training rows, and bin them and the eval sets."""
+        rng, _ = generators(plan)
+        encoding = encode(plan.encoding, train.rows, rng, workers)
         return cls(train, encoding, [(rows, encoding.bin(rows.table, workers)) for rows in evals])
 
     def split(self, trained: Ints, held_out: Ints) -> Self:

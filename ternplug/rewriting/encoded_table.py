@@ -11,14 +11,16 @@ from ternplug.encoding.features import bin_type
 from ternplug.model.conditions import Condition, Lookup, LookupExceeds, Projection
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import Tree
+from ternplug.rewriting.tuning import MAX_OUTCOMES_PER_CHUNK
 from ternplug.tree.structure import Structure
-
-_OUTCOMES_AT_ONCE = 1 << 26
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """A table, and the rows' bins in each lookup. They are the lookup's own unless they are set."""
+class EncodedTable:
+    """A table, with its rows' bins in each lookup.
+
+    The bins are looked up when they are first needed, unless `set_bins` has given others.
+    """
 
     table: Table
     _bins: dict[Lookup, Bins] = field(default_factory=dict)
@@ -32,9 +34,10 @@ class Reading:
         self._bins[lookup] = bins.astype(bin_type(len(lookup.edges) + 1))
 
     def leaves(self, tree: Tree) -> Indices:
-        """The leaf of each row."""
-        structure, leaves = Structure.of(tree), np.empty(self.table.n_rows, np.uint32)
-        step = _OUTCOMES_AT_ONCE // max(len(tree.splits), 1) + 1
+        """Return the leaf of each row."""
+        structure = Structure.of(tree)
+        leaves = np.empty(self.table.n_rows, np.uint32)
+        step = MAX_OUTCOMES_PER_CHUNK // max(len(tree.splits), 1) + 1
         for start in range(0, len(leaves), step):
             rows = slice(start, start + step)
             part = self if step >= len(leaves) else self._part(rows)
@@ -45,24 +48,25 @@ class Reading:
             structure.route(BinnedRows.of_bytes(outcomes), slice(0, step), leaves[rows])
         return leaves
 
-    def _part(self, rows: slice) -> "Reading":
+    def _part(self, rows: slice) -> "EncodedTable":
         table = self.table.take(np.arange(*rows.indices(self.table.n_rows)))
-        return Reading(table, {lookup: bins[rows] for lookup, bins in self._bins.items()})
+        return EncodedTable(table, {lookup: bins[rows] for lookup, bins in self._bins.items()})
 
     def margin(self, ensemble: Ensemble, offset: Floats | float) -> Floats:
-        """`(outputs, rows)`."""
+        """Return the model's margins plus the offset, as `(outputs, rows)`."""
         margin = ensemble.bias[:, None].repeat(self.table.n_rows, axis=1)
         for tree in ensemble.trees:
             margin[tree.outputs] += tree.values.T[:, self.leaves(tree)]
         return margin + offset
 
     def holds(self, condition: Condition) -> Mask:
+        """Return a mask of the rows for which the condition holds."""
         if isinstance(condition, LookupExceeds):
             return self.bins(condition.lookup) > condition.threshold
         return condition.holds(self.table)
 
 
 def count_keys(projection: Projection, table: Table) -> tuple[Keys, Indices, Ints]:
-    """The distinct keys, each row's position among them, and the rows of each."""
+    """Return the distinct keys, each row's position among them, and each key's number of rows."""
     keys, codes, counts = np.unique(projection.keys(table), return_inverse=True, return_counts=True)
     return keys, codes.astype(np.uint32), counts

@@ -13,45 +13,62 @@ from ternplug.host import Problem
 from ternplug.objectives import base
 from ternplug.objectives.criteria import Criteria
 
-_OF_AN_ORDER = {"ndcg", "concordance"}
+_METRICS_OF_ORDER = {"ndcg", "concordance"}
 
 
 @dataclass(frozen=True)
-class Measures:
-    metrics: tuple[ReportedMetric, ...]  # "loss" first
+class MetricSet:
+    """The metrics of one comparison, with "loss" first.
+
+    `predicts_targets` is False if the model predicts only the order of the targets. RMSE and
+    calibration then mean nothing.
+    """
+
+    metrics: tuple[ReportedMetric, ...]
     headline: ReportedMetric
-    predicts_targets: bool  # and not only their order, so that RMSE and calibration mean something
+    predicts_targets: bool
 
     @classmethod
     def of(cls, problem: Problem, criteria: Criteria) -> Self:
+        """Choose the task's standard metrics, followed by the `criteria` of the config."""
         classifies = problem.call.task == "classification"
-        plain: tuple[ReportedMetric, ...] = CLASSIFICATION if classifies else REGRESSION
+        standard: tuple[ReportedMetric, ...] = CLASSIFICATION if classifies else REGRESSION
         if problem.call.target_kind == "bounds":
-            plain = tuple(replace(metric, measure=lambda *_: np.nan) for metric in plain)
+            standard = tuple(replace(metric, measure=lambda *_: np.nan) for metric in standard)
         elif problem.train.targets.values.ndim > 1:
-            plain = tuple(_averaged(metric, classifies) for metric in plain)
+            standard = tuple(_averaged(metric, classifies) for metric in standard)
         own = [_on_margins(key, metric) for key, metric in criteria.items()]
-        predicts_targets = not _OF_AN_ORDER & criteria.keys()
+        predicts_targets = not _METRICS_OF_ORDER & criteria.keys()
 
         # A config's metric is often one of the others, which is then not shown again.
         titles, shown = set(), set()
-        for metric in (*own, *(plain if predicts_targets else ())):
+        meaningful = [*own, *standard] if predicts_targets else own
+        for metric in meaningful:
             if (title := metric.title.casefold().replace(" ", "")) not in titles:
                 titles.add(title)
                 shown.add(metric.key)
-        metrics = tuple(replace(each, is_shown=each.key in shown) for each in (*plain, *own))
-        return cls(metrics, metrics[len(plain) if own else 0], predicts_targets)
+        metrics = tuple(replace(each, is_shown=each.key in shown) for each in (*standard, *own))
+        return cls(metrics, metrics[len(standard) if own else 0], predicts_targets)
 
 
 def _on_margins(key: str, metric: base.Metric) -> ReportedMetric:
+    """Wrap a training metric, which reads margins, for the report."""
+
     def measure(margins: Floats, targets: Targets) -> float:
         return float(metric.evaluate(np.ascontiguousarray(margins.T), targets, Workers()))
 
-    return ReportedMetric(key, metric.name, measure, metric.higher_is_better, metric.ideal, True)
+    return ReportedMetric(
+        key=key,
+        title=metric.name,
+        measure=measure,
+        higher_is_better=metric.higher_is_better,
+        ideal=metric.ideal,
+        reads_margins=True,
+    )
 
 
 def _averaged(metric: ReportedMetric, are_labels: bool) -> ReportedMetric:
-    """Over the targets for which it is defined."""
+    """Return the metric as a mean over those of several targets for which it is defined."""
 
     def measure(predictions: Floats, targets: Targets) -> float:
         columns = (np.column_stack([1 - p, p]) if are_labels else p[:, None] for p in predictions.T)
