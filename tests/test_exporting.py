@@ -5,9 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ternplug.estimators.fitted import FittedModel
-from ternplug.export.api import export_to_file
+from ternplug.export.api import checked_deployment, export_to_file
+from ternplug.export.exporter import Deployment
 from ternplug.host import load_host
+from ternplug.model.binary import BinaryTree
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
+from ternplug.model.lowering import SplitOutcomes, by_conditions
 from tests.hosts import export_to_host_file
 from tests.model.ensembles import ensemble_of, naive_margins, random_ensemble, table_of
 
@@ -96,3 +99,43 @@ def test_a_file_that_reloads_wrongly_never_appears(tmp_path):
         export_to_file(faulty, ensemble_of([MISSING], TABLE), path)
     assert path.read_text() == "the model in production"
     assert list(tmp_path.iterdir()) == [path]
+
+
+class BinaryWalker:
+    """An `Exporter` that is no host. Its model is binary trees, which it walks node by node."""
+
+    name, model_suffixes, export_tolerance = "the walker", (".walk",), 1e-12
+
+    def deploy(self, ensemble, record=None):
+        trees = [
+            (tree, BinaryTree.of(tree, [by_conditions(SplitOutcomes.of(s)) for s in tree.splits]))
+            for tree in ensemble.trees
+        ]
+        return Deployment((ensemble.bias, trees), self.name, unread={})
+
+    def native_margins(self, native, table):
+        bias, trees = native
+        margins = np.tile(bias, (table.n_rows, 1))
+        for tree, binary in trees:
+            nodes = np.zeros(table.n_rows, int)
+            for node, test in enumerate(binary.tests):
+                if test is not None:
+                    nodes = np.where(nodes == node, binary.left[node] + test.holds(table), nodes)
+            margins[:, tree.outputs] += tree.values[~np.array(binary.sources)[nodes]]
+        return margins
+
+    def native_predictions(self, native, table):
+        return None
+
+
+@pytest.mark.parametrize("growth", ["oblivious", "node by node", "mixed"])
+@pytest.mark.parametrize("seed", range(3))
+def test_binary_trees_score_as_the_model_and_keep_its_covers(growth, seed):
+    ensemble, *_ = random_ensemble(seed, growth=growth, n_stages=4)
+    _, trees = checked_deployment(BinaryWalker(), ensemble).native
+    assert len(trees) >= 4
+    for tree, binary in trees:
+        leaves, covers = ~np.array(binary.sources), np.array(binary.covers)
+        by_leaf = np.bincount(leaves[leaves >= 0], covers[leaves >= 0], tree.n_leaves)
+        is_reached = np.isin(np.arange(tree.n_leaves), leaves)
+        assert_allclose(by_leaf[is_reached], tree.covers[is_reached])

@@ -134,3 +134,9 @@ class TestContinuing:
         first = wrap(config("xgboost", "regression")).fit(X, Y)
         with pytest.raises(ValueError, match="from xgboost cannot be continued with a catboost"):
             wrap(config("catboost", "regression")).fit(X, Y, init_model=first)
+
+
+@pytest.mark.parametrize("role", ["time", "groups"])
+def test_the_name_of_a_column_is_no_time_or_group(role):
+    with pytest.raises(ValueError, match=f"{role} needs a value for each row"):
+        wrap(config("catboost", "regression")).fit(X, Y, **{role: "day"})

@@ -2,6 +2,7 @@ import ast
 import inspect
 import subprocess
 import sys
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
@@ -56,3 +57,16 @@ def test_constants_that_kernels_read_come_from_modules_that_the_cache_watches():
             if any(name.name.isupper() and name.name in read for name in line.names):
                 source = root.parent.joinpath(*line.module.split(".")).with_suffix(".py")
                 assert source in watched, f"{path.name} reads a constant of {line.module}"
+
+
+def test_no_two_classes_share_a_name():
+    """Each adapter's estimators keep the names of the core's, under which users know them."""
+    roots = (Path(__file__).parents[1] / name for name in ("ternplug", "adapters"))
+    modules = (ast.parse(path.read_text("utf-8")) for root in roots for path in root.rglob("*.py"))
+    classes = (node for each in modules for node in ast.walk(each) if type(node) is ast.ClassDef)
+    counts = Counter(node.name.lstrip("_") for node in classes)
+    assert {name for name, count in counts.items() if count > 1} == {
+        "TernaryClassifier",
+        "TernaryRanker",
+        "TernaryRegressor",
+    }

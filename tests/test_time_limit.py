@@ -150,3 +150,15 @@ def test_a_notebook_gets_a_bar(monkeypatch):
     wrap(CatBoostRegressor(iterations=20), mode="best").fit(X, y)
     assert any("best loss so far" in each["text/html"] for each in shown[:-1])
     assert shown[-1] == {"text/plain": ""}
+
+
+def test_the_time_that_a_callback_takes_counts_against_the_limit(clock):
+    class Slow:
+        def after_iteration(self, _):
+            clock.now += 19
+            return True
+
+    model = wrap(CatBoostRegressor(**QUIET, learning_rate=0.1), time_limit=30)
+    with pytest.warns(TernplugWarning, match="time_limit=30"):
+        model.fit(X, y, callbacks=[Slow()])
+    assert (model.n_trees_, clock.now) == (1, 20)

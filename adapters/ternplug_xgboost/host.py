@@ -29,9 +29,10 @@ from ternplug_xgboost.training.calls import read_fit_call
 from ternplug_xgboost.training.criteria import criteria
 from ternplug_xgboost.training.native import fit_native, native_facts
 from ternplug_xgboost.training.planning import plan
+from ternplug_xgboost.tuning import EXPORT_TOLERANCE
 
 name = HOST_NAME
 key_function = KEY_FUNCTION
 model_suffixes: tuple[str, ...] = MODEL_SUFFIXES
-export_tolerance = tuning.EXPORT_TOLERANCE
+export_tolerance = EXPORT_TOLERANCE
 offset_replaces_bias = True

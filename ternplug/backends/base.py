@@ -25,7 +25,11 @@ class Backend(Protocol):
         """The rows in this process, from which the plan is made. They may be samples."""
 
     def check(self, plan: TrainingPlan) -> None:
-        """Raise `ObstacleError` if the plan cannot be trained here."""
+        """Raise `ObstacleError` if the fit cannot be trained here.
+
+        A back end whose problem is a sample must refuse `mode="best"`, here or sooner. A portfolio
+        cuts folds of the problem's own rows in memory, and never asks for a `store`.
+        """
 
     def store(
         self, plan: TrainingPlan, train: TrainingSet, monitor: Monitor, workers: Workers

@@ -77,14 +77,17 @@ class Booster:
     def seconds_per_stage(self) -> float:
         return (perf_counter() - self._started) / self.n_stages
 
-    def add_planned_stage(self, rate: float, deadline: Deadline) -> bool:
-        """Add a stage, and return whether the plan has another and there is time for it."""
+    def add_planned_stage(self, rate: float) -> None:
+        """Add a stage, whose number goes into any error about its derivatives."""
         try:
             self.add_stage(rate)
         except DerivativesError as error:
             raise ValueError(f"at stage {self.n_stages}, {error}") from None
+
+    def is_done(self, deadline: Deadline) -> bool:
+        """Return whether the plan has no further stage, or there is no time for another."""
         needed = self.seconds_per_stage + SECONDS_TO_CONVERT_A_SPLIT * self._n_splits
-        return self.n_stages < self.plan.n_stages and deadline.allows(needed)
+        return self.n_stages >= self.plan.n_stages or not deadline.allows(needed)
 
     def add_stage(self, rate: float) -> None:
         """Take the derivatives. Then grow each tree, fit its leaves and move the margins."""

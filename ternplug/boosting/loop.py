@@ -21,13 +21,13 @@ class StageLoop:
             booster, plan = self.booster, self.booster.plan
             scheduled = self._monitor.scheduled_rate
             rate = plan.learning_rate if scheduled is None else scheduled
-            has_next = booster.add_planned_stage(rate, self._deadline)
+            booster.add_planned_stage(rate)
             self._is_running = not self._monitor.after_stage(
                 stage=booster.n_stages - 1,
                 n_stages=plan.n_stages,
                 margins=[margin() for margin in self._margins],
                 workers=booster.rows.workers,
-                is_last=not has_next,
+                is_done=lambda: booster.is_done(self._deadline),
             )
         return self._is_running
 

@@ -55,7 +55,7 @@ class Margins(Protocol):
         """Add the values `(leaves, outputs)` of the tree that was routed last."""
 
     def shrink(self, factor: float) -> None:
-        """Scale what the trees have added since the first call."""
+        """Multiply what this fit's trees have added by `factor`, but not the starting margin."""
 
     def measure(self, metric: Metric, targets: Targets) -> float:
         """Return a metric that has a `power`, on all the rows. `targets` are those of `margin`."""
@@ -68,13 +68,21 @@ class Margins(Protocol):
 
 
 class TrainingMargins(Margins, Protocol):
-    """The training rows under one permutation."""
+    """The training rows under one permutation.
+
+    A permutation is one choice of the other rows from which each row's target statistics are taken.
+    Each has its own bins and margins. The fast mode has only one.
+    """
 
     def derive(self) -> None:
         """Take the derivatives at the present margins. All the trees of a stage share them."""
 
     def leaf_problem(self, outputs: slice) -> Any:
-        """Return the `LeafSums` of the routed tree, with as much more as the plan's leaves need."""
+        """Return the routed tree's leaves as `tree.leaf_problem.LeafSums`.
+
+        A leaf method that is no `SummedLeaves` reads single rows, and needs a whole `LeafProblem`.
+        A back end that cannot give one must refuse such a plan.
+        """
 
 
 class FitRows(NamedTuple):

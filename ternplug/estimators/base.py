@@ -82,6 +82,9 @@ class TernaryEstimator(Parameters):
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
+        for role, value in (("time", time), ("groups", groups)):
+            if isinstance(value, str):
+                raise ValueError(f"{role} needs a value for each row, such as X[{value!r}]")
         common = {
             "sample_weight": sample_weight,
             "cat_features": cat_features,

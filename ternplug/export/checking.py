@@ -38,8 +38,9 @@ def check_export(
         error = np.abs(theirs - expected).max() if theirs.shape == expected.shape else np.inf
         if not error <= allowed:
             raise RuntimeError(
-                f"the export was refused: on {len(expected)} probe row(s), the host's margins "
-                f"differ from ternplug's by up to {error:.3g}, where {allowed:.3g} is allowed"
+                f"the export was refused: on {len(expected)} probe row(s), {exporter.name}'s "
+                f"margins differ from ternplug's by up to {error:.3g}, where {allowed:.3g} is "
+                "allowed"
             )
     if not _has_our_link(exporter, native, ensemble, probes.raw_table(slice(N_SINGLE_PROBE_ROWS))):
         raise RuntimeError(f"the export was refused: {_UNKNOWN_LINK.format(name=exporter.name)}")
@@ -54,14 +55,15 @@ def check_import(exporter: Exporter, native: Any, ensemble: Ensemble) -> None:
 def _has_our_link(exporter: Exporter, native: Any, ensemble: Ensemble, table: Table) -> bool:
     """Return whether our link turns the native model's margins into its predictions.
 
-    Each row's outputs are compared in sorted order, since a warning tells of unsorted quantiles.
+    The native model may also sort each row's outputs, as quantiles are. A warning tells of that.
     """
     if (theirs := exporter.native_predictions(native, table)) is None:
         return True
     margins = exporter.native_margins(native, table)
     is_checked = (np.abs(margins) < MAX_CHECKED_MARGIN).all(axis=1) | (ensemble.link == "identity")
-    ours = np.sort(apply_link(ensemble.link, margins[is_checked]))
-    theirs = np.sort(theirs[is_checked])
+    ours, theirs = apply_link(ensemble.link, margins[is_checked]), theirs[is_checked]
+    if ensemble.quantiles or (np.diff(theirs) >= 0).all():
+        ours, theirs = np.sort(ours), np.sort(theirs)
     return ours.shape == theirs.shape and np.allclose(
         ours, theirs, rtol=LINK_RELATIVE_TOLERANCE, atol=LINK_ABSOLUTE_TOLERANCE
     )

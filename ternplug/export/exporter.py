@@ -53,7 +53,11 @@ class Exporter(Protocol):
         """Read a model from a file in this format."""
 
     def native_margins(self, native: Any, table: Table) -> Floats:
-        """Return the raw scores `(rows, outputs)` that the format's own program gives."""
+        """Return the raw scores `(rows, outputs)` that the format's own program gives.
+
+        Give that program what a user would: each category's label, and not the key that the table
+        holds beside it. Otherwise the check would miss a fault in how the program finds keys.
+        """
 
     def native_predictions(self, native: Any, table: Table) -> Floats | None:
         """Return the values or probabilities `(rows, outputs)` that the program predicts.

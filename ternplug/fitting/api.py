@@ -32,8 +32,9 @@ def start(request: Request) -> Iterator[RunningFit]:
                 running = _start_on_dask(request, resources)
             except ObstacleError as obstacle:
                 warn_of_collecting(str(obstacle))
-                request = request.with_values(collected(request.values))
         if running is None:
+            if find_lazy(request.values):
+                request = request.with_values(collected(request.values))
             deadline = Deadline(request.options.time_limit)
             running = RunningFit(request, MemoryBackend(request), deadline)
         with running.workers:

@@ -61,9 +61,11 @@ class RunningFit:
         self._is_portfolio = options.mode == "best" and plan.n_stages > 0
         self._holdout = holdout_of(problem.call, problem.classes, PILOT_HELD_OUT_SHARE)
         self.workers = Workers(plan.n_threads)
+        self._has_stepped = False
 
     def step(self) -> bool:
         """Add a stage, and return whether another may follow. A portfolio waits for `finish`."""
+        self._has_stepped = True
         return not self._is_portfolio and self._loop.step()
 
     def finish(self) -> FitResult:
@@ -85,7 +87,7 @@ class RunningFit:
 
     @cached_property
     def _loop(self) -> StageLoop:
-        plan = self._plan
+        plan = self._plan if self._has_stepped else replace(self._plan, n_stages=0)
         if not self._problem.needs_parity:
             plan = run_pilot(
                 plan,

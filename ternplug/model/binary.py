@@ -39,8 +39,9 @@ class BinaryTree(Generic[_Test]):
     """A tree as lists with an entry for each node.
 
     Node 0 is the root, and children follow their parent. `left` holds a node's left child, or -1 at
-    a leaf, and the right child comes next after the left. `sources` holds the split of the original
-    tree or, at a leaf, `~leaf`. `covers` are 0 except at the leaves.
+    a leaf, and the right child comes next after the left. `sources` holds an index into the
+    original tree's `splits` or, at a leaf, the complement `~index` of one into its `values`.
+    `covers` are 0 except at the leaves.
 
     A subtree that several ends lead to is copied for each of them.
     """

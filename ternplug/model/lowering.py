@@ -5,10 +5,10 @@ and `by_sets` suit one that can test only a column's value. They go by where the
 kind of value, whatever it was made of, so they cannot lower a combination of columns.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Bytes, Floats, Numbers
 from ternplug.data.table import Categories, Schema, Table
 from ternplug.model.binary import BinaryNode, BranchEnd, LoweredSplit
-from ternplug.model.conditions import Condition, Exceeds, Split
+from ternplug.model.conditions import Condition, Exceeds, Split, implied
 
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -31,6 +31,20 @@ class SplitOutcomes:
     conditions: tuple[Condition, ...]
     branch_of: tuple[int, ...]
     outcomes: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls, split: Split, outcome_after: Callable[[Condition, Condition], bool | None] = implied
+    ) -> Self:
+        """Leave out each outcome that one condition rules out for the other, as `implied` tells."""
+        outcomes = set(range(2 ** len(split.conditions)))
+        if len(split.conditions) == 2:
+            first, second = split.conditions
+            if (holds := outcome_after(first, second)) is not None:
+                outcomes.discard(1 + 2 * (not holds))
+            if (holds := outcome_after(second, first)) is not None:
+                outcomes.discard(2 + (not holds))
+        return cls(split.conditions, split.branch_of, tuple(sorted(outcomes)))
 
     @property
     def shares(self) -> Floats:

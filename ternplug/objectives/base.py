@@ -5,12 +5,14 @@ training rows. The formulas in this package write `m` for a margin, `y` for a ta
 row's weight. The gradient `g` and the hessian `h` are the first and second derivative of the loss
 by `m`. A formula that does not show a weight is for a weight of 1, and is multiplied by `w`.
 
-To add a loss:
+To add a loss that a host knows by name, follow the steps below. The real host checks every config
+and scores every export, so a loss that it lacks can only come as the user's own custom objective.
 
 1. Write it in this package, in one of two ways.
    - If a row's loss depends only on its own margin and target, add two kernels to `pointwise.py`,
      one for the derivatives and one for the loss, and a function that returns them as a
-     `Pointwise`. `squared_error` is the shortest example.
+     `Pointwise`. `squared_error` is the shortest example. If the hessian vanishes on large errors,
+     wrap the loss in `robust.SecantHessian`, or Newton steps will overshoot.
    - Otherwise subclass `Objective` in a module of its own, as `softmax.py` does. Implement `derive`
      and `loss`, set `is_pure = True`, and set the other attributes that apply. The remaining
      methods have defaults that suit most losses.

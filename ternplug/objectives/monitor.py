@@ -148,11 +148,12 @@ class Monitor:
         n_stages: int,
         margins: Sequence[Floats],
         workers: Workers,
-        is_last: bool = False,
+        is_done: Callable[[], bool],
     ) -> bool:
         """Measure the training margin and those of the eval sets, and return whether to stop.
 
-        `is_last` says that the fit ends here in any case, as when its time is up.
+        `is_done` says whether the fit ends here in any case. It is asked after the metrics and
+        the callbacks, since they use up time too.
         """
         is_recorded = stage % self.metric_period == 0 or stage == n_stages - 1
         last = self.evals[-1] if self.evals and self.evals[-1].metrics else None
@@ -171,7 +172,7 @@ class Monitor:
         stops = [callback(stage, self.history) for callback in self.callbacks]
         stops.append(self.on_stage is not None and self.on_stage(stage + 1, n_stages))
         stops.append(self.detector is not None and self.detector(stage, self.history))
-        return is_last or any(stops) or self.is_out_of_patience(stage)
+        return is_done() or any(stops) or self.is_out_of_patience(stage)
 
     def after_training(self) -> None:
         """Do nothing. A host's subclass may run the last of its callbacks here."""

@@ -98,8 +98,8 @@ def fit_members(
             candidate.plan, learning_rate=member.learning_rate, n_stages=member.n_stages
         )
         booster = Booster(member_plan, bins.view(candidate), workers)
-        while booster.add_planned_stage(member.learning_rate, deadline):
-            pass
+        while not (booster.n_stages and booster.is_done(deadline)):
+            booster.add_planned_stage(member.learning_rate)
         booster.check_outcome(booster.n_stages)
         trees, width = booster.trees(booster.n_stages), len(booster.grown) // booster.n_stages
         member.stages = [trees[first : first + width] for first in range(0, len(trees), width)]

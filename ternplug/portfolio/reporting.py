@@ -50,10 +50,12 @@ def report_stages(
             for stage in range(n_stages - 1):
                 if not deadline.allows():
                     break
-                if monitor.after_stage(stage, n_stages, list(map(next, staged)), workers):
+                if monitor.after_stage(
+                    stage, n_stages, list(map(next, staged)), workers, is_done=lambda: False
+                ):
                     monitor.after_training()
                     return monitor.stages_to_keep(stage + 1)
         last = [next(margins(rows, is_staged=False)) for rows in row_sets]
-        monitor.after_stage(n_stages - 1, n_stages, last, workers)
+        monitor.after_stage(n_stages - 1, n_stages, last, workers, is_done=lambda: True)
     monitor.after_training()
     return monitor.stages_to_keep(n_stages)

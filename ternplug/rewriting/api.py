@@ -113,4 +113,5 @@ def _with_lacks_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:
 def _without_role_columns(X: pd.DataFrame, roles: Roles, schema: Schema) -> pd.DataFrame:
     """Drop each column that gave a role, unless the model has it as a feature."""
     features = {column.name for column in schema.columns if schema.is_named}
-    return X.drop(columns=[name for name in roles.columns if name in X and name not in features])
+    names = [name for name in roles.columns if name in X and name not in features]
+    return X.drop(columns=names) if names else X  # pandas 2 would copy the frame.

@@ -46,7 +46,10 @@ class Original:
     def rewritten(self, ensemble: Ensemble, report: RewriteReport) -> Estimator:
         """Return a fitted estimator with this ensemble, and the original's config and options."""
         model = FittedModel(ensemble, settings=self.settings, rewrite_report=report)
-        return estimator_of(model, unfitted_copy(self.config), self.options)
+        estimator = estimator_of(model, unfitted_copy(self.config), options={})
+        for name, value in self.options.items():  # A subclass may have parameters of its own.
+            setattr(estimator, name, value)
+        return estimator
 
 
 def load_trained(path: Path) -> Any:

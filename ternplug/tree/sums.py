@@ -52,7 +52,9 @@ class RowSums(Protocol):
     """A table that is held in runs of rows, such as one on each worker of a cluster.
 
     Each run is a `RunSums`, whose methods of the same names say what is asked. Here they return a
-    list with the answer of each run, in the order of the rows. `SumsGrower` adds those up.
+    list with the answer of each run, in the order of the rows. `SumsGrower` adds those up into
+    the first, so the arrays must be writable. Histograms are `(nodes, packs, entries)` of integers,
+    packed as `ternplug.tree.gradients` describes.
     """
 
     @property

@@ -44,7 +44,7 @@ class SumsGrower:
         """Set up the search, and prepare each run of rows for the fit.
 
         `permutations` need hold no rows, and `n_outputs` counts the outputs of the whole model.
-        `sample_weights` are the weights of a sample, which must include a 0 if any row has one.
+        `sample_weights` are a sample's. They must contain a 0 if any row of the table weighs 0.
         """
         self._sums = sums
         self._weighs_all_rows = bool(sample_weights.all())

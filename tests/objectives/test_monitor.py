@@ -14,7 +14,7 @@ def follow(curve=CURVE, higher_is_better=False, **settings):
         MonitoredSet("train", None, ()), [MonitoredSet("eval", None, [metric])], **settings
     )
     for stage, value in enumerate(curve):
-        if monitor.after_stage(stage, len(curve), [None, np.array([value])], None):
+        if monitor.after_stage(stage, len(curve), [None, np.array([value])], None, lambda: False):
             break
     return monitor, stage + 1
 

@@ -384,3 +384,15 @@ def test_a_model_is_refined_on_its_offset(host):
         ternplug.rewrite(native, X, y, offset="off")
     with pytest.raises(ValueError, match="needs X"):
         ternplug.rewrite(native, offset=offset)
+
+
+def test_a_subclass_with_a_parameter_of_its_own_is_rewritten():
+    class Floored(ternplug.TernaryRegressor):
+        def __init__(self, host=None, floor=0.0):
+            super().__init__(host)
+            self.floor = floor
+
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    host = CatBoostRegressor(5, verbose=0, allow_writing_files=False)
+    model = Floored(host).fit(rows, rows[:, 0])
+    np.testing.assert_allclose(ternplug.rewrite(model).predict(rows), model.predict(rows))

@@ -69,7 +69,7 @@ def test_bins_fit_a_byte_unless_values_are_missing():
 
 
 def test_cuts_from_a_sample_miss_no_rare_value(monkeypatch):
-    monkeypatch.setattr("ternplug_xgboost.tuning.SKETCH_SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("ternplug_xgboost.config.borders.SKETCH_SAMPLE_ROWS", 1000)
     X, y = numbers(20_000)
     X[:, 2] = np.arange(len(X)) == 77
     call = HOST.read_fit_call(regressor(n_estimators=1), X, y)

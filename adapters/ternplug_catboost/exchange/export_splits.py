@@ -38,9 +38,7 @@ class SplitTranslator:
             for c in split.conditions
         )
         split = self._as_interval(Split(conditions, split.branch_of))
-        return SplitOutcomes(
-            split.conditions, split.branch_of, _possible_outcomes(split.conditions)
-        )
+        return SplitOutcomes.of(split, _outcome_after)
 
     def _as_interval(self, split: Split) -> Split:
         """Fold a group of keys that is set apart, such as the rare ones, into the other lookup."""
@@ -83,23 +81,12 @@ def _source(condition: Condition) -> Projection | int:
     return Projection((condition.column,)) if isinstance(condition, IsIn) else condition.column
 
 
-def _possible_outcomes(conditions: tuple[Condition, ...]) -> tuple[int, ...]:
-    """Return the outcomes that a row can have, each as `first + 2 * second`."""
-    outcomes = set(range(2 ** len(conditions)))
-    if len(conditions) == 2 and _source(conditions[0]) == _source(conditions[1]):
-        first, second = conditions
-        if (holds := _outcome_after(first, second)) is not None:
-            outcomes.discard(1 + 2 * (not holds))
-        if (holds := _outcome_after(second, first)) is not None:
-            outcomes.discard(2 + (not holds))
-    return tuple(sorted(outcomes))
-
-
 def _outcome_after(given: Condition, other: Condition) -> bool | None:
     """Return the outcome of `other` wherever `given` holds, or None if it may go either way.
 
-    Unlike `implied`, this relies on both conditions having one source, and on a set having one key.
+    Unlike `implied`, this also looks up a set, which must have one key, in a statistic.
     """
-    if isinstance(given, IsIn) and isinstance(other, LookupExceeds):
+    is_looked_up = _source(given) == _source(other)
+    if is_looked_up and isinstance(given, IsIn) and isinstance(other, LookupExceeds):
         return other.lookup.bins_of(projected_keys(given)).item() > other.threshold
     return implied(given, other)

@@ -4,14 +4,15 @@ To add a loss that CatBoost knows by name:
 
 1. Write a function that returns its `Objective`. The function takes the loss's parameters as
    keywords, under CatBoost's names and with its defaults: "Expectile:alpha=0.3" calls
-   `uncommon.expectile(alpha=0.3)`. For a loss of one margin and one target, copy that function,
-   which gives `Formula` each row's loss, gradient and hessian.
+   `uncommon.expectile(alpha=0.3)`. That one gives numpy formulas to `Formula`, which suits a loss
+   that is rare and CatBoost's alone. Any other belongs in the core: see `ternplug.objectives.base`.
 2. Add a `_LossDefinition` to `_DEFINITIONS`, under CatBoost's name for the loss. Only `objective`
-   is required.
+   is required. If its hessian may vanish, name it in `Loss.needs`.
 3. If the loss cannot take every target, refuse the others in `training.planning._check_targets`. If
    it cannot take 0, list it in `config.resolving._NEED_POSITIVE_TARGETS` too.
 4. If CatBoost's metric of the same name equals the mean loss, list it in
-   `losses.metrics._EQUAL_TO_THEIR_LOSS`. Otherwise CatBoost computes the metric at each stage.
+   `losses.metrics._EQUAL_TO_THEIR_LOSS`. Otherwise CatBoost computes the metric at each stage. If
+   the metric is a mean over rows, list it in `losses.metrics._POWERS`, so that Dask can sum it.
 5. Add the loss to the table in docs/catboost.md, and a case to the tests in tests/parity.
 """
 

@@ -29,9 +29,9 @@ class LoggingMonitor(Monitor):
         n_stages: int,
         margins: Sequence[Floats],
         workers: Workers,
-        is_last: bool = False,
+        is_done: Callable[[], bool],
     ) -> bool:
-        stops = super().after_stage(stage, n_stages, margins, workers, is_last)
+        stops = super().after_stage(stage, n_stages, margins, workers, is_done)
         if not self.print_period:
             return stops
         if stage == 0:

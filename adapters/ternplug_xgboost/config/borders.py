@@ -14,9 +14,9 @@ from ternplug.arrays import Numbers
 from ternplug.data.sparse import SparseNumbers, stacked
 from ternplug.data.table import Categories, Schema, Table, Values
 from ternplug.encoding.features import MAX_BINS, CategoryFeature, ColumnFeature, NumericFeature
-from ternplug_xgboost import tuning
 from ternplug_xgboost.errors import interrupts_held
 from ternplug_xgboost.losses.matrices import MetaInfo
+from ternplug_xgboost.tuning import MAX_SET_CATEGORIES, SKETCH_CELLS_PER_BATCH, SKETCH_SAMPLE_ROWS
 
 MAX_NUMERIC_BINS = MAX_BINS - 2  # Missing values need a bin and a border.
 
@@ -38,8 +38,8 @@ def sketched_cuts(
     if not is_exact:
         thinned = (_with_few_absent(values, table.n_rows) for values in table.columns)
         table = replace(table, columns=tuple(thinned))
-    if not is_exact and table.n_rows > tuning.SKETCH_SAMPLE_ROWS and "group" not in info:
-        rows = table.sampled_rows(tuning.SKETCH_SAMPLE_ROWS)
+    if not is_exact and table.n_rows > SKETCH_SAMPLE_ROWS and "group" not in info:
+        rows = table.sampled_rows(SKETCH_SAMPLE_ROWS)
         sample_weights = {field: values[rows] for field, values in weights.items()}
         cuts = _sketch(table.take(rows), columns, sample_weights, max_bin, workers)
         # A column with bins to spare is sketched again, since other rows may hold other values.
@@ -97,7 +97,7 @@ def _sketch(
 
     sparse = {column: None for column in columns if _stores_all_numbers(table.columns[column])}
     dense = [column for column in columns if column not in sparse]
-    n_batches = max(workers.n_threads, table.n_rows * len(dense) // tuning.SKETCH_CELLS_PER_BATCH)
+    n_batches = max(workers.n_threads, table.n_rows * len(dense) // SKETCH_CELLS_PER_BATCH)
     batches = [dense[first::n_batches] for first in range(n_batches)]
     batches += [list(sparse)[first :: workers.n_threads] for first in range(workers.n_threads)]
     batches = [batch for batch in batches if batch]
@@ -143,8 +143,8 @@ def _category_feature(
 ) -> CategoryFeature:
     count = n_codes(categories)
     codes = np.arange(count)
-    if count > tuning.MAX_SET_CATEGORIES:
+    if count > MAX_SET_CATEGORIES:
         by_frequency = np.argsort(-categories.counts()[:count], kind="stable")
-        codes = np.sort(by_frequency[: tuning.MAX_SET_CATEGORIES])
+        codes = np.sort(by_frequency[:MAX_SET_CATEGORIES])
     max_set_size = None if count < max_cat_to_onehot else min(count, max_cat_threshold) - 1
     return CategoryFeature(column, categories.keys[codes], categories.missing_key, max_set_size)

@@ -14,8 +14,8 @@ from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Categories, Column, Schema, Table
 from ternplug.model.markers import INTEGER, labels_among, labels_in
-from ternplug_xgboost import tuning
 from ternplug_xgboost.internals import Document
+from ternplug_xgboost.tuning import MAX_CHEAP_CATEGORY_CODE
 
 UNSEEN = "(unseen)"
 
@@ -60,7 +60,7 @@ class Codebook:
         is_by_value = integer_type is not None and _are_codes(labels, schema.is_named)
         if is_by_value:
             labels = [str(code) for code in range(int(unseen))]
-        elif len(labels) > tuning.MAX_CHEAP_CATEGORY_CODE:
+        elif len(labels) > MAX_CHEAP_CATEGORY_CODE:
             order = np.argsort(~np.isin(key_of(labels), used_keys), kind="stable")
             labels = [labels[code] for code in order.tolist()]
         names = [*labels, unseen, *escaped.values()]
@@ -108,7 +108,7 @@ def markers_without_code(column: Column, schema: Schema) -> list[str]:
     limits = np.iinfo(integer_type)
     lowest, end = limits.min, limits.max
     if not schema.is_named and _are_codes(column.labels, is_named=False):
-        lowest, end = 0, min(tuning.MAX_CHEAP_CATEGORY_CODE, limits.max)
+        lowest, end = 0, min(MAX_CHEAP_CATEGORY_CODE, limits.max)
     return [label for label in markers if not lowest <= int(label) < end]
 
 
@@ -208,7 +208,7 @@ def _are_codes(labels: Sequence[str], is_named: bool) -> bool:
         return False
     has_gaps = max(values) >= len(values)
     if has_gaps:
-        return not is_named and max(values) < tuning.MAX_CHEAP_CATEGORY_CODE
+        return not is_named and max(values) < MAX_CHEAP_CATEGORY_CODE
     return max(values) < MAX_CODE - 1
 
 

@@ -13,12 +13,12 @@ from scipy import sparse
 from ternplug.data.sparse import LeftOut, SparseCells, as_array, with_names
 from ternplug.host import RawRows
 from ternplug.model.ensemble import Ensemble
-from ternplug_xgboost import tuning
 from ternplug_xgboost.exchange.codebook import MAX_CODE
 from ternplug_xgboost.exchange.naming import named_for
 from ternplug_xgboost.exchange.queries import split_off_ids
 from ternplug_xgboost.internals import HOST_VERSION
 from ternplug_xgboost.losses.matrices import BOUNDS
+from ternplug_xgboost.tuning import MAX_SPARSE_DENSITY
 
 
 def unwrap(X: Any, ensemble: Ensemble | None = None) -> RawRows:
@@ -109,7 +109,7 @@ def _guess_left_out(matrix: xgboost.DMatrix, stored: sparse.csr_matrix) -> LeftO
     A DMatrix drops NaN just as it drops a sparse matrix's zeros, so only the stored cells hint at
     which it was. A QuantileDMatrix does not even show whether it stores a zero.
     """
-    is_mostly_empty = stored.nnz < tuning.MAX_SPARSE_DENSITY * matrix.num_row() * matrix.num_col()
+    is_mostly_empty = stored.nnz < MAX_SPARSE_DENSITY * matrix.num_row() * matrix.num_col()
     has_values = not isinstance(matrix, xgboost.QuantileDMatrix)
     return "likely zeros" if is_mostly_empty and has_values and stored.data.all() else "unknown"
 

@@ -10,8 +10,8 @@ from ternplug.data.table import Categories, Schema
 from ternplug.model.binary import LoweredSplit
 from ternplug.model.conditions import IsIn, LookupExceeds, Split, mix_keys
 from ternplug.model.lowering import ValueTest, branches_of_values, by_sets
-from ternplug_xgboost import tuning
 from ternplug_xgboost.exchange.codebook import Codebook
+from ternplug_xgboost.tuning import EMPTY_SET_CODE_GAP, MAX_SMALL_CODEBOOK_SIZE
 
 
 class CategoryLowering:
@@ -43,7 +43,7 @@ class CategoryLowering:
         # XGBoost's own set splits send unseen categories left. Doing the same makes `apply` number
         # the leaves as XGBoost would.
         is_one_set = [type(condition) for condition in split.conditions] == [IsIn]
-        is_small = len(self.codebook.names) <= tuning.MAX_SMALL_CODEBOOK_SIZE
+        is_small = len(self.codebook.names) <= MAX_SMALL_CODEBOOK_SIZE
         sends_unseen_left = self.codebook.is_by_value or (is_one_set and is_small)
         sizes[unseen_branch] += np.inf if sends_unseen_left else len(self._other_codes)
         # The largest branch comes last, since the last needs no set. A branch that only training
@@ -55,7 +55,7 @@ class CategoryLowering:
             if branch == unseen_branch:
                 codes = np.union1d(codes, self._other_codes)
             if not len(codes):
-                codes = np.array([len(self.codebook.names) + tuning.EMPTY_SET_CODE_GAP], np.int32)
+                codes = np.array([len(self.codebook.names) + EMPTY_SET_CODE_GAP], np.int32)
             sets[branch] = codes
         return by_sets(self._column, sets, last_branch=last, of_missing=missing_branch)
 

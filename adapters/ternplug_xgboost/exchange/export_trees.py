@@ -9,9 +9,9 @@ from ternplug.model.binary import BinaryNode, BinaryTree, BranchEnd, LoweredSpli
 from ternplug.model.conditions import Split
 from ternplug.model.lowering import ValueTest
 from ternplug.model.trees import NodeTree, Tree
-from ternplug_xgboost import tuning
 from ternplug_xgboost.exchange.documents import tree_document
 from ternplug_xgboost.internals import Document
+from ternplug_xgboost.tuning import MAX_EXPORT_LEAF_GROWTH, MAX_SMALL_TREE_LEAVES
 
 _Lowered = LoweredSplit[ValueTest]
 
@@ -24,7 +24,7 @@ def binary_tree_document(
     """Return the tree as XGBoost stores it, with `shift` added to every leaf."""
     tree = tree.by_node()
     lowered = [lowered_splits[split] for split in tree.splits]
-    max_leaves = max(tuning.MAX_EXPORT_LEAF_GROWTH * tree.n_leaves, tuning.MAX_SMALL_TREE_LEAVES)
+    max_leaves = max(MAX_EXPORT_LEAF_GROWTH * tree.n_leaves, MAX_SMALL_TREE_LEAVES)
     if _count_leaves(tree, lowered) > max_leaves:
         lowered = list(map(_without_copy, lowered))
     binary = BinaryTree.of(tree, lowered)

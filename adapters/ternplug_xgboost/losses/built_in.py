@@ -1,7 +1,7 @@
 """XGBoost's built-in objectives that have a kernel of ours, and the link of every objective.
 
 An objective with one output for each target trains without an entry here, though more slowly:
-`training.host_objective` gets its derivatives from XGBoost. To add a loss:
+`training.host_objective` gets its derivatives from XGBoost. To add a loss that XGBoost knows:
 
 1. Write an `Objective` in `ternplug.objectives`, with `derive` and `loss`. If each margin meets
    only its own target, two kernels in `ternplug.objectives.pointwise` are enough.
@@ -37,7 +37,7 @@ from ternplug.objectives.robust import SecantHessian, SquaredLogError
 from ternplug.objectives.several import per_output
 from ternplug.objectives.softmax import Softmax
 from ternplug.objectives.swaps import LambdaRank, PairWeight
-from ternplug_xgboost import tuning
+from ternplug_xgboost.tuning import MAX_BASE_SCORE_MARGIN
 
 # XGBoost gives an objective's resolved parameters as text.
 Parameters = Mapping[str, str]
@@ -142,7 +142,7 @@ def base_score_of(objective: str, bias: Floats) -> list[float]:
     """Return the `base_score` of each output, which XGBoost turns back into this bias."""
     link = link_of(objective)
     if link == "logistic":
-        limit = tuning.MAX_BASE_SCORE_MARGIN
+        limit = MAX_BASE_SCORE_MARGIN
         return expit(bias.clip(-limit, limit)).tolist()
     return (np.exp(bias) if link == "exp" else bias).tolist()
 

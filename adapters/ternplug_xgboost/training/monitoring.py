@@ -193,7 +193,7 @@ class CallbackMonitor(Monitor):
         n_stages: int,
         margins: Sequence[Floats],
         workers: Workers,
-        is_last: bool = False,
+        is_done: Callable[[], bool],
     ) -> bool:
         for each, margin in zip(self._sets, margins[1:], strict=True):
             each.set_margin(margin)
@@ -204,7 +204,7 @@ class CallbackMonitor(Monitor):
             )
         self._follow_early_stopping()
         stops |= self.on_stage is not None and self.on_stage(stage + 1, n_stages)
-        return stops or is_last or stage + 1 == n_stages or self._before_round(stage + 1)
+        return is_done() or stops or self._before_round(stage + 1)
 
     def stages_to_keep(self, n_trained: int) -> int:
         counts = [n_trained]

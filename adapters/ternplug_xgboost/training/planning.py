@@ -30,7 +30,6 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.host import Problem
 from ternplug.plan import Choice, Setting, TrainingPlan
-from ternplug_xgboost import tuning
 from ternplug_xgboost.config import borders, constraints
 from ternplug_xgboost.config.choices import spell
 from ternplug_xgboost.config.estimators import HOST_NAME, max_threads_of
@@ -46,6 +45,7 @@ from ternplug_xgboost.training.calls import check_loop
 from ternplug_xgboost.training.monitoring import CallbackMonitor
 from ternplug_xgboost.training.objectives import choose_loss
 from ternplug_xgboost.training.row_sets import check_metrics, row_sets
+from ternplug_xgboost.tuning import MAX_SET_CATEGORIES, MAX_STATISTIC_CATEGORIES, SMALL_MEAN_WEIGHT
 
 _MIN_GAIN = 1e-6  # The value is XGBoost's own.
 _COLUMN_SAMPLING = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
@@ -214,7 +214,7 @@ def _encoding(
         statistic_columns=tuple(categorical),
         levels=level_features(table),
         can_export_combinations=False,
-        max_statistic_keys=tuning.MAX_STATISTIC_CATEGORIES,
+        max_statistic_keys=MAX_STATISTIC_CATEGORIES,
     )
 
 
@@ -266,7 +266,7 @@ def _unit_of_weight(problem: Problem) -> float:
     """
     targets = problem.train.targets
     mean = float(targets.weights.mean())
-    is_light = mean < tuning.SMALL_MEAN_WEIGHT and targets.queries is None
+    is_light = mean < SMALL_MEAN_WEIGHT and targets.queries is None
     return mean if is_light and not problem.needs_parity else 1.0
 
 
@@ -348,5 +348,5 @@ def _parity_obstacles(
         yield f"max_delta_step={tree.penalty.max_step:g} under multi_output_tree"
     table = problem.train.table
     for column, values in zip(table.schema.columns, table.columns, strict=True):
-        if isinstance(values, Categories) and borders.n_codes(values) > tuning.MAX_SET_CATEGORIES:
-            yield f"over {tuning.MAX_SET_CATEGORIES:,} categories in {column.name!r}"
+        if isinstance(values, Categories) and borders.n_codes(values) > MAX_SET_CATEGORIES:
+            yield f"over {MAX_SET_CATEGORIES:,} categories in {column.name!r}"
