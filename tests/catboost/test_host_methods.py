@@ -248,7 +248,7 @@ def test_the_log_is_laid_out_as_the_hosts():
         given = {"iterations": 30, "learning_rate": 0.9, "verbose": 2, "od_wait": 3}
         model, log = prepare(CatBoostRegressor(**EXACT | given)), io.StringIO()
         model.fit(X[["a"]][:300], Z[:300], eval_set=(X[["a"]][300:], Z[300:]), log_cout=log)
-        logs.append(re.sub(r"[\d.]+[mu]?s\b|(?<=\.\d{5})\d+", "", log.getvalue()))
+        logs.append(re.sub(r"[\d.]+([mu]?s|[hm])\b|(?<=\.\d{5})\d+", "", log.getvalue()))
     assert "remaining" in logs[0]
     assert logs[1].split() == logs[0].split()
 
