@@ -10,6 +10,7 @@ import numpy as np
 
 from ternplug.arrays import Numbers
 from ternplug.compute.sizes import TRANSPOSE_BLOCK_CELLS, TRANSPOSE_MIN_ROWS
+from ternplug.compute.workers import Workers
 from ternplug.data.columns import Markers, RawColumn, read_markers, some_of, to_float32
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.left_out import refuse_dense_zeros
@@ -47,7 +48,7 @@ def read_training_table(
     )
     listed = _ListedColumns.of(source, categorical, ignored)
     if source.is_array_of_numbers and not any(listed):
-        block = _transposed(source, schema.markers)
+        block = _transposed(source, schema.markers)[0]
         described = tuple(map(_describe, source.labels, block, repeat(source.n_rows)))
         return Table(replace(schema, columns=described), tuple(block), source.n_rows)
     return _with_new_columns(Table(schema, (), source.n_rows), source, taken=(), listed=listed)
@@ -164,7 +165,7 @@ def _all_missing(column: Column, schema: Schema, n_rows: int) -> Values:
     return Categories.constant(label=None, n_rows=n_rows, key_function=schema.key_function)
 
 
-def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
+def read_table(X: Any, schema: Schema, *, warns: bool = False, n_threads: int = 1) -> Table:
     """Read the schema's columns, by name if both sides have names and else by position.
 
     With `warns`, missing values in columns that had none in training are reported, and so are
@@ -172,7 +173,7 @@ def read_table(X: Any, schema: Schema, *, warns: bool = False) -> Table:
     """
     source = open_table(X, as_host=not schema.absent_is_zero)
     positions = match_columns(source, schema)
-    if whole := _read_whole(source, schema, positions):
+    if whole := _read_whole(source, schema, positions, n_threads):
         table, may_miss_values = whole
     else:
         table = Table(schema, _read_columns(source, schema, positions), source.n_rows)
@@ -201,15 +202,15 @@ def _open_for_training(X: Any, as_host: bool) -> Source:
 
 
 def _read_whole(
-    source: Source, schema: Schema, positions: Sequence[int | None]
+    source: Source, schema: Schema, positions: Sequence[int | None], n_threads: int
 ) -> tuple[Table, bool] | None:
     """Return the table and whether it misses a value, without any set-up for each column.
 
     That is possible for an array of numbers and for most single rows. Otherwise, return None.
     """
     if source.is_array_of_numbers and not schema.has_categories:
-        block = _transposed(source, schema.markers)
-        return Table(schema, tuple(block), source.n_rows), bool(np.isnan(block).any())
+        block, has_missing = _transposed(source, schema.markers, n_threads)
+        return Table(schema, block, source.n_rows), has_missing
     if source.n_rows == 1:
         row, pairs = source.first_row(), zip(positions, schema.columns, strict=True)
         cells = [None if column.is_ignored else row[position or 0] for position, column in pairs]
@@ -263,15 +264,23 @@ def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNu
     return SparseNumbers(stored.rows, to_float32(stored.values, markers), absent)
 
 
-def _transposed(source: Source, markers: Markers) -> Numbers:
-    """Return an array of numbers as `(columns, rows)`, copied in blocks that stay in the cache."""
+def _transposed(source: Source, markers: Markers, n_threads: int = 1) -> tuple[Numbers, bool]:
+    """Return an array of numbers as `(columns, rows)`, and whether any of them is missing.
+
+    It is copied in blocks that stay in the cache.
+    """
     step = max(TRANSPOSE_BLOCK_CELLS // source.n_columns, TRANSPOSE_MIN_ROWS)
-    if source.n_rows <= step:
-        return to_float32(source.cells.T, markers)
-    block = np.empty((source.n_columns, source.n_rows), np.float32)
-    for row in range(0, source.n_rows, step):
-        to_float32(source.cells[row : row + step].T, markers, out=block[:, row : row + step])
-    return block
+    if source.n_rows <= step:  # A single row would take longer to hand out than to copy.
+        columns = to_float32(source.cells.T, markers)
+        return columns, bool(np.isnan(columns).any())
+    columns = np.empty((source.n_columns, source.n_rows), np.float32)
+
+    def copy(first: int) -> bool:
+        rows = slice(first, first + step)
+        return bool(np.isnan(to_float32(source.cells[rows].T, markers, columns[:, rows])).any())
+
+    with Workers(n_threads) as workers:
+        return columns, any(workers.map(copy, range(0, source.n_rows, step)))
 
 
 def with_labels_first(known: tuple[str, ...], values: Categories, key_function: str) -> Categories:

@@ -135,10 +135,14 @@ Values = Numbers | SparseNumbers | Categories
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The values of each column of the schema. Arrays are contiguous."""
+    """The values of each column of the schema. Arrays are contiguous.
+
+    If all the columns are dense numbers, `columns` may be one array `(columns, rows)`, which the
+    predictor then reads without a copy.
+    """
 
     schema: Schema
-    columns: tuple[Values, ...]
+    columns: tuple[Values, ...] | Numbers
     n_rows: int
 
     def numbers(self, column: int, rows: slice = slice(None)) -> Numbers:

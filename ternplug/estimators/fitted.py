@@ -87,10 +87,10 @@ class FittedModel:
         """Return a new export for a user. The caller must issue its warnings."""
         return checked_deployment(self.adapter, self.ensemble, self.record)
 
-    def read(self, X: Any) -> tuple[Table, Floats | None]:
+    def read(self, X: Any, n_threads: int = 1) -> tuple[Table, Floats | None]:
         """Return the rows to score, and the baseline `(rows, outputs)` of their container."""
         rows = self.adapter.unwrap(X, self.ensemble)
-        table = read_table(rows.X, self.ensemble.schema, warns=True)
+        table = read_table(rows.X, self.ensemble.schema, warns=True, n_threads=n_threads)
         if rows.baseline is None:
             return table, None
         return table, read_offset(self.ensemble, rows.baseline, table.n_rows)
@@ -108,7 +108,8 @@ class FittedModel:
         n_threads: int | None = None,
     ) -> Floats:
         """Return the margins `(rows, outputs)` of the model or of a `part`, plus any offset."""
-        table, added = self._read_with_offset(X, offset)
+        n_threads = n_threads or self.n_threads
+        table, added = self._read_with_offset(X, offset, n_threads)
         margins = self.table_margins(table, part=part, n_threads=n_threads)
         return margins if added is None else margins + added
 
@@ -144,12 +145,14 @@ class FittedModel:
         """Return a model whose ensemble has these fields, and a new predictor and export."""
         return replace(self, ensemble=replace(self.ensemble, **fields))
 
-    def _read_with_offset(self, X: Any, offset: Any) -> tuple[Table, Floats | None]:
+    def _read_with_offset(
+        self, X: Any, offset: Any, n_threads: int = 1
+    ) -> tuple[Table, Floats | None]:
         """Return the rows to score, and what is added to their margins."""
         X, offset = with_polars_collected((X, offset))
         if offset is not None:
             X, offset = collected({"X": X, "offset": offset}).values()
-        table, baseline = self.read(X)
+        table, baseline = self.read(X, n_threads)
         if offset is None and baseline is None:
             offset = remembered_column(self.ensemble, X)
         if offset is None:

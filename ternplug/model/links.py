@@ -49,7 +49,8 @@ def class_probabilities(link: Link, margins: Floats) -> Floats:
     if link == "multilabel":
         return expit(margins)
     if margins.shape[1] == 1:
-        return expit(margins * (-1.0, 1.0))
+        both = np.concatenate((-margins, margins), axis=1)
+        return expit(both, out=both)
     return apply_link("logistic" if link == "logistic" else "softmax", margins)
 
 

@@ -91,9 +91,11 @@ class Channels:
     def read(self, table: Table, rows: slice) -> Bytes:
         """Return the bytes `(channels, rows)` for a slice of rows that lies within the table."""
         channels = np.empty((self.count, rows.stop - rows.start), np.uint8)
-        if self._numeric:
+        if self._numeric and isinstance(table.columns, np.ndarray):
+            _rank_numbers(table.columns, rows.start, self._by_column, self._thresholds, channels)
+        elif self._numeric:
             numbers = np.array([table.numbers(column, rows) for column in self._numeric])
-            _rank_numbers(numbers, self._rankings, self._thresholds, channels)
+            _rank_numbers(numbers, 0, self._rankings, self._thresholds, channels)
         if self._categorical:
             columns = map(table.categories, self._categorical)
             column_keys = np.array([column.keys.take(column.codes[rows]) for column in columns])
@@ -125,6 +127,9 @@ class Channels:
                 self._add_ranked_channel(batch)
         self._numeric = list(source_of)
         self._rankings = np.array(rankings, _RANKING)
+        # These are the same records for a whole table, in which a column is its own source.
+        self._by_column = self._rankings.copy()
+        self._by_column["source"] = np.array(self._numeric, np.int32)[self._rankings["source"]]
         self._thresholds = np.array(thresholds, np.float32)
 
     def _add_ranked_channel(self, ascending: Sequence[Condition]) -> None:
@@ -230,19 +235,19 @@ def _bucket_starts(keys: Keys, bits: int) -> Indices:
 
 @kernel
 def _rank_numbers(
-    numbers: Numbers, rankings: NDArray[Any], thresholds: Numbers, channels: Bytes
+    numbers: Numbers, first_row: int, rankings: NDArray[Any], thresholds: Numbers, channels: Bytes
 ) -> None:
     """Write each number's rank among some thresholds to the first rows of `channels`.
 
-    `numbers` is `(sources, rows)`, and `channels` is `(channels, rows)`. Record `c` of `rankings`
-    names a source and a span of `thresholds`, which is padded with infinities to whole passes.
-    `channels[c, row]` becomes the count of those thresholds that lie below `numbers[source, row]`,
-    or the record's `rank_of_missing` if the number is NaN.
+    `numbers` is `(sources, all rows)`, and `channels` is `(channels, rows)`. Record `c` of
+    `rankings` names a source and a span of `thresholds`, which is padded with infinities to whole
+    passes. `channels[c, row]` becomes the count of those thresholds that lie below
+    `numbers[source, first_row + row]`, or the record's `rank_of_missing` if the number is NaN.
     """
-    below = np.empty(numbers.shape[1], np.int32)
+    below = np.empty(channels.shape[1], np.int32)
     for channel in range(len(rankings)):
         ranking = rankings[channel]
-        values = numbers[ranking["source"]]
+        values = numbers[ranking["source"], first_row : first_row + len(below)]
         for row in range(len(values)):
             below[row] = 0
         for start in range(ranking["start"], ranking["stop"], _THRESHOLDS_PER_PASS):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices
-from ternplug.compute.kernels import inlined, kernel, subroutine
+from ternplug.compute.kernels import inlined, lean_kernel, subroutine
 from ternplug.model.conditions import Condition
 from ternplug.model.predictor_channels import BYTE_TEST, ByteTest, joined, spans
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
@@ -68,7 +68,8 @@ class Forest:
                 joined([path.first_leaves for path in paths], np.uint32),
             ]
         )
-        self._byte_steps = self._steps.astype(np.uint8)
+        self._units = joined([_byte_units(tree) for tree in trees], np.uint32)
+        self._byte_steps = (self._steps // self._units[:, None]).astype(np.uint8)
         self._tests = np.array([test for pair in pairs for test in pair], BYTE_TEST).reshape(-1, 2)
         self._successors = by_outcome([each for path in paths for each in path.successors])
         values = [path.values.T.ravel() for path in paths]
@@ -88,11 +89,29 @@ class Forest:
             self._tests,
             self._steps,
             self._byte_steps,
+            self._units,
             self._successors,
             self._values,
             channels,
             margins,
+            np.empty((3, margins.shape[1]), np.uint32),
+            np.empty(margins.shape[1], np.uint8),
         )
+
+
+def _byte_units(tree: Tree) -> list[int]:
+    """Return the unit of each split's steps, in which those of a run of splits add up in a byte.
+
+    An oblivious tree starts a new run at each level that would overflow it. Other trees have one.
+    """
+    units, unit, n_leaves = [], 1, 1
+    for split in tree.splits:
+        if isinstance(tree, ObliviousTree):
+            if n_leaves * split.n_branches > unit * _LEAVES_IN_A_BYTE:
+                unit = n_leaves
+            n_leaves *= split.n_branches
+        units.append(unit)
+    return units
 
 
 def _oblivious_paths(tree: Tree) -> _Paths:
@@ -124,29 +143,31 @@ def _node_paths(tree: NodeTree) -> _Paths:
     return _Paths(steps, successors, first_leaves, tree.values[leaf_order])
 
 
-@kernel
+@lean_kernel
 def _add_trees(
     trees: NDArray[Any],
     tests: NDArray[Any],
     steps: Indices,
     byte_steps: Bytes,
+    units: Indices,
     successors: Indices,
     values: Floats,
     channels: Bytes,
     margins: Floats,
+    scratch: Indices,
+    byte_leaves: Bytes,
 ) -> None:
     """Add the values of each row's leaf in each of `trees` to `margins (outputs, rows)`.
 
     Each record of `trees` names a span of the flat `values`, and a span of the splits in
     `tests (splits, 2)`, `steps (splits, 5)` and `successors (splits, 4)`. `byte_steps` is `steps`
-    in uint8. The tests read `channels (channels, rows)`.
+    over `units (splits,)`, in uint8. The tests read `channels (channels, rows)`.
+    `scratch (3, rows)` and `byte_leaves (rows,)` are overwritten.
 
     A sweep puts every split to every row, but takes 32 rows in an instruction if leaf numbers fit
     in a byte. That beats walking unless the rows are few or the tree is large and not oblivious.
     """
-    n_rows = margins.shape[1]
-    leaves, byte_leaves = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint8)
-    active = np.empty((n_rows, 2), np.uint32)
+    n_rows, leaves, active = margins.shape[1], scratch[0], scratch[1:]
     for index in range(len(trees)):
         tree = trees[index]
         splits = slice(tree["first_split"], tree["first_split"] + tree["n_splits"])
@@ -156,25 +177,55 @@ def _add_trees(
             _add_leaves(tree, values, byte_leaves, margins)
             continue
         if has_many_rows and is_oblivious:
-            _sweep(tests[splits], steps[splits], is_oblivious, channels, leaves)
+            _sweep_runs(
+                tests[splits], byte_steps[splits], units[splits], channels, byte_leaves, leaves
+            )
+        elif is_oblivious:
+            _add_up_levels(tests[splits], steps[splits], channels, leaves)
         else:
             _walk(tests[splits], steps[splits], successors[splits], channels, active, leaves)
         _add_leaves(tree, values, leaves, margins)
 
 
 @subroutine
+def _sweep_runs(
+    tests: NDArray[Any],
+    byte_steps: Bytes,
+    units: Indices,
+    channels: Bytes,
+    digits: Bytes,
+    leaves: Indices,
+) -> None:
+    """Write each row's leaf in a large oblivious tree to `leaves (rows,)`.
+
+    Each run of levels with equal `units (levels,)` is swept by itself into the scratch
+    `digits (rows,)`, and the leaf is `Σ unit * digit` over the runs.
+    """
+    for row in range(len(leaves)):
+        leaves[row] = 0
+    first = 0
+    for stop in range(1, len(tests) + 1):
+        if stop == len(tests) or units[stop] != units[first]:
+            _sweep(tests[first:stop], byte_steps[first:stop], True, channels, digits)
+            unit = units[first]
+            for row in range(len(leaves)):
+                leaves[row] += unit * digits[row]
+            first = stop
+
+
+@subroutine
 def _sweep(
     tests: NDArray[Any],
-    steps: NDArray[Any],
+    steps: Bytes,
     is_oblivious: bool,
     channels: Bytes,
-    leaves: NDArray[Any],
+    leaves: Bytes,
 ) -> None:
     """Write each row's leaf in one tree to `leaves (rows,)`, by putting every split to every row.
 
     A split's two `tests (splits, 2)` on `channels (channels, rows)` give the outcome
     `first + 2 * second`. A row's leaf is the sum of `steps[split, outcome]` over the splits that it
-    reaches. `steps (splits, 5)` has the dtype of `leaves`, and holds each split's first leaf last.
+    reaches. `steps (splits, 5)` holds each split's first leaf last.
 
     A row reaches every split of an oblivious tree. In other trees parents come before children, so
     a row is at a split just when its sum so far is that split's first leaf.
@@ -202,6 +253,28 @@ def _sweep(
 
 
 @inlined
+def _outcome(tests: NDArray[Any], split: int, channels: Bytes, row: int) -> np.uint32:
+    """Return `first + 2 * second` for a split's two `tests (splits, 2)` on one row."""
+    a, b = tests[split, 0], tests[split, 1]
+    first_holds = channels[a["channel"], row] & a["mask"] > a["threshold"]
+    second_holds = channels[b["channel"], row] & b["mask"] > b["threshold"]
+    return np.uint32(first_holds + 2 * second_holds)
+
+
+@inlined
+def _add_up_levels(tests: NDArray[Any], steps: Indices, channels: Bytes, leaves: Indices) -> None:
+    """Write `leaves (rows,)` of an oblivious tree as `Σ steps[level, outcome]`, row by row.
+
+    Unlike in a walk no level waits for the one before, so this is the quickest way for a few rows.
+    """
+    for row in range(len(leaves)):
+        leaf = 0
+        for level in range(len(tests)):
+            leaf += steps[level, _outcome(tests, level, channels, row)]
+        leaves[row] = leaf
+
+
+@inlined
 def _walk(
     tests: NDArray[Any],
     steps: Indices,
@@ -213,22 +286,19 @@ def _walk(
     """Write the same `leaves (rows,)` as `_sweep`, but visit only the splits on each row's path.
 
     `successors (splits, 4)` holds the next split for each outcome, which at a leaf is past the
-    last. `active (rows, 2)` is scratch space for each row that is under way, and its split. All
+    last. `active (2, rows)` is scratch space for each row that is under way, and its split. All
     those rows take a step before any takes the next, so that their loads overlap.
     """
     for slot in range(len(leaves)):
-        leaves[slot], active[slot, 0], active[slot, 1] = 0, slot, 0
+        leaves[slot], active[0, slot], active[1, slot] = 0, slot, 0
     n_active = len(leaves) if len(tests) else 0
     while n_active:
         n_left = np.uint32(0)
         for slot in range(n_active):
-            row, split = active[slot, 0], active[slot, 1]
-            a, b = tests[split, 0], tests[split, 1]
-            first_holds = channels[a["channel"], row] & a["mask"] > a["threshold"]
-            second_holds = channels[b["channel"], row] & b["mask"] > b["threshold"]
-            outcome = np.uint32(first_holds + 2 * second_holds)
+            row, split = active[0, slot], active[1, slot]
+            outcome = _outcome(tests, split, channels, row)
             leaves[row] += steps[split, outcome]
-            active[n_left, 0], active[n_left, 1] = row, successors[split, outcome]
+            active[0, n_left], active[1, n_left] = row, successors[split, outcome]
             n_left += np.uint32(successors[split, outcome] < len(tests))
         n_active = int(n_left)
 

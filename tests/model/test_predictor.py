@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from ternplug.data.frames import read_table
+from ternplug.errors import TernplugWarning
 from ternplug.model.conditions import Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from ternplug.model.predictor import Predictor
 from tests.model.ensembles import (
@@ -75,7 +77,15 @@ def test_many_blocks_at_any_thread_count(n_threads):
 
 @pytest.mark.parametrize(
     ("is_oblivious", "n_splits", "n_branches"),
-    [(True, 8, 2), (True, 9, 2), (True, 8, 3), (False, 255, 2), (False, 128, 3), (False, 400, 3)],
+    [
+        (True, 8, 2),
+        (True, 9, 2),
+        (True, 8, 3),
+        (True, 11, 3),
+        (False, 255, 2),
+        (False, 128, 3),
+        (False, 400, 3),
+    ],
 )
 def test_trees_whose_leaves_just_fit_in_a_byte_or_do_not(is_oblivious, n_splits, n_branches):
     ensemble, table, new_rows = random_ensemble(2, n_stages=0)
@@ -134,3 +144,16 @@ def test_memory_beyond_the_result_does_not_grow_with_the_rows():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak - margins.nbytes < 400_000
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_an_array_that_is_read_whole_scores_as_its_columns_do(n_threads):
+    cells = np.random.default_rng(0).normal(size=(50_000, 4))
+    cells[-1, 3] = np.nan
+    trained = table_of(**{name: cells[:9, at] for at, name in enumerate("abcd")})
+    conditions = [Exceeds(3, 0.25, if_missing=True), Exceeds(1, -0.5), Exceeds(3, 1.0)]
+    ensemble = ensemble_of(conditions, trained)
+    with pytest.warns(TernplugWarning, match=r"'d' \(1 row\)"):
+        table = read_table(cells, trained.schema, warns=True, n_threads=n_threads)
+    expected = naive_margins(ensemble, table_of(**dict(zip("abcd", cells.T, strict=True))))
+    assert_array_equal(Predictor(ensemble).margins(table, n_threads), expected)
