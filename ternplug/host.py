@@ -218,9 +218,6 @@ class ModelExchange(Exporter, Protocol):
     def is_of_survival(self, ensemble: Ensemble) -> bool:
         """Return whether the model's targets were times that may be censored."""
 
-    def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
-        """Return each output's quantile if the loss is of several quantiles, sorted or not."""
-
     def native_input(self, table: Table) -> Any:
         """Return the table as the host's estimators need it, for `fit` or to score an export."""
 

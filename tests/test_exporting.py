@@ -127,6 +127,9 @@ class BinaryWalker:
     def native_predictions(self, native, table):
         return None
 
+    def quantiles_of(self, ensemble):
+        return ensemble.quantiles
+
 
 @pytest.mark.parametrize("growth", ["oblivious", "node by node", "mixed"])
 @pytest.mark.parametrize("seed", range(3))
@@ -139,3 +142,15 @@ def test_binary_trees_score_as_the_model_and_keep_its_covers(growth, seed):
         by_leaf = np.bincount(leaves[leaves >= 0], covers[leaves >= 0], tree.n_leaves)
         is_reached = np.isin(np.arange(tree.n_leaves), leaves)
         assert_allclose(by_leaf[is_reached], tree.covers[is_reached])
+
+
+def test_outputs_that_come_back_sorted_are_caught_unless_they_are_quantiles():
+    class Sorting(BinaryWalker):
+        def native_predictions(self, native, table):
+            return np.sort(self.native_margins(native, table))
+
+    ensemble = replace(random_ensemble(0, n_outputs=3, n_stages=0)[0], link="identity")
+    ensemble = replace(ensemble, bias=np.array([3.0, 1.0, 2.0]), classes=None)
+    checked_deployment(Sorting(), replace(ensemble, quantiles=(0.9, 0.1, 0.5)))
+    with pytest.raises(RuntimeError, match="in a way that ternplug does not know"):
+        checked_deployment(Sorting(), replace(ensemble, quantiles=()))

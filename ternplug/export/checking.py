@@ -55,14 +55,14 @@ def check_import(exporter: Exporter, native: Any, ensemble: Ensemble) -> None:
 def _has_our_link(exporter: Exporter, native: Any, ensemble: Ensemble, table: Table) -> bool:
     """Return whether our link turns the native model's margins into its predictions.
 
-    The native model may also sort each row's outputs, as quantiles are. A warning tells of that.
+    The order of several quantiles is left out, since a warning tells of that.
     """
     if (theirs := exporter.native_predictions(native, table)) is None:
         return True
     margins = exporter.native_margins(native, table)
     is_checked = (np.abs(margins) < MAX_CHECKED_MARGIN).all(axis=1) | (ensemble.link == "identity")
     ours, theirs = apply_link(ensemble.link, margins[is_checked]), theirs[is_checked]
-    if ensemble.quantiles or (np.diff(theirs) >= 0).all():
+    if exporter.quantiles_of(ensemble):
         ours, theirs = np.sort(ours), np.sort(theirs)
     return ours.shape == theirs.shape and np.allclose(
         ours, theirs, rtol=LINK_RELATIVE_TOLERANCE, atol=LINK_ABSOLUTE_TOLERANCE

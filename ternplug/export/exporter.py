@@ -64,3 +64,6 @@ class Exporter(Protocol):
 
         Return None if it gives neither, but a class or a classifier's margin.
         """
+
+    def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
+        """Return each output's quantile, sorted or not, if the model's loss is of several."""
