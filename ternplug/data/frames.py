@@ -48,7 +48,7 @@ def read_training_table(
     )
     listed = _ListedColumns.of(source, categorical, ignored)
     if source.is_array_of_numbers and not any(listed):
-        block = _transposed(source, schema.markers)[0]
+        block = _transposed(source, schema.markers)
         described = tuple(map(_describe, source.labels, block, repeat(source.n_rows)))
         return Table(replace(schema, columns=described), tuple(block), source.n_rows)
     return _with_new_columns(Table(schema, (), source.n_rows), source, taken=(), listed=listed)
@@ -209,8 +209,9 @@ def _read_whole(
     That is possible for an array of numbers and for most single rows. Otherwise, return None.
     """
     if source.is_array_of_numbers and not schema.has_categories:
-        block, has_missing = _transposed(source, schema.markers, n_threads)
-        return Table(schema, block, source.n_rows), has_missing
+        block = _transposed(source, schema.markers, n_threads)
+        # The minimum is NaN if any number is, and finding it needs no array of flags.
+        return Table(schema, block, source.n_rows), bool(np.isnan(block.min(initial=0)))
     if source.n_rows == 1:
         row, pairs = source.first_row(), zip(positions, schema.columns, strict=True)
         cells = [None if column.is_ignored else row[position or 0] for position, column in pairs]
@@ -264,23 +265,20 @@ def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNu
     return SparseNumbers(stored.rows, to_float32(stored.values, markers), absent)
 
 
-def _transposed(source: Source, markers: Markers, n_threads: int = 1) -> tuple[Numbers, bool]:
-    """Return an array of numbers as `(columns, rows)`, and whether any of them is missing.
-
-    It is copied in blocks that stay in the cache.
-    """
+def _transposed(source: Source, markers: Markers, n_threads: int = 1) -> Numbers:
+    """Return an array of numbers as `(columns, rows)`, copied in blocks that stay in the cache."""
     step = max(TRANSPOSE_BLOCK_CELLS // source.n_columns, TRANSPOSE_MIN_ROWS)
     if source.n_rows <= step:  # A single row would take longer to hand out than to copy.
-        columns = to_float32(source.cells.T, markers)
-        return columns, bool(np.isnan(columns).any())
+        return to_float32(source.cells.T, markers)
     columns = np.empty((source.n_columns, source.n_rows), np.float32)
 
-    def copy(first: int) -> bool:
+    def copy(first: int) -> None:
         rows = slice(first, first + step)
-        return bool(np.isnan(to_float32(source.cells[rows].T, markers, columns[:, rows])).any())
+        to_float32(source.cells[rows].T, markers, out=columns[:, rows])
 
     with Workers(n_threads) as workers:
-        return columns, any(workers.map(copy, range(0, source.n_rows, step)))
+        workers.map(copy, range(0, source.n_rows, step))
+    return columns
 
 
 def with_labels_first(known: tuple[str, ...], values: Categories, key_function: str) -> Categories:

@@ -26,14 +26,14 @@ def fit(request: Request) -> FitResult:
 def start(request: Request) -> Iterator[RunningFit]:
     """Read the rows and plan the fit, which the caller then advances and finishes in the block."""
     with ExitStack() as resources:
-        running = None
-        if find_lazy(request.values):
+        running, has_collections = None, bool(find_lazy(request.values))
+        if has_collections:
             try:
                 running = _start_on_dask(request, resources)
             except ObstacleError as obstacle:
                 warn_of_collecting(str(obstacle))
         if running is None:
-            if find_lazy(request.values):
+            if has_collections:
                 request = request.with_values(collected(request.values))
             deadline = Deadline(request.options.time_limit)
             running = RunningFit(request, MemoryBackend(request), deadline)
