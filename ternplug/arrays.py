@@ -18,3 +18,12 @@ Bytes = NDArray[np.uint8]
 # Bins are uint8 where they fit, and uint16 otherwise.
 Bins = NDArray[Any]
 Mask = NDArray[np.bool_]
+
+
+def as_plain_array(values: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
+    """Return the values as a contiguous and writable array, copied only if they are not one.
+
+    A kernel would be compiled again for any other kind of array.
+    """
+    array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.writeable else array.copy()

@@ -75,6 +75,8 @@ class FitCall:
     time_ranks: Any = None
     # This share of the training rows is held out, and becomes the one eval set.
     holdout: float = 0.0
+    # The config may limit the threads that read the rows, as `TrainingPlan.max_threads` does.
+    max_threads: int | None = None
 
 
 class TableTotals(NamedTuple):

@@ -18,8 +18,8 @@ def test_a_sum_has_the_same_bits_however_its_blocks_are_shared_out(n_rows, share
     parts = []
     for first, stop in pairwise(ends):
         own = Blocks.of(n_rows, first * whole.size, min(stop * whole.size, n_rows))
-        parts += (sums := own.partial_sums(values[first:stop]))
+        parts += (sums := own.partial_sums(values[first:stop].copy()))
         assert len(own.slices) == stop - first
         assert len(sums) <= 2 * (stop - first).bit_length()
-    np.testing.assert_array_equal(total(parts), total(whole.partial_sums(values)))
+    np.testing.assert_array_equal(total(parts), total(whole.partial_sums(values.copy())))
     assert total(parts) == pytest.approx([*map(math.fsum, values.T)])

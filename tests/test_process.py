@@ -316,3 +316,28 @@ def test_kernels_run_as_plain_python_and_give_the_compiled_model(tmp_path):
     )
     assert compiled.std(axis=1).min() > 0.1
     np.testing.assert_allclose(plain, compiled, atol=1e-6)
+
+
+def test_a_second_process_compiles_into_the_cache_and_its_failure_costs_only_time(tmp_path):
+    script = """
+        import sys
+        from ternplug.compute.background import compiling_meanwhile
+        from ternplug.compute.kernels import needs_compiling
+        from ternplug.objectives.pointwise import gamma
+
+        kernel, arguments = gamma().loss_kernel, [np.ones(1)] * 4
+        for sys.executable in ("/nowhere/python", sys.executable):
+            with compiling_meanwhile(kernel, *arguments):
+                pass
+            print(needs_compiling(kernel, arguments), len(kernel.overloads))
+    """
+    (tmp_path / "cache").mkdir()
+    assert run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == ["True 0", "False 0"]
+
+
+def test_a_processor_without_vector_instructions_gets_the_same_model(tmp_path):
+    script = "print(*predictions(config(), 3000))"
+    (tmp_path / "cache").mkdir()
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    found = run(script, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"), **plain)
+    np.testing.assert_allclose(np.loadtxt(found), np.loadtxt(run(script, tmp_path)), atol=1e-6)

@@ -23,3 +23,16 @@ def test_an_error_reaches_the_caller_and_the_workers_go_on():
         with pytest.raises(ZeroDivisionError):
             workers.map(lambda x: 1 / x, [3, 2, 1, 0, 5])
         assert workers.map(abs, [-1, -2]) == [1, 2]
+
+
+def test_of_several_errors_the_first_items_is_raised():
+    second_has_failed = threading.Event()
+
+    def fail(item):
+        if item == 0:
+            assert second_has_failed.wait(30)
+        second_has_failed.set()
+        raise ValueError(f"item {item}")
+
+    with Workers(2) as workers, pytest.raises(ValueError, match="item 0"):
+        workers.map(fail, range(2))

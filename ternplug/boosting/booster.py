@@ -142,19 +142,21 @@ class Booster:
         def last_tree() -> tuple[LeafSums, Floats]:
             return rows.leaf_problem(self.grown[-1].outputs), self.grown[-1].leaves.values
 
-        failure = find_failure(plan, train, rows.margin, self.total_rate, last_tree)
+        failure = find_failure(
+            plan, train, rows.margin, self.total_rate, last_tree, self.rows.workers
+        )
         if failure and n_kept < self.n_stages:  # The trouble may have begun after the best stage.
             kept = ensemble_of(plan, self._store, self.trees(n_kept), classes=None, attributes={})
             margin = margin_of(train.rows, np.zeros_like(plan.bias), kept, plan.n_threads)
             total_rate = self.total_rate * n_kept / self.n_stages
-            failure = find_failure(plan, train, margin, total_rate, last_tree)
+            failure = find_failure(plan, train, margin, total_rate, last_tree, self.rows.workers)
         if failure:
             raise ValueError(failure)
 
     def trees(self, n_stages: int) -> tuple[Tree, ...]:
         """Return the trees of the first `n_stages` stages, as a model holds them."""
         features = self._store.encoding.features
-        n_entries = [max(f.info.n_bins, f.info.unseen_bin + 1) for f in features]
+        n_entries = np.maximum(self.rows.features["n_bins"], self.rows.features["unseen_bin"] + 1)
 
         @cache
         def split_of(feature: int, branch_of_bin: bytes) -> Split:
@@ -163,9 +165,11 @@ class Booster:
         def tree_of(grown: GrownTree, scale: float) -> Tree:
             structure, leaves, outputs = grown
             splits, branches = structure.splits, structure.branches.tobytes()
-            places = zip(splits["feature"].tolist(), splits["start"].tolist(), strict=True)
+            used, starts = splits["feature"], splits["start"]
+            # A model has many thousands of splits, so no line of Python runs for one that is known.
+            spans = map(slice, starts.tolist(), (starts + n_entries[used]).tolist())
             return structure.as_tree(
-                tuple(split_of(f, branches[at : at + n_entries[f]]) for f, at in places),
+                tuple(map(split_of, used.tolist(), map(branches.__getitem__, spans))),
                 np.ascontiguousarray(scale * leaves.values),
                 leaves.covers,
                 outputs.start,

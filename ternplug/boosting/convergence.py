@@ -41,6 +41,7 @@ def find_failure(
     margin: Floats,
     total_rate: float,
     last_tree: Callable[[], tuple[LeafSums, Floats]],
+    workers: Workers,
 ) -> str | None:
     """Return why a fit that left its training rows at this margin is useless, or None if it is not.
 
@@ -52,13 +53,16 @@ def find_failure(
 
     def loss_at(margin: Floats) -> float:
         with np.errstate(all="ignore"):
-            return objective.excess_loss(margin, targets, Workers())
+            return objective.excess_loss(margin, targets, workers)
 
     # Most fits clearly beat their bias, with errors on both sides, and need no closer look.
     loss = loss_at(margin)
     bias_loss = loss_at(constant_margin(plan.whole_bias, targets, offset))
     beats_bias = loss <= UNMOVED_LOSS_SHARE * bias_loss
-    if beats_bias and np.abs(imbalance(objective, margin, targets)).max() < ONE_SIDED_IMBALANCE:
+    if (
+        beats_bias
+        and np.abs(imbalance(objective, margin, targets, workers)).max() < ONE_SIDED_IMBALANCE
+    ):
         return None
 
     constant = best_constant(objective, targets, offset, guess=plan.whole_bias)

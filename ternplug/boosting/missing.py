@@ -72,7 +72,7 @@ class _MissingValueAnalysis:
         """Return the feature with missing values at the high end, if -inf holds the low end."""
         had_missing = self._table.schema.columns[feature.column].had_missing
         is_free = self._plan.start is None and not had_missing
-        if is_free and feature.missing == "low" and -np.inf in self._values(feature.column):
+        if is_free and feature.missing == "low" and self._holds(feature.column, -np.inf):
             return replace(feature, missing="high")
         return feature
 
@@ -82,17 +82,16 @@ class _MissingValueAnalysis:
         stored = table.columns[column]
         if isinstance(stored, SparseNumbers) and math.isnan(stored.absent):
             return True
-        values = self._values(column)
         # A model with one direction reads a missing value as an infinity, and cannot part the two.
         infinity = np.inf if feature.missing == "high" else -np.inf
-        if not plan.encoding.routes_missing_by_split and infinity in values:
+        if not plan.encoding.routes_missing_by_split and self._holds(column, infinity):
             return True
         if not table.schema.columns[column].had_missing:
             return False
         earlier = () if plan.start is None else plan.start.schema.columns
         if column < len(earlier) and earlier[column].had_missing:
             return True  # The trees to continue may have learned from missing values of their own.
-        missing_rows = np.flatnonzero(np.isnan(values))
+        missing_rows = np.flatnonzero(np.isnan(self._values(column)))
         if isinstance(stored, SparseNumbers):
             missing_rows = stored.rows[missing_rows].astype(np.int64)
         # The table may be a sample.
@@ -107,10 +106,14 @@ class _MissingValueAnalysis:
         stored = self._table.columns[column]
         if isinstance(stored, SparseNumbers) and 2 * len(stored.rows) < self._table.n_rows:
             return stored.absent
-        values = self._table.numbers(column)[self._rows]
+        values = self._table.sampled_numbers(column, self._rows)
         values = values[~np.isnan(values)]
         middle = (len(values) - 1) // 2
         return float(np.partition(values, middle)[middle]) if len(values) else 0.0
+
+    def _holds(self, column: int, infinity: float) -> bool:
+        low, high, _ = self._table.extremes(column)
+        return infinity == (low if infinity < 0 else high)
 
     def _values(self, column: int) -> Numbers:
         """Return the numbers that the column stores."""

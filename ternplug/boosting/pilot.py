@@ -18,7 +18,6 @@ from ternplug.boosting.tuning import (
     MAX_CHOSEN_STAGES,
     MAX_LEARNING_RATE,
     MAX_PILOT_TOTAL,
-    MAX_PILOTS,
     MAX_RAISED_RATE,
     MIN_CHOSEN_STAGES,
     MIN_TOTAL_RATE,
@@ -27,17 +26,16 @@ from ternplug.boosting.tuning import (
     PILOT_MAX_REPEATED_SHARE,
     PILOT_MIN_ROWS,
     PILOT_MIN_STAGES,
-    PILOT_PATIENCE,
-    PILOT_PATIENCE_FACTOR,
-    PILOT_RATE_RANGE,
     PILOT_TIME_SHARE,
     PILOT_TOTAL_FACTOR,
     PILOT_TOTAL_FACTOR_WITHOUT_LINK,
-    PILOT_TOTAL_PER_RATE,
+    QUICK_PILOT,
     SINGLE_MODEL_RATE,
     STAGE_TIME_OVER_PILOT,
     STILL_LEARNING_FACTOR,
     STILL_LEARNING_SHARE,
+    THOROUGH_PILOT,
+    PilotEffort,
 )
 from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
@@ -61,7 +59,8 @@ def run_pilot(
     """Return the plan with a rate and stages that suit its rows, unless the user chose the rate."""
     if not _may_choose(plan, store.train, monitor):
         return plan
-    splits = _holdout_splits(store.train.rows, holdout)
+    effort = QUICK_PILOT if plan.n_stages <= MAX_CHOSEN_STAGES else THOROUGH_PILOT
+    splits = _holdout_splits(store.train.rows, holdout, effort.max_pilots)
     if not splits:
         return plan
     # An eval set's history is expected to have the host's length.
@@ -78,7 +77,7 @@ def run_pilot(
 
     try:
         pilots = [
-            _fit_pilot(plan, store, trained, held_out, max_total, workers, has_time)
+            _fit_pilot(plan, store, trained, held_out, max_total, effort, workers, has_time)
             for trained, held_out in splits
             if deadline.allows() and not deadline.has_skipped_work
         ]
@@ -138,13 +137,13 @@ def _rows_repeat(store: RowStore) -> bool:
     return repeated_share > PILOT_MAX_REPEATED_SHARE * len(groups) / store.train.n_rows
 
 
-def _holdout_splits(rows: Dataset, holdout: Holdout) -> list[tuple[Ints, Ints]]:
+def _holdout_splits(rows: Dataset, holdout: Holdout, max_pilots: int) -> list[tuple[Ints, Ints]]:
     """Return the positions of the rows that each pilot trains on, and of those that it holds out.
 
     A split is left out if its held-out rows cannot stand for new ones.
     """
     n_wanted = round(PILOT_HELD_OUT_ROWS / holdout.share / rows.table.n_rows)
-    n_pilots = 1 if holdout.follows_time(rows) else min(max(n_wanted, 1), MAX_PILOTS)
+    n_pilots = 1 if holdout.follows_time(rows) else min(max(n_wanted, 1), max_pilots)
     seeds = range(holdout.seed, holdout.seed + n_pilots)
     try:
         splits = [replace(holdout, seed=seed).positions(rows) for seed in seeds]
@@ -169,6 +168,7 @@ def _fit_pilot(
     trained: Ints,
     held_out: Ints,
     max_total: float,
+    effort: PilotEffort,
     workers: Workers,
     has_time: Callable[[float], bool],
 ) -> tuple[float, float]:
@@ -182,10 +182,9 @@ def _fit_pilot(
     metric = Metric("loss", plan.objective.held_out_loss, power=1)
     targets = store.train.targets.take(held_out)
     booster = Booster(plan, store.split(trained, held_out), workers)
-    min_rate, max_rate = PILOT_RATE_RANGE
     best_loss, best_total = math.inf, 0.0
-    while booster.total_rate < min(limit, PILOT_PATIENCE_FACTOR * best_total + PILOT_PATIENCE):
-        rate = float(np.clip(booster.total_rate / PILOT_TOTAL_PER_RATE, min_rate, max_rate))
+    while booster.total_rate < min(limit, effort.patience_factor * best_total + effort.patience):
+        rate = float(np.clip(booster.total_rate / effort.total_per_rate, *effort.rate_range))
         booster.add_stage(rate)
         loss = booster.rows.evals[0].measure(metric, targets)
         if loss < best_loss:

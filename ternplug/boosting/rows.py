@@ -110,6 +110,7 @@ class RowStore(Protocol):
         """Return a store of some training rows, with others of them as its only eval set.
 
         The positions are those in `train`. Rows beyond a sample are divided in the same shares.
+        The new store need not hold their columns, so it cannot serve a model to continue.
         """
 
     def begin(self, plan: TrainingPlan, rng: np.random.Generator, workers: Workers) -> FitRows:

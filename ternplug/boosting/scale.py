@@ -41,7 +41,7 @@ def suit_scale(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
 
 def _has_classes(plan: TrainingPlan, targets: Targets) -> bool:
     is_of_probabilities = plan.link in ("logistic", "softmax", "multilabel")
-    return is_of_probabilities and not (targets.values % 1).any()
+    return is_of_probabilities and np.array_equal(targets.values, targets.values.round())
 
 
 def _starting_at(plan: TrainingPlan, bias: Floats) -> TrainingPlan:

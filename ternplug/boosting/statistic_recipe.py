@@ -12,7 +12,8 @@ from ternplug.boosting.tuning import (
     STATISTIC_BORDERS,
 )
 from ternplug.data.table import Targets
-from ternplug.encoding.statistics import Count, SmoothedMean, Statistic, standardise
+from ternplug.encoding.keyed_rows import standardise
+from ternplug.encoding.statistics import Count, SmoothedMean, Statistic
 from ternplug.objectives.base import Objective
 from ternplug.plan import TrainingPlan
 
@@ -77,7 +78,10 @@ def _output_means(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:
         )
     if targets.values.ndim > 1 or not objective.has_plain_targets:
         return means
-    distinct, codes = np.unique(targets.values, return_inverse=True)
+    distinct = np.unique(targets.values)
+    if len(distinct) <= 2 and n_outputs == 1:  # The ranks of two values say what the values do.
+        return means
+    codes = np.unique(targets.values, return_inverse=True)[1]
     masses = np.bincount(codes, targets.weights)
     # A value's rank is the weight below it, plus half of its own, as a share of all the weight.
     ranks = (masses.cumsum() - masses / 2) / masses.sum()
@@ -105,9 +109,9 @@ def _is_among(is_listed: Mask, targets: Targets) -> Mask:
 
 
 def _correlation(first: Floats, second: Floats | Mask, weights: Floats) -> float:
-    a, b = (standardise(each, weights)[0] for each in (first, second))
-    spread = np.sqrt((weights * a * a).sum() * (weights * b * b).sum())
-    return float((weights * a * b).sum() / spread) if spread else 0.0
+    a, b = standardise(first, weights), standardise(second, weights)
+    spread = np.sqrt(a.variance * b.variance) * weights.sum()
+    return float(np.einsum("i,i,i", weights, a.centred, b.centred) / spread) if spread else 0.0
 
 
 def _class_rates(plan: TrainingPlan, targets: Targets) -> list[SmoothedMean]:

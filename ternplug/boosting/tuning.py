@@ -3,6 +3,8 @@
 A *total rate* is the sum of a fit's learning rates, over all its stages.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 # --- The third branch under arity="auto" ---
@@ -47,7 +49,7 @@ MIN_ROWS_TO_SAMPLE = 3000
 SAMPLE_SHARE_ROWS = 1000
 SAMPLE_SHARE_POWER = 0.25
 # However large the table, at least this share of its rows is searched.
-MIN_SAMPLE_SHARE = 0.25
+MIN_SAMPLE_SHARE = 0.15
 
 # --- The fast mode's categories ---
 
@@ -113,7 +115,6 @@ PILOT_MIN_ROWS = 500
 PILOT_MIN_STAGES = 50
 # A small table gets several pilots, which together hold out about this many rows.
 PILOT_HELD_OUT_ROWS = 2000
-MAX_PILOTS = 3
 # The held-out rows stand for new ones only if their weight is within these multiples of the share
 # that was asked for.
 PILOT_HELD_OUT_WEIGHT_RANGE = 0.25, 2
@@ -122,14 +123,28 @@ PILOT_MAX_REPEATED_SHARE = 0.05
 
 # --- The pilot's fit ---
 
-# A pilot's rate is its total rate so far over this, within the range. So it finds a small total
-# precisely, and reaches a large one quickly.
-PILOT_TOTAL_PER_RATE = 100
-PILOT_RATE_RANGE = 0.1, 0.4
-# A pilot stops at `PILOT_PATIENCE_FACTOR * best + PILOT_PATIENCE`, where `best` is the total rate
-# with the lowest loss so far. Going further costs time, and may find a lower loss.
-PILOT_PATIENCE_FACTOR = 2
-PILOT_PATIENCE = 3.0
+
+class PilotEffort(NamedTuple):
+    """How much time pilots spend on finding the best total rate."""
+
+    max_pilots: int
+    # A pilot's rate is its total rate so far over this, within the range. So it finds a small total
+    # precisely, and reaches a large one quickly.
+    total_per_rate: float
+    rate_range: tuple[float, float]
+    # A pilot stops at `patience_factor * best + patience`, where `best` is the total rate with the
+    # lowest loss so far. Going further costs time, and may find a lower loss.
+    patience_factor: float
+    patience: float
+
+
+THOROUGH_PILOT = PilotEffort(
+    max_pilots=3, total_per_rate=100, rate_range=(0.1, 0.4), patience_factor=2, patience=3
+)
+# Thorough pilots would take longer than a fit of at most `MAX_CHOSEN_STAGES`.
+QUICK_PILOT = PilotEffort(
+    max_pilots=2, total_per_rate=25, rate_range=(0.2, 0.6), patience_factor=1.5, patience=2
+)
 # No pilot goes beyond this total rate, which bounds its time.
 MAX_PILOT_TOTAL = 80.0
 # A pilot whose best total lies beyond this share of its limit was still learning. The fit then

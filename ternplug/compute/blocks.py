@@ -10,22 +10,46 @@ those are `b1`, `b2 + b3` and `b4 + b5`.
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple, Self
 
-from ternplug.arrays import Floats
+import numpy as np
+
+from ternplug.arrays import Floats, Ints
+from ternplug.compute.kernels import lean_kernel, merged
 from ternplug.compute.sizes import (
     MAX_ROWS_IN_ONE_SUM,
     MAX_SUM_BLOCK_ROWS,
     MIN_SUM_BLOCK_ROWS,
     SUM_BLOCK_ROW_MULTIPLE,
-    TARGET_SUM_BLOCKS,
+    SUM_BLOCKS_RANGE,
+    TARGET_SUM_BLOCK_ROWS,
 )
 
 
+@lru_cache
 def rows_per_task(n_rows: int) -> int:
-    """Return the length of a block, which is one task in the steps of a tree that go by rows."""
-    n_multiples = -(-n_rows // (TARGET_SUM_BLOCKS * SUM_BLOCK_ROW_MULTIPLE))
+    """Return the length of a block, which is one task in each loop that goes by rows."""
+    fewest, most = SUM_BLOCKS_RANGE
+    n_blocks = min(max(1 << (abs(n_rows - 1) // TARGET_SUM_BLOCK_ROWS).bit_length(), fewest), most)
+    n_multiples = -(-n_rows // (n_blocks * SUM_BLOCK_ROW_MULTIPLE))
     return min(max(n_multiples * SUM_BLOCK_ROW_MULTIPLE, MIN_SUM_BLOCK_ROWS), MAX_SUM_BLOCK_ROWS)
+
+
+def shortened(values: Floats) -> Floats:
+    """Return one block of `values (rows,)` if they are all equal, and otherwise all of them.
+
+    Most tables have no weights. `block_of` then reads the same few from the cache every time.
+    """
+    is_constant = len(values) > MAX_SUM_BLOCK_ROWS and values.min() == values.max()
+    return values[:MAX_SUM_BLOCK_ROWS] if is_constant else values
+
+
+@merged
+def block_of(values: Floats, first_row: int, n_rows: int) -> Floats:
+    """Return `n_rows` of the `values` from `first_row` on. They may have been `shortened`."""
+    start = first_row if first_row + n_rows <= len(values) else 0
+    return values[start : start + n_rows]
 
 
 class PartialSum(NamedTuple):
@@ -54,12 +78,36 @@ class Blocks(NamedTuple):
         firsts = range(0, (n_rows if stop is None else stop) - start, size)
         return cls(size, start // size, [slice(row, row + size) for row in firsts])
 
-    def partial_sums(self, values: Iterable[Floats]) -> list[PartialSum]:
-        """Return the fewest partial sums that stand for `values`, which has each block's sum."""
-        return _merge_siblings(
-            PartialSum(first_block=block, n_blocks=1, value=value)
-            for block, value in enumerate(values, self.first)
-        )
+    def partial_sums(self, values: Floats) -> list[PartialSum]:
+        """Return the fewest partial sums that stand for `values (blocks, ...)`, in their place."""
+        if len(values) == 1:
+            return [PartialSum(self.first, 1, values[0])]
+        n_covered = np.empty(len(values), np.int64)
+        _add_siblings(values.reshape(len(values), -1), self.first, n_covered)
+        return [
+            PartialSum(self.first + block, count, values[block])
+            for block, count in enumerate(n_covered.tolist())
+            if count
+        ]
+
+
+@lean_kernel
+def _add_siblings(sums: Floats, first_block: int, n_covered: Ints) -> None:
+    """Add up `sums (blocks, entries)` in place, as far up the binary tree as these blocks reach.
+
+    A sum is left in the place of its first block. `n_covered (blocks,)` gets the number of blocks
+    in the sum at each place, or 0 if that has been added to another.
+    """
+    for block in range(len(sums)):
+        n_covered[block] = 1
+    width = 1
+    while width < len(sums):
+        for left in range(-first_block % (2 * width), len(sums) - 2 * width + 1, 2 * width):
+            own, other = sums[left], sums[left + width]
+            for entry in range(len(own)):
+                own[entry] += other[entry]
+            n_covered[left], n_covered[left + width] = 2 * width, 0
+        width *= 2
 
 
 def _merge_siblings(parts: Iterable[PartialSum]) -> list[PartialSum]:

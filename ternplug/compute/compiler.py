@@ -5,6 +5,7 @@ it. Here a subroutine is only translated, and the kernel that calls it is optimi
 whole. `ternplug.compute.kernels` compiles with these classes.
 """
 
+import gc
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +28,9 @@ class _KernelLibrary(JITCodeLibrary):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
 
 class _SubroutineLibrary(_KernelLibrary):
     """The code of a subroutine, which stays as LLVM's IR until a kernel links it in."""
@@ -37,9 +41,6 @@ class _SubroutineLibrary(_KernelLibrary):
             if not (function.is_declaration or "alwaysinline" in function.attributes):
                 function.attributes.add("noinline")
         super().add_ir_module(module)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -60,6 +61,16 @@ class KernelCompiler(Compiler):
     """The pipeline for a kernel that Python calls and that allocates nothing."""
 
     _library: type[JITCodeLibrary] = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        # Compiling makes millions of objects, and the collector would keep looking through them.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def define_pipelines(self) -> list[Any]:
         self.state.library = self._library(

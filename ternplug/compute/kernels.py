@@ -3,11 +3,11 @@
 Python calls a `kernel` or a `lean_kernel`. Only compiled code may call a function that is marked
 `subroutine`, `summing`, `inlined` or `merged`.
 
-numba's internals are used only here, in `compiler.py` and in `structs.py`.
+numba's internals are used only here and in `calls.py`, `compiler.py` and `structs.py`.
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
@@ -72,6 +72,11 @@ class _FaultTolerantCache(FunctionCache):
                 self.flush()
             return None
 
+    def has_overload(self, signature: Any, context: Any) -> bool:
+        with suppress(Exception):
+            return self._index_key(signature, context.codegen()) in self._cache_file._load_index()
+        return False
+
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):  # Saving first reads the index, which may still be broken.
             super().save_overload(signature, result)
@@ -94,6 +99,14 @@ def _entry_point(function: _Function, **options: Any) -> _Function:
         with suppress(RuntimeError):
             compiled._cache = _FaultTolerantCache(function)
     return cast(_Function, compiled)
+
+
+def needs_compiling(kernel: Any, arguments: Sequence[Any]) -> bool:
+    """Return whether a kernel has a cache on disk, and no code yet for arguments of these types."""
+    if not isinstance(getattr(kernel, "_cache", None), _FaultTolerantCache):
+        return False
+    types = tuple(map(numba.typeof, arguments))
+    return not (types in kernel.overloads or kernel._cache.has_overload(types, kernel.targetctx))
 
 
 def kernel(function: _Function) -> _Function:
@@ -134,24 +147,39 @@ def merged(function: _Function) -> _Function:
 def atomic(operation: str) -> Any:
     """Return an atomic operation on one element of an int64 array, for kernels to call.
 
-    "load" gives a function of `(array, index)`. The name of one of LLVM's updates, such as "add",
-    gives a function of `(array, index, value)`. Both return what the element held before.
+    - "load" takes `(array, index)`, and returns the element.
+    - "store" and "add" take `(array, index, value)`, and return nothing.
+    - "swap" takes `(array, index, expected, value)`. It stores the value only if the element is as
+      expected, and returns whether it was.
+
+    A thread that reads what another has written also sees all that the other wrote before.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(signature.args[0])(context, builder, arguments[0])
         pointer = builder.gep(array.data, [arguments[1]])
         if operation == "load":
-            return builder.load_atomic(pointer, "seq_cst", 8)
-        return builder.atomic_rmw(operation, pointer, arguments[2], "seq_cst")
+            return builder.load_atomic(pointer, "acquire", 8)
+        if operation == "swap":
+            outcome = builder.cmpxchg(pointer, *arguments[2:], "acq_rel", "acquire")
+            return builder.extract_value(outcome, 1)
+        if operation == "store":
+            builder.store_atomic(arguments[2], pointer, "release", 8)
+        else:
+            builder.atomic_rmw(operation, pointer, arguments[2], "acq_rel")
+        return context.get_dummy_value()
 
     def load(_: Any, array: Any, index: Any) -> Any:
         return numba.int64(array, numba.int64), generate
 
     def update(_: Any, array: Any, index: Any, value: Any) -> Any:
-        return numba.int64(array, numba.int64, numba.int64), generate
+        return numba.void(array, numba.int64, numba.int64), generate
 
-    return intrinsic(load if operation == "load" else update)
+    def swap(_: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
+        return numba.boolean(array, numba.int64, numba.int64, numba.int64), generate
+
+    forms: dict[str, Any] = {"load": load, "swap": swap}
+    return intrinsic(forms.get(operation, update))
 
 
 @intrinsic

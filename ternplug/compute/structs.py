@@ -13,16 +13,19 @@ address, and an array takes one for its address and one for each axis. So the fi
 `ternplug.compute.kernels` compiles this in.
 """
 
+import operator
 import zlib
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core.typing.templates import AttributeTemplate
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import (
     NativeValue,
     infer_getattr,
+    lower_builtin,
     lower_getattr_generic,
     models,
     register_model,
@@ -33,7 +36,10 @@ _WORD = ir.IntType(64)
 
 
 class Struct:
-    """The base of a frozen dataclass of C-ordered arrays, scalars and other structs."""
+    """The base of a frozen dataclass of C-ordered arrays, scalars and other structs.
+
+    Its last field may be a tuple of structs of one type, which kernels can index.
+    """
 
     _address: int
 
@@ -43,7 +49,7 @@ class Struct:
             members.append((name, _type_of(value), len(words)))
             words += _to_words(value)
         memory = np.array(words, np.int64)
-        kind = _StructType(type(self).__name__, tuple(members))
+        kind = _struct_type(type(self).__name__, tuple(members))
         vars(self).update(_memory=memory, _address=memory.ctypes.data, _numba_type_=kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -52,8 +58,10 @@ class Struct:
 
 
 def _to_words(value: Any) -> list[int]:
-    if isinstance(value, Struct):
+    if hasattr(value, "_address"):
         return [value._address]
+    if isinstance(value, tuple):
+        return [each._address for each in value]
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         return [value.ctypes.data, *value.shape]
@@ -63,11 +71,25 @@ def _to_words(value: Any) -> list[int]:
 def _type_of(value: Any) -> Any:
     # An array's flags are ignored, since each set of them would compile another copy of a kernel.
     if isinstance(value, np.ndarray):
-        return numba.types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
-    return numba.typeof(value)
+        return _array_type(value.dtype, value.ndim)
+    if isinstance(value, tuple):
+        return _StructsType(_type_of(value[0]))
+    return getattr(value, "_numba_type_", None) or numba.typeof(value)
 
 
-class _StructType(numba.types.Type):
+class AddressType(numba.types.Type):
+    """numba's type for an object that kernels know by its `_address` alone."""
+
+    def __init_subclass__(cls) -> None:
+        register_model(cls)(_AddressModel)
+
+
+class _AddressModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: AddressType) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+class _StructType(AddressType):
     """numba's type for a struct, which knows each member's type and its offset in words."""
 
     def __init__(self, name: str, members: tuple[tuple[str, Any, int], ...]) -> None:
@@ -75,10 +97,21 @@ class _StructType(numba.types.Type):
         super().__init__(f"{name}_{zlib.crc32(repr(members).encode()):08x}")
 
 
-@register_model(_StructType)
-class _StructModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, struct_type: _StructType) -> None:
-        super().__init__(manager, struct_type, _WORD.as_pointer())
+# Making one of numba's types takes far longer than looking it up.
+_struct_type = cache(_StructType)
+
+
+@cache
+def _array_type(dtype: np.dtype, n_axes: int) -> Any:
+    return numba.types.Array(numba.from_dtype(dtype), n_axes, "C")
+
+
+class _StructsType(AddressType):
+    """numba's type for a tuple of structs of one type. It does not depend on their number."""
+
+    def __init__(self, item: _StructType) -> None:
+        self.item = item
+        super().__init__(f"{item.name}s")
 
 
 @infer_getattr
@@ -89,9 +122,23 @@ class _Members(AttributeTemplate):
         return struct_type.members.get(name, (None,))[0]
 
 
-@unbox(_StructType)
-def _unbox(_: _StructType, struct: Any, unboxer: Any) -> Any:
-    """Generate the code that turns a Python `Struct` into a pointer to its words."""
+@infer_global(operator.getitem)
+class _Item(AbstractTemplate):
+    def generic(self, arguments: Any, _: Any) -> Any:
+        structs = arguments[0]
+        return structs.item(structs, numba.int64) if isinstance(structs, _StructsType) else None
+
+
+@lower_builtin(operator.getitem, _StructsType, numba.int64)
+def _get_item(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    """Generate the code that reads one struct's address from those of a tuple."""
+    addresses, index = arguments
+    return builder.inttoptr(builder.load(builder.gep(addresses, [index])), _WORD.as_pointer())
+
+
+@unbox(AddressType)
+def _unbox(_: AddressType, struct: Any, unboxer: Any) -> Any:
+    """Generate the code that turns a Python object into the address that it holds."""
     number = unboxer.pyapi.object_getattr_string(struct, "_address")
     address = unboxer.pyapi.long_as_voidptr(number)
     unboxer.pyapi.decref(number)
@@ -110,6 +157,8 @@ def _get_member(context: Any, builder: Any, struct_type: _StructType, words: Any
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
         return value
 
+    if isinstance(kind, _StructsType):
+        return builder.gep(words, [_WORD(offset)])
     if kind == numba.boolean:
         return builder.trunc(load(0, _WORD), ir.IntType(1))
     if not isinstance(kind, numba.types.Array):

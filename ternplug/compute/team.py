@@ -1,105 +1,154 @@
-"""Threads that share the steps of one compiled call, and do not sleep between them.
+"""Threads that share the tasks of compiled loops, and do not sleep between them.
 
-A level of a small tree takes less time than waking a thread. So helpers wait in a spin, inside the
-kernel. Thread 0 leads: it announces a step, and every thread then claims that step's tasks. The
-leader waits only for tasks that were claimed, so a helper that is late or asleep delays nothing.
+A level of a small tree takes less time than waking a thread. So helpers wait in a spin, inside a
+kernel, and need no Python lock. Thread 0 leads. In any kernel it may call
+
+    share_out(team, n_tasks, function, (a, b))
+
+which runs `function(task, thread, a, b)` for each task, and returns when all are done. `function`
+is a subroutine that returns nothing.
+
+Each thread is given a run of the tasks, and so meets the same memory in one loop after another.
+When its own run is done, it takes tasks from the ends of the others. The leader waits only for
+tasks that were taken, so a helper that is late or asleep delays nothing.
 """
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ternplug.arrays import Ints
-from ternplug.compute.kernels import IS_COMPILED, atomic, external, inlined, pause
-from ternplug.compute.sizes import MAX_THREADS_PER_TREE
+from ternplug.compute.calls import outline, resume
+from ternplug.compute.kernels import (
+    IS_COMPILED,
+    atomic,
+    external,
+    lean_kernel,
+    merged,
+    pause,
+    subroutine,
+)
+from ternplug.compute.sizes import MAX_TEAM_THREADS
 from ternplug.compute.structs import Struct
-from ternplug.compute.tuning import MAX_HELPER_SPINS, SPINS_PER_YIELD
+from ternplug.compute.tuning import SPINS_PER_YIELD
 
-NO_JOB = -1
-MAX_TEAM = MAX_THREADS_PER_TREE if IS_COMPILED else 1  # Plain Python has no atomic operations.
+MAX_TEAM = MAX_TEAM_THREADS if IS_COMPILED else 1  # Plain Python has no atomic operations.
 
-# `Team.counters` holds the present job and the number of its tasks that are done, each on a cache
-# line of its own. A job is `round << 32 | tasks << 4 | step`, where each new job adds 1 to `round`.
-_JOB, _N_DONE = 0, 16
+# These are places in `Team.counters`. Those that different threads write lie `_APART`, which is two
+# lines of the cache, since a processor fetches lines in pairs.
+_APART = 16
+_FUNCTION, _ARGUMENTS, _HAS_FAILED = range(3)
+_N_DONE, _IS_RECALLED, _RUNS = _APART, 2 * _APART, 3 * _APART
+# A thread's run is one word, `threads << 48 | stop << 24 | next`, so that it changes as a whole.
+_TASK_BITS = 24
+_TASK_MASK = (1 << _TASK_BITS) - 1
 
-_load, _store, _add, _store_max = map(atomic, ("load", "xchg", "add", "max"))
+# Tasks raise nothing of their own, but NUMBA_BOUNDSCHECK=1 makes them raise for a bad index.
+_FAILURE = "a compiled task raised an error; NUMBA_DISABLE_JIT=1 shows which"
+
+_load, _store, _add, _swap = map(atomic, ("load", "store", "add", "swap"))
 _yield_core = external("SwitchToThread" if sys.platform == "win32" else "sched_yield")
 
 
 @dataclass(frozen=True, eq=False)
 class Team(Struct):
-    """The counters through which `size` threads share out the tasks of each step.
-
-    `claims` holds the last round in which each task was claimed. `is_recalled` is set when the
-    helpers' threads are needed elsewhere.
-    """
+    """The first `size` threads of those that share `counters`."""
 
     size: int
     counters: Ints
-    claims: Ints  # (tasks,)
-    is_recalled: Ints  # (1,)
 
     @classmethod
-    def of(cls, size: int, max_tasks: int, is_recalled: Ints) -> Self:
-        return cls(size, np.zeros(32, np.int64), np.zeros(max_tasks, np.int64), is_recalled)
+    def of(cls, size: int) -> Self:
+        return cls(size, np.zeros(_RUNS + size * _APART, np.int64))
+
+    def recall(self, is_recalled: bool = True) -> None:
+        """Have the helpers stop waiting for tasks, or let them wait again."""
+        self.counters[_IS_RECALLED] = is_recalled
 
 
-@inlined
-def announce(team: Team, step: int, n_tasks: int) -> int:
-    """Publish the next job to the helpers, and return it.
-
-    Only the leader may call this, and only once all the tasks of the last job are done.
-    """
-    job = ((team.counters[_JOB] >> 32) + 1) << 32 | n_tasks << 4 | step
-    if team.size > 1:
-        team.counters[_N_DONE] = 0
-        _store(team.counters, _JOB, job)
-    return job
+# A team of one writes no counter, so any number of threads may use this one at once.
+ALONE = Team.of(1)
 
 
-@inlined
-def await_job(team: Team, last_job: int) -> int:
-    """Spin until the leader announces a job other than `last_job`, and return that job.
-
-    Return `NO_JOB` if the helpers are recalled, or if no job comes in time.
-    """
-    for spin in range(1, MAX_HELPER_SPINS):
-        job = _load(team.counters, _JOB)
-        if job != last_job:
-            return job
-        pause()
-        if spin % SPINS_PER_YIELD == 0:
-            if _load(team.is_recalled, 0):
-                break
-            _yield_core()
-    return NO_JOB
+def _share_out(team: Team, n_tasks: int, function: Any, arguments: tuple[Any, ...]) -> None:
+    _lead(team, n_tasks, outline(function, arguments))
 
 
-@inlined
-def read_job(job: int) -> tuple[int, int]:
-    """Return a job's step and its number of tasks."""
-    return job & 0xF, (job & 0xFFFFFFFF) >> 4
+def _take_in_turn(team: Team, n_tasks: int, function: Any, arguments: tuple[Any, ...]) -> None:
+    for task in range(n_tasks):
+        function(task, 0, *arguments)
 
 
-@inlined
-def claim(team: Team, job: int, task: int) -> bool:
-    """Try to claim a task of this job, and return whether this thread was the first to do so.
-
-    A job that is over has nothing left to claim, so a late helper does no harm.
-    """
-    return team.size == 1 or _store_max(team.claims, task, job >> 32) < job >> 32
+share_out: Callable[[Team, int, Any, tuple[Any, ...]], None] = (
+    merged(_share_out) if IS_COMPILED else _take_in_turn
+)
 
 
-@inlined
-def report_done(team: Team, job: int, n_done: int, is_leader: bool) -> None:
-    """Add this thread's `n_done` tasks to the count. The leader then waits until all are done."""
-    if team.size > 1 and n_done:
-        _add(team.counters, _N_DONE, n_done)
+@subroutine
+def _lead(team: Team, n_tasks: int, addresses: tuple[int, int]) -> None:
+    """Give each thread its run of an outlined call's tasks, take part, and wait for the rest."""
+    counters, n_threads = team.counters, min(team.size, n_tasks)
+    if n_threads <= 1:
+        for task in range(n_tasks):
+            if resume(addresses[0], addresses[1], task, 0):
+                raise RuntimeError(_FAILURE)
+        return
+    counters[_FUNCTION], counters[_ARGUMENTS] = addresses
+    counters[_N_DONE] = counters[_HAS_FAILED] = 0
+    for thread in range(n_threads):
+        first, stop = thread * n_tasks // n_threads, (thread + 1) * n_tasks // n_threads
+        run = (n_threads << _TASK_BITS | stop) << _TASK_BITS | first
+        _store(counters, _RUNS + thread * _APART, run)
+    _take_tasks(counters, 0, n_threads)
     spin = 0
-    while team.size > 1 and is_leader and _load(team.counters, _N_DONE) < read_job(job)[1]:
+    while _load(counters, _N_DONE) < n_tasks:
         spin += 1
         pause()
         if spin % SPINS_PER_YIELD == 0:
             _yield_core()
+    if counters[_HAS_FAILED]:
+        raise RuntimeError(_FAILURE)
+
+
+@lean_kernel
+def help_team(team: Team, thread: int, max_spins: int) -> None:
+    """Take tasks as a helper, until it is recalled or has spun `max_spins` times without any."""
+    counters, spin = team.counters, 0
+    while spin < max_spins:
+        run = _load(counters, _RUNS + thread * _APART)
+        if run & _TASK_MASK < run >> _TASK_BITS & _TASK_MASK:
+            _take_tasks(counters, thread, run >> 2 * _TASK_BITS)
+            spin = 0
+        spin += 1
+        pause()
+        if spin % SPINS_PER_YIELD == 0:
+            if _load(counters, _IS_RECALLED):
+                break
+            _yield_core()
+
+
+@subroutine
+def _take_tasks(counters: Ints, thread: int, n_threads: int) -> None:
+    """Take tasks from the front of this thread's run, and then from the ends of the others.
+
+    The call is read only once a task is taken, since it cannot end before that task is counted. So
+    a helper that comes late does no harm.
+    """
+    n_done = 0
+    for turn in range(n_threads):
+        place = _RUNS + (thread + turn) % n_threads * _APART
+        while True:
+            run = _load(counters, place)
+            first, stop = run & _TASK_MASK, run >> _TASK_BITS & _TASK_MASK
+            if first >= stop or thread >= run >> 2 * _TASK_BITS:
+                break
+            if _swap(counters, place, run, run - (1 << _TASK_BITS) if turn else run + 1):
+                task = stop - 1 if turn else first
+                if resume(counters[_FUNCTION], counters[_ARGUMENTS], task, thread):
+                    counters[_HAS_FAILED] = 1
+                n_done += 1
+    if n_done:
+        _add(counters, _N_DONE, n_done)

@@ -11,9 +11,10 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
-from ternplug.compute.sizes import ROWS_PER_BLOCK
+from ternplug.compute.blocks import rows_per_task
+from ternplug.compute.sizes import MIN_ROWS_FOR_PYTHON_TASKS, MIN_ROWS_PER_THREAD, ROWS_PER_BLOCK
+from ternplug.compute.team import ALONE, MAX_TEAM, Team, help_team
+from ternplug.compute.tuning import MAX_HELPER_SPINS
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -33,15 +34,14 @@ class Workers:
         self._helpers: list[Thread] = []
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._busy = False
-        # This flag tells the jobs of `keep_busy` to return. It is an array so that kernels see it.
-        self.is_recalled = np.zeros(1, np.int64)
-        self._engaged: set[int] = set()
+        self._teams: dict[int, Team] = {}
+        self._engaged: set[int] = set()  # These helpers are waiting for a team's tasks.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.is_recalled[0] = True
+        self.recall()
         for _helper in self._helpers:
             self._jobs.put(None)
         while self._helpers:
@@ -58,9 +58,11 @@ class Workers:
 
         results: list[Any] = [None] * len(items)
         pending = list(enumerate(items))[::-1]
-        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        failures: dict[int, BaseException] = {}
+        finished: SimpleQueue[None] = SimpleQueue()
 
         def drain() -> None:
+            index = -1
             try:
                 while pending:
                     try:
@@ -68,38 +70,65 @@ class Workers:
                     except IndexError:  # Another thread took the last item.
                         break
                     results[index] = function(item)
-                outcomes.put(None)
             except BaseException as error:
                 pending.clear()
-                outcomes.put(error)
+                failures[index if isinstance(error, Exception) else -1] = error
+            finally:
+                finished.put(None)
 
         self._start_helpers(n_helpers)
         self._busy = True
-        self.is_recalled[0] = True
+        self.recall()
         try:
             for _ in range(n_helpers):
                 self._jobs.put(drain)
             drain()
-            errors = [outcomes.get() for _ in range(n_helpers + 1)]
+            for _ in range(n_helpers + 1):
+                finished.get()
         finally:
             self._busy = False
-        for error in errors:
-            if error is not None:
-                raise error
+        if failures:  # All the earlier items were begun, so this is the error of a plain loop.
+            raise failures[min(failures)]
         return results
 
-    def keep_busy(self, job: Callable[[int], object], n_threads: int) -> None:
-        """Start `job(thread)` for each thread from 1 to `n_threads - 1`, unless it still runs.
+    def team(self, n_wanted: int) -> Team:
+        """Return a team of up to `n_wanted` threads for a kernel, and wake those that sleep.
 
-        Nobody waits for the job, and it must return soon once `is_recalled` is set.
+        Within `map`, whose threads are all in use, that is the calling thread alone.
         """
-        if len(self._engaged) >= n_threads - 1:
-            return
-        self.is_recalled[0] = False
-        self._start_helpers(n_threads - 1)
-        for thread in set(range(1, n_threads)) - self._engaged:
-            self._engaged.add(thread)
-            self._jobs.put(partial(self._run_engaged, job, thread))
+        size = min(n_wanted, self.n_threads, MAX_TEAM)
+        if size <= 1 or self._busy:
+            return ALONE
+        if size not in self._teams:
+            whole = next(iter(self._teams.values()), None) or Team.of(min(self.n_threads, MAX_TEAM))
+            self._teams[size] = Team(size, whole.counters)
+            help_team(ALONE, 0, 0)  # A helper must not compile, since Ctrl-C would not reach it.
+        team = self._teams[size]
+        if not self._engaged.issuperset(range(1, size)):
+            team.recall(False)
+            asleep = set(range(1, size)) - self._engaged
+            self._engaged |= asleep
+            self._start_helpers(len(self._engaged))
+            for thread in asleep:
+                self._jobs.put(partial(self._help, team, thread))
+        return team
+
+    def for_rows(self, n_rows: int) -> "Workers":
+        """Return these workers, or a single thread if each task has too few rows to be shared.
+
+        Threads that call numpy on short arrays mostly wait for Python's lock.
+        """
+        return self if n_rows >= MIN_ROWS_FOR_PYTHON_TASKS else Workers()
+
+    def row_tasks(self, n_rows: int) -> tuple[int, Team]:
+        """Return the length of a block, and a team, for a compiled loop over this many rows."""
+        size = rows_per_task(n_rows)
+        return size, self.team(n_rows // MIN_ROWS_PER_THREAD)
+
+    def recall(self) -> None:
+        """Stop the helpers from waiting for a team's tasks, which frees their cores."""
+        for team in self._teams.values():
+            team.recall()
 
     def over_rows(self, function: Callable[[slice], _Result], n_rows: int) -> list[_Result]:
         """Return `function(rows)` for each slice of `ROWS_PER_BLOCK` rows, in order."""
@@ -115,9 +144,9 @@ class Workers:
             helper.start()
             self._helpers.append(helper)
 
-    def _run_engaged(self, job: Callable[[int], object], thread: int) -> None:
+    def _help(self, team: Team, thread: int) -> None:
         try:
-            job(thread)
+            help_team(team, thread, MAX_HELPER_SPINS)
         finally:
             self._engaged.discard(thread)
 

@@ -106,10 +106,10 @@ class RawColumn:
     def categories(self, key_function: str) -> Categories:
         codes, text = self.labelled()
         labels = (*text.to_pylist(), None)
-        codes = np.where(codes < 0, len(text), codes).astype(np.uint32)
+        unsigned = codes.astype(np.uint32).clip(max=len(text))  # -1 wraps around to the largest.
         is_ordered = getattr(self._values.dtype, "ordered", False)
         order = np.arange(len(text)) if is_ordered else None
-        return Categories(codes, labels, KEY_FUNCTIONS[key_function](labels), order)
+        return Categories(unsigned, labels, KEY_FUNCTIONS[key_function](labels), order)
 
     def other_spellings(self, known: Spellings) -> dict[str, Sequence[str]]:
         """Return the known labels that each code may mean, unless it can only mean itself."""
@@ -189,6 +189,9 @@ def _is_marker(value: Any) -> bool:
 def to_float32(values: NDArray[Any], markers: Markers, out: Numbers | None = None) -> Numbers:
     """Return a C-ordered copy with NaN for markers. As in the hosts, too large a value is inf."""
     numbers = np.empty(values.shape, np.float32) if out is None else out
+    if values.dtype == np.float32 and not markers:  # Setting numpy's error state would take longer.
+        numbers[...] = values
+        return numbers
     with np.errstate(over="ignore"):
         numbers[...] = values
         for marker in markers:

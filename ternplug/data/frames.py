@@ -3,21 +3,24 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import repeat
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from ternplug.arrays import Numbers
-from ternplug.compute.sizes import TRANSPOSE_BLOCK_CELLS, TRANSPOSE_MIN_ROWS
 from ternplug.compute.workers import Workers
 from ternplug.data.columns import Markers, RawColumn, read_markers, some_of, to_float32
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.left_out import refuse_dense_zeros
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
+from ternplug.data.number_arrays import by_column, extremes_by_column, has_nan
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
-from ternplug.data.sparse import SparseNumbers, check_dense_size, takes_zeros_for_missing
+from ternplug.data.sparse import (
+    SparseCells,
+    SparseNumbers,
+    check_dense_size,
+    takes_zeros_for_missing,
+)
 from ternplug.data.table import Categories, Column, Schema, Table, Values
 from ternplug.data.tuning import MAX_SPARSE_FILL
 from ternplug.data.unseen import describe_excess_unseen
@@ -32,6 +35,7 @@ def read_training_table(
     key_function: str,
     missing_values: Any = None,
     as_host: bool = False,
+    n_threads: int = 1,
 ) -> Table:
     """Read a table to train on, and decide whether each column holds numbers or categories.
 
@@ -47,11 +51,18 @@ def read_training_table(
         zero_is_missing=not as_host and takes_zeros_for_missing(X),
     )
     listed = _ListedColumns.of(source, categorical, ignored)
-    if source.is_array_of_numbers and not any(listed):
-        block = _transposed(source, schema.markers)
-        described = tuple(map(_describe, source.labels, block, repeat(source.n_rows)))
-        return Table(replace(schema, columns=described), tuple(block), source.n_rows)
-    return _with_new_columns(Table(schema, (), source.n_rows), source, taken=(), listed=listed)
+    with Workers(n_threads).for_rows(source.n_rows) as workers:
+        if not source.is_array_of_numbers or any(listed):
+            return _with_new_columns(Table(schema, (), source.n_rows), source, (), listed, workers)
+        block = by_column(source.cells, schema.markers, n_threads)
+        extremes = extremes_by_column(block, workers)
+    described = tuple(
+        Column(name, is_categorical=False, had_missing=own.has_nan)
+        for name, own in zip(source.labels, extremes, strict=True)
+    )
+    table = Table(replace(schema, columns=described), block, source.n_rows)
+    table.known_extremes.update(enumerate(extremes))
+    return table
 
 
 def read_further_table(
@@ -99,7 +110,7 @@ def read_further_table(
     table = Table(replace(schema, columns=described), columns, source.n_rows)
     if schema.lacks_zeros:
         refuse_dense_zeros(table)
-    return _with_new_columns(table, source, positions, listed)
+    return _with_new_columns(table, source, positions, listed, Workers())
 
 
 class _ListedColumns(NamedTuple):
@@ -123,40 +134,46 @@ class _ListedColumns(NamedTuple):
 
 
 def _with_new_columns(
-    table: Table, source: Source, taken: Sequence[int | None], listed: _ListedColumns
+    table: Table,
+    source: Source,
+    taken: Sequence[int | None],
+    listed: _ListedColumns,
+    workers: Workers,
 ) -> Table:
     """Return the table with each column of the source appended whose position is not `taken`."""
-    schema, labels = table.schema, source.labels
-    columns, described = list(table.columns), list(schema.columns)
-    numerals = []
-    for position in sorted(set(range(source.n_columns)).difference(taken)):
-        name = labels[position] if schema.is_named else str(len(columns))
-        is_listed = position in listed.categorical or position in listed.ignored
+    schema, labels, numerals = table.schema, source.labels, set()
+    positions = sorted(set(range(source.n_columns)).difference(taken))
+    numbered = enumerate(positions, len(table.columns))
+    names = {at: labels[at] if schema.is_named else str(number) for number, at in numbered}
+
+    def read(position: int) -> tuple[Values, Column]:
+        name, is_categorical = names[position], position in listed.categorical
+        is_listed = is_categorical or position in listed.ignored
         if not is_listed and (stored := _sparse_numbers(source, position, schema.markers)):
-            columns.append(stored)
-            described.append(_describe(name, stored, source.n_rows))
-            continue
+            return stored, _describe(name, stored, source.n_rows)
         raw = RawColumn(source.column(position), f"column {name!r}", schema.markers)
         if position in listed.ignored:
-            is_categorical = position in listed.categorical or raw.is_text
-            described.append(Column(name, is_categorical, had_missing=True, is_ignored=True))
-            columns.append(_all_missing(described[-1], schema, source.n_rows))
-            continue
-        kind = "categories" if position in listed.categorical else raw.kind()
+            column = Column(name, is_categorical or raw.is_text, had_missing=True, is_ignored=True)
+            return _all_missing(column, schema, source.n_rows), column
+        kind = "categories" if is_categorical else raw.kind()
         if kind == "numbers" or (kind == "numerals" and source.is_array_of_text):
-            columns.append(raw.numbers())
-            described.append(_describe(name, columns[-1], source.n_rows))
-        else:
-            columns.append(raw.categories(schema.key_function))
-            described.append(_describe(name, columns[-1], source.n_rows, raw.integer_type()))
-            if kind == "numerals":
-                numerals.append(name)
+            numbers = raw.numbers()
+            return numbers, _describe(name, numbers, source.n_rows)
+        if kind == "numerals":
+            numerals.add(position)
+        categories = raw.categories(schema.key_function)
+        return categories, _describe(name, categories, source.n_rows, raw.integer_type())
+
+    added = (Workers() if isinstance(source.cells, SparseCells) else workers).map(read, positions)
     if numerals:
         warn(
             "text columns in which every value is a number are read as categories: "
-            f"{some_of(numerals)}. Convert them to numbers, or list them in cat_features"
+            f"{some_of([names[at] for at in sorted(numerals)])}. Convert them to numbers, or list "
+            "them in cat_features"
         )
-    return Table(replace(schema, columns=tuple(described)), tuple(columns), source.n_rows)
+    described = *schema.columns, *(column for _, column in added)
+    columns = *table.columns, *(values for values, _ in added)
+    return Table(replace(schema, columns=described), columns, source.n_rows)
 
 
 def _all_missing(column: Column, schema: Schema, n_rows: int) -> Values:
@@ -209,9 +226,8 @@ def _read_whole(
     That is possible for an array of numbers and for most single rows. Otherwise, return None.
     """
     if source.is_array_of_numbers and not schema.has_categories:
-        block = _transposed(source, schema.markers, n_threads)
-        # The minimum is NaN if any number is, and finding it needs no array of flags.
-        return Table(schema, block, source.n_rows), bool(np.isnan(block.min(initial=0)))
+        block = by_column(source.cells, schema.markers, n_threads)
+        return Table(schema, block, source.n_rows), has_nan(block, n_threads)
     if source.n_rows == 1:
         row, pairs = source.first_row(), zip(positions, schema.columns, strict=True)
         cells = [None if column.is_ignored else row[position or 0] for position, column in pairs]
@@ -263,22 +279,6 @@ def _sparse_numbers(source: Source, position: int, markers: Markers) -> SparseNu
         return None
     (absent,) = to_float32(np.array([stored.absent]), markers).tolist()
     return SparseNumbers(stored.rows, to_float32(stored.values, markers), absent)
-
-
-def _transposed(source: Source, markers: Markers, n_threads: int = 1) -> Numbers:
-    """Return an array of numbers as `(columns, rows)`, copied in blocks that stay in the cache."""
-    step = max(TRANSPOSE_BLOCK_CELLS // source.n_columns, TRANSPOSE_MIN_ROWS)
-    if source.n_rows <= step:  # A single row would take longer to hand out than to copy.
-        return to_float32(source.cells.T, markers)
-    columns = np.empty((source.n_columns, source.n_rows), np.float32)
-
-    def copy(first: int) -> None:
-        rows = slice(first, first + step)
-        to_float32(source.cells[rows].T, markers, out=columns[:, rows])
-
-    with Workers(n_threads) as workers:
-        workers.map(copy, range(0, source.n_rows, step))
-    return columns
 
 
 def with_labels_first(known: tuple[str, ...], values: Categories, key_function: str) -> Categories:

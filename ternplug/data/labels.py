@@ -35,7 +35,7 @@ class Labelled(NamedTuple):
     def merging(cls, codes: NDArray[np.integer], labels: pa.Array) -> Self:
         """Build a column from labels that may repeat, and are null where a value is missing."""
         distinct = labels.dictionary_encode()
-        recode = np.append(distinct.indices.fill_null(-1).to_numpy(), -1)
+        recode = np.append(distinct.indices.fill_null(-1).to_numpy(), np.int32(-1))
         return cls(recode[codes], distinct.dictionary)
 
     def without(self, markers: Sequence[Any]) -> Self:

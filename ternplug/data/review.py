@@ -47,7 +47,7 @@ def warn_of_unfit_columns(X: Any, table: Table) -> None:
         if not column.is_ignored
     ]
     ids = [name for _, name, values in read if _looks_like_id(name, values)]
-    coarse = {name: at for at, name, values in read if name not in ids and _is_coarse(values)}
+    coarse = {name: at for at, name, _ in read if name not in ids and _is_coarse(table, at)}
     merged = []
     if coarse:
         source = open_table(X)
@@ -113,13 +113,11 @@ def _is_mostly_unique(values: Categories) -> bool:
     return bool(is_id or np.mean(words) >= FREE_TEXT_MIN_WORDS)
 
 
-def _is_coarse(values: Values) -> bool:
+def _is_coarse(table: Table, position: int) -> bool:
     """Return whether float32 takes large steps through the column, which few columns show."""
-    if isinstance(values, Categories):
+    if table.schema.columns[position].is_categorical:
         return False
-    numbers = values.values if isinstance(values, SparseNumbers) else values
-    low = float(np.fmin.reduce(numbers, initial=np.inf))
-    high = float(np.fmax.reduce(numbers, initial=-np.inf))
+    low, high, _ = table.extremes(position)
     size = max(-low, high)
     is_narrow = high - low < size * COARSE_FLOAT32_STEPS / _LARGEST_WHOLE
     # A column of flags, which stores only ones, is narrow too.

@@ -27,7 +27,9 @@ class SparseNumbers(NamedTuple):
     absent: float
 
     def values_then_absent(self) -> NDArray[Any]:
-        return np.append(self.values, self.values.dtype.type(self.absent))
+        values = np.empty(len(self.values) + 1, self.values.dtype)
+        values[:-1], values[-1] = self.values, self.absent
+        return values
 
     def dense(self, start: int, stop: int) -> NDArray[Any]:
         """Return the rows from `start` to `stop` as an array."""

@@ -1,13 +1,14 @@
 """A table as the learner and the predictor read it: numbers in float32, categories as keys."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers
+from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers, as_plain_array
+from ternplug.compute.blocks import shortened
 from ternplug.data.codes import Spellings
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
@@ -56,9 +57,13 @@ class Categories:
 
     def counts(self) -> NDArray[np.intp]:
         """Return the number of rows with each code, in the whole table."""
-        if self.whole_counts is not None:
-            return self.whole_counts
-        return np.bincount(self.codes, minlength=len(self.keys))
+        return self._own_counts if self.whole_counts is None else self.whole_counts
+
+    @cached_property
+    def _own_counts(self) -> NDArray[np.intp]:
+        counts = np.bincount(self.codes, minlength=len(self.keys))
+        counts.flags.writeable = False  # Every caller gets this same array.
+        return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,15 +135,34 @@ class Schema:
         return any(column.is_categorical for column in self.columns)
 
 
+class Extremes(NamedTuple):
+    """The least and the greatest of some numbers, NaN aside, and whether any is NaN."""
+
+    low: float
+    high: float
+    has_nan: bool
+
+    @classmethod
+    def of(cls, numbers: Numbers) -> Self:
+        low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
+        if not np.isnan(low):  # NaN would have spread to the minimum.
+            return cls(float(low), float(high), has_nan=False)
+        low, high = (
+            np.fmin.reduce(numbers, initial=np.inf),
+            np.fmax.reduce(numbers, initial=-np.inf),
+        )
+        return cls(float(low), float(high), has_nan=True)
+
+
 Values = Numbers | SparseNumbers | Categories
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The values of each column of the schema. Arrays are contiguous.
+    """The values of each column of the schema.
 
-    If all the columns are dense numbers, `columns` may be one array `(columns, rows)`, which the
-    predictor then reads without a copy.
+    If all the columns are dense numbers, `columns` may be one array `(columns, rows)`. A column of
+    numbers may be a view of the user's own array, with any stride, and must not be written to.
     """
 
     schema: Schema
@@ -146,13 +170,31 @@ class Table:
     n_rows: int
 
     def numbers(self, column: int, rows: slice = slice(None)) -> Numbers:
-        """Return some consecutive rows of a column, as an array even if the column is sparse."""
+        """Return some consecutive rows of a column, as a contiguous array even if it is sparse."""
         values = self.columns[column]
         if isinstance(values, np.ndarray):
-            return values[rows]
+            return as_plain_array(values[rows])
         assert isinstance(values, SparseNumbers)
         start, stop, _ = rows.indices(self.n_rows)
         return values.dense(start, stop)
+
+    def sampled_numbers(self, column: int, rows: Ints) -> Numbers:
+        """Return the rows of a column at these positions, without a copy of all the others."""
+        values = self.columns[column]
+        return (values if isinstance(values, np.ndarray) else self.numbers(column))[rows]
+
+    def extremes(self, column: int) -> Extremes:
+        """Return the range of the numbers that a column stores, which is found only once."""
+        if column not in self.known_extremes:
+            values = self.columns[column]
+            stored = values.values if isinstance(values, SparseNumbers) else self.numbers(column)
+            self.known_extremes[column] = Extremes.of(stored)
+        return self.known_extremes[column]
+
+    @cached_property
+    def known_extremes(self) -> dict[int, Extremes]:
+        """The `extremes` that have been found, by column. A reader that knows them may fill it."""
+        return {}
 
     def dense_columns(self) -> list[Numbers | Categories]:
         """Return the columns with the sparse ones made dense, unless that takes too many cells."""
@@ -174,16 +216,23 @@ class Table:
             return np.arange(self.n_rows)
         return np.sort(np.random.default_rng(0).choice(self.n_rows, most, replace=False))
 
-    def take(self, rows: NDArray[np.integer]) -> Self:
-        """Return the rows at these positions, with the same labels and keys."""
-        sparse = taken([c for c in self.columns if isinstance(c, SparseNumbers)], self.n_rows, rows)
+    def take(self, rows: NDArray[np.integer], only: Container[int] | None = None) -> Self:
+        """Return the rows at these positions, with the same labels and keys.
+
+        If `only` lists some columns, all the others are left empty, and must not be read.
+        """
+        empty = np.empty(0, np.float32)
+        wanted = [c if only is None or at in only else empty for at, c in enumerate(self.columns)]
+        sparse = taken([c for c in wanted if isinstance(c, SparseNumbers)], self.n_rows, rows)
 
         def take(values: Values) -> Values:
+            if values is empty:
+                return values
             if isinstance(values, Categories):
                 return replace(values, codes=values.codes[rows])
             return next(sparse) if isinstance(values, SparseNumbers) else values[rows]
 
-        return replace(self, columns=tuple(map(take, self.columns)), n_rows=len(rows))
+        return replace(self, columns=tuple(map(take, wanted)), n_rows=len(rows))
 
 
 class Pairs(NamedTuple):
@@ -236,6 +285,11 @@ class Targets:
     @cached_property
     def total_weight(self) -> float:
         return float(self.weights.sum())
+
+    @cached_property
+    def short_weights(self) -> Floats:
+        """The weights for kernels that read them through `ternplug.compute.blocks.block_of`."""
+        return shortened(as_plain_array(self.weights))
 
     @property
     def n_columns(self) -> int:

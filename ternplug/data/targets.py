@@ -47,7 +47,7 @@ class Target:
         values = self._values
         distinct = values.cat.categories if values.dtype == "category" else values
         is_float = infer_dtype(distinct) in ("floating", "mixed-integer-float")
-        return is_float and bool((self.numbers() % 1).any())
+        return is_float and not np.array_equal(numbers := self.numbers(), numbers.round())
 
     def probabilities(self) -> Floats:
         """Return the values as numbers from 0 to 1."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from scipy import sparse
 from ternplug.arrays import Bins, Bytes, Indices, Ints
 from ternplug.compute.kernels import inlined, subroutine
 from ternplug.compute.structs import Struct
+from ternplug.compute.workers import Workers
 from ternplug.encoding.tuning import MAX_SPARSE_FILL
 
 # A feature is stored in one of these blocks: as 8-bit bins, as 16-bit bins, or as sparse entries.
@@ -97,7 +98,11 @@ class BinnedRows(Struct):
 
     @classmethod
     def gather(
-        cls, features: Sequence[list[Bins | SparseBins]], n_rows: int, n_views: int
+        cls,
+        features: Sequence[list[Bins | SparseBins]],
+        n_rows: int,
+        n_views: int,
+        workers: Workers,
     ) -> list[Self]:
         """Return a view of the bins for each permutation. The views differ only in `location`.
 
@@ -109,7 +114,7 @@ class BinnedRows(Struct):
         dense = [np.empty((counts[NARROW], n_rows), "u1"), np.empty((counts[WIDE], n_rows), "u2")]
         locations = np.empty((n_views, len(features)), np.int64)
         n_filled = [0, 0]
-        stored = {}
+        stored, copies = {}, list[list[Any]]()
         for feature, versions in enumerate(features):
             for view, block in enumerate(blocks[feature]):
                 bins = versions.pop(0)
@@ -117,9 +122,11 @@ class BinnedRows(Struct):
                     stored[feature] = bins
                     locations[:, feature] = bins.default_bin
                 else:
-                    _write(bins, dense[block][n_filled[block]])
+                    copies.append([bins, dense[block][n_filled[block]]])
                     locations[view:, feature] = n_filled[block]
                     n_filled[block] += 1
+        # Each source is let go once it is copied.
+        workers.map(lambda copy: _write(out=copy.pop(), bins=copy.pop()), copies)
         narrow, wide = dense
         row_starts, entry_features, entry_bins = _by_row(stored, n_rows, len(features))
         block_of = np.array([each[0] for each in blocks], np.uint8)
@@ -148,6 +155,8 @@ def _by_row(
     stored: dict[int, SparseBins], n_rows: int, n_features: int
 ) -> tuple[Ints, Indices, NDArray[np.uint16]]:
     """Return the entries of the sparse features, which `stored` holds by feature, in CSR form."""
+    if not stored:  # Memory that is never written costs nothing.
+        return np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint16)
     rows = np.concatenate([np.empty(0, "u4"), *(each.rows for each in stored.values())])
     bins = np.concatenate([np.empty(0, "u2"), *(each.bins for each in stored.values())])
     features = np.repeat(np.array(list(stored), "u4"), [len(e.rows) for e in stored.values()])

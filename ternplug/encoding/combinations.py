@@ -15,10 +15,10 @@ from ternplug.arrays import Floats, Indices, Numbers
 from ternplug.compute.kernels import lean_kernel
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Table
-from ternplug.encoding.keyed_rows import KeyedRows, Sharing, dense_codes
+from ternplug.encoding.dense_codes import dense_codes, joint_codes
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing, standardise
 from ternplug.encoding.schemes import Ordered, by_time, shuffled
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.encoding.statistics import standardise
 from ternplug.encoding.tuning import (
     COMBINATION_BEAM_WIDTH,
     COMBINATION_COLUMNS_PER_SIZE,
@@ -110,9 +110,7 @@ class _CombinationScorer:
 
     def score(self, combination: Columns) -> _CombinationScore:
         """Return and remember the better of a combination's scores by key and by count."""
-        joint = self._codes[combination[0]]
-        for column in combination[1:]:
-            joint = dense_codes(joint.astype(np.int64) * len(joint) + self._codes[column])
+        joint = joint_codes([self._codes[column] for column in combination])
         by_key = self._score_codes(joint)
         counts = KeyedRows(joint, self._sharing).other_counts
         # Counts are grouped by their power of two.

@@ -7,7 +7,7 @@ import numpy as np
 from ternplug.arrays import Floats, Indices, Ints, Keys
 from ternplug.compute.kernels import lean_kernel
 from ternplug.data.table import Categories, Dataset
-from ternplug.encoding.keyed_rows import dense_codes
+from ternplug.encoding.dense_codes import dense_codes, joint_codes
 from ternplug.encoding.tuning import (
     COPY_MAX_CHANCE,
     COPY_MAX_LABEL_DISAGREEMENT,
@@ -21,11 +21,14 @@ def find_originals(rows: Dataset) -> Ints | None:
     A row that is no copy is its own original. Copies agree in every column, in the target, and in
     time and group if those are given.
     """
-    features = _row_codes(_columns(rows), rows.table.n_rows)
-    if features.max() + 1 == len(features):
+    hashes = _row_hashes(_columns(rows), rows.table.n_rows)
+    if np.diff(
+        np.sort(hashes)
+    ).all():  # Most tables have no equal rows, which sorting shows soonest.
         return None
-    labels = _row_codes(map(dense_codes, np.atleast_2d(rows.targets.values.T)), len(features))
-    whole = dense_codes(features.astype(np.int64) * len(labels) + labels)
+    features, targets = dense_codes(hashes), np.atleast_2d(rows.targets.values.T)
+    labels = dense_codes(_row_hashes(map(dense_codes, targets), len(features)))
+    whole = joint_codes([features, labels])
     first_rows, n_alike = np.unique(whole, return_index=True, return_counts=True)[1:]
     if len(first_rows) <= FEW_DISTINCT_ROWS_PER_REPEAT * np.median(n_alike):
         # The table consists of a few rows that each repeat often, and these will come again.
@@ -47,12 +50,12 @@ def find_originals(rows: Dataset) -> Ints | None:
     return np.where(is_copied[whole], first_rows[whole], np.arange(len(whole)))
 
 
-def _row_codes(columns: Iterable[np.ndarray], n_rows: int) -> Indices:
-    """Return a code for each row of some 32-bit columns, which equal rows share."""
+def _row_hashes(columns: Iterable[np.ndarray], n_rows: int) -> Keys:
+    """Return a hash for each row of some 32-bit columns, which equal rows share."""
     hashes = np.zeros(n_rows, np.int64)
     for column in columns:
         _mix(column.view(np.uint32), hashes)
-    return dense_codes(hashes)
+    return hashes
 
 
 def _columns(rows: Dataset) -> Iterator[np.ndarray]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ternplug.arrays import Floats, Mask
 from ternplug.data.table import Table
-from ternplug.encoding.keyed_rows import KeyedRows, Sharing, dense_codes
-from ternplug.encoding.statistics import standardise
+from ternplug.encoding.dense_codes import dense_codes
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing, standardise
 from ternplug.encoding.tuning import CREDIT_SAMPLE_ROWS
 from ternplug.model.conditions import Projection
 
@@ -28,7 +28,7 @@ def share_credit(
     rows = np.flatnonzero(sharing.weights)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), CREDIT_SAMPLE_ROWS), dtype=int)]
     groups = None if sharing.groups is None else sharing.groups[rows]
-    sample = table.take(rows)
+    sample = table.take(rows, only={column for columns in combinations for column in columns})
     in_sample = Sharing(permutations=(), weights=sharing.weights[rows], groups=groups)
     centred = standardise(target[rows], in_sample.weights)[0]
 

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Indices, Ints, Keys, Mask
+from ternplug.arrays import Bins, Indices, Ints, Keys, Mask
+from ternplug.compute.sizes import BINNING_BLOCK_CELLS, BINNING_MIN_ROWS
 from ternplug.compute.workers import Workers
+from ternplug.data.sparse import SparseNumbers
 from ternplug.data.table import Dataset, Table
 from ternplug.encoding.binned import BinnedRows, SparseBins
 from ternplug.encoding.combinations import choose_combinations
 from ternplug.encoding.credit import share_credit
+from ternplug.encoding.dense_codes import joint_codes
 from ternplug.encoding.features import (
     CategoryFeature,
     ColumnFeature,
@@ -39,8 +42,8 @@ class Encoding:
 
     def bin(self, table: Table, workers: Workers) -> BinnedRows:
         """Return the bins of new rows, whose statistics read all the training rows."""
-        bins = workers.map(lambda feature: [feature.stored_bins(table)], self.features)
-        return BinnedRows.gather(bins, table.n_rows, n_views=1)[0]
+        workers = _workers_for(table, workers)
+        return BinnedRows.gather(_bin(self.features, table, workers), table.n_rows, 1, workers)[0]
 
 
 class BinnedFeature(NamedTuple):
@@ -76,7 +79,12 @@ def encode(
     design = choose_design(settings, train, rng, workers)
     fitted = [with_unseen_rows(each, design.unseen_rows) for each in design.columns]
     fitted += fit_statistics(design, settings, train.table, workers)
-    views = BinnedRows.gather([each.bins for each in fitted], train.table.n_rows, design.n_views)
+    views = BinnedRows.gather(
+        [each.bins for each in fitted],
+        train.table.n_rows,
+        design.n_views,
+        _workers_for(train.table, workers),
+    )
     groups = train.groups if design.guards is None else design.guards.finest_groups
     return Encoding(tuple(each.feature for each in fitted), views, groups)
 
@@ -86,12 +94,14 @@ def choose_design(
 ) -> EncodingDesign:
     """Bin the columns themselves, and choose the guards and the projections for statistics."""
     table = train.table
-    fitted = workers.map(lambda feature: _fit_column(feature, settings, table), settings.features)
+    workers = _workers_for(table, workers)
+    features = [_for_table(feature, settings, table) for feature in settings.features]
+    fitted = list(map(BinnedFeature, features, _bin(features, table, workers)))
     if not (settings.statistic_columns and settings.statistics):
         return EncodingDesign(fitted)
     plain = [bins for feature, (bins,) in fitted if not _has_statistics(feature, settings)]
     dense = [bins for bins in plain if not isinstance(bins, SparseBins)]
-    guards = plan_guards(settings, train, dense, rng)
+    guards = plan_guards(settings, train, dense, rng, workers)
     combinations = choose_combinations(settings, table, guards.sharing, rng, workers)
     credit = share_credit(combinations, table, settings.main_target, guards.sharing)
     projected = *((column,) for column in settings.statistic_columns), *combinations
@@ -112,13 +122,40 @@ def fit_statistics(
         projection, credit = entry
         return fit_projection(projection, credit, settings, table, guards)
 
-    return list(chain.from_iterable(workers.map(fit, design.projections)))
+    return list(chain.from_iterable(_workers_for(table, workers).map(fit, design.projections)))
 
 
-def _fit_column(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> BinnedFeature:
-    if settings.is_guarded and isinstance(feature, CategoryFeature):
-        feature = feature.for_keys_in(table)
-    return BinnedFeature(feature, [feature.stored_bins(table)])
+def _workers_for(table: Table, workers: Workers) -> Workers:
+    """Return the workers, unless the table's columns store too few values to be worth sharing."""
+    stored = (len(c.rows) if isinstance(c, SparseNumbers) else table.n_rows for c in table.columns)
+    return workers.for_rows(sum(stored) // max(len(table.columns), 1))
+
+
+def _for_table(feature: ColumnFeature, settings: EncodingSettings, table: Table) -> Feature:
+    is_guarded = settings.is_guarded and isinstance(feature, CategoryFeature)
+    return cast(CategoryFeature, feature).for_keys_in(table) if is_guarded else feature
+
+
+def _bin(features: Sequence[Feature], table: Table, workers: Workers) -> list[list[Any]]:
+    """Return the table's bins in each feature, as a list that holds one set of bins."""
+    cells = table.columns
+    if not isinstance(cells, np.ndarray) or cells.flags.c_contiguous or not features:
+        return workers.map(lambda feature: [feature.stored_bins(table)], features)
+
+    # The columns of this array lie across its memory, so all are read together, a few rows at a
+    # time.
+    def bins_of(rows: slice) -> list[Bins]:
+        block = np.ascontiguousarray(cells[:, rows])
+        return [each.bins(Table(table.schema, block, block.shape[1])) for each in features]
+
+    def fill(first: int) -> None:
+        for (whole,), part in zip(bins, bins_of(slice(first, first + step)), strict=True):
+            whole[first : first + step] = part
+
+    bins = [[np.empty(table.n_rows, empty.dtype)] for empty in bins_of(slice(0))]
+    step = max(BINNING_BLOCK_CELLS // len(cells), BINNING_MIN_ROWS)
+    workers.map(fill, range(0, table.n_rows, step))
+    return bins
 
 
 def _has_statistics(feature: Feature, settings: EncodingSettings) -> bool:
@@ -158,16 +195,18 @@ def fit_projection(
     A statistic without any border is left out. In a single column's first feature, some categories
     may also take a branch of their own.
     """
-    codes, keys = pd.factorize(projection.keys(table), sort=True)
+    codes, keys, row_of_key = _code_keys(projection, table)
     if len(keys) < 2:  # The statistic would reveal only a row's place in the permutation.
         return []
     sharing, is_unseen = guards.for_columns(projection.categorical)
-    rows = sharing.keyed(codes.astype(np.uint32))
+    rows = sharing.keyed(codes)
     counts = rows.counts
-    kept = np.sort(np.argsort(-counts, kind="stable")[: settings.max_statistic_keys])
-    # The choice of the keys to keep rests on all rows, so it would reveal the future.
-    if not sharing.hides_future:
-        is_unseen |= np.bincount(kept, minlength=len(keys))[codes] == 0
+    kept = np.arange(len(keys))
+    if settings.max_statistic_keys is not None and settings.max_statistic_keys < len(keys):
+        kept = np.sort(np.argsort(-counts, kind="stable")[: settings.max_statistic_keys])
+        # The choice of the keys to keep rests on all rows, so it would reveal the future.
+        if not sharing.hides_future:
+            is_unseen |= np.bincount(kept, minlength=len(keys))[codes] == 0
     rows, keys = rows.with_unseen(is_unseen), keys[kept]
     is_alone = rows.typical((rows.other_counts == 0) & (sharing.weights > 0))
     is_learned = are_enough_unseen(is_alone.sum(), len(is_alone))
@@ -199,12 +238,31 @@ def fit_projection(
             if not sharing.hides_future:
                 groups += _rare_branch(projection, keys, counts[kept])
             feature = replace(feature, groups=groups)
-            offsets = np.where(is_unseen, feature.unseen_offset, feature.group_offsets(table))
+            offsets = feature.group_offsets(table.take(row_of_key, projection.categorical))[codes]
+            offsets[is_unseen] = feature.unseen_offset
             kind = bin_type(feature.info.n_bins)
-            encoded.rows[:] = [(offsets + bins).astype(kind) for bins in encoded.rows]
+            encoded.rows[:] = [
+                np.add(offsets, bins, dtype=kind, casting="unsafe") for bins in encoded.rows
+            ]
         if len(encoded.edges):
             fitted.append(BinnedFeature(feature, encoded.rows))
     return fitted
+
+
+def _code_keys(projection: Projection, table: Table) -> tuple[Indices, Keys, Indices]:
+    """Return each row's position among the keys, the sorted keys, and a row that has each key.
+
+    The projection must have no conditions. Its columns' codes are combined first, so that only the
+    distinct combinations need hashing and sorting.
+    """
+    codes = joint_codes([table.categories(column).codes for column in projection.categorical])
+    some_row = np.empty(int(codes.max()) + 1, np.uint32)
+    some_row[codes] = np.arange(len(codes), dtype=np.uint32)
+    keys = projection.keys(table.take(some_row, projection.categorical))
+    keys, places = np.unique(keys, return_inverse=True)  # Two combinations may share a key.
+    row_of_key = np.empty(len(keys), np.uint32)
+    row_of_key[places] = some_row
+    return places.astype(np.uint32)[codes], keys, row_of_key
 
 
 def _own_branches(
@@ -214,7 +272,7 @@ def _own_branches(
     (column,) = projection.categorical
     categories = table.categories(column)
     rows = categories.counts().copy()
-    is_common = (rows >= RARE_CATEGORY_ROWS) & np.isin(mix_keys([categories.keys]), keys)
+    is_common = (rows >= RARE_CATEGORY_ROWS) & pd.Index(mix_keys([categories.keys])).isin(keys)
     rows[categories.missing_code] *= rows.sum()  # Missing values rank first.
     ranked = np.flatnonzero(is_common)[np.argsort(-rows[is_common], kind="stable")]
     chosen = dict.fromkeys(categories.keys[ranked[:n_categories]].tolist())

@@ -1,6 +1,7 @@
 """Features, which turn a column into bins, and a choice of branch for each bin into a split."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal, Self
@@ -147,12 +148,12 @@ class NumericFeature(ColumnFeature):
 
     def split(self, branch_of_bin: Bytes) -> Split:
         # Branches ascend with the number. One that holds no numbers lies beyond every threshold.
-        branch_of_number = branch_of_bin[: len(self.borders) + 1]
-        of_missing = branch_of_bin[{"low": 0, "high": -1}.get(self.missing, self._missing_bin)]
+        branches, n_number_bins = branch_of_bin.tobytes(), len(self.borders) + 1
+        of_missing = branches[{"low": 0, "high": -1}.get(self.missing, self._missing_bin)]
         conditions = []
-        for branch in range(1, max(branch_of_number[-1], branch_of_bin[-1]) + 1):
-            threshold = self._floors[branch_of_number.searchsorted(branch)]
-            conditions.append(Exceeds(self.column, threshold, bool(of_missing >= branch)))
+        for branch in range(1, max(branches[n_number_bins - 1], branches[-1]) + 1):
+            threshold = self._floors[bisect_left(branches, branch, hi=n_number_bins)]
+            conditions.append(Exceeds(self.column, threshold, of_missing >= branch))
         return Split.ladder(*conditions)
 
     @cached_property

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Mask
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Categories, Dataset
-from ternplug.encoding.keyed_rows import KeyedRows, Sharing, dense_codes
+from ternplug.encoding.dense_codes import dense_codes
+from ternplug.encoding.keyed_rows import KeyedRows, Sharing, standardise
 from ternplug.encoding.new_categories import are_enough_unseen, chance_by_arrival, chance_by_size
 from ternplug.encoding.schemes import by_time
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.sharing import plan_sharing, regroup
-from ternplug.encoding.statistics import standardise
 from ternplug.encoding.tuning import (
     EFFECT_BINS,
     GROUPING_MAX_ROWS,
@@ -51,55 +53,78 @@ class Guards:
 
 
 def plan_guards(
-    settings: EncodingSettings, train: Dataset, plain: Sequence[Bins], rng: np.random.Generator
+    settings: EncodingSettings,
+    train: Dataset,
+    plain: Sequence[Bins],
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> Guards:
     """Decide how rows share their labels, which read as unseen, and whether a column groups them.
 
     `plain` holds the training rows' bins in the columns that have no statistics.
     """
     sharing = plan_sharing(settings, train, rng)
-    target = settings.main_target
+    target, columns = settings.main_target, settings.statistic_columns
     if not settings.is_guarded or target is None:
         return Guards(sharing)
-    centred = standardise(target, sharing.weights)[0]
-    columns = {
-        column: _keyed(train.table.categories(column).codes, sharing)
-        for column in settings.statistic_columns
-    }
-    explained = {column: rows.share_between(centred) for column, rows in columns.items()}
-
-    effects = sum(_effect(rows, centred) for rows in columns.values()) + np.zeros(len(centred))
+    centred = sharing.standardised(target).centred
+    coded: list[Any] = [train.table.categories(column).codes for column in columns]
     for bins in plain[:: len(plain) // MAX_EFFECT_COLUMNS + 1]:
-        coarse = bins // np.uint16(int(bins.max()) // EFFECT_BINS + 1)
-        effects += _effect(_keyed(coarse, sharing), centred)
+        coded.append(bins // np.uint16(int(bins.max()) // EFFECT_BINS + 1))
+    effects = workers.map(lambda values: _Effect.of(values, sharing, centred), coded)
+    all_effects = np.concatenate(
+        workers.over_rows(lambda rows: sum(each.of_rows(rows) for each in effects), len(centred))
+    )
+    effect_of, order = (
+        dict(zip(columns, effects, strict=False)),
+        by_time(len(centred), train.time).order,
+    )
 
-    order = by_time(len(centred), train.time).order
-    unseen_rows: dict[int, Mask] = {}
-    chances: dict[int, Floats] = {}
-    grouping = []
-    for column, rows in columns.items():
-        categories = train.table.categories(column)
-        codes, counts = categories.codes, _counts_by_code(categories, rows)
-        others = standardise(effects - _effect(rows, centred), sharing.weights)[0]
-        proxy_share = rows.share_between(others)
-        chance = np.full(len(counts), chance_by_arrival(rows.codes, order, proxy_share))
-        if (
-            settings.scheme == "out_of_fold"
-        ):  # In an order, each category's first row is new anyway.
-            chance = np.maximum(chance, chance_by_size(counts, explained[column], proxy_share))
-        if chance.max() > 0:
-            chances[column] = chance
-            is_new = _draws(sharing, rng) < chance[codes]
-            if are_enough_unseen(is_new.sum(), len(is_new)):
-                unseen_rows[column] = is_new
-        if explained[column] > GROUPING_MIN_EXPLAINED and _are_small_groups(counts[codes]):
-            grouping.append(column)
+    def examine(column: int) -> tuple[Floats, bool]:
+        """Return the chance that a row of each code reads as unseen, and if the column groups."""
+        effect, categories = effect_of[column], train.table.categories(column)
+        counts = _counts_by_code(categories, effect.rows)
+        others = standardise(all_effects - effect.of_rows(), sharing.weights).centred
+        proxy_share = effect.rows.share_between(others)
+        chance = np.full(len(counts), chance_by_arrival(effect.rows.codes, order, proxy_share))
+        if settings.scheme == "out_of_fold":  # In an order, a category's first row is new anyway.
+            chance = np.maximum(chance, chance_by_size(counts, effect.explained, proxy_share))
+        is_strong = effect.explained > GROUPING_MIN_EXPLAINED
+        return chance, is_strong and _are_small_groups(counts[categories.codes])
 
+    found = dict(zip(columns, workers.map(examine, columns), strict=True))
+    chances = {column: chance for column, (chance, _) in found.items() if chance.max() > 0}
+    generators = dict(zip(chances, rng.spawn(len(chances)), strict=True))
+
+    def draw(column: int) -> Mask:
+        chance = chances[column][train.table.categories(column).codes]
+        return _draws(sharing, generators[column]) < chance
+
+    drawn = zip(chances, workers.map(draw, list(chances)), strict=True)
+    unseen_rows = {at: new for at, new in drawn if are_enough_unseen(int(new.sum()), len(new))}
+    grouping = [column for column, (_, is_grouping) in found.items() if is_grouping]
     if train.groups is not None or not grouping:
         return Guards(sharing, unseen_rows, chances=chances)
-    column = max(grouping, key=explained.__getitem__)
-    grouped = regroup(sharing, columns[column].codes, settings, rng)
+    column = max(grouping, key=lambda column: effect_of[column].explained)
+    grouped = regroup(sharing, effect_of[column].rows.codes, settings, rng)
     return Guards(grouped, unseen_rows, own_sharing={column: sharing}, chances=chances)
+
+
+class _Effect(NamedTuple):
+    """What a column alone predicts, which is the smoothed mean of each of its categories."""
+
+    rows: KeyedRows
+    means: Floats  # (keys,)
+    explained: float  # This share of the target's variance lies between the categories.
+
+    @classmethod
+    def of(cls, values: Indices | Bins, sharing: Sharing, centred: Floats) -> Self:
+        rows = KeyedRows(dense_codes(values), sharing)
+        (sums, sizes), smoothing = rows.totals(centred), rows.smoothing(centred)
+        return cls(rows, sums / (sizes + smoothing), explained=1 / (1 + smoothing))
+
+    def of_rows(self, rows: slice = slice(None)) -> Floats:
+        return self.means.take(self.rows.codes[rows])
 
 
 def _counts_by_code(categories: Categories, rows: KeyedRows) -> Ints:
@@ -110,19 +135,9 @@ def _counts_by_code(categories: Categories, rows: KeyedRows) -> Ints:
     """
     if categories.whole_counts is not None:
         return categories.whole_counts
-    counts = np.zeros(len(categories.keys), np.int64)
-    counts[categories.codes] = rows.counts[rows.codes]
-    return counts
-
-
-def _keyed(values: np.ndarray, sharing: Sharing) -> KeyedRows:
-    return KeyedRows(dense_codes(values), sharing)
-
-
-def _effect(rows: KeyedRows, centred: Floats) -> Floats:
-    """Return what a column alone predicts for each row: the smoothed mean of its category."""
-    sums, sizes = rows.totals(centred)
-    return (sums / (sizes + rows.smoothing(centred)))[rows.codes]
+    key_of_code = np.full(len(categories.keys), -1)
+    key_of_code[categories.codes] = rows.codes
+    return np.append(rows.counts, 0)[key_of_code]
 
 
 def _draws(sharing: Sharing, rng: np.random.Generator) -> Floats:

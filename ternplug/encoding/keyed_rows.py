@@ -3,19 +3,36 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers
+from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers, as_plain_array
 from ternplug.compute.kernels import lean_kernel
+from ternplug.encoding.dense_codes import joint_codes
 from ternplug.encoding.schemes import Permutation
-from ternplug.encoding.tuning import MAX_SMOOTHING_ROWS, MIN_SMOOTHING_ROWS
+from ternplug.encoding.tuning import MAX_KEPT_TARGETS, MAX_SMOOTHING_ROWS, MIN_SMOOTHING_ROWS
 from ternplug.support.caching import cached_property
 
+# These are the columns of `_moments`.
+_SUM, _SQUARED_SUM, _WEIGHT, _SQUARED_WEIGHT = range(4)
 _Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+class Standardised(NamedTuple):
+    """A target as `centred = (target - mean) / scale`, and the variance of `centred`."""
+
+    centred: Floats
+    mean: float
+    scale: float
+    variance: float
+
+
+def standardise(target: Floats | Mask, weights: Floats) -> Standardised:
+    """Centre a target, and scale it by its mean absolute deviation, which suits it to float32."""
+    centred = np.empty(len(target))
+    return Standardised(centred, *_standardise(as_plain_array(target, float), weights, centred))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +51,22 @@ class Sharing:
     def keyed(self, codes: Indices) -> "KeyedRows":
         """Return the rows under one projection, given the code of each row's key."""
         return KeyedRows(codes, self)
+
+    def standardised(self, target: Floats | Mask) -> Standardised:
+        """Return `standardise` of a target of these rows, which is kept for other projections."""
+        if id(target) in self._standardised:
+            return self._standardised[id(target)][1]
+        result = standardise(target, self.weights)
+        if len(self._standardised) < MAX_KEPT_TARGETS:
+            self._standardised[id(target)] = (
+                target,
+                result,
+            )  # Holding the target keeps its id in use.
+        return result
+
+    @cached_property
+    def _standardised(self) -> dict[int, tuple[Any, Standardised]]:
+        return {}
 
 
 @dataclass(eq=False)
@@ -65,8 +98,8 @@ class KeyedRows:
 
     def totals(self, target: Floats) -> tuple[Floats, Floats]:
         """Return each key's weighted sum of `target`, and each key's weight."""
-        weights = self.sharing.weights
-        return sum_by(self.codes, weights * target), sum_by(self.codes, weights)
+        moments = _moments(self.codes, self.n_keys, target, self.sharing.weights)
+        return moments[:, _SUM], moments[:, _WEIGHT]
 
     def histories(self, target: Floats) -> Iterator[Numbers]:
         """Yield, for each permutation, the part `(2, rows)` of `totals` that each row may read."""
@@ -81,7 +114,9 @@ class KeyedRows:
         codes, has_weight = self.codes, self.sharing.weights > 0
         if self.sharing.groups is not None and not self.sharing.hides_future:
             codes, has_weight = self._key_of_cell, np.bincount(self._cells, has_weight) > 0
-        return np.bincount(codes, has_weight).astype(np.int64)
+        counts = np.zeros(self.n_keys, np.int64)
+        _count(codes, has_weight, counts)
+        return counts
 
     @property
     def other_counts(self) -> Numbers:
@@ -108,20 +143,18 @@ class KeyedRows:
 
     def variances(self, centred: Floats) -> tuple[float, float]:
         """Return the variance of a centred target within keys, and that between them."""
-        weights = self.sharing.weights
-        codes = self.codes
-        sums, sizes = weights * centred, weights
+        codes, means, weights = self.codes, centred, self.sharing.weights
         if self.sharing.groups is not None:
             codes = self._key_of_cell
-            sums, sizes = sum_by(self._cells, sums), sum_by(self._cells, sizes)
-        return _variances(codes, sums, sizes, np.zeros((self.n_keys, 4)))
+            sums, weights = sum_by(self._cells, weights * centred), sum_by(self._cells, weights)
+            means = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
+        return _variances(_moments(codes, self.n_keys, means, weights))
 
     @cached_property
     def _cells(self) -> Indices:
         """The code of each row's cell, which is a pair of a group and a key."""
         assert self.sharing.groups is not None
-        pairs = self.sharing.groups.astype(np.int64) * self.n_keys + self.codes
-        return dense_codes(pairs)
+        return joint_codes([self.sharing.groups, self.codes])
 
     @cached_property
     def _key_of_cell(self) -> Indices:
@@ -143,35 +176,71 @@ class KeyedRows:
         return seen
 
 
-def dense_codes(values: NDArray[Any]) -> Indices:
-    """Return a code for each value, from 0 in order of first appearance. NaN is a value too."""
-    return pd.factorize(values, use_na_sentinel=False)[0].astype(np.uint32)
-
-
 def sum_by(codes: Indices | Bins, values: Floats) -> Floats:
     """Return the sum of the values with each code."""
     return np.bincount(codes, values).astype(np.float64, copy=False)
 
 
+def _moments(codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Floats:
+    """Return `(keys, 4)`: each key's sums of `w y`, `(w y)²`, `w` and `w²`."""
+    moments = np.zeros((n_keys, 4))
+    _add_moments(codes, as_plain_array(target, float), weights, moments)
+    return moments
+
+
 @lean_kernel
-def _variances(codes: Indices, sums: Floats, sizes: Floats, totals: Floats) -> tuple[float, float]:
+def _add_moments(codes: Indices, target: Floats, weights: Floats, moments: Floats) -> None:
+    """Add each row's terms to its key's row of `moments`. The other arrays are `(rows,)`."""
+    for row in range(len(codes)):
+        own, weight, weighted = moments[codes[row]], weights[row], weights[row] * target[row]
+        own[_SUM] += weighted
+        own[_SQUARED_SUM] += weighted * weighted
+        own[_WEIGHT] += weight
+        own[_SQUARED_WEIGHT] += weight * weight
+
+
+@lean_kernel
+def _count(codes: Indices, is_counted: Mask, counts: Ints) -> None:
+    """Add 1 to `counts (keys,)` for each of `codes (rows,)` that `is_counted`."""
+    for row in range(len(codes)):
+        counts[codes[row]] += is_counted[row]
+
+
+@lean_kernel
+def _standardise(target: Floats, weights: Floats, centred: Floats) -> tuple[float, float, float]:
+    """Fill `centred (rows,)`, and return the mean, the scale and the variance of `Standardised`."""
+    weight = total = deviation = squares = 0.0
+    for row in range(len(target)):
+        weight += weights[row]
+        total += weights[row] * target[row]
+    # A second pass takes out what the first lost to rounding, which matters far from 0.
+    mean, total = total / weight, 0.0
+    for row in range(len(target)):
+        total += weights[row] * (target[row] - mean)
+    mean += total / weight
+    for row in range(len(target)):
+        deviation += weights[row] * abs(target[row] - mean)
+    scale = deviation / weight if deviation else 1.0
+    for row in range(len(target)):
+        centred[row] = (target[row] - mean) / scale
+        squares += weights[row] * centred[row] * centred[row]
+    return mean, scale, squares / weight
+
+
+@lean_kernel
+def _variances(totals: Floats) -> tuple[float, float]:
     """Return the variance within keys and that between them, by the method of moments.
 
-    The three `(parts,)` arrays describe independent parts, which are rows or cells: their key,
-    their weighted sum `s` of a centred target, and their weight `n`. With `S` and `N` for a key's
-    totals of those,
+    `totals` holds the `_moments` of independent parts, which are rows or cells. A part has a
+    weighted sum `s` of a centred target, and a weight `n`. With `S` and `N` for a key's totals of
+    those,
 
         between = Σ_keys ((S² - Σ s²) / N) / Σ_keys (N - Σ n² / N)
         within = (Σ s² - between Σ n²) / Σ n
 
     `between` is 0 if its denominator is at most a half, since hardly any two parts then share a
-    key. `totals (keys, 4)` is scratch, which must come zeroed.
+    key.
     """
-    for part in range(len(codes)):
-        totals[codes[part], 0] += sums[part]
-        totals[codes[part], 1] += sums[part] ** 2
-        totals[codes[part], 2] += sizes[part]
-        totals[codes[part], 3] += sizes[part] ** 2
     products = pairs = squares = weight = squared_weight = 0.0
     for key in range(len(totals)):
         total, square, size, squared_size = totals[key]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ternplug.arrays import Floats, Indices, Ints, Mask, Numbers
+from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask, Numbers
 from ternplug.compute.kernels import lean_kernel
 from ternplug.encoding.tuning import STATISTIC_FOLDS
 
@@ -49,13 +49,19 @@ class OutOfFold(Permutation):
     """
 
     def __init__(self, fold_of_row: Ints) -> None:
-        self.fold_of_row = folds = fold_of_row.astype(np.int8)
-        self._earlier, self._later = by_time(len(folds), folds), by_time(len(folds), -folds)
+        self.fold_of_row = fold_of_row.astype(np.uint8)
 
     def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
-        seen = self._earlier.history(codes, n_keys, target, weights)
-        seen += self._later.history(codes, n_keys, target, weights)
-        return seen
+        seen, is_alone = np.empty((2, len(codes)), np.float32), None
+        if 2 * n_keys > len(
+            codes
+        ):  # Keys of one row read nothing, so they need no sums of their own.
+            is_shared = np.bincount(codes, minlength=n_keys) > 1
+            codes = (is_shared.cumsum(dtype=np.uint32) * is_shared)[codes]
+            n_keys, is_alone = int(is_shared.sum()) + 1, codes == 0
+        cells, before = np.zeros((n_keys, STATISTIC_FOLDS, 2)), np.empty(STATISTIC_FOLDS)
+        _read_other_folds(self.fold_of_row, codes, target, weights, cells, before, seen)
+        return seen if is_alone is None else np.where(is_alone, np.float32(0), seen)
 
 
 def shuffled(n_rows: int, rng: np.random.Generator, groups: Indices | None = None) -> Ordered:
@@ -70,7 +76,8 @@ def by_time(n_rows: int, time: NDArray[Any] | None) -> Ordered:
 
     Without times, a row reads those that were given before it.
     """
-    time = np.arange(n_rows) if time is None else time
+    if time is None:
+        return Ordered(np.arange(n_rows, dtype=np.uint32), np.ones(n_rows, np.bool_))
     order = np.argsort(time, kind="stable").astype(np.uint32)
     return Ordered(order, np.append(True, time[order[1:]] != time[order[:-1]]))
 
@@ -112,3 +119,35 @@ def _read_earlier_runs(
             added += 1
         row = order[position]
         seen[0, row], seen[1, row] = totals[codes[row], 0], totals[codes[row], 1]
+
+
+@lean_kernel
+def _read_other_folds(
+    folds: Bytes,
+    codes: Indices,
+    target: Floats,
+    weights: Floats,
+    cells: Floats,
+    before: Floats,
+    seen: Numbers,
+) -> None:
+    """Write into `seen (2, rows)` the `Σ w target` and `Σ w` of each row's key in the other folds.
+
+    The first four arrays are `(rows,)`. `cells (keys, folds, 2)` must come zeroed, and
+    `before (folds,)` is scratch.
+    """
+    for row in range(len(codes)):
+        cells[codes[row], folds[row], 0] += weights[row] * target[row]
+        cells[codes[row], folds[row], 1] += weights[row]
+    for key in range(len(cells)):
+        for part in range(2):
+            earlier = later = 0.0
+            for fold in range(len(before)):
+                before[fold], earlier = earlier, earlier + cells[key, fold, part]
+            for fold in range(len(before) - 1, -1, -1):
+                cells[key, fold, part], later = before[fold] + later, later + cells[key, fold, part]
+    for row in range(len(codes)):
+        seen[0, row], seen[1, row] = (
+            cells[codes[row], folds[row], 0],
+            cells[codes[row], folds[row], 1],
+        )

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from ternplug.arrays import Bins, Floats, Ints, Mask, Numbers
+from ternplug.arrays import Bins, Floats, Indices, Ints, Mask, Numbers
+from ternplug.compute.kernels import lean_kernel
 from ternplug.data.table import Targets
 from ternplug.encoding.features import bin_numbers, bin_type
 from ternplug.encoding.keyed_rows import KeyedRows
@@ -133,13 +134,12 @@ class SmoothedMean(Statistic):
     target_of: TargetOf | None = None
 
     def encode(self, rows: KeyedRows) -> Encoded:
-        centred, prior, scale = standardise(self.target, rows.sharing.weights)
+        centred, prior, scale, variance = rows.sharing.standardised(self.target)
         smoothing = rows.smoothing(centred)
         means = [sums / (n + np.float32(smoothing)) for sums, n in rows.histories(centred)]
         sums, sizes = rows.totals(centred)
         # The less the rows of a key vary, the more bins its mean deserves.
         n_borders = round(self.n_borders * max(1, MEAN_BORDER_FACTOR / np.sqrt(smoothing)))
-        variance = np.average(np.square(centred), weights=rows.sharing.weights)
         error = _typical_error(variance * smoothing / (1 + smoothing), sizes, smoothing)
         borders = choose_borders(rows.typical(means[0]), n_borders, MEAN_BORDER_EVENNESS)
         borders = _thin(borders, MEAN_BORDER_MIN_GAP * error)
@@ -170,21 +170,10 @@ class Count(Statistic):
         kinds = pd.factorize(counts)[0]
         is_identifier = np.bincount(kinds)[kinds] < MIN_KEYS_SHARING_A_COUNT
         of_keys = counts - (is_identifier & (not rows.sharing.hides_future))
-        of_rows = bin_numbers(others.astype(np.float32), borders, missing_bin=0)
+        of_rows = bin_numbers(np.ascontiguousarray(others), borders, missing_bin=0)
         keys = bin_numbers(of_keys.astype(np.float32), borders, missing_bin=0)
         edges = np.floor(borders, dtype=np.float64)
         return Encoded("count", edges, rows=[of_rows], keys=keys, unseen=0)
-
-
-def standardise(target: Floats | Mask, weights: Floats) -> tuple[Floats, float, float]:
-    """Return `(target - mean) / scale`, the mean and the scale.
-
-    The scale is the mean absolute deviation, which brings any target within the range of float32.
-    """
-    mean = float(np.average(target, weights=weights))
-    centred = target - mean
-    scale = float(np.average(np.abs(centred), weights=weights)) or 1.0
-    return centred / scale, mean, scale
 
 
 def _within_own_rows(of_keys: Floats, of_rows: Numbers, rows: KeyedRows) -> Floats:
@@ -194,9 +183,17 @@ def _within_own_rows(of_keys: Floats, of_rows: Numbers, rows: KeyedRows) -> Floa
     that alone can carry the key over a border, into leaves that were fitted to other keys.
     """
     lowest, highest = np.full(len(of_keys), np.inf, "f4"), np.full(len(of_keys), -np.inf, "f4")
-    np.minimum.at(lowest, rows.codes, of_rows)
-    np.maximum.at(highest, rows.codes, of_rows)
+    _widen_ranges(rows.codes, of_rows, lowest, highest)
     return np.where(rows.counts >= MIN_ROWS_TO_CLIP_MEAN, of_keys.clip(lowest, highest), of_keys)
+
+
+@lean_kernel
+def _widen_ranges(codes: Indices, values: Numbers, lowest: Numbers, highest: Numbers) -> None:
+    """Widen each key's range, in `lowest` and `highest (keys,)`, to hold its `values (rows,)`."""
+    for row in range(len(codes)):
+        code, value = codes[row], values[row]
+        lowest[code] = value if value < lowest[code] else lowest[code]
+        highest[code] = value if value > highest[code] else highest[code]
 
 
 def _typical_error(variance_within: float, sizes: Floats, smoothing: float) -> float:

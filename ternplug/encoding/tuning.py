@@ -117,3 +117,10 @@ COMBINATION_SMOOTHING_ROWS = 5.0
 COMBINATION_COMMON_KEY_ROWS = 50
 # A combination's importance is divided among its columns on this many rows, which bounds the time.
 CREDIT_SAMPLE_ROWS = 10_000
+
+# Codes are renumbered through a table if that needs at most this many places for each row. A larger
+# one would take longer to clear, and more memory, than hashing does.
+CODE_TABLE_PLACES_PER_ROW = 4
+
+# This many standardised targets are kept for all projections. Each takes eight bytes for each row.
+MAX_KEPT_TARGETS = 4

@@ -8,6 +8,8 @@ from scipy.special import expit, logit, softmax
 from ternplug.arrays import Floats, Ints
 from ternplug.model.ensemble import Ensemble, Link
 
+_LARGEST_EXPONENT = 709.0  # The exponential of 710 overflows.
+
 
 def apply_link(link: Link, margins: Floats) -> Floats:
     """Return a regressor's predictions, which are `(rows, outputs)` like the margins."""
@@ -49,8 +51,10 @@ def class_probabilities(link: Link, margins: Floats) -> Floats:
     if link == "multilabel":
         return expit(margins)
     if margins.shape[1] == 1:
-        both = np.concatenate((-margins, margins), axis=1)
-        return expit(both, out=both)
+        # This is `expit` of the margin and of its negative, but numpy's `exp` is vectorised.
+        odds_against = np.concatenate((margins, -margins), axis=1)
+        np.exp(np.minimum(odds_against, _LARGEST_EXPONENT, out=odds_against), out=odds_against)
+        return np.reciprocal(np.add(odds_against, 1, out=odds_against), out=odds_against)
     return apply_link("logistic" if link == "logistic" else "softmax", margins)
 
 

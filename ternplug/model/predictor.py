@@ -36,6 +36,9 @@ class Predictor:
             self._forest.add(slice(None), self._channels.read(table, rows), block)
             margins[rows] = block.T
 
+        if 0 < table.n_rows <= PREDICTION_BLOCK_ROWS:  # For one row, even idle threads cost much.
+            score(slice(0, table.n_rows))
+            return margins
         with Workers(n_threads) as workers:
             workers.map(score, _blocks(table.n_rows))
         return margins

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Indices, Ints, Keys, Numbers
-from ternplug.compute.kernels import kernel, subroutine
+from ternplug.compute.aligned import aligned_empty
+from ternplug.compute.kernels import kernel, lean_kernel, subroutine
 from ternplug.data.table import Table
 from ternplug.model.conditions import (
     KEY_MULTIPLIER,
@@ -33,7 +34,7 @@ _Item = TypeVar("_Item")
 _THRESHOLDS_PER_CHANNEL = 255
 _SETS_PER_CHANNEL = 8
 # The loop in `_rank_numbers` is written out for this many thresholds.
-_THRESHOLDS_PER_PASS = 4
+_THRESHOLDS_PER_PASS = 8
 
 
 class ByteTest(NamedTuple):
@@ -90,12 +91,15 @@ class Channels:
 
     def read(self, table: Table, rows: slice) -> Bytes:
         """Return the bytes `(channels, rows)` for a slice of rows that lies within the table."""
-        channels = np.empty((self.count, rows.stop - rows.start), np.uint8)
+        channels = aligned_empty((self.count, rows.stop - rows.start), np.uint8)
+        below = aligned_empty(channels.shape[1:], np.int32)
         if self._numeric and isinstance(table.columns, np.ndarray):
-            _rank_numbers(table.columns, rows.start, self._by_column, self._thresholds, channels)
+            numbers = aligned_empty((len(table.columns), len(below)), np.float32)
+            numbers[:] = table.columns[:, rows]
+            _rank_numbers(numbers, self._by_column, self._thresholds, below, channels)
         elif self._numeric:
             numbers = np.array([table.numbers(column, rows) for column in self._numeric])
-            _rank_numbers(numbers, 0, self._rankings, self._thresholds, channels)
+            _rank_numbers(numbers, self._rankings, self._thresholds, below, channels)
         if self._categorical:
             columns = map(table.categories, self._categorical)
             column_keys = np.array([column.keys.take(column.codes[rows]) for column in columns])
@@ -233,29 +237,35 @@ def _bucket_starts(keys: Keys, bits: int) -> Indices:
     return keys.searchsorted(lowest_keys).astype(np.uint32)
 
 
-@kernel
+@lean_kernel
 def _rank_numbers(
-    numbers: Numbers, first_row: int, rankings: NDArray[Any], thresholds: Numbers, channels: Bytes
+    numbers: Numbers,
+    rankings: NDArray[Any],
+    thresholds: Numbers,
+    below: NDArray[np.int32],
+    channels: Bytes,
 ) -> None:
     """Write each number's rank among some thresholds to the first rows of `channels`.
 
-    `numbers` is `(sources, all rows)`, and `channels` is `(channels, rows)`. Record `c` of
+    `numbers` is `(sources, rows)`, and `channels` is `(channels, rows)`. Record `c` of
     `rankings` names a source and a span of `thresholds`, which is padded with infinities to whole
     passes. `channels[c, row]` becomes the count of those thresholds that lie below
-    `numbers[source, first_row + row]`, or the record's `rank_of_missing` if the number is NaN.
+    `numbers[source, row]`, or the record's `rank_of_missing` if the number is NaN.
+    `below (rows,)` is scratch.
     """
-    below = np.empty(channels.shape[1], np.int32)
     for channel in range(len(rankings)):
         ranking = rankings[channel]
-        values = numbers[ranking["source"], first_row : first_row + len(below)]
+        values = numbers[ranking["source"]]
         for row in range(len(values)):
             below[row] = 0
         for start in range(ranking["start"], ranking["stop"], _THRESHOLDS_PER_PASS):
-            a, b = thresholds[start], thresholds[start + 1]
-            c, d = thresholds[start + 2], thresholds[start + 3]
+            own = thresholds[start:]
+            some = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
             for row in range(len(values)):
-                value = values[row]
-                below[row] += np.int32(value > a) + (value > b) + (value > c) + (value > d)
+                value, count = values[row], below[row]
+                for place in range(_THRESHOLDS_PER_PASS):
+                    count = np.int32(count + (value > some[place]))
+                below[row] = count
         # NaN exceeds no threshold, so its count is 0 until its rank is added here.
         rank_of_missing, out = ranking["rank_of_missing"], channels[channel]
         for row in range(len(values)):

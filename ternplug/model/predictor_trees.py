@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices
-from ternplug.compute.kernels import inlined, lean_kernel, subroutine
+from ternplug.compute.aligned import aligned_empty
+from ternplug.compute.kernels import inlined, lean_kernel, merged, subroutine
 from ternplug.model.conditions import Condition
 from ternplug.model.predictor_channels import BYTE_TEST, ByteTest, joined, spans
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
@@ -23,6 +24,8 @@ from ternplug.model.tuning import MIN_ROWS_TO_SWEEP
 # A binary split gets a second condition that never holds.
 _NEVER = ByteTest(channel=0, mask=0, threshold=0)
 _LEAVES_IN_A_BYTE = 256
+# `_add_leaves` is written out for this many trees, so that a margin is loaded once for them all.
+_TREES_PER_PASS = 4
 
 _TREE = np.dtype(
     [
@@ -94,8 +97,8 @@ class Forest:
             self._values,
             channels,
             margins,
-            np.empty((3, margins.shape[1]), np.uint32),
-            np.empty(margins.shape[1], np.uint8),
+            aligned_empty((_TREES_PER_PASS + 2, margins.shape[1]), np.uint32),
+            aligned_empty(margins.shape[1:], np.uint8),
         )
 
 
@@ -162,29 +165,34 @@ def _add_trees(
     Each record of `trees` names a span of the flat `values`, and a span of the splits in
     `tests (splits, 2)`, `steps (splits, 5)` and `successors (splits, 4)`. `byte_steps` is `steps`
     over `units (splits,)`, in uint8. The tests read `channels (channels, rows)`.
-    `scratch (3, rows)` and `byte_leaves (rows,)` are overwritten.
+    `scratch (_TREES_PER_PASS + 2, rows)` and `byte_leaves (rows,)` are overwritten.
 
     A sweep puts every split to every row, but takes 32 rows in an instruction if leaf numbers fit
     in a byte. That beats walking unless the rows are few or the tree is large and not oblivious.
     """
-    n_rows, leaves, active = margins.shape[1], scratch[0], scratch[1:]
+    n_rows, active, first = margins.shape[1], scratch[_TREES_PER_PASS:], 0
     for index in range(len(trees)):
-        tree = trees[index]
+        tree, leaves = trees[index], scratch[index - first]
         splits = slice(tree["first_split"], tree["first_split"] + tree["n_splits"])
         is_oblivious, has_many_rows = tree["is_oblivious"] != 0, n_rows >= MIN_ROWS_TO_SWEEP
-        if has_many_rows and tree["n_leaves"] <= _LEAVES_IN_A_BYTE:
-            _sweep(tests[splits], byte_steps[splits], is_oblivious, channels, byte_leaves)
-            _add_leaves(tree, values, byte_leaves, margins)
-            continue
-        if has_many_rows and is_oblivious:
+        if has_many_rows and (is_oblivious or tree["n_leaves"] <= _LEAVES_IN_A_BYTE):
             _sweep_runs(
-                tests[splits], byte_steps[splits], units[splits], channels, byte_leaves, leaves
-            )
+                tests[splits], byte_steps[splits], units[splits], is_oblivious, channels,
+                byte_leaves, leaves,
+            )  # fmt: skip
         elif is_oblivious:
             _add_up_levels(tests[splits], steps[splits], channels, leaves)
         else:
             _walk(tests[splits], steps[splits], successors[splits], channels, active, leaves)
-        _add_leaves(tree, values, leaves, margins)
+        stop = index + 1
+        is_like_next = (
+            stop < len(trees)
+            and trees[stop]["first_output"] == tree["first_output"]
+            and trees[stop]["width"] == tree["width"]
+        )
+        if stop - first == _TREES_PER_PASS or not is_like_next:
+            _add_leaves(trees[first:stop], values, scratch, margins)
+            first = stop
 
 
 @subroutine
@@ -192,24 +200,25 @@ def _sweep_runs(
     tests: NDArray[Any],
     byte_steps: Bytes,
     units: Indices,
+    is_oblivious: bool,
     channels: Bytes,
     digits: Bytes,
     leaves: Indices,
 ) -> None:
-    """Write each row's leaf in a large oblivious tree to `leaves (rows,)`.
+    """Write each row's leaf in one tree to `leaves (rows,)`.
 
-    Each run of levels with equal `units (levels,)` is swept by itself into the scratch
+    Each run of splits with equal `units (splits,)` is swept by itself into the scratch
     `digits (rows,)`, and the leaf is `Σ unit * digit` over the runs.
     """
-    for row in range(len(leaves)):
+    for row in range(0 if len(tests) else len(leaves)):
         leaves[row] = 0
     first = 0
     for stop in range(1, len(tests) + 1):
         if stop == len(tests) or units[stop] != units[first]:
-            _sweep(tests[first:stop], byte_steps[first:stop], True, channels, digits)
+            _sweep(tests[first:stop], byte_steps[first:stop], is_oblivious, channels, digits)
             unit = units[first]
             for row in range(len(leaves)):
-                leaves[row] += unit * digits[row]
+                leaves[row] = leaves[row] + unit * digits[row] if first else digits[row]
             first = stop
 
 
@@ -304,14 +313,28 @@ def _walk(
 
 
 @inlined
-def _add_leaves(tree: Any, values: Floats, leaves: NDArray[Any], margins: Floats) -> None:
-    """Add the values of one tree's `leaves (rows,)` to `margins (outputs, rows)`.
+def _add_leaves(trees: NDArray[Any], values: Floats, leaves: Indices, margins: Floats) -> None:
+    """Add the values of the `leaves (trees, rows)` of some trees that have the same outputs.
 
-    For each of the tree's `width` outputs, `margins[first_output + output, row]` gains
-    `values[first_value + output * n_leaves + leaves[row]]`.
+    For each tree in turn, and each of its `width` outputs, `margins[first_output + output, row]`
+    gains `values[first_value + output * n_leaves + leaves[tree, row]]`.
     """
-    for output in range(tree["width"]):
-        leaf_values = values[tree["first_value"] + output * tree["n_leaves"] :]
-        margin = margins[tree["first_output"] + output]
-        for row in range(len(leaves)):
-            margin[row] += leaf_values[leaves[row]]
+    for output in range(trees[0]["width"]):
+        margin = margins[trees[0]["first_output"] + output]
+        if len(trees) == _TREES_PER_PASS:
+            a, b = _of_output(trees[0], values, output), _of_output(trees[1], values, output)
+            c, d = _of_output(trees[2], values, output), _of_output(trees[3], values, output)
+            for row in range(len(margin)):
+                total = margin[row] + a[leaves[0, row]] + b[leaves[1, row]]
+                margin[row] = total + c[leaves[2, row]] + d[leaves[3, row]]
+        else:
+            for index in range(len(trees)):
+                own = _of_output(trees[index], values, output)
+                for row in range(len(margin)):
+                    margin[row] += own[leaves[index, row]]
+
+
+@merged
+def _of_output(tree: Any, values: Floats, output: int) -> Floats:
+    """Return the flat `values` from the first leaf of one of a tree's outputs on."""
+    return values[tree["first_value"] + output * tree["n_leaves"] :]

@@ -18,13 +18,13 @@ def constant_margin(constant: Floats, targets: Targets, offset: Floats | None) -
     return margin if offset is None else margin + offset
 
 
-def imbalance(objective: Objective, margin: Floats, targets: Targets) -> Floats:
+def imbalance(objective: Objective, margin: Floats, targets: Targets, workers: Workers) -> Floats:
     """Return `Σ g / Σ |g|` for each output: 1 if all margins are too high, and -1 if too low."""
     derivatives = Derivatives.like(margin)
     with np.errstate(all="ignore"):
-        objective.derive(margin, targets, derivatives, Workers())
+        objective.derive(margin, targets, derivatives, workers)
         gradient = derivatives.gradient
-        return np.nan_to_num(gradient.sum(axis=1) / np.abs(gradient).sum(axis=1))
+        return np.nan_to_num(gradient.sum(axis=1) / np.abs(gradient, out=gradient).sum(axis=1))
 
 
 def best_constant(
@@ -57,7 +57,7 @@ def _bisect(objective: Objective, targets: Targets, offset: Floats | None, start
     """
 
     def imbalance_at(constant: Floats) -> Floats:
-        return imbalance(objective, constant_margin(constant, targets, offset), targets)
+        return imbalance(objective, constant_margin(constant, targets, offset), targets, Workers())
 
     first = imbalance_at(start)
     direction = np.where(np.abs(first) < CONSTANT_SEARCH_TOLERANCE, 0.0, -np.sign(first))

@@ -5,7 +5,6 @@ and the weight `w`, then the arrays that they write, and last the loss's paramet
 weighted gradient `g` and hessian `h`, and the other writes each row's weighted `loss`.
 """
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,25 +12,15 @@ import numpy as np
 
 from ternplug.arrays import Floats
 from ternplug.compute.kernels import lean_kernel
-from ternplug.compute.sizes import ROWS_PER_BLOCK
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
 from ternplug.objectives.elementary import exp, log
+from ternplug.objectives.row_loops import derive_rows, sum_losses
 from ternplug.objectives.tuning import MAX_LOG_STEP
 
 # A target of 0 is raised to this value, so that it has a logarithm.
 _ALMOST_ZERO = 1e-100
-
-
-class _Scratch(threading.local):
-    """Each thread's buffer for a block's losses, since allocating would cost more than they do."""
-
-    def __init__(self) -> None:
-        self.losses = np.empty(ROWS_PER_BLOCK)
-
-
-_SCRATCH = _Scratch()
 
 
 @dataclass(frozen=True)
@@ -49,39 +38,11 @@ class Pointwise(Objective):
     is_pure = is_by_row = True
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
-        def derive_block(rows: slice) -> None:
-            for output in range(len(margin)):
-                g, h = out.gradient[output, rows], out.hessian[output, rows]
-                self._run(self.derivative_kernel, margin, targets, output, rows, g, h)
-
-        workers.over_rows(derive_block, margin.shape[1])
+        derive_rows(self.derivative_kernel, self.parameters, margin, targets, out, workers)
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
-        def sum_block(rows: slice) -> float:
-            losses = _SCRATCH.losses[: len(targets.weights[rows])]
-            total = 0.0
-            for output in range(len(margin)):
-                self._run(self.loss_kernel, margin, targets, output, rows, losses)
-                total += float(losses.sum())
-            return total
-
-        total = sum(workers.over_rows(sum_block, margin.shape[1]))
+        total = sum_losses(self.loss_kernel, self.parameters, margin, targets, workers)
         return total / (targets.total_weight * len(margin))
-
-    def _run(
-        self,
-        function: Callable[..., None],
-        margin: Floats,
-        targets: Targets,
-        output: int,
-        rows: slice,
-        *results: Floats,
-    ) -> None:
-        """Call a kernel on one output of a block of rows, and have it write into `results`."""
-        y = targets.values[rows]
-        if len(margin) > 1:
-            y = (y == output).astype(np.float64)
-        function(margin[output, rows], y, targets.weights[rows], *results, *self.parameters)
 
 
 @dataclass(frozen=True)
@@ -190,8 +151,11 @@ def _derive_logistic(m: Floats, y: Floats, w: Floats, g: Floats, h: Floats) -> N
 @lean_kernel
 def _logistic(m: Floats, y: Floats, w: Floats, loss: Floats) -> None:
     """Write `loss = w (log(1 + e^m) - y m)`, in a form that cannot overflow."""
+    # In two short loops, the processor has more rows under way at once.
     for row in range(len(m)):
-        softplus = max(m[row], 0.0) + log(1.0 + exp(-abs(m[row])))
+        loss[row] = exp(-abs(m[row]))
+    for row in range(len(m)):
+        softplus = max(m[row], 0.0) + log(1.0 + loss[row])
         loss[row] = w[row] * (softplus - y[row] * m[row])
 
 

@@ -37,7 +37,7 @@ def sum_metric(
             mean = 0.0
         return np.array([weight * mean, weight])
 
-    return blocks.partial_sums(workers.map(sums, list(by_block(margin, targets, blocks))))
+    return blocks.partial_sums(np.array(workers.map(sums, [*by_block(margin, targets, blocks)])))
 
 
 def pooled(metric: Metric, sums: Floats) -> float:

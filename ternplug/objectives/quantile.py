@@ -7,7 +7,7 @@ the gradient one. The kernels take `(rows,)` arrays, as those of `ternplug.objec
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.compute.kernels import kernel
+from ternplug.compute.kernels import lean_kernel
 from ternplug.objectives.pointwise import Pointwise
 
 
@@ -35,7 +35,7 @@ def relative_error() -> Pointwise:
     return Pointwise(_derive_relative_error, _relative_error)
 
 
-@kernel
+@lean_kernel
 def _derive_pinball(
     m: Floats, y: Floats, w: Floats, g: Floats, h: Floats, alpha: float, scale: float,
     tolerance: float,
@@ -47,7 +47,7 @@ def _derive_pinball(
         h[row] = w[row]
 
 
-@kernel
+@lean_kernel
 def _pinball(
     m: Floats, y: Floats, w: Floats, loss: Floats, alpha: float, scale: float, _tolerance: float
 ) -> None:
@@ -57,7 +57,7 @@ def _pinball(
         loss[row] = w[row] * scale * max((1.0 - alpha) * error, -alpha * error)
 
 
-@kernel
+@lean_kernel
 def _derive_relative_error(m: Floats, y: Floats, w: Floats, g: Floats, h: Floats) -> None:
     """Write `g = ±w / max(1, |y|)`, with the plus where `m >= y`, and `h = w`."""
     for row in range(len(m)):
@@ -65,7 +65,7 @@ def _derive_relative_error(m: Floats, y: Floats, w: Floats, g: Floats, h: Floats
         h[row] = w[row]
 
 
-@kernel
+@lean_kernel
 def _relative_error(m: Floats, y: Floats, w: Floats, loss: Floats) -> None:
     """Write `loss = w |m - y| / max(1, |y|)`."""
     for row in range(len(m)):

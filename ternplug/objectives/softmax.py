@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
-from ternplug.compute.kernels import kernel
+from ternplug.compute.kernels import kernel, lean_kernel, subroutine
+from ternplug.compute.team import Team, share_out
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Objective
@@ -33,89 +34,122 @@ class Softmax(Objective):
         object.__setattr__(self, "has_full_hessian", not self.is_diagonal)
 
     def derive(self, margin: Floats, targets: Targets, out: Derivatives, workers: Workers) -> None:
-        y, w = targets.values, targets.weights
-        scale = 2.0 if self.is_diagonal else 1.0
-
-        def derive_block(rows: slice) -> None:
-            _derive(margin, rows.start, y[rows], w[rows], scale, out.gradient, out.hessian)
-
-        workers.over_rows(derive_block, len(y))
+        size, team = workers.row_tasks(margin.shape[1])
+        y, w, scale = targets.values, targets.weights, 2.0 if self.is_diagonal else 1.0
+        _derive(team, size, np.ascontiguousarray(margin), y, w, scale, out.gradient, out.hessian)
 
     def loss(self, margin: Floats, targets: Targets, workers: Workers) -> float:
+        size, team = workers.row_tasks(margin.shape[1])
+        sums, scratch = np.empty(-(-margin.shape[1] // size)), np.empty((team.size, 2, size))
         y, w = targets.values, targets.weights
-        sums = workers.over_rows(lambda rows: _loss(margin, rows.start, y[rows], w[rows]), len(y))
-        return sum(sums) / targets.total_weight
+        _sum_losses(team, np.ascontiguousarray(margin), y, w, scratch, sums)
+        return sum(sums.tolist()) / targets.total_weight
 
     def leaf_hessians(
         self, margin: Floats, targets: Targets, leaf_of_row: Indices, n_leaves: int
     ) -> Floats:
         hessians = np.zeros((n_leaves, len(margin), len(margin)))
-        _sum_hessians(margin, targets.weights, leaf_of_row, hessians)
+        scratch = np.empty((2, len(leaf_of_row)))
+        _sum_hessians(np.ascontiguousarray(margin), targets.weights, leaf_of_row, scratch, hessians)
         return hessians
 
 
-@kernel
-def _log_partition(margin: Floats, start: int, n_rows: int) -> Floats:
-    """Return `log Σ e^m` over the classes, for the `n_rows` rows from `start` on.
+@subroutine
+def _find_largest(margin: Floats, start: int, largest: Floats) -> None:
+    """Fill `largest (rows,)` from `margin (classes, all rows)`, for the rows from `start` on."""
+    for output in range(len(margin)):
+        m = margin[output, start:]
+        for row in range(len(largest)):
+            largest[row] = m[row] if output == 0 or m[row] > largest[row] else largest[row]
 
-    `margin` is `(classes, all rows)`, and the result is `(n_rows,)`.
+
+@subroutine
+def _log_partition(margin: Floats, start: int, largest: Floats, partition: Floats) -> None:
+    """Fill `partition (rows,)` with `log Σ e^m` over the classes, for the rows from `start` on.
+
+    `margin` is `(classes, all rows)`, and `largest (rows,)` is scratch.
     """
-    largest, total = np.full(n_rows, -np.inf), np.zeros(n_rows)
+    _find_largest(margin, start, largest)
     for output in range(len(margin)):
         m = margin[output, start:]
-        for row in range(n_rows):
-            largest[row] = max(largest[row], m[row])
-    for output in range(len(margin)):
-        m = margin[output, start:]
-        for row in range(n_rows):
-            total[row] += exp(m[row] - largest[row])
-    for row in range(n_rows):
-        total[row] = largest[row] + log(total[row])
-    return total
+        for row in range(len(largest)):
+            partition[row] = exp(m[row] - largest[row]) + (partition[row] if output else 0.0)
+    for row in range(len(largest)):
+        partition[row] = largest[row] + log(partition[row])
 
 
-@kernel
+@lean_kernel
 def _derive(
-    margin: Floats,
-    start: int,
-    y: Floats,
-    w: Floats,
-    scale: float,
-    gradient: Floats,
+    team: Team, size: int, margin: Floats, y: Floats, w: Floats, scale: float, gradient: Floats,
     hessian: Floats,
-) -> None:
-    """Write `gradient = w (p_k - [k = y])` and `hessian = w scale p_k (1 - p_k)` for one block.
+) -> None:  # fmt: skip
+    """Write `gradient = w (p_k - [k = y])` and `hessian = w scale p_k (1 - p_k)`, block by block.
 
-    `y` and `w` hold the block's rows, which begin at `start`. The other arrays are
-    `(classes, all rows)`.
+    `y` and `w` are `(rows,)`, and the other arrays `(classes, rows)`.
     """
-    partition = _log_partition(margin, start, len(y))
+    arguments = size, margin, y, w, scale, gradient, hessian
+    share_out(team, -(-len(y) // size), _derive_block, arguments)
+
+
+@subroutine
+def _derive_block(
+    block: int, _thread: int, size: int, margin: Floats, y: Floats, w: Floats, scale: float,
+    gradient: Floats, hessian: Floats,
+) -> None:  # fmt: skip
+    # Until they get their values, the hessians of the first and last class serve as scratch.
+    rows = slice(block * size, (block + 1) * size)
+    labels, weights, largest, total = y[rows], w[rows], hessian[0, rows], hessian[-1, rows]
+    _find_largest(margin, block * size, largest)
     for output in range(len(margin)):
-        m, g, h = margin[output, start:], gradient[output, start:], hessian[output, start:]
-        for row in range(len(y)):
-            p = exp(m[row] - partition[row])
-            g[row] = w[row] * (p - (1.0 if y[row] == output else 0.0))
-            h[row] = w[row] * scale * max(p * (1.0 - p), 0.0)
+        m, g = margin[output, rows], gradient[output, rows]
+        for row in range(len(m)):
+            g[row] = exp(m[row] - largest[row])
+        for row in range(len(m)):
+            total[row] = g[row] + (total[row] if output else 0.0)
+    for output in range(len(margin)):
+        g, h = gradient[output, rows], hessian[output, rows]
+        for row in range(len(g)):
+            g[row] /= total[row]
+        for row in range(len(g)):
+            p = g[row]
+            g[row] = weights[row] * (p - (1.0 if labels[row] == output else 0.0))
+            h[row] = weights[row] * scale * p * (1.0 - p)
+
+
+@lean_kernel
+def _sum_losses(
+    team: Team, margin: Floats, y: Floats, w: Floats, scratch: Floats, sums: Floats
+) -> None:
+    """Fill `sums (blocks,)` with each block's `Σ w (log Σ e^m - m_y)`.
+
+    `scratch` is `(threads, 2, rows of a block)`, and the other arrays are those of `_derive`.
+    """
+    share_out(team, len(sums), _sum_block, (margin, y, w, scratch, sums))
+
+
+@subroutine
+def _sum_block(
+    block: int, thread: int, margin: Floats, y: Floats, w: Floats, scratch: Floats, sums: Floats
+) -> None:
+    start, total = block * scratch.shape[2], 0.0
+    largest, partition = scratch[thread, 0, : len(y) - start], scratch[thread, 1]
+    _log_partition(margin, start, largest, partition)
+    for row in range(start, start + len(largest)):
+        total += w[row] * (partition[row - start] - margin[int(y[row]), row])
+    sums[block] = total
 
 
 @kernel
-def _loss(margin: Floats, start: int, y: Floats, w: Floats) -> float:
-    """Return `Σ w (log Σ e^m - m_y)` over one block. The arrays are those of `_derive`."""
-    partition = _log_partition(margin, start, len(y))
-    total = 0.0
-    for row in range(len(y)):
-        total += w[row] * (partition[row] - margin[int(y[row]), start + row])
-    return total
-
-
-@kernel
-def _sum_hessians(margin: Floats, w: Floats, leaf_of_row: Indices, hessians: Floats) -> None:
+def _sum_hessians(
+    margin: Floats, w: Floats, leaf_of_row: Indices, scratch: Floats, hessians: Floats
+) -> None:
     """Add each row's `w (diag p - p pᵀ)` to its leaf in `hessians (leaves, classes, classes)`.
 
-    `margin` is `(classes, rows)`, and `w` and `leaf_of_row` are `(rows,)`.
+    `margin` is `(classes, rows)`, `w` and `leaf_of_row` are `(rows,)`, and `scratch` is `(2,
+    rows)`.
     """
-    partition = _log_partition(margin, 0, len(w))
-    p = np.empty(len(margin))
+    partition, p = scratch[1], np.empty(len(margin))
+    _log_partition(margin, 0, scratch[0], partition)
     for row in range(len(w)):
         for output in range(len(p)):
             p[output] = exp(margin[output, row] - partition[row])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices
+from ternplug.compute.thread_count import count_threads
 from ternplug.data.columns import read_markers, some_of
 from ternplug.data.frames import read_further_table, read_table, read_training_table
 from ternplug.data.holdout import Holdout
@@ -124,6 +125,7 @@ def read_features(
             key_function=host.key_function,
             missing_values=missing_values,
             as_host=as_host,
+            n_threads=count_threads(call.max_threads),
         )
     return table if as_host else with_left_out_noted(table, X)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Keys, Mask
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Table
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import bin_type
@@ -45,7 +46,7 @@ class EncodedTable:
             for outcome, split in zip(outcomes, tree.splits, strict=True):
                 for bit, condition in enumerate(split.conditions):
                     outcome |= part.holds(condition).view(np.uint8) * np.uint8(1 << bit)
-            structure.route(BinnedRows.of_bytes(outcomes), slice(0, step), leaves[rows])
+            structure.route(BinnedRows.of_bytes(outcomes), leaves[rows], Workers())
         return leaves
 
     def _part(self, rows: slice) -> "EncodedTable":

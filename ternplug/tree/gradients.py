@@ -18,9 +18,11 @@ import math
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
-from ternplug.compute.kernels import inlined, subroutine, summing
+from ternplug.compute.blocks import block_of
+from ternplug.compute.kernels import inlined, merged, subroutine, summing
+from ternplug.compute.vectors import end_flags, select
 from ternplug.tree.params import TreeParams
-from ternplug.tree.state import Record, Rows, Sample
+from ternplug.tree.state import Record, Rows, Sample, Scan
 
 # Each half holds 31 bits. Sums are scaled to 30 at most, which leaves room for rounding up.
 _SUM_BITS = 30
@@ -40,20 +42,22 @@ def sum_block(rows: Rows, sample: Sample, tree: Record, n_outputs: int, block: i
 
     It has a row for each output and, if histograms have counts, a last one for the weights.
     """
-    first, stop = block * rows.per_block, (block + 1) * rows.per_block
+    first = block * rows.per_block
+    factors = sample.factors[first : first + rows.per_block]
     for pair in range(len(sample.units) // 2):
-        a, b = _pair(rows, tree.first_output, n_outputs, pair)
-        _sum_pair(
-            a[first:stop], b[first:stop], sample.factors[first:stop], sample.totals[block, pair]
-        )
+        a, b = _pair(rows, tree.first_output, n_outputs, pair, first, len(factors))
+        _sum_pair(a, b, factors, sample.totals[block, pair])
 
 
-@inlined
-def _pair(rows: Rows, first_output: int, n_outputs: int, pair: int) -> tuple[Floats, Floats]:
-    """Return one output's gradients and hessians or, after the last output, the weights twice."""
-    if pair == n_outputs:
-        return rows.weights, rows.weights
-    return rows.gradients[first_output + pair], rows.hessians[first_output + pair]
+@merged
+def _pair(
+    rows: Rows, first_output: int, n_outputs: int, pair: int, first_row: int, n_rows: int
+) -> tuple[Floats, Floats]:
+    """Return some of one output's gradients and hessians or, after the last, the weights twice."""
+    is_weight, output = pair == n_outputs, first_output + min(pair, n_outputs - 1)
+    a = rows.weights if is_weight else rows.gradients[output]
+    b = rows.weights if is_weight else rows.hessians[output]
+    return block_of(a, first_row, n_rows), block_of(b, first_row, n_rows)
 
 
 @summing
@@ -127,29 +131,36 @@ def _unit(total: float) -> float:
 
 
 @subroutine
-def pack_block(rows: Rows, sample: Sample, tree: Record, params: TreeParams, block: int) -> None:
+def pack_block(
+    rows: Rows, sample: Sample, tree: Record, params: TreeParams, block: int, scan: Scan
+) -> None:
     """Fill one block's part of `sample.rows` and of `sample.packs`.
 
     A row's statistic is `value * factor / unit`, rounded if it is quantised. A row without weight
     keeps its node from being empty, as in the hosts, but adds to no statistic.
     """
     start, stop = sample.starts[block], sample.starts[block + 1]
-    listed, factors, weights = sample.rows[start:stop], sample.factors, rows.weights
-    row, count = np.uint64(block * rows.per_block), np.uint64(0)
-    while count < np.uint64(len(listed)):
-        # Every row is written but only some are kept, since a test would be mispredicted.
-        listed[count] = row
-        count += np.uint64(factors[row] > 0)
-        row += np.uint64(1)
-
+    first_row = block * rows.per_block
+    listed, factors = (
+        sample.rows[start:stop],
+        sample.factors[first_row : first_row + rows.per_block],
+    )
+    weights = block_of(rows.weights, first_row, len(factors))
+    is_drawn, drawn = scan.flags, scan.positions
+    for row in range(len(factors)):
+        is_drawn[row], drawn[row] = factors[row] > 0, row
+    end_flags(is_drawn, len(factors))
+    select(drawn, is_drawn, len(factors), 1, drawn, 0)
+    for index in range(len(listed)):
+        listed[index] = first_row + drawn[index]
     for pair in range(len(sample.units) // 2):
-        a, b = _pair(rows, tree.first_output, params.n_outputs, pair)
+        a, b = _pair(rows, tree.first_output, params.n_outputs, pair, first_row, len(factors))
         per_a, per_b = 1 / sample.units[2 * pair], 1 / sample.units[2 * pair + 1]
         first = sample.packs[pair if params.is_quantised else 2 * pair, start:stop]
         second = sample.packs[pair if params.is_quantised else 2 * pair + 1, start:stop]
         is_count = pair == params.n_outputs
         for index in range(len(listed)):
-            at = listed[index]
+            at = drawn[index]
             present = 1.0 if weights[at] > 0 else 0.0
             high = a[at] * factors[at] * present * per_a
             low = (1.0 if is_count else b[at] * factors[at]) * present * per_b

@@ -16,9 +16,9 @@ from ternplug.compute.sizes import (
     MAX_SPLITS_PER_ROUND,
     MAX_WORK_PER_CALL,
     WORK_PER_CUT,
-    WORK_PER_THREAD,
+    WORK_PER_SQUARED_THREAD,
 )
-from ternplug.compute.team import MAX_TEAM, Team
+from ternplug.compute.team import MAX_TEAM
 from ternplug.compute.workers import Workers
 from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import Feature
@@ -26,10 +26,12 @@ from ternplug.encoding.settings import EncodingSettings
 from ternplug.objectives.base import DerivativesError
 from ternplug.tree import state, steps, workspace
 from ternplug.tree.column_sampler import ColumnSampler
+from ternplug.tree.packing import share_histograms
 from ternplug.tree.params import SamplerParams, TreeParams, count_packs
 from ternplug.tree.sampling import RowSampler
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.structure import NodeStructure, ObliviousStructure, Structure
+from ternplug.tree.warm_up import compile_on_two_cores
 
 
 class GrowthSettings(NamedTuple):
@@ -72,12 +74,12 @@ class TreeSearch:
         rows: state.Rows,
         rng: np.random.Generator,
         workers: Workers,
-        n_builders: int | None = None,
+        sharing: tuple[int, int] | None = None,
     ) -> None:
         """Allocate the workspace, and choose how many threads will grow each tree.
 
         `rows` has the first permutation's bins, and the derivatives of all permutations in turn.
-        `n_builders` threads share out the histograms. By default they are the search's own.
+        `sharing` is that of `share_histograms`, by default for the search's own rows and threads.
         """
         self._permutations, self._rng, self._workers = permutations, rng, workers
         tree = settings.tree
@@ -94,15 +96,21 @@ class TreeSearch:
 
         n_bins = self.features["n_bins"]
         n_cuts = int((n_bins**2 // 4 if tree.exhaustive and tree.arity != 2 else n_bins).sum())
-        work = settings.n_outputs * (len(rows.weights) * len(features) + WORK_PER_CUT * n_cuts)
-        self._n_threads = min(workers.n_threads, 1 + work // WORK_PER_THREAD, MAX_TEAM)
-        self.n_builders = n_builders or self._n_threads
+        n_cells = rows.gradients.shape[1] * len(features)
+        work = settings.n_outputs * (n_cells + WORK_PER_CUT * n_cuts)
+        n_useful = max(math.isqrt(work // WORK_PER_SQUARED_THREAD), 1)
+        self._n_threads = min(workers.n_threads, n_useful, MAX_TEAM)
+        self.n_builders, self.n_parts = sharing or share_histograms(
+            rows.bins.block, rows.n_rows, self._n_threads, tree.quantised
+        )
         self.is_long = work > MAX_WORK_PER_CALL or self.params.max_depth > MAX_DEPTH_PER_CALL
-        self._is_compiled = False
         n_packs = count_packs(tree, settings.n_outputs)
         self.sample = workspace.new_sample(self.rows, self.params, n_packs, self.n_builders)
         n_binary_leaves = 2 ** min(self.params.max_depth, 30)  # The depth may be `NO_LIMIT`.
         self._allocate(n_nodes=INITIAL_NODES, n_slots=min(INITIAL_HISTOGRAM_SLOTS, n_binary_leaves))
+        if workers.n_threads > 1:
+            compile_on_two_cores(self.space)
+        self._kernels = steps.StepKernels.of(self.space)
 
     def grow(
         self,
@@ -146,16 +154,12 @@ class TreeSearch:
 
     def take_steps(self, *, with_helpers: bool, pauses: bool) -> int:
         """Take steps in one compiled call, or only one if it `pauses`, and return the last."""
-        # A helper must not do the compiling, since Ctrl-C would not interrupt it.
-        if with_helpers and self._is_compiled:
-            self._workers.keep_busy(self._help, self._n_threads)
-        step = steps.take_steps(self.space, self._scans[0], 0, pauses)
-        self._is_compiled = True
-        return step
+        team = self._workers.team(self._n_threads if with_helpers else 1)
+        return steps.take_steps(team, self._kernels, self.space, pauses)
 
     def recall_helpers(self) -> None:
         """Stop the helper threads from waiting for the next step, which frees their cores."""
-        self._workers.is_recalled[0] = True
+        self._workers.recall()
 
     def _structure(self) -> Structure:
         grown = self.space.grown
@@ -171,19 +175,17 @@ class TreeSearch:
     def _allocate(self, n_nodes: int, n_slots: int) -> None:
         """Make a workspace with room for `n_nodes` nodes, and for `n_slots` histograms at once."""
         n_searches = 1 if self.params.is_oblivious else min(n_slots, 3 * MAX_SPLITS_PER_ROUND)
-        n_tasks = max(len(self.sample.totals), len(self.sample.groups), n_searches)
         self.space = space = workspace.new_workspace(
             params=self.params,
             sampler=self.sampler,
             columns=self._columns.allocate(n_searches),
-            team=Team.of(self._n_threads, n_tasks, self._workers.is_recalled),
             rows=self.rows,
             sample=self.sample,
             search=workspace.new_search(self.features, self._noise, n_searches, n_nodes),
             n_slots=n_slots,
+            n_parts=self.n_parts,
+            n_threads=self._n_threads,
         )
-        self._scans = scans = [workspace.new_scan(space) for _ in range(self._n_threads)]
         self.tree = space.tree[0]
         self._split_bytes = space.grown.splits.view(np.uint8).data
-        self.tree["n_builders"] = self.n_builders
-        self._help = lambda thread: steps.take_steps(space, scans[thread], thread, False)
+        self.tree["n_builders"], self.tree["n_parts"] = self.n_builders, self.n_parts

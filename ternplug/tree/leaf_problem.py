@@ -7,9 +7,9 @@ from typing import Literal, Self
 import numpy as np
 
 from ternplug.arrays import Floats, Indices
-from ternplug.compute.blocks import Blocks, PartialSum, total
-from ternplug.compute.kernels import lean_kernel, summing
-from ternplug.compute.sizes import ROWS_PER_BLOCK
+from ternplug.compute.blocks import Blocks, PartialSum, block_of, total
+from ternplug.compute.kernels import lean_kernel, subroutine, summing
+from ternplug.compute.team import Team, share_out
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
 from ternplug.objectives.base import Derivatives, Metric, Objective
@@ -119,25 +119,21 @@ class LeafProblem(LeafSums):
             whole = objective.leaf_hessians(margin, targets, self.leaf_of_row, self.n_leaves)
             return [PartialSum(first_block=0, n_blocks=1, value=whole)]
         parts = zip(by_block(margin, targets, blocks), blocks.slices, strict=True)
-        return blocks.partial_sums(
-            objective.leaf_hessians(own_margin, own_targets, self.leaf_of_row[rows], self.n_leaves)
-            for (own_margin, own_targets), rows in parts
-        )
+
+        def sum_block(part: tuple[tuple[Floats, Targets], slice]) -> Floats:
+            (own_margin, own_targets), rows = part
+            leaves = self.leaf_of_row[rows]
+            return objective.leaf_hessians(own_margin, own_targets, leaves, self.n_leaves)
+
+        return blocks.partial_sums(np.array(self.workers.map(sum_block, list(parts))))
 
     def _sum_derivatives(self) -> list[PartialSum]:
-        gradient, hessian = (part[self.outputs] for part in self.derivatives)
-
-        def sum_block(rows: slice) -> Floats:
-            sums = np.zeros((len(gradient), self.n_leaves, 3))
-            leaf_of_row, weights = self.leaf_of_row[rows], self.targets.weights[rows]
-            for output, output_sums in enumerate(sums):
-                sum_by_leaf(
-                    leaf_of_row, gradient[output, rows], hessian[output, rows], weights, output_sums
-                )
-            return sums
-
-        mapped = self.workers.map if self.n_rows > ROWS_PER_BLOCK else map
-        return self.blocks.partial_sums(mapped(sum_block, self.blocks.slices))
+        (gradient, hessian), blocks = self.derivatives, self.blocks
+        gradient, hessian = gradient[self.outputs], hessian[self.outputs]
+        sums = np.empty((len(blocks.slices), len(gradient), self.structure.n_leaves, 3))
+        team, weights = self.workers.team(len(sums)), self.targets.short_weights
+        _sum_by_block(team, blocks.size, self.leaf_of_row, gradient, hessian, weights, sums)
+        return blocks.partial_sums(sums)
 
 
 def sum_squares(gradient: Floats, blocks: Blocks) -> list[PartialSum]:
@@ -149,13 +145,8 @@ def sum_squares(gradient: Floats, blocks: Blocks) -> list[PartialSum]:
 
 def add_leaves(margin: Floats, leaf_of_row: Indices, values: Floats, workers: Workers) -> None:
     """Add each row's leaf in `values (leaves, outputs)` to `margin (outputs, rows)`, in place."""
-    values_by_output = np.ascontiguousarray(values.T)
-
-    def add_block(rows: slice) -> None:
-        for output, output_values in enumerate(values_by_output):
-            _add_by_leaf(leaf_of_row[rows], output_values, margin[output, rows])
-
-    workers.over_rows(add_block, len(leaf_of_row))
+    size, team = workers.row_tasks(len(leaf_of_row))
+    _add_by_leaf(team, size, leaf_of_row, np.ascontiguousarray(values.T), margin)
 
 
 @lean_kernel
@@ -176,6 +167,33 @@ def _squares(values: Floats) -> float:
 
 
 @lean_kernel
+def _sum_by_block(
+    team: Team, size: int, leaf_of_row: Indices, gradient: Floats, hessian: Floats, weights: Floats,
+    sums: Floats,
+) -> None:  # fmt: skip
+    """Fill `sums (blocks, outputs, leaves, 3)` as `sum_by_leaf` does, for blocks of `size` rows.
+
+    `gradient` and `hessian` are `(outputs, rows)`.
+    """
+    share_out(team, len(sums), _sum_block, (size, leaf_of_row, gradient, hessian, weights, sums))
+
+
+@subroutine
+def _sum_block(
+    block: int, _thread: int, size: int, leaf_of_row: Indices, gradient: Floats, hessian: Floats,
+    weights: Floats, sums: Floats,
+) -> None:  # fmt: skip
+    rows = slice(block * size, (block + 1) * size)
+    leaves = leaf_of_row[rows]
+    own_weights = block_of(weights, block * size, len(leaves))
+    for output in range(len(gradient)):
+        own = sums[block, output]
+        for leaf in range(len(own)):
+            own[leaf, 0] = own[leaf, 1] = own[leaf, 2] = 0.0
+        sum_by_leaf(leaves, gradient[output, rows], hessian[output, rows], own_weights, own)
+
+
+@lean_kernel
 def sum_by_leaf(
     leaf_of_row: Indices, gradient: Floats, hessian: Floats, weights: Floats, sums: Floats
 ) -> None:
@@ -191,7 +209,20 @@ def sum_by_leaf(
 
 
 @lean_kernel
-def _add_by_leaf(leaf_of_row: Indices, values: Floats, margin: Floats) -> None:
-    """Add `values[leaf_of_row]` to `margin (rows,)` in place. `values` is `(leaves,)`."""
-    for row in range(len(leaf_of_row)):
-        margin[row] += values[leaf_of_row[row]]
+def _add_by_leaf(
+    team: Team, size: int, leaf_of_row: Indices, values: Floats, margin: Floats
+) -> None:
+    """Add `values[output, leaf_of_row]` to `margin (outputs, rows)`, in blocks of `size` rows."""
+    share_out(team, -(-len(leaf_of_row) // size), _add_block, (size, leaf_of_row, values, margin))
+
+
+@subroutine
+def _add_block(
+    block: int, _thread: int, size: int, leaf_of_row: Indices, values: Floats, margin: Floats
+) -> None:
+    rows = slice(block * size, (block + 1) * size)
+    leaves = leaf_of_row[rows]
+    for output in range(len(values)):
+        own_values, own = values[output], margin[output, rows]
+        for row in range(len(leaves)):
+            own[row] += own_values[leaves[row]]

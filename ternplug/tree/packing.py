@@ -1,8 +1,9 @@
 """Putting one tree's features into groups, and packing the sample's bins by group.
 
-A group is one thread's task, and its histogram for one node stays in the L1 cache. The bins of a
-dense group fill one 64-bit word for each sampled row, so that one load serves up to eight
-additions. A row that is in the bins 5, 0 and 200 of a group's three narrow features has the word
+A group is one thread's task for some rows, and its histogram for one node stays in the L1 cache.
+The bins of a dense group fill one 64-bit word for each sampled row, so that one load serves up to
+eight additions. A row that is in the bins 5, 0 and 200 of a group's three narrow features has the
+word
 
     byte     7    6    5    4    3    2    1    0
     bin    200  200  200  200  200  200    0    5
@@ -14,13 +15,31 @@ from typing import Any
 
 import numpy as np
 
-from ternplug.arrays import Ints, Mask
+from ternplug.arrays import Bytes, Ints, Mask
 from ternplug.compute.kernels import inlined, subroutine
+from ternplug.compute.sizes import MIN_ROWS_PER_HISTOGRAM_PART
 from ternplug.encoding.binned import NARROW, SPARSE, WIDE, BinnedRows
 from ternplug.tree.state import ENTRIES_PER_LINE, NONE, Record, Records, Sample
 
 # A word holds the bins of this many narrow features, or of half as many wide ones.
 GROUP_SIZE = 8
+
+
+def share_histograms(
+    storage: Bytes, n_rows: int, n_threads: int, is_quantised: bool
+) -> tuple[int, int]:
+    """Return among how many threads the features are shared out, and among how many the rows.
+
+    A row costs nearly as much in a small group as in a full one. So where there are too few full
+    groups to go round, the rows are divided as well. Only integer sums allow that, since the bits
+    of float sums would depend on the division. `storage` is the features' `BinnedRows.block`.
+    """
+    n_full = -(-int(np.count_nonzero(storage != SPARSE)) // GROUP_SIZE)
+    most_parts = max(n_rows // MIN_ROWS_PER_HISTOGRAM_PART, 1) if is_quantised else 1
+    choices = [n for n in range(1, min(n_threads, most_parts) + 1) if n_threads % n == 0]
+    n_parts = next((n for n in choices if n_full % (n_threads // n) == 0), choices[-1])
+    n_parts = 1 if n_full > 2 * n_threads or not n_full else n_parts
+    return n_threads // n_parts, n_parts
 
 
 def count_groups(bins: BinnedRows, n_threads: int) -> int:
@@ -36,15 +55,15 @@ def group_features(
     """Divide the features that `in_tree (features,)` marks into groups, and lay out a histogram.
 
     Narrow, wide and sparse features are grouped apart. Each kind makes an equal number of groups
-    for each thread, if it has enough features. Dense features go to the groups in rotation, which
-    evens out their bins. Sparse ones stay in ascending runs, as their entries are stored.
+    for each thread, if it has enough features. A group is an ascending run of features, as sparse
+    entries are stored, and so that each thread's results lie together.
 
     In a histogram the features' bins follow each other, and each group starts a new cache line. If
     one group has features of 5 and 4 bins, and the next has one of 3, their offsets are 0, 5 and
     16.
 
-    This writes `sample.groups`, `sample.members`, `tree.n_groups`, and each feature's `group`,
-    `offset` and `shift`.
+    This writes `sample.groups`, `sample.members`, their lengths in `tree`, and each feature's
+    `group`, `offset` and `shift`.
     """
     n_groups = n_members = offset = 0
     for index in range(len(features)):
@@ -59,8 +78,7 @@ def group_features(
         for turn in range(n_new):
             group, first = sample.groups[n_groups], n_members
             group.block, group.first_member, group.first_entry = block, first, offset
-            run = range(turn * count // n_new, (turn + 1) * count // n_new, 1)
-            for place in run if block == SPARSE else range(turn, count, n_new):
+            for place in range(turn * count // n_new, (turn + 1) * count // n_new):
                 feature, sample.members[n_members] = features[listed[place]], listed[place]
                 feature.group, feature.offset = n_groups, offset
                 feature.shift = 0 if block == SPARSE else (n_members - first) * (8 << block)
@@ -68,7 +86,7 @@ def group_features(
             offset += -offset % ENTRIES_PER_LINE  # Threads must not share a line of the cache.
             group.n_members, group.n_entries = n_members - first, offset - group.first_entry
             n_groups += 1
-    tree.n_groups = n_groups
+    tree.n_groups, tree.n_members = n_groups, n_members
 
 
 @inlined

@@ -46,14 +46,16 @@ def _step_down(children: NDArray[np.int32], l2: float, nodes: Floats) -> None:
     """
     gradient, hessian, value = nodes[0], nodes[1], nodes[2]
     for node in range(len(children) - 1, -1, -1):
-        for child in children[node]:
-            if child:
+        for given in children[node]:
+            child = len(children) + ~given if given < 0 else given
+            if given:
                 gradient[node] += gradient[child]
                 hessian[node] += hessian[child]
     if len(children) == 0:
         value[0] = -gradient[0] / (max(hessian[0], 0.0) + l2)
     for node in range(len(children)):
-        for child in children[node]:
-            if child:
+        for given in children[node]:
+            child = len(children) + ~given if given < 0 else given
+            if given:
                 mass = max(hessian[child], 0.0)
                 value[child] = value[node] - (gradient[child] + mass * value[node]) / (mass + l2)

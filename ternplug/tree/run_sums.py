@@ -3,8 +3,8 @@
 import numpy as np
 
 from ternplug.arrays import Floats, Ints
-from ternplug.compute.blocks import Blocks, PartialSum, rows_per_task
-from ternplug.compute.team import Team
+from ternplug.compute.blocks import Blocks, PartialSum, rows_per_task, shortened
+from ternplug.compute.calls import Callee
 from ternplug.compute.workers import Workers
 from ternplug.encoding.binned import BinnedRows
 from ternplug.objectives.base import Derivatives
@@ -38,7 +38,7 @@ class RunSums:
             per_block=rows_per_task(n_table_rows),
             gradients=derivatives.gradient,
             hessians=derivatives.hessian,
-            weights=weights,
+            weights=shortened(weights),
             mean_weight=1.0,
         )
         self._sample = workspace.new_sample(self._rows, fit.params, fit.n_packs, fit.n_builders)
@@ -53,7 +53,7 @@ class RunSums:
         """Return the gradients of these rows of the table, with 0 for a row of another run."""
         own = positions - self._rows.first_row
         gradients = self._rows.gradients[outputs].take(own, axis=1, mode="clip")
-        return np.where((own >= 0) & (own < len(self._rows.weights)), gradients, 0.0)
+        return np.where((own >= 0) & (own < len(self._sample.rows)), gradients, 0.0)
 
     def sample(self, layout: TreeLayout) -> Floats:
         """Begin a tree: draw the run's rows, and return each block's `Sample.totals`."""
@@ -75,6 +75,7 @@ class RunSums:
         self._take(steps.GATHER, len(sample.totals))
         self._is_packed = True
         slices[:, 0, 0], slices[:, 0, 1] = sample.starts[:-1], sample.starts[1:]
+        self._space.nodes.table["n_rows"][0] = sample.starts[-1]
         return self._build(np.zeros(1, np.int64))
 
     def divide(self, division: Division) -> tuple[Ints, Ints]:
@@ -86,7 +87,8 @@ class RunSums:
         space.tree["n_splitting"], space.tree["n_searches"] = len(parents), len(division.numbers)
         self._take(steps.PARTITION, len(nodes.slices))
         ends = nodes.slices[:, division.children].sum(axis=0)
-        return ends[:, 1] - ends[:, 0], self._build(division.built)
+        nodes.table["n_rows"][division.children] = sizes = ends[:, 1] - ends[:, 0]
+        return sizes, self._build(division.built)
 
     def _build(self, built: Ints) -> Ints:
         """Return these nodes' histograms `(nodes, packs, entries)`, in a buffer that is reused."""
@@ -94,32 +96,37 @@ class RunSums:
         nodes.table["slot"][built] = np.arange(len(built))
         nodes.table["is_built"][built] = True
         nodes.open[: len(built)], tree["n_open"] = built, len(built)
-        self._take(steps.BUILD, tree["n_groups"] if len(built) else 0)
+        self._take(steps.BUILD, tree["n_groups"] * tree["n_parts"] if len(built) else 0)
         n_entries = self._sample.groups["n_entries"][: tree["n_groups"]].sum()
         used = nodes.histograms[: len(built), :, :n_entries]
         answer = self._outgoing[: used.size].reshape(used.shape)
         answer[:] = used
+        for spare, slot in zip(nodes.spares, nodes.spare_slots, strict=True):
+            if slot != state.NONE and len(built):
+                answer[slot] += spare[:, :n_entries]
         return answer
 
     def _take(self, step: int, n_tasks: int) -> None:
-        self._workers.map(lambda task: steps.take_task(self._space, step, task), range(n_tasks))
+        self._space.tree["step"] = step
+        steps.take_step(self._workers.team(n_tasks), self._read_rows, self._space, n_tasks)
 
     def _allocate(self, layout: TreeLayout) -> None:
         self._sizes = layout.n_nodes, layout.n_slots
         search = workspace.new_search(
             layout.features, noise=np.empty(0), n_searches=1, n_nodes=layout.n_nodes
         )
-        alone = Team.of(size=1, max_tasks=0, is_recalled=self._workers.is_recalled)
         # Each node that is split has a histogram at the search, and at most two children to build.
         self._space = workspace.new_workspace(
             params=self._fit.params,
             sampler=self._fit.sampler,
             columns=self._fit.columns,
-            team=alone,
             rows=self._rows,
             sample=self._sample,
             search=search,
             n_slots=2 * layout.n_slots,
+            n_parts=self._fit.n_parts,
+            n_threads=self._workers.n_threads,
         )
+        self._read_rows = Callee(steps.read_rows, self._space, 0, 0)
         # One buffer serves all the answers, since fresh memory would cost page faults.
         self._outgoing = np.empty(self._space.nodes.histograms.size, np.int64)

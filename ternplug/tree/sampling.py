@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ternplug.arrays import Floats, Ints, Numbers
-from ternplug.compute.kernels import inlined, lean_kernel, subroutine
+from ternplug.compute.kernels import inlined, lean_kernel, subroutine, summing
 from ternplug.compute.random_bits import hashed, uniform
 from ternplug.tree.params import SamplerParams
 from ternplug.tree.state import Record
@@ -74,7 +74,7 @@ def _probed_row(seed: int, index: int, n_rows: int) -> int:
     return index if n_rows <= PROBE_ROWS else hashed(seed + 1, index) * n_rows >> 32
 
 
-@subroutine
+@summing
 def choose_threshold(
     sampler: SamplerParams, gradients: Floats, tree: Record, probe: Floats
 ) -> None:
@@ -93,7 +93,8 @@ def choose_threshold(
         sizes[index] = 0.0
         for output in range(len(gradients)):
             sizes[index] += gradients[output, row] ** 2
-            mean_size += abs(gradients[output, row]) / (len(sizes) * len(gradients))
+            mean_size += abs(gradients[output, row])
+    mean_size /= len(sizes) * len(gradients)
     default = mean_size if np.isnan(tree.last_leaf_size) else tree.last_leaf_size
     regulariser = default**2 if np.isnan(sampler.regulariser) else sampler.regulariser
     for index in range(len(sizes)):
@@ -104,9 +105,9 @@ def choose_threshold(
     wanted, threshold, n_certain = sampler.share * len(sizes), np.inf, -1
     while True:
         count, others = 0, 0.0
-        for size in sizes:
-            count += size >= threshold
-            others += 0.0 if size >= threshold else size
+        for index in range(len(sizes)):
+            count += sizes[index] >= threshold
+            others += 0.0 if sizes[index] >= threshold else sizes[index]
         if count <= n_certain or not others > 0.0 or count >= wanted:
             break
         threshold, n_certain = others / (wanted - count), count

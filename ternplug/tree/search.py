@@ -50,6 +50,7 @@ class SearchNodes(NamedTuple):
     histograms: NDArray[Any]  # (slots, packs, bins of all features)
     slots: Ints  # (nodes,)
     units: Floats  # (statistics,)
+    scales: Records  # (outputs,) of SCALE
     noise: Floats
     n_rows: int
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints, Mask, Numbers
 from ternplug.compute.structs import Struct
-from ternplug.compute.team import Team
 from ternplug.encoding.binned import BinnedRows
 from ternplug.tree.params import SamplerParams, TreeParams
 
@@ -85,6 +84,10 @@ CANDIDATE = _record("layout first_cut last_cut", "score")
 # An ESTIMATE is what screening finds of a feature's best single cut.
 ESTIMATE = _record("", "score gain")
 
+# A SCALE holds one output's penalties in its quantised units, and the factor that brings a score in
+# those units into units of `TREE.gain_noise`.
+SCALE = np.dtype((np.record, [("score", "f4"), ("l1", "f4"), ("l2", "f4"), ("min_hessian", "i4")]))
+
 # A SPLIT is a candidate that was chosen, with its gains.
 SPLIT = _record(
     # In a finished tree, the branch of each bin is listed from `Structure.branches[start]` on.
@@ -100,12 +103,13 @@ TREE = _record(
     # The tree's derivatives start at the row `first_output` of `Rows.gradients`, and `step` is the
     # step that began last. If the tree `is_packed`, the last tree's `Sample.words` still hold.
     "seed first_output step is_packed is_screened "
-    # This many threads share the groups of features.
-    "n_builders "
+    # Histograms are shared out among `n_builders` threads by feature, times `n_parts` by row.
+    "n_builders n_parts "
     # If this is set, other machines have the rows, and take the steps that read them.
     "lacks_rows "
-    # These count what is in use of `Sample.groups`, of the arrays in `Nodes`, and of the searches.
-    "n_groups n_nodes n_open n_searches n_pending n_splitting n_free_slots n_made "
+    # These count what is in use of `Sample.groups` and `Sample.members`, of the arrays in `Nodes`,
+    # and of the searches.
+    "n_groups n_members n_nodes n_open n_searches n_pending n_splitting n_free_slots n_made "
     # The tree has this many leaves and ternary splits so far. An oblivious level is one split.
     "n_leaves n_ternary",
     # Both are copied from `NextTree`.
@@ -138,7 +142,7 @@ class Rows(Struct):
     per_block: int
     gradients: Floats  # (outputs of all permutations, rows)
     hessians: Floats  # (outputs of all permutations, rows)
-    weights: Floats  # (rows,)
+    weights: Floats  # (rows,), or fewer if they were `shortened`
     mean_weight: float
 
 
@@ -165,6 +169,7 @@ class Sample(Struct):
     packs: NDArray[Any]  # (packs, sample)
     # A packed statistic times its unit is its real value.
     units: Floats  # (statistics,)
+    scales: Records  # (outputs,) of SCALE
     groups: Records  # (groups,) of GROUP
     # The features of each group are listed in turn. The second half is scratch.
     members: Ints  # (2 × features + 1,)
@@ -176,13 +181,13 @@ class Sample(Struct):
 class Nodes(Struct):
     """The nodes of the tree that is being grown, with their rows and their histograms.
 
-    `indices[0]` holds positions in the sample, and the other two rows are scratch. In each block, a
+    `indices` holds positions in the sample. In each block, a
     node's rows are one ascending slice of it, whose start and stop are in `slices`. With a sample
     of eight rows in two blocks, a split of the root into nodes 1, 2 and 3 might leave:
 
                        block 0                    block 1
         node           1        2        3        1        2        3
-        indices[0]     0  3     1        2  4     6                 5  7
+        indices        0  3     1        2  4     6                 5  7
         slices         (0, 2)   (2, 3)   (3, 5)   (5, 6)   (6, 6)   (6, 8)
 
     A node is *open* while it is searched, *pending* until its turn comes to be split, and
@@ -191,8 +196,12 @@ class Nodes(Struct):
 
     table: Records  # (nodes,) of NODE
     slices: Ints  # (blocks, nodes, 2)
-    indices: Indices  # (3, sample)
+    indices: Indices  # (sample,)
     histograms: NDArray[Any]  # (slots, packs, bins of all features)
+    # If a part of the rows begins inside a node, it sums that node's rows apart, and notes the slot
+    # that they belong to, or NONE.
+    spares: NDArray[Any]  # (parts, packs, bins of all features)
+    spare_slots: Ints  # (parts,)
     free_slots: Ints  # The unused slots form a stack.
     open: Ints
     open_slots: Ints  # Each open node's slot is repeated here, so that a search can take a slice.
@@ -244,16 +253,20 @@ class Search(Struct):
 
 @dataclass(frozen=True, eq=False)
 class Scan(Struct):
-    """One thread's scratch, for the feature that it is searching.
+    """One thread's scratch, for the node that it is summing or the feature that it is searching.
 
     `ternplug.tree.layouts` describes `line`, `running` and `sums`, `ternplug.tree.gain` describes
-    `terms`, and `ternplug.tree.screening` describes `screen_terms`.
+    `terms`, and `ternplug.tree.screening` describes the last three.
     """
 
+    positions: Indices  # Some of a node's rows are listed here, by their positions in the sample.
+    flags: Bytes  # Each row of a block has one, by which it is selected.
     line: Indices  # (3, bins)
     running: NDArray[Any]  # (packs, bins)
     sums: Floats  # (nodes, statistics, bins)
     terms: Floats  # (N_TERMS, bins)
+    screen_sums: Ints  # (cuts,)
+    screen_halves: NDArray[np.int32]  # (2, cuts)
     screen_terms: Numbers  # (2, bins)
 
 
@@ -268,7 +281,6 @@ class GrownArrays(Struct):
     branches: Bytes
     children: NDArray[np.int32]
     sizes: Ints  # (3,)
-    leaf_of_row: Indices  # (rows,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,7 +289,6 @@ class Workspace(Struct):
 
     params: TreeParams
     sampler: SamplerParams
-    team: Team
     tree: Records  # (1,) of TREE
     # The threshold of the row sample is solved in this scratch.
     probe: Floats
@@ -287,3 +298,5 @@ class Workspace(Struct):
     columns: Columns
     search: Search
     grown: GrownArrays
+    n_search_tasks: int
+    scans: tuple[Scan, ...]  # (threads,)

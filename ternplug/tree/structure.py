@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Indices, Ints
-from ternplug.compute.kernels import lean_kernel
-from ternplug.compute.sizes import MAX_SUM_BLOCK_ROWS
+from ternplug.compute.workers import Workers
 from ternplug.encoding.binned import BinnedRows
 from ternplug.model.conditions import Split
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 from ternplug.tree.monotone import Orders, clip_subtrees, project_onto_order
-from ternplug.tree.routing import route_by_level, route_by_node
+from ternplug.tree.routing import route
 from ternplug.tree.state import SPLIT, Records
 from ternplug.tree.tuning import CACHED_TREE_SHAPES
+
+_NO_CHILDREN = np.empty((0, 3), np.int32)
 
 
 @dataclass(eq=False)
@@ -33,13 +34,13 @@ class Structure(ABC):
     def nodes(self) -> tuple[NDArray[np.int32], Ints]:
         """Return each node's children `(nodes, 3)`, and each split's first node `(splits + 1,)`.
 
-        Split `i` serves the nodes from its own first up to that of split `i + 1`. Leaves are
-        numbered after the nodes, and 0 stands for no child.
+        Split `i` serves the nodes from its own first up to that of split `i + 1`. A child is a
+        node, or `~leaf`, or 0 for none.
         """
 
     @abstractmethod
-    def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        """Fill `leaf_of_row[rows]` with the leaves that those rows of `bins` reach."""
+    def route(self, bins: BinnedRows, leaf_of_row: Indices, workers: Workers) -> None:
+        """Fill `leaf_of_row` with the leaves that the rows of `bins` reach."""
 
     @abstractmethod
     def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
@@ -76,8 +77,8 @@ class ObliviousStructure(Structure):
     def nodes(self) -> tuple[NDArray[np.int32], Ints]:
         return _full_tree(self._radices)
 
-    def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        _route_by_level(bins, self.splits, self.branches, rows.start, leaf_of_row[rows])
+    def route(self, bins: BinnedRows, leaf_of_row: Indices, workers: Workers) -> None:
+        route(bins, self.splits, self.branches, _NO_CHILDREN, self.n_leaves, leaf_of_row, workers)
 
     def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
         leaves, place, pairs = np.arange(self.n_leaves), 1, []
@@ -101,26 +102,10 @@ class NodeStructure(Structure):
     children: NDArray[np.int32]
 
     def nodes(self) -> tuple[NDArray[np.int32], Ints]:
-        n_splits = len(self.splits)
-        children = np.where(self.children < 0, n_splits + ~self.children, self.children)
-        return children, np.arange(n_splits + 1)
+        return self.children, np.arange(len(self.splits) + 1)
 
-    def route(self, bins: BinnedRows, rows: slice, leaf_of_row: Indices) -> None:
-        leaves = leaf_of_row[rows]
-        scratch = np.empty((3, min(len(leaves), MAX_SUM_BLOCK_ROWS)), np.uint32)
-        slices = np.empty((len(self.splits) + 1, 2), np.int64)
-        for start in range(0, len(leaves), MAX_SUM_BLOCK_ROWS):
-            own = leaves[start : start + MAX_SUM_BLOCK_ROWS]
-            _route_by_node(
-                bins,
-                self.splits,
-                self.branches,
-                self.children,
-                rows.start + start,
-                own,
-                scratch,
-                slices,
-            )
+    def route(self, bins: BinnedRows, leaf_of_row: Indices, workers: Workers) -> None:
+        route(bins, self.splits, self.branches, self.children, self.n_leaves, leaf_of_row, workers)
 
     def make_monotone(self, values: Floats, masses: Floats, orders: Orders) -> Floats:
         return clip_subtrees(values, masses, self.children, orders)
@@ -132,34 +117,16 @@ class NodeStructure(Structure):
         return NodeTree(splits, values, covers, gains, first_output, children=self.children)
 
 
-@lean_kernel
-def _route_by_level(
-    bins: BinnedRows, splits: Records, branches: Bytes, first_row: int, leaves: Indices
-) -> None:
-    """Fill `leaves (rows,)` through `route_by_level`, which Python cannot call itself."""
-    route_by_level(bins, splits, branches, first_row, leaves)
-
-
-@lean_kernel
-def _route_by_node(
-    bins: BinnedRows, splits: Records, branches: Bytes, children: NDArray[np.int32], first_row: int,
-    leaves: Indices, scratch: Indices, slices: Ints,
-) -> None:  # fmt: skip
-    """Fill `leaves (rows,)` through `route_by_node`, with the rows of `scratch (3, rows)`."""
-    spare = scratch[0], scratch[1], scratch[2]
-    route_by_node(bins, splits, branches, children, first_row, leaves, spare, slices)
-
-
 @lru_cache(maxsize=CACHED_TREE_SHAPES)
 def _full_tree(radices: tuple[int, ...]) -> tuple[NDArray[np.int32], Ints]:
     """Return `Structure.nodes` for an oblivious tree whose levels have these numbers of branches.
 
-    For `(2, 3)`, the children are `[[1, 2, 0], [3, 5, 7], [4, 6, 8]]` and the first nodes are
-    `[0, 1, 3]`. The first level is the lowest digit of a leaf's number, so siblings lie apart.
+    For `(2, 3)`, the children are `[[1, 2, 0], [~0, ~2, ~4], [~1, ~3, ~5]]`, and the first nodes
+    are `[0, 1, 3]`. The first level is the lowest digit of a leaf's number, so siblings lie apart.
     """
     widths = np.cumprod([1, *radices])[:-1]
     first_nodes = np.append(0, widths.cumsum())
     children = np.zeros((first_nodes[-1], 3), np.int32)
     for radix, width, end in zip(radices, widths, first_nodes[1:], strict=True):
         children[end - width : end, :radix] = end + np.arange(radix * width).reshape(radix, -1).T
-    return children, first_nodes
+    return np.where(children < len(children), children, ~(children - len(children))), first_nodes

@@ -17,6 +17,7 @@ class FitLayout(NamedTuple):
     columns: state.Columns
     n_packs: int
     n_builders: int
+    n_parts: int
 
 
 class TreeLayout(NamedTuple):

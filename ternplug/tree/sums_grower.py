@@ -15,6 +15,7 @@ from ternplug.encoding.features import Feature
 from ternplug.tree import state, steps
 from ternplug.tree.gradients import LOW_HALF
 from ternplug.tree.grower import GrowthSettings, NextTree, TreeSearch
+from ternplug.tree.packing import share_histograms
 from ternplug.tree.sampling import GradientSampler, list_probed_rows
 from ternplug.tree.structure import Structure
 from ternplug.tree.sums import Division, FitLayout, RowSums, TreeLayout
@@ -69,7 +70,9 @@ class SumsGrower:
             rows=probed_rows,
             rng=rng,
             workers=workers,
-            n_builders=sums.most_threads,
+            sharing=share_histograms(
+                permutations[0].block, sums.n_rows, sums.most_threads, settings.tree.quantised
+            ),
         )
         sums.prepare(
             FitLayout(
@@ -78,6 +81,7 @@ class SumsGrower:
                 columns=search.space.columns,
                 n_packs=len(search.sample.packs),
                 n_builders=search.n_builders,
+                n_parts=search.n_parts,
             )
         )
 

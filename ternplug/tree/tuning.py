@@ -42,6 +42,8 @@ SCREEN_CHANCE_GAIN = 4.0
 # the best binary one. One cut of a band that holds a share `p` of the rows gains `p / (1 + p)` of
 # what two cuts do, so a narrower band than this must gain more to be found.
 SCREEN_SHARE_OF_BEST_GAIN = 0.1
+# Cuts are screened in whole multiples of this, so that no slow loop is needed for the last few.
+SCREEN_VECTOR_CUTS = 16
 # Screening adds this many standard deviations to its noise, which keeps noisy scores positive.
 SCREEN_NOISE_SHIFT = 6.0
 
@@ -90,8 +92,8 @@ MIN_PROJECTION_MASS_SHARE = 1e-3
 # Caches
 # ------
 
-# The histogram loop prefetches this many rows for each one that it adds, since about a third of
-# the rows are in a node whose histogram is built.
-PREFETCHED_ROWS_PER_ROW = 3
+# The histogram loop prefetches the row that it will add this many rows later. That is about as long
+# as a load from the L3 cache takes.
+PREFETCH_DISTANCE = 24
 # The node tables of this many shapes of oblivious tree are kept, which trades memory for time.
 CACHED_TREE_SHAPES = 256

@@ -39,12 +39,12 @@ class UnseenRouter:
 
 @kernel
 def _route(
-    features: Records, splits: Records, branches: Bytes, children: NDArray[np.int32],
+    features: Records, splits: Records, branches: Bytes, given: NDArray[np.int32],
     first_nodes: Ints, values: Floats, leaf_covers: Floats, excess: Floats, first_output: int,
 ) -> None:  # fmt: skip
     """Write the branch of unseen keys into `branches`, and update `excess (sources, all outputs)`.
 
-    `children` and `first_nodes` come from `Structure.nodes`, and `values` is `(leaves, outputs)`.
+    `given` and `first_nodes` come from `Structure.nodes`, and `values` is `(leaves, outputs)`.
     Each source is taken by itself, and its splits from the root down. A split takes the branch that
     leaves the least sum of squares, over the outputs, of the new excess
 
@@ -54,7 +54,12 @@ def _route(
     key comes to a node. Such a row follows the chosen branch at the splits of its own source, and
     is spread like the training rows at all others.
     """
-    n_nodes, n_outputs = len(children), values.shape[1]
+    n_nodes, n_outputs = len(given), values.shape[1]
+    children = np.empty_like(given)  # Here the leaves are numbered after the nodes.
+    for node in range(n_nodes):
+        for branch in range(3):
+            child = given[node, branch]
+            children[node, branch] = n_nodes + ~child if child < 0 else child
     means = np.empty((n_nodes + len(values), n_outputs))
     covers, reach = np.empty(len(means)), np.empty(len(means))
     _fill_node_means(children, values, leaf_covers, means, covers)

@@ -1,15 +1,16 @@
 """Allocating the arrays that `ternplug.tree.state` describes."""
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ternplug.arrays import Ints
-from ternplug.compute.team import Team
+from ternplug.compute.aligned import aligned_empty, aligned_zeros
+from ternplug.compute.sizes import MAX_SUM_BLOCK_ROWS, SEARCH_TASKS_PER_THREAD
+from ternplug.compute.vectors import SELECTION_SLACK
 from ternplug.encoding.features import Feature, FeatureInfo, StatisticFeature
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
@@ -19,7 +20,7 @@ from ternplug.tree.packing import count_groups
 from ternplug.tree.params import NO_LIMIT, SamplerParams, TreeParams
 from ternplug.tree.settings import TreeSettings
 from ternplug.tree.state import ENTRIES_PER_LINE, Records
-from ternplug.tree.tuning import PROBE_ROWS
+from ternplug.tree.tuning import PREFETCH_DISTANCE, PROBE_ROWS, SCREEN_VECTOR_CUTS
 
 
 def tabulate_features(
@@ -49,25 +50,29 @@ def new_workspace(
     params: TreeParams,
     sampler: SamplerParams,
     columns: state.Columns,
-    team: Team,
     rows: state.Rows,
     sample: state.Sample,
     search: state.Search,
+    *,
     n_slots: int,
+    n_parts: int,
+    n_threads: int,
 ) -> state.Workspace:
     """Return a workspace around these parts, with room for `n_slots` histograms at once."""
+    n_together = n_slots if params.is_oblivious else 1
     return state.Workspace(
         params=params,
         sampler=sampler,
-        team=team,
         tree=np.zeros(1, state.TREE),
         probe=np.empty(PROBE_ROWS),
         rows=rows,
         sample=sample,
-        nodes=_new_nodes(sample, search.features, n_nodes=len(search.splits) // 2, n_slots=n_slots),
+        nodes=_new_nodes(sample, search, n_slots, n_parts),
         columns=columns,
         search=search,
-        grown=_new_grown(search, len(sample.rows)),
+        grown=_new_grown(search),
+        n_search_tasks=SEARCH_TASKS_PER_THREAD * n_threads,
+        scans=tuple(_new_scan(sample, search, n_together) for _ in range(n_threads)),
     )
 
 
@@ -76,7 +81,7 @@ def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: in
 
     Each array has room for all the rows, but memory that is never written costs nothing.
     """
-    n_rows = len(rows.weights)
+    n_rows = rows.gradients.shape[1]
     n_pairs = params.n_outputs + params.has_counts
     n_blocks = -(-n_rows // rows.per_block)
     n_groups = count_groups(rows.bins, n_threads)
@@ -87,20 +92,26 @@ def new_sample(rows: state.Rows, params: TreeParams, n_packs: int, n_threads: in
         rows=np.empty(n_rows, np.uint32),
         packs=np.empty((n_packs, n_rows), np.int64 if params.is_quantised else np.float64),
         units=np.empty(2 * n_pairs),
+        scales=np.empty(params.n_outputs, state.SCALE),
         groups=np.empty(n_groups, state.GROUP),
         members=np.empty(2 * len(rows.bins.block) + 1, np.int64),
         words=np.empty((n_groups, n_rows), np.uint64),
     )
 
 
-def _new_nodes(sample: state.Sample, features: Records, n_nodes: int, n_slots: int) -> state.Nodes:
-    """Return room for `n_nodes` nodes, and for the histograms of `n_slots` of them at once."""
+def _new_nodes(
+    sample: state.Sample, search: state.Search, n_slots: int, n_parts: int
+) -> state.Nodes:
+    """Return room for the search's nodes, and for the histograms of `n_slots` of them at once."""
+    features, n_nodes = search.features, len(search.splits) // 2
     n_entries = _pad_to_odd_lines(features["n_bins"].sum() + ENTRIES_PER_LINE * len(sample.groups))
     return state.Nodes(
         table=np.zeros(n_nodes, state.NODE),
         slices=np.empty((len(sample.totals), n_nodes, 2), np.int64),
-        indices=np.empty((3, len(sample.rows)), np.uint32),
-        histograms=_aligned_zeros((n_slots, len(sample.packs), n_entries), sample.packs.dtype),
+        indices=np.empty(len(sample.rows) + SELECTION_SLACK, np.uint32),
+        histograms=aligned_empty((n_slots, len(sample.packs), n_entries), sample.packs.dtype),
+        spares=aligned_empty((n_parts, len(sample.packs), n_entries), sample.packs.dtype),
+        spare_slots=np.full(n_parts, state.NONE),
         free_slots=np.empty(n_slots, np.int64),
         open=np.empty(n_nodes, np.int64),
         open_slots=np.empty(n_nodes, np.int64),
@@ -118,39 +129,43 @@ def new_search(
     return state.Search(
         features=features,
         noise=noise,
-        estimates=_aligned_zeros((n_searches, len(features)), state.ESTIMATE),
-        candidates=_aligned_zeros((n_searches, len(features), 2), state.CANDIDATE),
+        estimates=aligned_zeros((n_searches, len(features)), state.ESTIMATE),
+        candidates=aligned_zeros((n_searches, len(features), 2), state.CANDIDATE),
         splits=np.zeros(2 * n_nodes, state.SPLIT),
         branches=np.empty((2 * n_nodes, features["n_bins"].max(initial=1) + 1), np.uint8),
     )
 
 
-def _new_grown(search: state.Search, n_rows: int) -> state.GrownArrays:
+def _new_grown(search: state.Search) -> state.GrownArrays:
     n_nodes = len(search.splits) // 2
     return state.GrownArrays(
         splits=np.zeros(n_nodes, state.SPLIT),
         branches=np.empty(search.branches.size // 2, np.uint8),
         children=np.empty((n_nodes, 3), np.int32),
         sizes=np.empty(3, np.int64),
-        leaf_of_row=np.empty(n_rows, np.uint32),
     )
 
 
-def new_scan(space: state.Workspace) -> state.Scan:
-    """Return the scratch for one thread.
+def _new_scan(sample: state.Sample, search: state.Search, n_together: int) -> state.Scan:
+    """Return the scratch for one thread, whose searches are of `n_together` nodes.
 
     Missing values may go to either side, so a feature has up to twice as many cuts as bins.
     """
-    sample, n_bins = space.sample, _pad_to_odd_lines(space.search.branches.shape[1])
-    n_together = len(space.nodes.histograms) if space.params.is_oblivious else 1
+    n_bins = _pad_to_odd_lines(search.branches.shape[1])
+    n_rows = min(len(sample.rows), MAX_SUM_BLOCK_ROWS) + max(PREFETCH_DISTANCE, SELECTION_SLACK)
+    n_cuts = 2 * n_bins + SCREEN_VECTOR_CUTS
     return state.Scan(
-        line=_aligned_zeros((3, 2 * n_bins), np.uint32),
-        running=_aligned_zeros(
+        flags=np.empty(n_rows, np.uint8),
+        screen_sums=aligned_zeros((n_cuts,), np.int64),
+        screen_halves=aligned_zeros((2, n_cuts), np.int32),
+        positions=np.zeros(n_rows, np.uint32),
+        line=aligned_zeros((3, 2 * n_bins), np.uint32),
+        running=aligned_zeros(
             (len(sample.packs), _pad_to_odd_lines(2 * n_bins)), sample.packs.dtype
         ),
-        sums=_aligned_zeros((n_together, len(sample.units), n_bins), float),
-        terms=_aligned_zeros((N_TERMS, _pad_to_odd_lines(2 * n_bins)), float),
-        screen_terms=_aligned_zeros((2, 2 * n_bins), np.float32),
+        sums=aligned_empty((n_together, len(sample.units), n_bins), float),
+        terms=aligned_zeros((N_TERMS, _pad_to_odd_lines(2 * n_bins)), float),
+        screen_terms=aligned_zeros((2, n_cuts), np.float32),
     )
 
 
@@ -160,10 +175,3 @@ def _pad_to_odd_lines(n_entries: int) -> int:
     Rows of such a length do not compete for the same sets of the cache.
     """
     return int(-(-n_entries // ENTRIES_PER_LINE) | 1) * ENTRIES_PER_LINE
-
-
-def _aligned_zeros(shape: tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
-    """Return an array of zeros that starts at the beginning of a 64-byte cache line."""
-    n_bytes = math.prod(shape) * np.dtype(kind).itemsize
-    spare = np.zeros(n_bytes + 64, np.uint8)
-    return spare[-spare.ctypes.data % 64 :][:n_bytes].view(kind).reshape(shape)

@@ -36,7 +36,7 @@ def cells(table):
             columns.append([values.labels[code] for code in values.codes])
         else:
             assert values.dtype == np.float32
-            assert values.flags.carray
+            assert table.numbers(len(columns)).flags.carray
             columns.append([None if np.isnan(value) else value for value in values.tolist()])
     return columns
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ternplug.compute.workers import Workers
 from ternplug.encoding.guards import plan_guards
 from ternplug.encoding.settings import EncodingSettings
 from ternplug.encoding.statistics import SmoothedMean
@@ -16,7 +17,7 @@ def guards_for(codes, x, y):
         (), (0,), (SmoothedMean(y, 15),), scheme="out_of_fold", is_guarded=True
     )
     plain = [column_features(train.table)[1].bins(train.table)]
-    return plan_guards(settings, train, plain, np.random.default_rng(0))
+    return plan_guards(settings, train, plain, np.random.default_rng(0), Workers())
 
 
 def test_a_customer_who_stands_in_for_other_columns_is_often_read_as_new_and_groups_the_rows():

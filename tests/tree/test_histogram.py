@@ -33,7 +33,7 @@ def test_each_open_node_holds_the_sums_of_its_own_rows(case, growth, quantised, 
     def check(space, step):
         sample, nodes = space.sample, space.nodes
         for node in nodes.open[: space.tree[0].n_open] if step == steps.FIND else ():
-            own = np.concatenate([nodes.indices[0, a:b] for a, b in nodes.slices[:, node]])
+            own = np.concatenate([nodes.indices[a:b] for a, b in nodes.slices[:, node]])
             rows = sample.rows[own]
             assert (np.diff(rows.astype(int)) > 0).all()
             factors = sample.factors[rows] * (data.targets.weights[rows] > 0)

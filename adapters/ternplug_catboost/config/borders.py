@@ -1,7 +1,7 @@
 """The borders at which numeric columns are cut, as CatBoost itself chooses them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +12,7 @@ import pandas as pd
 from catboost import Pool
 from scipy import sparse
 
-from ternplug.adapter_kit import atomic_write
+from ternplug.adapter_kit import Workers, atomic_write
 from ternplug.arrays import Numbers
 from ternplug.data.columns import some_of
 from ternplug.data.sparse import SparseNumbers, stacked
@@ -37,7 +37,11 @@ class _Quantization(NamedTuple):
 
 
 def numeric_features(
-    table: Table, n_rows: int, resolved: ResolvedOptions, input_borders: str | Path | None
+    table: Table,
+    n_rows: int,
+    resolved: ResolvedOptions,
+    input_borders: str | Path | None,
+    workers: Workers,
 ) -> dict[int, NumericFeature]:
     """Return the feature of each numeric column that is read, by the column's position.
 
@@ -54,6 +58,7 @@ def numeric_features(
         "border_type": resolved["feature_border_type"],
         "nan_mode": resolved["nan_mode"],
     }
+    choose = _thinned_borders if n_rows > MAX_ROWS else host_borders
     columns_by_recipe = defaultdict(list)
     for position in numeric:
         if position not in given and not table.schema.columns[position].is_ignored:
@@ -63,7 +68,7 @@ def numeric_features(
     features = (
         feature
         for recipe, positions in columns_by_recipe.items()
-        for feature in _features(table, positions, rows, recipe, is_large=n_rows > MAX_ROWS)
+        for feature in _features(table, positions, rows, recipe, choose, workers)
     )
     own = {feature.column: feature for feature in sorted(features, key=lambda f: f.column)}
     left_out = [table.schema.columns[p].name for p, feature in own.items() if len(feature.borders)]
@@ -132,38 +137,50 @@ def _thinned_borders(sample: Numbers, count: int, border_type: str) -> Numbers:
 
 
 def _features(
-    table: Table, positions: Sequence[int], rows: Any, recipe: _Quantization, is_large: bool
-) -> Iterator[NumericFeature]:
-    """Yield the features of columns that share a recipe.
+    table: Table,
+    positions: Sequence[int],
+    rows: Any,
+    recipe: _Quantization,
+    choose: Callable[[Numbers, int, str], Numbers],
+    workers: Workers,
+) -> list[NumericFeature]:
+    """Return the features of columns that share a recipe, with borders from some of the `rows`.
 
     The cost of a sparse column goes by its filled cells.
     """
-    choose = _thinned_borders if is_large else host_borders
-    with_zeros = {}  # The sparse columns whose absent cells are 0 wait here, with their NaN modes.
-    for position in positions:
+    nan_modes = {position: _nan_mode(table, position, recipe) for position in positions}
+
+    def borders_of(position: int) -> Numbers | None:
+        """Return the borders, or None for a sparse column that is left to `_sparse_borders`."""
         stored = table.columns[position]
         assert not isinstance(stored, Categories)
         values = stored.values_then_absent() if isinstance(stored, SparseNumbers) else stored
-        nan_mode = _nan_mode(values, recipe, table.schema.columns[position].name)
         if not isinstance(stored, SparseNumbers):
             values = values[rows]
         elif recipe.border_type == "GreedyLogSum" and len(np.unique(values)) <= recipe.border_count:
             # This method parts all the values, however often each occurs.
             values = np.unique(values)
         elif stored.absent == 0:
-            with_zeros[position] = nan_mode
-            continue
+            return None
         elif not np.isnan(stored.absent):
             values = table.numbers(position)[rows]
-        borders = choose(values, recipe.border_count - (nan_mode is not None), recipe.border_type)
-        yield _with_nan_border(position, borders, nan_mode)
-    found = _sparse_borders([table.columns[p] for p in with_zeros], table.n_rows, rows, recipe)
-    yield from map(_with_nan_border, with_zeros, found, with_zeros.values())
+        count = recipe.border_count - (nan_modes[position] is not None)
+        return choose(values, count, recipe.border_type)
+
+    found = dict(zip(positions, workers.map(borders_of, positions), strict=True))
+    with_zeros = [position for position, borders in found.items() if borders is None]
+    of_zeros = _sparse_borders([table.columns[p] for p in with_zeros], table.n_rows, rows, recipe)
+    return [
+        _with_nan_border(position, next(of_zeros) if own is None else own, nan_modes[position])
+        for position, own in found.items()
+    ]
 
 
-def _nan_mode(values: Numbers, recipe: _Quantization, name: str) -> str | None:
+def _nan_mode(table: Table, position: int, recipe: _Quantization) -> str | None:
     """Return the column's NaN mode, or None if it has no missing values."""
-    if not np.isnan(values).any():
+    stored, name = table.columns[position], table.schema.columns[position].name
+    lacks_some = isinstance(stored, SparseNumbers) and np.isnan(stored.absent)
+    if not (lacks_some or table.extremes(position).has_nan):
         return None
     if recipe.nan_mode == "Forbidden":
         raise UnsupportedConfigError(

@@ -102,8 +102,8 @@ class Predicting(TernaryEstimator):
         if offset is None and self._export_reads(rows) and model.ensemble.trees:
             # A Pool hides its values from us. If it does not suit the export, our reader says why.
             with suppress(CatBoostError):
-                if rows.is_quantized() or screen_of(model.ensemble).passes(rows, threads):
-                    end = end or model.ensemble.n_stages
+                end = end or model.ensemble.n_stages
+                if rows.is_quantized():
                     margins = CatBoost.predict(
                         model.export,
                         rows,
@@ -112,6 +112,9 @@ class Predicting(TernaryEstimator):
                         ntree_end=end,
                         thread_count=threads,
                     )
+                else:
+                    margins = screen_of(model.ensemble).margins(rows, start, end, threads)
+                if margins is not None:
                     if not rows.get_baseline().size:
                         warn_of_lacking_offset(model.ensemble)
                     return margins.reshape(rows.num_row(), model.ensemble.n_outputs)

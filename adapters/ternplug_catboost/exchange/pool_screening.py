@@ -1,15 +1,18 @@
 """A quick check of whether a `Pool` holds anything that ternplug's reader would match or warn of.
 
-Reading a Pool takes many times as long as letting the export score it. So two small models of
-CatBoost's look first, and only a Pool in which they find something is read.
+Reading a Pool takes many times as long as letting the export score it. So CatBoost looks through it
+for us, and only a Pool in which it finds something is read.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from catboost import CatBoost, Pool
 
+from ternplug.arrays import Floats
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.table import Column, Schema
 from ternplug.data.unseen import has_excess_unseen
@@ -24,49 +27,56 @@ from ternplug.model.conditions import (
 )
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import ObliviousTree
-from ternplug_catboost.config.borders import LARGEST
 from ternplug_catboost.config.estimators import HOST_NAME
 from ternplug_catboost.exchange.exporting import export
 
 # A notable category is a missing value where training had none, or another spelling of a code.
 _SEEN, _UNSEEN, _NOTABLE = range(3)
+# A missing number adds this to a row's margin, which no real margin comes near.
+_ALARM = 1e200
 
 
 class PoolScreen:
-    """The two models that check a Pool for one ensemble.
+    """The two models that score and check a Pool for one ensemble.
 
-    One has a stump for each numeric column that must not be missing. The other has a tree for each
-    categorical column, which sorts its values into seen, unseen and notable ones.
+    One is the ensemble, followed by a stump for each numeric column that must not be missing. The
+    other has a tree for each categorical column, which sorts its values into seen, unseen and
+    notable ones.
     """
 
     def __init__(self, ensemble: Ensemble) -> None:
-        schema = ensemble.schema
-        split_on = {column for split in ensemble.splits() for column in split.columns}
-        read = [(p, c) for p, c in enumerate(schema.columns) if not c.is_ignored]
-        never_missing = [
-            p for p, c in read if p in split_on and not (c.is_categorical or c.had_missing)
-        ]
-        self._categorical = {p: c for p, c in read if c.is_categorical and c.labels}
-        # Only a missing value, or infinity, is above the largest number.
-        stumps = [[Exceeds(p, float(LARGEST), if_missing=True)] for p in never_missing]
-        self._numbers = _counting_model(schema, stumps, ensemble.n_outputs)
-        sorters = [_sorter(p, column, schema) for p, column in self._categorical.items()]
-        self._categories = _counting_model(schema, sorters, n_outputs=1)
-
-    def passes(self, pool: Pool, n_threads: int) -> bool:
-        """Return whether the Pool holds nothing that calls for reading it."""
-        return not (
-            self._has_missing_numbers(pool, n_threads)
-            or self._has_unexpected_categories(pool, n_threads)
+        schema, self._n_trees = ensemble.schema, len(ensemble.trees)
+        cuts = (cut for split in ensemble.splits() for cut in split.conditions)
+        is_high = {cut.column: cut.if_missing for cut in cuts if isinstance(cut, Exceeds)}
+        alarm = np.outer([_ALARM, 0.0], np.ones(ensemble.n_outputs))
+        stumps = tuple(
+            ObliviousTree(
+                (Split.by_presence(at, side),), alarm, covers=np.ones(2), gains=np.zeros(1)
+            )
+            for at, side in is_high.items()
+            if not schema.columns[at].had_missing
         )
+        self._has_stumps = bool(stumps)
+        self._scorer = export(replace(ensemble, trees=ensemble.trees + stumps))
+        self._categorical = {
+            p: c for p, c in enumerate(schema.columns) if c.labels and not c.is_ignored
+        }
+        sorters = [_sorter(p, column, schema) for p, column in self._categorical.items()]
+        self._categories = _counting_model(schema, sorters)
 
-    def _has_missing_numbers(self, pool: Pool, n_threads: int) -> bool:
-        if self._numbers is None:
-            return False
-        counts = CatBoost.predict(self._numbers, pool, "RawFormulaVal", thread_count=n_threads)
-        if (baseline := pool.get_baseline()).size:
-            counts = counts - baseline.reshape(counts.shape)
-        return bool((counts > 0.5).any())
+    def margins(self, pool: Pool, start: int, end: int, n_threads: int) -> Floats | None:
+        """Return the margins of the trees from `start` to `end`, or None for a Pool to read."""
+        if self._has_unexpected_categories(pool, n_threads):
+            return None
+        predict = partial(
+            CatBoost.predict, self._scorer, pool, "RawFormulaVal", thread_count=n_threads
+        )
+        if end == self._n_trees:  # The stumps come next, so one pass over the rows serves both.
+            margins = alarms = predict(ntree_start=start)
+        else:
+            margins = predict(ntree_start=start, ntree_end=end)
+            alarms = predict(ntree_start=self._n_trees) if self._has_stumps else margins
+        return None if alarms.max(initial=0) > _ALARM / 2 else margins
 
     def _has_unexpected_categories(self, pool: Pool, n_threads: int) -> bool:
         """Return whether any category is notable, or far more are unseen than expected."""
@@ -112,9 +122,7 @@ def _sorter(position: int, column: Column, schema: Schema) -> list[Condition]:
     return [LookupExceeds(lookup, _SEEN), LookupExceeds(lookup, _UNSEEN)]
 
 
-def _counting_model(
-    schema: Schema, levels: Sequence[Sequence[Condition]], n_outputs: int
-) -> CatBoost | None:
+def _counting_model(schema: Schema, levels: Sequence[Sequence[Condition]]) -> CatBoost | None:
     """Return a model with a tree for each list of conditions, or None if there is no list.
 
     A leaf's value is its index.
@@ -125,12 +133,9 @@ def _counting_model(
     def tree(conditions: Sequence[Condition]) -> ObliviousTree:
         leaves = np.arange(2.0 ** len(conditions))
         splits = tuple(map(Split.ladder, conditions))
-        values = leaves[:, None].repeat(n_outputs, axis=1)
         return ObliviousTree(
-            splits, values, covers=np.ones(len(leaves)), gains=np.zeros(len(splits))
+            splits, leaves[:, None], covers=np.ones(len(leaves)), gains=np.zeros(len(splits))
         )
 
     trees = tuple(map(tree, levels))
-    return export(
-        Ensemble(schema, trees, bias=np.zeros(n_outputs), link="identity", host=HOST_NAME)
-    )
+    return export(Ensemble(schema, trees, bias=np.zeros(1), link="identity", host=HOST_NAME))

@@ -35,7 +35,9 @@ def _log_loss_of_classes(margin: Floats, targets: Targets, workers: Workers) -> 
 
 
 def _binarised(targets: Targets) -> Targets:
-    return replace(targets, values=(targets.values > 0.5).astype(np.float64))
+    classes = targets.values > 0.5
+    is_hard = np.array_equal(classes, targets.values)
+    return targets if is_hard else replace(targets, values=classes.astype(np.float64))
 
 
 def _pair_accuracy(margin: Floats, targets: Targets, _: Workers) -> float:
@@ -211,6 +213,8 @@ def query_weights(targets: Targets) -> Floats:
 
 def has_row_weights(targets: Targets) -> bool:
     """Return whether the rows have weights of their own, beside any of their queries."""
+    if targets.queries is None and targets.query_weights is None:
+        return bool(max(targets.weights.max() - 1, 1 - targets.weights.min()) > 1e-6)
     return not np.allclose(targets.weights, query_weights(targets), rtol=1e-6, atol=0)
 
 

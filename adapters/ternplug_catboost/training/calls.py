@@ -23,7 +23,7 @@ from ternplug.errors import UnsupportedConfigError
 from ternplug.host import FitCall, RawRows, load_host
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug_catboost.config.estimators import HOST_NAME, KEY_FUNCTION, task_of
-from ternplug_catboost.config.given import GivenParameters
+from ternplug_catboost.config.given import GivenParameters, max_threads
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.exchange.containers import (
     Thresholds,
@@ -84,6 +84,7 @@ def read_fit_call(estimator: Any, X: Any, y: Any, *positional: Any, **arguments:
         time=time,
         time_ranks=ranks,
         seed=config.get("random_seed", 0),
+        max_threads=max_threads(config),
         is_in_time_order=bool(config.get("has_time")),
         holdout=float(config.get("eval_fraction", 0)),
     )

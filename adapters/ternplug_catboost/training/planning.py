@@ -16,8 +16,10 @@ from ternplug.adapter_kit import (
     Penalty,
     RowSampler,
     TreeSettings,
+    Workers,
+    count_threads,
 )
-from ternplug.arrays import Floats
+from ternplug.arrays import Floats, Numbers
 from ternplug.data.table import Targets
 from ternplug.data.targets import check_bounds, check_events, check_rankable
 from ternplug.encoding.features import NumericFeature
@@ -163,6 +165,8 @@ def _suits_float32(targets: Targets) -> bool:
 
     Rounding would erase targets that lie close together and far from 0.
     """
+    if (targets.values.astype(np.float32) == targets.values).all():
+        return True
     values = np.nan_to_num(targets.values, posinf=0.0)
     errors = np.abs(values.astype(np.float32) - values)
     return bool(
@@ -177,8 +181,17 @@ def _host_targets(targets: Targets, class_weights: Floats | None, in_float32: bo
     weights = targets.weights.astype(np.float32)
     if class_weights is not None:
         weights *= class_weights.astype(np.float32)[targets.values.astype(np.intp)]
-    values = targets.values.astype(np.float32).astype(np.float64) if in_float32 else targets.values
-    return replace(targets, values=values, weights=weights.astype(np.float64))
+    values = (
+        _widened(targets.values.astype(np.float32), targets.values)
+        if in_float32
+        else targets.values
+    )
+    return replace(targets, values=values, weights=_widened(weights, targets.weights))
+
+
+def _widened(rounded: Numbers, original: Floats) -> Floats:
+    """Return rounded values as float64. If they equal the `original`, that saves a copy."""
+    return original if np.array_equal(rounded, original) else rounded.astype(np.float64)
 
 
 def _check_targets(loss: Loss, targets: Targets, is_trained: bool) -> None:
@@ -216,9 +229,10 @@ def _numeric_features(problem: Problem, resolved: ResolvedOptions) -> dict[int, 
     # If a Pool hid its numbers, the borders by which it was read are fixed already.
     features = problem.call.config["borders"]
     if features is None:
-        features = borders.numeric_features(
-            table, problem.n_rows, resolved, config.get("input_borders")
-        )
+        with Workers(count_threads(max_threads(config))).for_rows(table.n_rows) as workers:
+            features = borders.numeric_features(
+                table, problem.n_rows, resolved, config.get("input_borders"), workers
+            )
         if not (problem.needs_parity or any(name in config for name in _NAN_SIDE_PARAMETERS)):
             features = borders.with_nan_beside_markers(features, table, problem.start)
     elif not all(isinstance(value, str) for value in table.schema.missing_values):

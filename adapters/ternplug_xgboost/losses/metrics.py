@@ -9,6 +9,7 @@ import xgboost
 from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
 from ternplug.data.table import Targets
+from ternplug.objectives import metrics
 from ternplug.objectives.base import Metric
 from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.internals import is_maximized, scores_in
@@ -22,6 +23,22 @@ _POWERS = {
     **dict.fromkeys(("quantile", "aft-nloglik", "interval-regression-accuracy"), 1),
     **dict.fromkeys(("rmse", "rmsle"), 2),
 }
+
+
+# The default metrics of the commonest objectives, as ternplug measures them. A call to XGBoost
+# takes about as long as to grow a small tree. It rounds to float32, so the last digits differ.
+_OWN_METRICS = {
+    ("reg:squarederror", "rmse"): metrics.root_mean_squared_error,
+    ("binary:logistic", "logloss"): metrics.log_loss,
+    ("multi:softprob", "mlogloss"): metrics.log_loss,
+    ("multi:softmax", "mlogloss"): metrics.log_loss,
+}
+
+
+def own_metric(name: str, objective: str) -> Metric | None:
+    """Return a metric of a single target without an offset, if it can be had without XGBoost."""
+    evaluate = _OWN_METRICS.get((objective, name))
+    return None if evaluate is None else Metric(name, evaluate, power=_POWERS[name])
 
 
 def new_evaluator(parameters: Mapping[str, Any], n_outputs: int) -> xgboost.Booster:

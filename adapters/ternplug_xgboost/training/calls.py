@@ -18,6 +18,7 @@ from ternplug.host import FitCall, RawRows
 from ternplug.model.ensemble import Task
 from ternplug_xgboost.config.estimators import (
     listed_metrics,
+    max_threads_of,
     missing_values_of,
     parameters_of,
     seed_of,
@@ -123,6 +124,7 @@ def read_fit_call(
         target_kind=target_kind(task, train.y, has_bounds),
         missing_values=missing_values_of(parameters),
         seed=seed_of(config["parameters"]),
+        max_threads=max_threads_of(config["parameters"]),
     )
 
 

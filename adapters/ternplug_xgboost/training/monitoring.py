@@ -1,9 +1,9 @@
 """XGBoost's own metrics and callbacks, run on ternplug's margins."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import xgboost
@@ -18,7 +18,7 @@ from xgboost.objective import Objective as StagedObjective
 
 from ternplug.adapter_kit import Workers
 from ternplug.arrays import Floats
-from ternplug.data.table import Targets
+from ternplug.data.table import Dataset, Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug.objectives.base import Metric
@@ -29,7 +29,7 @@ from ternplug_xgboost.errors import plain_errors
 from ternplug_xgboost.exchange.records import BEST_ATTRIBUTES, attributes_of, best_of
 from ternplug_xgboost.internals import CallbackContainer, is_maximized, scores_in
 from ternplug_xgboost.losses.matrices import dummy_matrix
-from ternplug_xgboost.losses.metrics import new_evaluator, portable_metric
+from ternplug_xgboost.losses.metrics import new_evaluator, own_metric, portable_metric
 from ternplug_xgboost.training.row_sets import RowSet
 
 
@@ -48,12 +48,12 @@ class _EvalSet:
     def set_margin(self, margin: Floats) -> None:
         self.matrix.set_base_margin((margin - self.offset).T)
 
-    def measure(self, model: xgboost.Booster) -> list[tuple[str, float]]:
+    def measure(self, model: "ModelInTraining") -> list[tuple[str, float]]:
         """Return the name and the value of each of XGBoost's own metrics."""
         with plain_errors():
-            return scores_in(model.eval_set([(self.matrix, "")]))
+            return scores_in(model.evaluator.eval_set([(self.matrix, "")]))
 
-    def last_metric(self, model: xgboost.Booster) -> list[Metric]:
+    def last_metric(self, model: "ModelInTraining") -> list[Metric]:
         """Return a list of XGBoost's last metric, if it has any, for scoring outside a fit."""
 
         def evaluate(margin: Floats, _targets: Targets, _workers: Workers) -> float:
@@ -112,6 +112,10 @@ class CallbackMonitor(Monitor):
         }
         metric = config["metric"]
         self._parameters = parameters
+        self._remote_measures: dict[int, Callable[[Metric], float]] = {}
+        self._own_metrics = None
+        if metric is None and not problem.needs_parity:
+            self._own_metrics = self._find_own_metrics(problem.evals)
         self._has_bounds = problem.call.target_kind == "bounds"
         self._custom_names = [] if metric is None else ["the custom eval_metric"]
         self._container = CallbackContainer(
@@ -128,6 +132,15 @@ class CallbackMonitor(Monitor):
         _require_stand_in(self._container.before_training(self.model), "before_training")
         # The callbacks begin here, since a pilot must know whether one of them sets the rate.
         self._allows_training = config["n_rounds"] > 0 and not self._before_round(stage=0)
+
+    def _find_own_metrics(self, evals: Sequence[Dataset]) -> list[Metric] | None:
+        """Return the metrics of every eval set, if they can all be measured without XGBoost."""
+        is_plain = [rows.baseline is None and rows.targets.values.ndim == 1 for rows in evals]
+        if not (is_plain and all(is_plain)):
+            return None
+        objective = self._parameters.get("objective", "reg:squarederror")
+        found = [own_metric(name, objective) for name, _ in self._sets[0].measure(self.model)]
+        return [each for each in found if each] if found and all(found) else None
 
     @property
     def allows_training(self) -> bool:
@@ -178,6 +191,9 @@ class CallbackMonitor(Monitor):
         if number == 0:
             return []
         rows = self._sets[number - 1]
+        if self._own_metrics is not None:
+            self._remote_measures[number - 1] = measure
+            return []
         metrics = [
             portable_metric(name, self._parameters, rows.offset, self._has_bounds)
             for name, _ in rows.measure(self.model)
@@ -195,8 +211,11 @@ class CallbackMonitor(Monitor):
         workers: Workers,
         is_done: Callable[[], bool],
     ) -> bool:
-        for each, margin in zip(self._sets, margins[1:], strict=True):
-            each.set_margin(margin)
+        if self._own_metrics is None:
+            for each, margin in zip(self._sets, margins[1:], strict=True):
+                each.set_margin(margin)
+        else:
+            self.model.given_scores = f"[{stage}]" + "".join(self._own_scores(margins[1:], workers))
         self.model.n_rounds = self._first_round + stage + 1
         with plain_errors():
             stops = self._container.after_iteration(
@@ -205,6 +224,16 @@ class CallbackMonitor(Monitor):
         self._follow_early_stopping()
         stops |= self.on_stage is not None and self.on_stage(stage + 1, n_stages)
         return is_done() or stops or self._before_round(stage + 1)
+
+    def _own_scores(self, margins: Sequence[Floats], workers: Workers) -> Iterator[str]:
+        """Yield the score of each eval set and metric, as `Booster.eval_set` would write it."""
+        for number, (rows, margin) in enumerate(zip(self.evals, margins, strict=True)):
+            measure = self._remote_measures.get(number)
+            for metric in self._own_metrics or ():
+                score = (
+                    measure(metric) if measure else metric.evaluate(margin, rows.targets, workers)
+                )
+                yield f"\t{rows.name}-{metric.name}:{score!r}"
 
     def stages_to_keep(self, n_trained: int) -> int:
         counts = [n_trained]
@@ -227,7 +256,7 @@ class CallbackMonitor(Monitor):
             self.model.set_attr(best_iteration=self.model.n_rounds - 1, best_score=scores[-1])
         returned = _require_stand_in(self._container.after_training(self.model), "after_training")
         self._n_returned = returned.n_rounds
-        self.attributes.update(returned.attributes())
+        self.attributes.update(cast("dict[str, str]", returned.attributes()))
         if self.best_stage is None and (best := best_of(self.history, self._maximize)):
             self.best_stage = self._first_round + best[0]
 
@@ -293,16 +322,30 @@ class ModelInTraining(xgboost.Booster):
         self.last_scores = ""
         # Each function measures the score of its name on rows that are held elsewhere.
         self.remote_scores: dict[str, Callable[[], float]] = {}
-        self._evaluator = evaluator
+        # If the monitor measures all the scores itself, it leaves their line here.
+        self.given_scores = ""
+        self.evaluator = evaluator
+        self._attributes: dict[str, str] = {}
         super().__init__()
 
     def eval_set(self, *arguments: Any) -> str:
-        fields = self._evaluator.eval_set(*arguments).split("\t")
+        fields = (self.given_scores or self.evaluator.eval_set(*arguments)).split("\t")
         for position, name in enumerate([field.rpartition(":")[0] for field in fields]):
             if name in self.remote_scores:
                 fields[position] = f"{name}:{self.remote_scores[name]()!r}"
         self.last_scores = "\t".join(fields)
         return self.last_scores
+
+    # Early stopping reads and writes attributes in every round, and a dict is quicker than XGBoost.
+    def attr(self, key: str) -> str | None:
+        return self._attributes.get(key)
+
+    def attributes(self) -> dict[str, str | None]:
+        return dict(sorted(self._attributes.items()))
+
+    def set_attr(self, **attributes: Any) -> None:
+        merged = self._attributes | attributes
+        self._attributes = {key: str(value) for key, value in merged.items() if value is not None}
 
     def num_boosted_rounds(self) -> int:
         return self.n_rounds
@@ -317,7 +360,7 @@ class ModelInTraining(xgboost.Booster):
                 f"a callback takes the rounds {rounds!r}, but only the last new rounds can be "
                 "dropped; slice the Booster after training"
             )
-        part = ModelInTraining(self._evaluator, self._n_given)
+        part = ModelInTraining(self.evaluator, self._n_given)
         part.n_rounds = len(kept)
         part.set_attr(**self.attributes() | dict.fromkeys(BEST_ATTRIBUTES))
         return part

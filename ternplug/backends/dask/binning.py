@@ -159,7 +159,7 @@ def _bin(place: Place, rows: Dataset, binner: _Binner, given: TrainingBins) -> B
     binned = (BinnedFeature(feature, [feature.bins(rows.table)]) for feature in binner.features)
     bins = [with_unseen_rows(each, given.reads_as_new).bins for each in binned]
     bins += [list(by_permutation) for by_permutation in given.statistics]
-    views = BinnedRows.gather(bins, place.n_rows, binner.n_views)
+    views = BinnedRows.gather(bins, place.n_rows, binner.n_views, Workers())
     margin = margin_of(rows, binner.bias, binner.start, n_threads=1)
     return BinnedPart(views, binner.prepare(rows.targets), margin)
 

@@ -45,7 +45,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, parts: list[Keys], summands: Iterable[tuple[Unit, Floats]]) -> Self:
         """Sum each summand by cell, in its unit. Each of `parts` has a value for each row."""
-        cells, ids = pd.factorize(mix_keys(parts), sort=True)
+        ids, cells = np.unique(mix_keys(parts), return_inverse=True)
         some_row = _some_row(cells, len(ids))
         sums = [unit.sum_by(cells, values, len(ids)) for unit, values in summands]
         return cls(ids, np.array([part[some_row] for part in parts]), np.array(sums))
@@ -54,7 +54,7 @@ class Tally(NamedTuple):
     def merged(cls, tallies: list[Self]) -> Self:
         """Return the tally of all the rows of these tallies."""
         every_id, parts, sums = (np.hstack(each) for each in zip(*tallies, strict=True))
-        cells, ids = pd.factorize(every_id, sort=True)
+        ids, cells = np.unique(every_id, return_inverse=True)
         totals = np.zeros((len(sums), len(ids)), np.int64)
         for total, partial_sums in zip(totals, sums, strict=True):
             np.add.at(total, cells, partial_sums)
@@ -63,7 +63,7 @@ class Tally(NamedTuple):
 
 def find_cells(ids: Keys, parts: list[Keys]) -> Ints:
     """Return the position of each row's cell among the ascending `ids`."""
-    codes, distinct = pd.factorize(mix_keys(parts), sort=True)
+    distinct, codes = np.unique(mix_keys(parts), return_inverse=True)
     return ids.searchsorted(distinct)[codes]
 
 
@@ -145,11 +145,11 @@ class CellRecipe:
         )
         settings = replace(self.settings, statistics=statistics, combination_statistics=statistics)
 
-        *keys, slots = np.tile(tally.parts, 2)
+        keys, slots = tally.parts[:-1], np.tile(tally.parts[-1].astype(np.uint8), 2)
         columns = list(self.table.columns)
         for at, column_keys in zip(projection.categorical, keys, strict=True):
             distinct, codes = np.unique(self.table.categories(at).keys, return_index=True)
-            found = codes[distinct.searchsorted(column_keys)].astype(np.uint32)
+            found = np.tile(codes.astype(np.uint32)[pd.Index(distinct).get_indexer(column_keys)], 2)
             columns[at] = replace(self.table.categories(at), codes=found)
         table = Table(self.table.schema, tuple(columns), len(slots))
         sharing = _CellSharing(

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from distributed import Future
 
-from ternplug.arrays import Floats, Ints, Mask
+from ternplug.arrays import Floats, Ints, Mask, as_plain_array
 from ternplug.backends.dask.tasks import Cluster
+from ternplug.compute.kernels import lean_kernel
 
 
 class Place(NamedTuple):
@@ -141,9 +142,15 @@ class Unit(NamedTuple):
     def sum_by(self, codes: Ints, values: Floats, n_codes: int) -> Ints:
         """Return the sum of the values with each code, in units."""
         sums = np.zeros(n_codes, np.int64)
-        bounded = values.clip(-self.largest, self.largest)
-        np.add.at(sums, codes, np.rint(bounded / self.size).astype(np.int64))
+        _add_in_units(codes, as_plain_array(values, float), self.largest, 1 / self.size, sums)
         return sums
+
+
+@lean_kernel
+def _add_in_units(codes: Ints, values: Floats, largest: float, per_unit: float, sums: Ints) -> None:
+    """Add each of `values (rows,)`, clipped and rounded to whole units, to its code's `sums`."""
+    for row in range(len(codes)):
+        sums[codes[row]] += np.int64(np.rint(min(max(values[row], -largest), largest) * per_unit))
 
 
 class _HoldoutRule(NamedTuple):

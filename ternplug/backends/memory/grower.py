@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from ternplug.arrays import Floats
-from ternplug.backends.memory.margins import MemoryMargins
-from ternplug.compute.blocks import Blocks, rows_per_task, total
+from ternplug.compute.blocks import Blocks, rows_per_task, shortened, total
 from ternplug.compute.workers import Workers
+from ternplug.encoding.binned import BinnedRows
 from ternplug.encoding.features import Feature
 from ternplug.objectives.base import Derivatives
 from ternplug.tree import state, steps
@@ -27,7 +27,7 @@ class MemoryGrower:
         *,
         features: Sequence[Feature],
         settings: GrowthSettings,
-        permutations: Sequence[MemoryMargins],
+        permutations: Sequence[BinnedRows],
         derivatives: Derivatives,
         weights: Floats,
         rng: np.random.Generator,
@@ -37,21 +37,20 @@ class MemoryGrower:
 
         `derivatives` holds the outputs of each permutation in turn, and each stage rewrites it.
         """
-        self._permutations = permutations
         rows = state.Rows(
-            bins=permutations[0].bins,
+            bins=permutations[0],
             first_row=0,
             n_rows=len(weights),
             per_block=rows_per_task(len(weights)),
             gradients=derivatives.gradient,
             hessians=derivatives.hessian,
-            weights=weights,
+            weights=shortened(weights),
             mean_weight=float(weights.mean()),
         )
         self.search = TreeSearch(
             features=features,
             settings=settings,
-            permutations=[each.bins for each in permutations],
+            permutations=permutations,
             rows=rows,
             rng=rng,
             workers=workers,
@@ -60,13 +59,9 @@ class MemoryGrower:
     def grow(self, next_tree: NextTree, after_step: AfterStep | None = None) -> Structure:
         """Grow a tree. `after_step(workspace, step)` sees each step, and changes no result."""
         take_all_steps = partial(self._take_all_steps, after_step)
-        structure = self.search.grow(
+        return self.search.grow(
             next_tree, sum_squares=self._sum_squares, take_all_steps=take_all_steps
         )
-        # The last step has found each row's leaf, so that need not be done again.
-        leaf_of_row = self.search.space.grown.leaf_of_row
-        self._permutations[next_tree.permutation].note_leaves(structure, leaf_of_row)
-        return structure
 
     def _sum_squares(self, outputs: slice) -> Floats:
         rows = self.search.rows

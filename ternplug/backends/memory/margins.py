@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ternplug.arrays import Floats, Indices
+from ternplug.arrays import Floats
 from ternplug.compute.blocks import Blocks
 from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
@@ -20,19 +20,13 @@ class MemoryMargins:
 
     def __init__(self, bins: BinnedRows, margin: Floats, workers: Workers) -> None:
         self.bins, self.margin, self._workers = bins, margin, workers
-        self._leaf_of_row = self._own_leaves = np.empty(bins.n_rows, np.uint32)
+        self._leaf_of_row = np.empty(bins.n_rows, np.uint32)
         self._routed: Structure | None = None
         self._start: Floats | None = None
 
     def route(self, structure: Structure) -> None:
-        if structure is not self._routed:
-            leaves = self._own_leaves
-            self._workers.over_rows(lambda r: structure.route(self.bins, r, leaves), len(leaves))
-            self.note_leaves(structure, leaves)
-
-    def note_leaves(self, structure: Structure, leaf_of_row: Indices) -> None:
-        """Record each row's leaf in this tree, so that `route` need not find it."""
-        self._routed, self._leaf_of_row = structure, leaf_of_row
+        structure.route(self.bins, self._leaf_of_row, self._workers)
+        self._routed = structure
 
     def add(self, outputs: slice, values: Floats) -> None:
         add_leaves(self.margin[outputs], self._leaf_of_row, values, self._workers)

@@ -39,10 +39,13 @@ class MemoryStore:
         views = self.encoding.permutations
         bins = views[0].take(trained)  # The permutations differ only in `location`.
         taken = [replace(bins, location=view.location) for view in views]
+        # Only a model to continue would read the columns again, and it gets no held-out rows.
+        rows = self.train.rows
+        train = replace(self.train, rows=replace(rows, table=replace(rows.table, columns=())))
         return type(self)(
-            train=self.train.take(trained),
+            train=train.take(trained),
             encoding=replace(self.encoding, permutations=taken, groups=None),
-            evals=[(self.train.rows.take(held_out), views[-1].take(held_out))],
+            evals=[(train.rows.take(held_out), views[-1].take(held_out))],
         )
 
     def begin(self, plan: TrainingPlan, rng: np.random.Generator, workers: Workers) -> FitRows:
@@ -57,7 +60,7 @@ class MemoryStore:
         grower = MemoryGrower(
             features=self.encoding.features,
             settings=plan.growth,
-            permutations=permutations,
+            permutations=self.encoding.permutations,
             derivatives=derivatives,
             weights=plan.objective.masses(self.train.targets),
             rng=rng,
