@@ -23,8 +23,8 @@ import ternplug
 from learners import catboost_config
 from speed import MILLION, make
 from ternplug.backends.memory.grower import MemoryGrower
+from ternplug.compute.team import ALONE
 from ternplug.tree import steps
-from ternplug.tree.workspace import new_scan
 
 N_TREES = 100
 STEP_NAMES = {
@@ -35,7 +35,6 @@ STEP_NAMES = {
     steps.FIND: "searching",
     steps.SELECT: "selecting",
     steps.PARTITION: "partitioning",
-    steps.ROUTE: "routing all rows",
 }
 
 
@@ -91,7 +90,7 @@ def search_quality(folder: Path) -> None:
         winner = 2 * space.nodes.open[0]
         if step == steps.BUILD:
             twin = deepcopy(replace(space, params=replace(space.params, is_exhaustive=True)))
-            while steps.take_steps(twin, new_scan(twin), 0, True) != steps.SELECT:
+            while steps.take_steps(ALONE, steps.StepKernels.of(twin), twin, True) != steps.SELECT:
                 pass
             exhaustive.append(twin.search.splits[winner].gain)
         elif step == steps.SELECT:

@@ -132,6 +132,12 @@ def xgboost(arguments) -> None:
     race(protocol.tables(arguments.folders), XGBOOST_STOPPED, arguments.repeats)
 
 
+def xgboost_default(arguments) -> None:
+    race(
+        protocol.tables(arguments.folders), protocol.PROTOCOLS["XGBoost default"], arguments.repeats
+    )
+
+
 def reference(arguments) -> None:
     chosen = protocol.tables(arguments.folders, ("adult", "hmeq", "abalone"))
     race(chosen, CATBOOST_STOPPED, 1, mode="reference")
@@ -205,30 +211,67 @@ def scoring(arguments) -> None:
             print(f"{case}: {1000 * ours:.3f} ms, {ours / host:.2f} of CatBoost's time")
 
 
+def threads(arguments) -> None:
+    """On 50,000 rows: two threads against one, and two processes side by side against in turn."""
+    cases = {count: {"learner": "ours-catboost", "threads": count} for count in (1, 2)}
+    print_ratios(measure(generated.numeric, cases, arguments.repeats, 50_000), *cases)
+    with ProcessPoolExecutor(2, get_context("forkserver")) as pool:
+
+        def seconds(n_at_once: int) -> float:
+            started = time.perf_counter()
+            for _ in range(2 // n_at_once):
+                list(pool.map(fit_some, [50_000] * n_at_once))
+            return time.perf_counter() - started
+
+        seconds(2)
+        turns = [seconds(2) / seconds(1) for _ in range(arguments.repeats)]
+    print(f"two fits side by side over one after the other: time {median(turns):.2f}")
+
+
+def fit_some(n_rows: int) -> None:
+    fit(make("ours-catboost"), *generated.numeric(n_rows))
+
+
 def start_up(arguments) -> None:
     with tempfile.TemporaryDirectory() as cache:
 
-        def seconds(*command: str) -> float:
+        def seconds(*command: str, checkout: Path | None = None) -> float:
             started = time.perf_counter()
             environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+            if checkout is not None:
+                environment["PYTHONPATH"] = f"{checkout}{os.pathsep}{checkout / 'adapters'}"
             subprocess.run(
                 [sys.executable, *command], env=environment, check=True, capture_output=True
             )
             return time.perf_counter() - started
 
-        print(f"first ever fit: {seconds('-c', SMALL_FIT):.1f} s")
+        print(f"first ever fit: {(first := seconds('-c', SMALL_FIT)):.1f} s")
+        if arguments.earlier is not None:
+            earlier = seconds("-P", "-c", SMALL_FIT, checkout=arguments.earlier.resolve())
+            print(f"the earlier release: {earlier:.1f} s, {earlier / first:.2f} times as long")
         print(f"in a later process: {median(seconds('-c', SMALL_FIT) for _ in range(3)):.1f} s")
         print(f"--help: {median(seconds('-m', 'ternplug.cli', '--help') for _ in range(3)):.2f} s")
 
 
 def main() -> None:
-    in_order = tables, small, xgboost, reference, numeric, arities, ten_million, categorical
-    in_order += sparse, scoring, start_up
+    in_order = (
+        tables,
+        small,
+        xgboost,
+        xgboost_default,
+        reference,
+        numeric,
+        arities,
+        ten_million,
+        categorical,
+    )
+    in_order += sparse, threads, scoring, start_up
     parts = {part.__name__: part for part in in_order}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--earlier", type=Path, help="a checkout whose first fit is timed too")
     arguments = parser.parse_args()
     for name in arguments.only:
         print(f"\n== {name}", flush=True)
