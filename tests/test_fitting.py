@@ -137,6 +137,8 @@ class TestContinuing:
 
 
 @pytest.mark.parametrize("role", ["time", "groups"])
-def test_the_name_of_a_column_is_no_time_or_group(role):
-    with pytest.raises(ValueError, match=f"{role} needs a value for each row"):
-        wrap(config("catboost", "regression")).fit(X, Y, **{role: "day"})
+def test_a_named_column_gives_the_role_and_is_no_feature(role):
+    day, host = np.arange(len(X)) // 8, config("catboost", "regression")
+    by_name = wrap(host).fit(X.assign(day=day), Y, **{role: "day"})
+    by_values = wrap(host).fit(X.assign(day=0), Y, **{role: day})
+    np.testing.assert_array_equal(by_name.predict(X), by_values.predict(X.assign(day=0)))

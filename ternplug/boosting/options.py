@@ -17,6 +17,7 @@ from ternplug.boosting.tuning import (
     THIRD_BRANCH_ROWS_PER_PRICE,
     THIRD_BRANCH_SMALL_TABLE_ROWS,
 )
+from ternplug.data.table import Schema
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS
@@ -82,6 +83,7 @@ def apply_options(plan: TrainingPlan, options: Options, train: TrainingSet) -> T
             "predictions will agree with the host's only statistically, because of "
             + ", ".join(plan.parity_obstacles)
         )
+    plan = _without_calendar_of_constrained_dates(plan, train.rows.table.schema)
     chosen = set(plan.chosen)
     are_stumps = options.given_depth(plan.tree) == 1 or plan.tree.max_leaves == 2
     if options.mode != "reference" and are_stumps:
@@ -111,6 +113,17 @@ def apply_options(plan: TrainingPlan, options: Options, train: TrainingSet) -> T
         chosen=frozenset(chosen),
     )
     return plan if options.mode == "reference" else make_fast(suit_scale(plan, train), train)
+
+
+def _without_calendar_of_constrained_dates(plan: TrainingPlan, schema: Schema) -> TrainingPlan:
+    """Leave a date with a monotone constraint only its elapsed time, as other parts go round."""
+    constrained, sources = plan.tree.monotone, schema.sources
+    features = tuple(
+        feature
+        for feature in plan.encoding.features
+        if feature.column in constrained or sources[feature.column] not in constrained
+    )
+    return replace(plan, encoding=replace(plan.encoding, features=features))
 
 
 def _shape_trees(tree: TreeSettings, options: Options, n_rows: int) -> TreeSettings:

@@ -138,7 +138,7 @@ def read_sample(
         n_fixed_test=len(targets.values) - n_rows,
         time=read_time(time, n_rows),
         groups=None if is_by_time else problem.train.groups,
-        set_aside=roles.columns,
+        set_aside=roles.set_aside(data.X),
         is_in_time_order=call.is_in_time_order or problem.train.time is not None,
         timestamps=problem.train.time,
         baseline=np.concatenate(baselines) if baselines else None,
@@ -160,7 +160,7 @@ def _read_call(host: Host, estimator: Any, data: RawRows, test: Any, roles: Role
     # column, moves no other's position. The column of a ranker's queries is left to the host, which
     # reads it and makes no feature of it.
     left_to_host = (QUERY_COLUMN,) if arguments.task == "ranking" else ()
-    constants = {name: 0 for name in roles.columns if name not in left_to_host}
+    constants = {name: 0 for name in arguments.ignored if name not in left_to_host}
     return arguments.with_frames(lambda X: X.assign(**constants) if constants else X).read()
 
 

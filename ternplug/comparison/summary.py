@@ -195,7 +195,7 @@ class Summariser:
 
     def _data(self) -> Summary:
         sample = self._sample
-        columns = [c for c in sample.schema.columns if c.name not in sample.set_aside]
+        columns = [c for c in sample.schema.inputs if c.name not in sample.set_aside]
         features = [column for column in columns if not column.is_ignored]
         has_bounds = self._runner.problem.call.target_kind == "bounds"
         has_queries = sample.targets.queries is not None

@@ -161,8 +161,8 @@ class RawColumn:
                 raise ValueError(f"Complex data not supported: {self._subject} holds {value}")
             if isinstance(value, _TIME_TYPES):
                 raise ValueError(
-                    f"{self._subject} holds dates or times, such as {value}; turn them into "
-                    "numbers (days since a fixed date, say) or drop the column"
+                    f"{self._subject} holds dates or times, such as {value}, where numbers or "
+                    "categories are expected"
                 )
             raise TypeError(
                 f"{self._subject} holds the {type(value).__name__} {some_of([value])}, but "

@@ -1,14 +1,17 @@
 """Reading a user's table into a `Table`: typed for training, or as a model's schema says."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+import pandas as pd
 
 from ternplug.compute.workers import Workers
 from ternplug.data.columns import Markers, RawColumn, read_markers, some_of, to_float32
+from ternplug.data.dates import choose_parts, holds_dates, read_times
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.left_out import refuse_dense_zeros
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
@@ -76,13 +79,13 @@ def read_further_table(
     """Read the rows on which a model goes on training. The schema gains what is new in them."""
     source = _open_for_training(X, as_host=not schema.absent_is_zero)
     is_by_name = bool(schema.is_named and source.names)
-    n_known = len(schema.columns)
+    n_known = len(schema.inputs)
     is_wider = not is_by_name and source.n_columns > n_known
-    positions = range(n_known) if is_wider else match_columns(source, schema)
+    positions = schema.input_numbers if is_wider else match_columns(source, schema)
     if not is_by_name and schema.is_named:
         # The columns take the model's names, so that parameters may list those.
         added = source.labels[n_known:]
-        source = replace(source, names=(*(column.name for column in schema.columns), *added))
+        source = replace(source, names=(*(column.name for column in schema.inputs), *added))
     listed = _ListedColumns.of(source, categorical, ignored)
     for position, column in zip(positions, schema.columns, strict=True):
         if position in listed.categorical and not column.is_categorical:
@@ -143,15 +146,21 @@ def _with_new_columns(
     """Return the table with each column of the source appended whose position is not `taken`."""
     schema, labels, numerals = table.schema, source.labels, set()
     positions = sorted(set(range(source.n_columns)).difference(taken))
-    numbered = enumerate(positions, len(table.columns))
+    numbered = enumerate(positions, len(schema.inputs))
     names = {at: labels[at] if schema.is_named else str(number) for number, at in numbered}
+    places = {at: place for place, at in enumerate(positions, len(table.columns))}
+    further_parts: dict[int, list[tuple[Values, Column]]] = {}
 
     def read(position: int) -> tuple[Values, Column]:
         name, is_categorical = names[position], position in listed.categorical
         is_listed = is_categorical or position in listed.ignored
         if not is_listed and (stored := _sparse_numbers(source, position, schema.markers)):
             return stored, _describe(name, stored, source.n_rows)
-        raw = RawColumn(source.column(position), f"column {name!r}", schema.markers)
+        given = source.column(position)
+        if not is_listed and holds_dates(given):
+            first, *further_parts[position] = _date_parts(given, name, places[position], schema)
+            return first
+        raw = RawColumn(given, f"column {name!r}", schema.markers)
         if position in listed.ignored:
             column = Column(name, is_categorical or raw.is_text, had_missing=True, is_ignored=True)
             return _all_missing(column, schema, source.n_rows), column
@@ -171,9 +180,31 @@ def _with_new_columns(
             f"{some_of([names[at] for at in sorted(numerals)])}. Convert them to numbers, or list "
             "them in cat_features"
         )
+    added += [part for position in sorted(further_parts) for part in further_parts[position]]
     described = *schema.columns, *(column for _, column in added)
+    if further_parts:
+        _refuse_names_of_parts(described)
     columns = *table.columns, *(values for values, _ in added)
     return Table(replace(schema, columns=described), columns, source.n_rows)
+
+
+def _date_parts(
+    given: pd.Series, name: str, place: int, schema: Schema
+) -> Iterator[tuple[Values, Column]]:
+    """Yield the parts of a column of dates. The first takes its name, and its `place`."""
+    for number, (part, exact) in enumerate(choose_parts(given, place, f"column {name!r}").items()):
+        numbers = to_float32(exact, schema.markers)
+        column = _describe(f"{name}.{part.name}" if number else name, numbers, len(numbers))
+        yield numbers, replace(column, date_part=part)
+
+
+def _refuse_names_of_parts(columns: Sequence[Column]) -> None:
+    counts = Counter(column.name for column in columns)
+    if taken := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"X has columns with the names of parts that are derived from its dates: "
+            f"{some_of(taken)}. Drop or rename them"
+        )
 
 
 def _all_missing(column: Column, schema: Schema, n_rows: int) -> Values:
@@ -225,6 +256,8 @@ def _read_whole(
 
     That is possible for an array of numbers and for most single rows. Otherwise, return None.
     """
+    if schema.has_dates:
+        return None
     if source.is_array_of_numbers and not schema.has_categories:
         block = by_column(source.cells, schema.markers, n_threads)
         return Table(schema, block, source.n_rows), has_nan(block, n_threads)
@@ -239,10 +272,16 @@ def _read_columns(
     source: Source, schema: Schema, positions: Sequence[int | None]
 ) -> tuple[Values, ...]:
     unmatched: list[str] = []
+    times: dict[int, pd.Index] = {}
 
     def read(position: int | None, column: Column) -> Values:
         if position is None or column.is_ignored:
             return _all_missing(column, schema, source.n_rows)
+        if (part := column.date_part) is not None:
+            if position not in times:
+                subject = f"column {schema.columns[part.source].name!r}"
+                times[position] = read_times(part, source.column(position), subject)
+            return to_float32(part.of(times[position]), schema.markers)
         stored = _sparse_numbers(source, position, schema.markers)
         if stored and not column.is_categorical:
             return stored
@@ -311,10 +350,13 @@ def _count_missing(values: Values, n_rows: int) -> int:
 
 
 def _warn_of_new_missing_values(table: Table) -> None:
+    schema = table.schema
     found = [
         f"{column.name!r} ({count:,} {'row' if count == 1 else 'rows'})"
-        for column, values in zip(table.schema.columns, table.columns, strict=True)
-        if not column.had_missing and (count := _count_missing(values, table.n_rows))
+        for at, (column, values) in enumerate(zip(schema.columns, table.columns, strict=True))
+        if not column.had_missing
+        and schema.sources[at] == at
+        and (count := _count_missing(values, table.n_rows))
     ]
     if found:
         warn(

@@ -36,25 +36,27 @@ def listed_positions(
 
 
 def match_columns(source: Source, schema: Schema) -> Sequence[int | None]:
-    """Return the position in the source of each of the schema's columns.
+    """Return the position in the source from which each of the schema's columns is read.
 
     An ignored column may be absent, and its position is then None.
     """
     names = source.names if schema.is_named and source.names else _as_numbered(source, schema)
     if names is None:
-        if source.n_columns != len(schema.columns):
+        if source.n_columns != len(schema.inputs):
             raise ValueError(
                 f"X has {source.n_columns} features, but ternplug is expecting "
-                f"{len(schema.columns)} features as input, and without names they go by position"
+                f"{len(schema.inputs)} features as input, and without names they go by position"
             )
-        return range(source.n_columns)
-    wanted = [column.name for column in schema.columns if not column.is_ignored]
+        return schema.input_numbers
+    read_from = [schema.columns[at].name for at in schema.sources]
+    pairs = zip(read_from, schema.columns, strict=True)
+    wanted = dict.fromkeys(name for name, column in pairs if not column.is_ignored)
     position_of = {name: position for position, name in enumerate(names)}
     if absent := [name for name in wanted if name not in position_of]:
         quoted = some_of(absent, MAX_QUOTED_COLUMNS)
         raise ValueError(f"X lacks columns that the model was trained on: {quoted}")
     refuse_repeats(names, wanted)
-    return [position_of.get(column.name) for column in schema.columns]
+    return [position_of.get(name) for name in read_from]
 
 
 def _as_numbered(source: Source, schema: Schema) -> Sequence[str] | None:
@@ -62,7 +64,7 @@ def _as_numbered(source: Source, schema: Schema) -> Sequence[str] | None:
     if not isinstance(source.cells, pd.DataFrame) or not (schema.is_named or source.names):
         return None
     labels = list(map(str, source.cells.columns))
-    return labels if sorted(labels) == sorted(column.name for column in schema.columns) else None
+    return labels if sorted(labels) == sorted(column.name for column in schema.inputs) else None
 
 
 def refuse_repeats(names: Sequence[str], wanted: Iterable[str]) -> None:

@@ -44,7 +44,7 @@ def warn_of_unfit_columns(X: Any, table: Table) -> None:
         for position, (column, values) in enumerate(
             zip(table.schema.columns, table.columns, strict=True)
         )
-        if not column.is_ignored
+        if not (column.is_ignored or column.date_part)
     ]
     ids = [name for _, name, values in read if _looks_like_id(name, values)]
     coarse = {name: at for at, name, _ in read if name not in ids and _is_coarse(table, at)}
@@ -69,8 +69,8 @@ def warn_of_unfit_columns(X: Any, table: Table) -> None:
     if merged:
         findings.append(
             f"columns whose distinct values merge in float32, in which the hosts hold numbers: "
-            f"{some_of(merged, MAX_QUOTED_COLUMNS)}. Subtract a fixed starting value, turn dates "
-            "such as 20240303 into days or their parts, and list codes in cat_features"
+            f"{some_of(merged, MAX_QUOTED_COLUMNS)}. Subtract a fixed starting value, turn "
+            "numbers such as 20240303 into real dates, and list codes in cat_features"
         )
     if table.schema.zero_is_missing and _stores_many_zeros(X):
         findings.append(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats, Indices, Ints, Keys, Numbers, as_plain_array
 from ternplug.compute.blocks import shortened
 from ternplug.data.codes import Spellings
+from ternplug.data.date_parts import DatePart
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
 from ternplug.data.sparse import SparseNumbers, check_dense_size, taken
@@ -88,6 +89,8 @@ class Column:
     is_ignored: bool = False
     # `unseen_share` was estimated from this many rows, or groups.
     unseen_basis: int = DEFAULT_UNSEEN_BASIS
+    # A user's column of dates is its first part. The other parts follow all the user's columns.
+    date_part: DatePart | None = None
 
     @cached_property
     def seen_labels(self) -> frozenset[str]:
@@ -129,6 +132,39 @@ class Schema:
     def absent_is_zero(self) -> bool:
         """True if an entry that a scipy matrix leaves out is zero, whatever it is to the host."""
         return not (self.reads_as_host or self.lacks_zeros)
+
+    @cached_property
+    def sources(self) -> tuple[int, ...]:
+        """For each column, the position of the one that stands for the user's column behind it."""
+        numbered = enumerate(self.columns)
+        return tuple(at if c.date_part is None else c.date_part.source for at, c in numbered)
+
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns that the user gives, which are all but the further parts of dates."""
+        return tuple(c for at, c in enumerate(self.columns) if self.sources[at] == at)
+
+    @cached_property
+    def input_numbers(self) -> tuple[int, ...]:
+        """For each column, the position in `inputs` of the one that it is read from."""
+        number_of = {source: number for number, source in enumerate(dict.fromkeys(self.sources))}
+        return tuple(number_of[source] for source in self.sources)
+
+    def by_input(self, values: Floats) -> Floats:
+        """Return values `(..., columns)` summed into `(..., inputs)`.
+
+        Any entries after those of the columns, such as SHAP's expected value, stay at the end.
+        """
+        if len(self.inputs) == len(self.columns):
+            return values
+        own, further = np.split(values, [len(self.columns)], axis=-1)
+        sums = np.zeros((*values.shape[:-1], len(self.inputs)))
+        np.add.at(sums.T, list(self.input_numbers), own.T)
+        return np.concatenate([sums, further], axis=-1)
+
+    @cached_property
+    def has_dates(self) -> bool:
+        return any(column.date_part for column in self.columns)
 
     @cached_property
     def has_categories(self) -> bool:

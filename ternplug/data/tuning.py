@@ -97,3 +97,15 @@ MAX_QUOTED_VALUES = 5
 MAX_QUOTED_COLUMNS = 20
 # A quoted value is cut after this many characters, since a cell may hold a whole document.
 MAX_QUOTED_CHARACTERS = 200
+
+# A date gives a part only if the training rows span this many days. A part whose cycle has not come
+# round is a second count of elapsed time, which jumps back when the next cycle begins.
+MIN_DAYS_FOR_PART = {"hour": 1.5, "weekday": 13, "day": 60, "month": 365, "day_of_year": 730}
+# float32 holds whole numbers up to 2²⁴, so this leaves room for three times as long after training.
+MAX_ELAPSED_UNITS = 2**22
+
+# A fit keeps the hashes of this many rows, in at most this many columns, which bounds their cost.
+FINGERPRINT_ROWS = 2000
+FINGERPRINT_COLUMNS = 32
+# Rows to calibrate on are refused if more than this share of them were trained on.
+MAX_TRAINED_ON_SHARE = 0.25

@@ -1,6 +1,7 @@
 """What the classifier, the regressor and the ranker share."""
 
 from collections.abc import Iterator
+from copy import copy
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from sklearn.utils import Tags
 
 from ternplug.arrays import Floats
 from ternplug.errors import warn
+from ternplug.estimators.calibrating import calibrated
 from ternplug.estimators.fitted import FittedModel, squeezed
 from ternplug.estimators.parameters import Parameters, adapter_or_none
 from ternplug.estimators.partitioned import by_partition
@@ -73,8 +75,8 @@ class TernaryEstimator(Parameters):
         need no listing. `time` gives each row's time, so that a row's target statistics come from
         earlier rows only. `groups` gives each row's group, such as its customer, if the model is
         for new groups: a row's statistics then come from other groups only. `offset` is added to
-        each row's margin, as the logarithm of an exposure is. It may name a column of X and of the
-        eval sets, which is then no feature.
+        each row's margin, as the logarithm of an exposure is. Each of the three may name a column
+        of X, which is then no feature, except that dates still give their parts.
 
         Dask frames and arrays are trained on where they are, on the current client's workers.
         """
@@ -82,9 +84,6 @@ class TernaryEstimator(Parameters):
         adapter = host_of(host)
         if (task := adapter.task_of(host)) != self._task:
             raise TypeError(f"{type(self).__name__} cannot wrap a host for {task}; use wrap(host)")
-        for role, value in (("time", time), ("groups", groups)):
-            if isinstance(value, str):
-                raise ValueError(f"{role} needs a value for each row, such as X[{value!r}]")
         common = {
             "sample_weight": sample_weight,
             "cat_features": cat_features,
@@ -124,6 +123,20 @@ class TernaryEstimator(Parameters):
         """Yield the result of `predict_margin` after each stage."""
         return map(squeezed, self._model.staged_margins(X, offset=offset))
 
+    def calibrate(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """Return a new estimator whose intervals cover, or whose probabilities hold, on these rows.
+
+        They must be rows that the fit did not see, such as the latest month. Quantiles are shifted,
+        a variance is scaled, and the margins of classes are scaled and shifted. The change is in
+        the leaves, so every export has it.
+        """
+        model = calibrated(self._model, X, y, sample_weight, offset)
+        estimator = copy(self)
+        estimator._fitted = model
+        return estimator
+
     def shap_values(self, X: Any) -> Floats:
         """Return the host's SHAP values for the export. The last axis sums to the margin.
 
@@ -134,7 +147,7 @@ class TernaryEstimator(Parameters):
         table, baseline = self._model.read(X)
         if table.n_rows == 0:  # Neither host accepts an empty table.
             return squeezed(np.empty((0, model.ensemble.n_outputs, self.n_features_in_ + 1)))
-        values = model.adapter.native_shap_values(model.export, table)
+        values = table.schema.by_input(model.adapter.native_shap_values(model.export, table))
         if baseline is not None:
             # A host may explain only the first output.
             values[:, :, -1] += baseline[:, : values.shape[1]]
@@ -195,7 +208,7 @@ class TernaryEstimator(Parameters):
     @property
     def feature_importances_(self) -> Floats:
         """Each input column's share of the gain of all splits. They sum to 1."""
-        return gain_shares(self.ensemble_)
+        return self.ensemble_.schema.by_input(gain_shares(self.ensemble_))
 
     @property
     def ternary_share_(self) -> float:
@@ -240,7 +253,7 @@ class TernaryEstimator(Parameters):
     @property
     def n_features_in_(self) -> int:
         """The number of columns in training."""
-        return len(self.ensemble_.schema.columns)
+        return len(self.ensemble_.schema.inputs)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -248,7 +261,7 @@ class TernaryEstimator(Parameters):
         schema = self.ensemble_.schema
         if not schema.is_named:
             raise AttributeError("the model was trained on columns without names")
-        return np.array([column.name for column in schema.columns], object)
+        return np.array([column.name for column in schema.inputs], object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 from ternplug.compute.thread_count import count_threads
 from ternplug.data.collecting import collected
+from ternplug.data.fingerprints import Fingerprints
 from ternplug.data.frames import read_table
 from ternplug.data.lazy import with_polars_collected
 from ternplug.data.sources import values_of
@@ -46,6 +47,8 @@ class FittedModel:
     max_threads: int | None = None
     rewrite_report: object = None
     portfolio: PortfolioRecord | None = None
+    # A file does not keep these, since they would tell its readers which rows were trained on.
+    fingerprints: Fingerprints | None = None
 
     @classmethod
     def of(cls, result: FitResult) -> Self:
@@ -57,6 +60,7 @@ class FittedModel:
             settings=result.plan.settings,
             max_threads=result.plan.max_threads,
             portfolio=result.portfolio,
+            fingerprints=result.fingerprints,
         )
 
     @property
@@ -109,7 +113,7 @@ class FittedModel:
     ) -> Floats:
         """Return the margins `(rows, outputs)` of the model or of a `part`, plus any offset."""
         n_threads = n_threads or self.n_threads
-        table, added = self._read_with_offset(X, offset, n_threads)
+        table, added = self.read_with_offset(X, offset, n_threads)
         margins = self.table_margins(table, part=part, n_threads=n_threads)
         return margins if added is None else margins + added
 
@@ -124,7 +128,7 @@ class FittedModel:
         self, X: Any, *, offset: Any = None, part: Ensemble | None = None
     ) -> Iterator[Floats]:
         """Yield the result of `margins` after each stage."""
-        table, added = self._read_with_offset(X, offset)
+        table, added = self.read_with_offset(X, offset)
         predictor = self.predictor if part is None else Predictor(part)
         stages = predictor.staged_margins(table, self.n_threads)
         return stages if added is None else (margins + added for margins in stages)
@@ -145,7 +149,7 @@ class FittedModel:
         """Return a model whose ensemble has these fields, and a new predictor and export."""
         return replace(self, ensemble=replace(self.ensemble, **fields))
 
-    def _read_with_offset(
+    def read_with_offset(
         self, X: Any, offset: Any, n_threads: int = 1
     ) -> tuple[Table, Floats | None]:
         """Return the rows to score, and what is added to their margins."""

@@ -22,10 +22,13 @@ def added_at_scoring(ensemble: Ensemble, offset: Any, n_rows: int) -> Floats:
     A host whose offset replaces the bias keeps an unused bias in the model, so that is taken out.
     """
     added = read_offset(ensemble, offset, n_rows)
-    has_unused_bias = (
-        ensemble.has_offset is not False and load_host(ensemble.host).offset_replaces_bias
-    )
-    return added - ensemble.bias if has_unused_bias else added
+    return added - unused_bias(ensemble)
+
+
+def unused_bias(ensemble: Ensemble) -> Floats:
+    """Return the bias if an offset takes its place, and else zeros."""
+    is_unused = ensemble.has_offset is not False and load_host(ensemble.host).offset_replaces_bias
+    return ensemble.bias * is_unused
 
 
 def read_offset(ensemble: Ensemble, offset: Any, n_rows: int) -> Floats:

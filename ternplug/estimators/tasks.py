@@ -86,7 +86,7 @@ class TernaryRegressor(RegressorMixin, TernaryEstimator):
         if self._model.adapter.is_of_survival(self.ensemble_):
             return _concordance(predictions, y, sample_weight)
         quantiles = self._model.adapter.quantiles_of(self.ensemble_)
-        if quantiles or self.ensemble_.link == "normal":
+        if len(quantiles) > 1 or self.ensemble_.link == "normal":
             predictions = predictions[:, middle_output(quantiles)]
         if predictions.ndim == 1 or np.shape(y) != predictions.shape:
             return float(r2_score(y, predictions, sample_weight=sample_weight))

@@ -66,4 +66,4 @@ class Exporter(Protocol):
         """
 
     def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
-        """Return each output's quantile, sorted or not, if the model's loss is of several."""
+        """Return each output's quantile, sorted or not, if the model's loss is of quantiles."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ternplug.data.fingerprints import Fingerprints
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import TrainingRecord
 from ternplug.plan import TrainingPlan
@@ -20,3 +21,4 @@ class FitResult:
     # Only the rows that were trained on are counted, and none that were held out.
     n_rows: int
     portfolio: PortfolioRecord | None = None
+    fingerprints: Fingerprints | None = None

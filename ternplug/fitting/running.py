@@ -15,6 +15,7 @@ from ternplug.boosting.pilot import run_pilot
 from ternplug.boosting.rows import RowStore, TrainingSet
 from ternplug.boosting.tuning import PILOT_HELD_OUT_SHARE
 from ternplug.compute.workers import Workers
+from ternplug.data.fingerprints import Fingerprints
 from ternplug.data.table import Targets
 from ternplug.data.targets import check_baseline
 from ternplug.errors import warn
@@ -79,7 +80,8 @@ class RunningFit:
                 "model so far, and another run may give another"
             )
         _warn_of_forbidden_splits(result, self._train.targets)
-        return result
+        seen = Fingerprints.of(self._problem.train.table, self._problem.n_rows)
+        return replace(result, fingerprints=seen)
 
     @cached_property
     def _store(self) -> RowStore:

@@ -63,7 +63,8 @@ def summary_text(ensemble: Ensemble) -> str:
 
 
 def _gain_by_column(ensemble: Ensemble) -> str:
-    name, shares = Wording(ensemble.schema).name, gain_shares(ensemble)
+    name = Wording(ensemble.schema).name
+    shares = np.bincount(ensemble.schema.sources, gain_shares(ensemble))
     top = np.argsort(-shares, kind="stable")[:MAX_SUMMARY_COLUMNS].tolist()
     return ", ".join(f"{name(column)} {shares[column]:.0%}" for column in top if shares[column] > 0)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Keys
+from ternplug.data.date_parts import DatePart, PartName, Unit
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
 from ternplug.data.table import Column, Schema
@@ -110,9 +111,14 @@ def _schema(record: Any) -> Schema:
             lacks_zeros=_typed(column["lacks_zeros"], bool),
             is_ignored=_typed(column["is_ignored"], bool),
             unseen_basis=_index(column["unseen_basis"], 2**63, "count of rows"),
+            date_part=_date_part(column["date_part"], position),
         )
-        for column in record["columns"]
+        for position, column in enumerate(record["columns"])
     )
+    for part in (column.date_part for column in columns if column.date_part):
+        first = columns[part.source].date_part
+        is_alike = first is not None and (first.source, first.zone) == (part.source, part.zone)
+        _require(is_alike, "a part of a date has no date")
     _require(len({column.name for column in columns}) == len(columns), "column names repeat")
     return Schema(
         columns=columns,
@@ -122,6 +128,18 @@ def _schema(record: Any) -> Schema:
         reads_as_host=_typed(record["reads_as_host"], bool),
         zero_is_missing=_typed(record["zero_is_missing"], bool),
         notation=Notation(**record["notation"]),
+    )
+
+
+def _date_part(record: Any, position: int) -> DatePart | None:
+    if record is None:
+        return None
+    return DatePart(
+        name=_one_of(record["name"], get_args(PartName), "part of a date"),
+        source=_index(record["source"], position + 1, "column"),
+        zone=_optional(record["zone"], str),
+        origin=_index(_typed(record["origin"], int) + 2**62, 2**63, "origin") - 2**62,
+        unit=_one_of(record["unit"], get_args(Unit), "unit of time"),
     )
 
 

@@ -66,6 +66,7 @@ def _schema(schema: Schema) -> _Record:
                 "lacks_zeros": column.lacks_zeros,
                 "is_ignored": column.is_ignored,
                 "unseen_basis": column.unseen_basis,
+                "date_part": column.date_part and asdict(column.date_part),
             }
             for column in schema.columns
         ],

@@ -1,7 +1,8 @@
 """The two kinds of tree: oblivious trees, and trees that are grown node by node."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -202,3 +203,8 @@ class NodeTree(Tree):
 def renumbered(children: NDArray[np.int32], by_splits: int, by_leaves: int) -> NDArray[np.int32]:
     """Return `NodeTree.children` with `by_splits` added to each split, `by_leaves` to each leaf."""
     return np.select([children > 0, children < 0], [children + by_splits, children - by_leaves])
+
+
+def scaled_trees(trees: Sequence[Tree], factor: float) -> tuple[Tree, ...]:
+    """Return the trees with their leaves multiplied by the factor."""
+    return tuple(replace(tree, values=tree.values * factor) for tree in trees)

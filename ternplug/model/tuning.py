@@ -81,3 +81,13 @@ ROUND_THRESHOLD_SAVED_CHARACTERS = 2
 MAX_PLOT_LINES = 150
 # Levels beyond this many are folded too, which bounds the plot's width.
 MAX_PLOT_LEVELS = 10
+
+# Calibration needs this many rows, and this many expected beyond the outermost quantile.
+CALIBRATION_MIN_ROWS = 50
+CALIBRATION_ROWS_PER_TAIL = 5
+# Sorted quantiles are shifted this many times, after which the shifts have all but settled.
+CALIBRATION_SORTED_ROUNDS = 20
+# A variance is scaled so that the central interval of this probability covers it.
+CALIBRATED_COVERAGE = 0.8
+# Before any rows are seen, a shift and the logarithm of the scale have a deviation of 2.
+CALIBRATION_PRIOR_PRECISION = 0.25

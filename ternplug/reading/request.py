@@ -61,7 +61,7 @@ class FitArguments:
             "positional": positional,
             "named": by_name,
         }
-        return cls(estimator, values, roles.columns, holdout)
+        return cls(estimator, values, roles.set_aside(X), holdout)
 
     @property
     def task(self) -> Task:

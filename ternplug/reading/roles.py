@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ternplug.data.sources import column_names
+from ternplug.data.dates import holds_dates
+from ternplug.data.lazy import is_lazy
+from ternplug.data.sources import as_series, column_names, values_of
 from ternplug.errors import warn
 from ternplug.host import FitCall, Problem, RawRows
 
@@ -22,6 +24,14 @@ class Roles:
     time: Any = None
     groups: Any = None
     offset: Any = None
+
+    def set_aside(self, X: Any) -> tuple[str, ...]:
+        """Return the named columns that are no features. Dates still give their parts."""
+
+        def gives_parts(values: Any) -> bool:
+            return values.dtype.kind in "Mm" if is_lazy(values) else holds_dates(as_series(values))
+
+        return tuple(name for name in self.columns if not gives_parts(values_of(X, name)))
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -87,7 +87,6 @@ ORDERED = [rows.assign(shop=rows["shop"].cat.as_ordered()) for rows in ORDERED]
         (lambda: (cut(X[:0]), cut(Y[:0])), "no rows"),
         (lambda: (cut(X), None), "y is None"),
         (lambda: (cut(X), cut(Y[::-1])), "same index in different orders"),
-        (lambda: (cut(X.assign(day=pd.Timestamp(0))), Y), "'day' holds dates"),
         (
             lambda: (dd.from_map(lambda at: ORDERED[at], [0, 1], enforce_metadata=False), Y),
             "ordered categories of 'shop'",

@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
@@ -82,9 +83,15 @@ def test_a_larger_table_is_learned_as_well_as_in_memory(client, monkeypatch, hos
     monkeypatch.setattr("ternplug.backends.dask.sources.SAMPLE_ROWS", 20_000)
     rows, y = (each.iloc[np.arange(60_000) // copies] for each in table(60_000))
     new, new_y = table(50_000, seed=1)
-    config = regressor(host, n_estimators=60, learning_rate=0.15, max_depth=4)
+    # The seed alone moves one loss by about 1%, so the mean of several is compared.
+    configs = [
+        regressor(host, n_estimators=60, learning_rate=0.15, max_depth=4, random_state=seed)
+        for seed in range(6)
+    ]
     losses = [
-        mean_squared_error(new_y, wrap(config).fit(*given).predict(new)) ** 0.5
+        np.mean(
+            [mean_squared_error(new_y, wrap(c).fit(*given).predict(new)) ** 0.5 for c in configs]
+        )
         for given in [(cut(rows, 25_000), cut(y, 25_000)), (rows, y)]
     ]
     assert losses[0] < 1.005 * losses[1]
@@ -168,3 +175,15 @@ def test_a_model_is_continued(client):
     start = wrap(config).fit(NEW, NEW_AMOUNT)
     model, expected = (wrap(config).fit(rows, AMOUNT, init_model=start) for rows in (cut(X, 77), X))
     assert_array_equal(model.predict(NEW), expected.predict(NEW))
+
+
+@both_hosts
+def test_dates_give_the_same_parts_on_workers(client, host):
+    rows, y = table(3000)
+    rows = rows.assign(
+        sold_at=pd.date_range("2024-01-01", periods=3000, freq="5h", tz="Asia/Tokyo")
+    )
+    y = y + 3 * (rows.sold_at.dt.weekday == 2)
+    expected = wrap(regressor(host)).fit(rows, y).predict(rows)
+    model = wrap(regressor(host)).fit(cut(rows, 700), cut(y, 700))
+    np.testing.assert_array_equal(model.predict(cut(rows, 900)), expected)

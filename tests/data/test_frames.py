@@ -183,9 +183,7 @@ class TestTyping:
             pd.array([None, datetime.date(2024, 1, 31)], "date32[pyarrow]"),
         ],
     )
-    def test_dates_are_refused_unless_listed(self, values):
-        with pytest.raises(ValueError, match=r"column 'x' holds dates.*2024-01-31"):
-            one_column(values)
+    def test_dates_that_are_listed_are_categories(self, values):
         assert one_column(values, categorical=["x"])[1].startswith("2024-01-31")
 
     @pytest.mark.parametrize("categorical", [[], ["x"]])

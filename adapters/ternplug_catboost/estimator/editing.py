@@ -19,7 +19,7 @@ from ternplug.arrays import Floats
 from ternplug.data.names import refuse_repeats
 from ternplug.host import host_of
 from ternplug.model.ensemble import Link
-from ternplug.model.trees import Tree
+from ternplug.model.trees import scaled_trees
 from ternplug_catboost.config.estimators import new_estimator
 from ternplug_catboost.errors import host_refusals
 from ternplug_catboost.estimator.predicting import Predicting
@@ -77,8 +77,13 @@ class Editing(Predicting):
     def set_feature_names(self, feature_names: Sequence[str]) -> None:
         """Rename the columns."""
         schema, names = self.ensemble_.schema, list(map(str, feature_names))
-        if len(names) != len(schema.columns):
-            raise ValueError(f"{len(names)} feature_names for {len(schema.columns)} columns")
+        if len(names) != len(schema.inputs):
+            raise ValueError(f"{len(names)} feature_names for {len(schema.inputs)} columns")
+        # A part of a date keeps what follows its column's name.
+        names = [
+            names[number] + column.name.removeprefix(schema.inputs[number].name)
+            for number, column in zip(schema.input_numbers, schema.columns, strict=True)
+        ]
         refuse_repeats(names, names)
         columns = (replace(c, name=name) for c, name in zip(schema.columns, names, strict=True))
         _change_model(self, schema=replace(schema, columns=tuple(columns), is_named=True))
@@ -97,7 +102,7 @@ class Editing(Predicting):
             raise ValueError("scale=0 would erase the trees; use a constant instead of the model")
         _change_model(
             self,
-            trees=_scaled(ensemble.trees, scale / self._scale),
+            trees=scaled_trees(ensemble.trees, scale / self._scale),
             bias=biases,
             host_settings={**ensemble.host_settings, "scale": float(scale)},
         )
@@ -111,7 +116,7 @@ class Editing(Predicting):
         native = self._plain_export()
         with host_refusals():
             native.set_leaf_values(np.array(new_leaf_values, np.float64))
-        _change_model(self, trees=_scaled(import_model(native).trees, self._scale))
+        _change_model(self, trees=scaled_trees(import_model(native).trees, self._scale))
 
     def get_metadata(self) -> MutableMapping[str, str]:
         """Return the text that is saved in the model. Your own entries may be set and deleted."""
@@ -125,7 +130,7 @@ class Editing(Predicting):
     def _plain_export(self) -> CatBoost:
         """Return an export whose leaves include neither the scale nor the bias."""
         ensemble = self.ensemble_
-        trees = _scaled(ensemble.trees, 1 / self._scale)
+        trees = scaled_trees(ensemble.trees, 1 / self._scale)
         return export(replace(ensemble, trees=trees, bias=np.zeros_like(ensemble.bias)))
 
 
@@ -148,10 +153,6 @@ class EditingThreshold(Editing):
 
 def _change_model(estimator: TernaryEstimator, **fields: Any) -> None:
     set_fitted_model(estimator, fitted_model(estimator).changed(**fields))
-
-
-def _scaled(trees: Sequence[Tree], factor: float) -> tuple[Tree, ...]:
-    return tuple(replace(tree, values=tree.values * factor) for tree in trees)
 
 
 class _Metadata(MutableMapping[str, str]):

@@ -35,6 +35,7 @@ from ternplug_catboost.exchange.saving import save_as
 from ternplug_catboost.exchange.scoring import native_input, table_pool
 
 _BY_VALUE_CHANGE = ("FeatureImportance", "PredictionValuesChange")
+_BY_COLUMN = (*_BY_VALUE_CHANGE, "LossFunctionChange", "ShapValues")
 
 
 def _of_export(method: Callable[..., Any], *tables: str) -> Callable[..., Any]:
@@ -96,16 +97,23 @@ class Inspecting(Predicting):
         """Return CatBoost's importances of any `type`, with its further arguments.
 
         Without `data`, a combination of columns is credited to them by what each adds to it, where
-        CatBoost credits them equally.
+        CatBoost credits them equally. The parts of a date are credited to its column.
         """
         kind = named.get("fstr_type") or type
-        is_by_value_change = data is None and getattr(kind, "name", kind) in _BY_VALUE_CHANGE
-        if not (is_by_value_change and any(len(s.columns) > 1 for s in self.ensemble_.splits())):
+        kind, schema = getattr(kind, "name", kind), self.ensemble_.schema
+        has_combinations = any(len(split.columns) > 1 for split in self.ensemble_.splits())
+        if data is None and kind in _BY_VALUE_CHANGE and has_combinations:
+            values = 100 * value_change_shares(self.ensemble_)
+        elif schema.has_dates and kind in _BY_COLUMN:
+            values = self._exported_importance(data, type, False, *positional, **named)
+        else:
             return self._exported_importance(data, type, prettified, *positional, **named)
-        percents = 100 * value_change_shares(self.ensemble_)
+        values = schema.by_input(values)
+        if kind == "ShapValues":
+            return pd.DataFrame(values) if prettified else values
         if not prettified:
-            return percents
-        frame = pd.DataFrame({"Feature Id": self.feature_names_, "Importances": percents})
+            return values
+        frame = pd.DataFrame({"Feature Id": self.feature_names_, "Importances": values})
         return frame.sort_values("Importances", ascending=False, kind="stable", ignore_index=True)
 
     def plot_tree(
@@ -206,7 +214,7 @@ class Inspecting(Predicting):
     @_once_fitted
     def feature_names_(self) -> list[str]:
         """The names of the columns in training, or else their positions as text."""
-        return [column.name for column in self.ensemble_.schema.columns]
+        return [column.name for column in self.ensemble_.schema.inputs]
 
     @_once_fitted
     def learning_rate_(self) -> float:

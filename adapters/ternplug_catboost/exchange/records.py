@@ -12,7 +12,7 @@ from ternplug.plan import TrainingPlan
 from ternplug_catboost.config.given import GivenParameters
 from ternplug_catboost.config.resolving import QUIET, ResolvedOptions
 from ternplug_catboost.losses import built_in
-from ternplug_catboost.losses.built_in import Loss
+from ternplug_catboost.losses.built_in import Loss, parse_description, parse_values
 
 
 def host_settings(
@@ -97,5 +97,8 @@ def is_of_survival(ensemble: Ensemble) -> bool:
 
 
 def quantiles_of(ensemble: Ensemble) -> tuple[float, ...]:
-    """Return the quantile of each output, if the model's loss is of several quantiles."""
-    return built_in.quantiles_of(ensemble.host_settings.get("loss_function", ""))
+    """Return the quantile of each output, if the model's loss is of quantiles."""
+    description = ensemble.host_settings.get("loss_function", "")
+    if parse_description(description)[0] == "Quantile":
+        return (parse_values(description).get("alpha", 0.5),)
+    return built_in.quantiles_of(description)

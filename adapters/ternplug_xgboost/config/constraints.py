@@ -65,10 +65,10 @@ def interaction_groups(
     groups = list(_parsed(name, given))
     if bad := [group for group in groups if isinstance(group, str | Integral)]:
         raise ValueError(f"{name} must be a list of lists of columns, and {bad[0]!r} is no list")
-    return (
-        tuple(frozenset(_position(name, c, schema, names) for c in group) for group in groups)
-        or None
-    )
+    listed = [{_position(name, column, schema, names) for column in group} for group in groups]
+    # The parts of a date go with it.
+    parts = [(at, source) for at, source in enumerate(schema.sources) if at != source]
+    return tuple(frozenset(g | {at for at, source in parts if source in g}) for g in listed) or None
 
 
 def _parsed(name: str, given: Any) -> Any:

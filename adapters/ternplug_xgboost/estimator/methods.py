@@ -234,7 +234,7 @@ class HostMethods(HostParameters):
         """Return the table with the model's names on its columns, so that position decides."""
         X = split_off_ids(X)[0] if self.ensemble_.task == "ranking" else X
         source = open_table(X)
-        names = [column.name for column in self.ensemble_.schema.columns]
+        names = [column.name for column in self.ensemble_.schema.inputs]
         if source.names is None:
             return X
         labels = names if source.n_columns == len(names) else range(source.n_columns)

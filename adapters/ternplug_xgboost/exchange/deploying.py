@@ -55,7 +55,7 @@ def _input_caveats(ensemble: Ensemble) -> Iterator[str]:
 def _output_caveats(ensemble: Ensemble) -> Iterator[str]:
     """Yield a warning for each way in which the export turns equal margins into other outputs."""
     objective = objective_of(ensemble)
-    if SORTS_QUANTILES and quantiles_of(ensemble) and not ensemble.quantiles:
+    if SORTS_QUANTILES and len(quantiles_of(ensemble)) > 1 and not ensemble.quantiles:
         yield (
             "this XGBoost sorts each row's quantiles, and the one that the model follows did not; "
             "use output_margin=True"

@@ -101,7 +101,7 @@ def import_model(native: xgboost.XGBModel | xgboost.Booster) -> Ensemble:
         trees_per_stage=len(bias),
         has_offset=notes.get("has_offset"),
     )
-    is_sorted = SORTS_QUANTILES or notes.get("sorts_quantiles")
+    is_sorted = ensemble.n_outputs > 1 and (SORTS_QUANTILES or notes.get("sorts_quantiles"))
     return replace(ensemble, quantiles=quantiles_of(ensemble)) if is_sorted else ensemble
 
 

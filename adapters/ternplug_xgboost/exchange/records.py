@@ -64,9 +64,9 @@ def is_of_survival(ensemble: Ensemble) -> bool:
 
 
 def quantiles_of(ensemble: Ensemble) -> tuple[float, ...]:
-    """Return each output's quantile, if the model's loss is of several quantiles."""
+    """Return each output's quantile, if the model's loss is of quantiles."""
     given = ensemble.host_settings["objective"].get("quantile_loss_param")
-    return alphas_of(given) if given and ensemble.n_outputs > 1 else ()
+    return alphas_of(given) if given else ()
 
 
 def column_names_of(ensemble: Ensemble) -> Mapping[str, str]:
