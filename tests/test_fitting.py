@@ -1,13 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 
 from ternplug import wrap
 from ternplug.boosting.options import Options
 from ternplug.fitting import api
 from ternplug.host import load_host
-from ternplug.reading.request import Request
+from ternplug.reading.request import FitArguments, Request
+from ternplug.reading.roles import Roles
 from tests.estimators.cases import START, config, loan_classes, loans, on_both_hosts
+from tests.hosts import classifier, regressor
 
 X, Y = loans()
 CLASSES = loan_classes()[1]
@@ -77,9 +80,48 @@ class TestTime:
         np.testing.assert_allclose(shuffled.predict(X), in_order, atol=1e-9)
         assert not np.allclose(backwards.predict(X), in_order, atol=1e-3)
 
-    def test_another_scheme_does_not_drop_times_in_silence(self):
-        with pytest.raises(ValueError, match="time is for scheme='time'"):
-            wrap(config("catboost", "regression"), scheme="ordered").fit(X, Y, time=Y)
+    @on_both_hosts
+    def test_the_mean_of_a_lasting_category_does_not_tell_the_day(self, host):
+        rng = np.random.default_rng(0)
+        day = np.sort(rng.integers(0, 100, 4000))
+        rows = pd.DataFrame({"x": rng.normal(size=4000), "van": rng.choice(list("pqrstuvw"), 4000)})
+        y = rows.x + rng.normal(size=100)[day]
+        shares = [
+            wrap(regressor(host), **options).fit(rows, y, time=day).feature_importances_[1]
+            for options in ({}, {"scheme": "time"})
+        ]
+        assert shares[0] < shares[1] / 2
+
+    @on_both_hosts
+    @pytest.mark.parametrize("mean_rows", [3, 12])
+    def test_a_customers_later_rows_do_not_give_away_the_last(self, host, mean_rows):
+        rng = np.random.default_rng(0)
+        lengths = rng.geometric(1 / mean_rows, 9000 // mean_rows)
+        customer = np.repeat(np.arange(len(lengths)), lengths)
+        month = pd.Series(customer).groupby(customer).cumcount().to_numpy()
+        leaves = month == lengths[customer] - 1
+        month = month + rng.integers(0, 60, len(lengths))[customer]
+        rows = pd.DataFrame(
+            {"customer": pd.Categorical(customer), "x": rng.normal(size=len(month))}
+        )
+        past, soon = month < 45, (month >= 45) & (month < 49)
+        model = wrap(classifier(host, learning_rate=0.05))
+        model.fit(rows[past], leaves[past], time=month[past])
+        constant = log_loss(leaves[soon], np.full(soon.sum(), leaves[past].mean()))
+        assert log_loss(leaves[soon], model.predict_proba(rows[soon])) < 1.1 * constant
+
+    def test_a_pilots_rows_read_no_label_of_its_held_out_rows(self):
+        def bins_of_pilot(y):
+            arguments = FitArguments.of(
+                regressor("xgboost"), X, y, roles=Roles(time=np.arange(400))
+            )
+            with api.start(Request(load_host("xgboost"), arguments, Options())) as running:
+                store = running._store.split(np.arange(300), np.arange(300, 400))
+            lookups = (getattr(feature, "lookup", None) for feature in store.encoding.features)
+            return [lookup.bins.tolist() for lookup in lookups if lookup]
+
+        y = np.asarray(Y)
+        assert bins_of_pilot(y) == bins_of_pilot(np.append(y[:300], y[:299:-1])) != []
 
 
 class TestContinuing:

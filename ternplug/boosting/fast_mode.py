@@ -62,7 +62,7 @@ def make_fast(plan: TrainingPlan, train: TrainingSet) -> TrainingPlan:
         (partial(_sample_by_gradient, n_rows=train.n_rows), "sample"),
         (_guard_categories, None),
         (partial(_suit_statistics_to_loss, targets=train.targets), "statistics"),
-        (_use_out_of_fold, "permutations"),
+        (partial(_use_out_of_fold, has_times=train.rows.time is not None), "permutations"),
         (_limit_own_branches, None),
         (_allow_combinations, "combinations"),
         (_sample_combinations, None),
@@ -243,9 +243,10 @@ def _suit_statistics_to_loss(plan: TrainingPlan, targets: Targets) -> TrainingPl
     )
 
 
-def _use_out_of_fold(plan: TrainingPlan) -> TrainingPlan:
+def _use_out_of_fold(plan: TrainingPlan, has_times: bool) -> TrainingPlan:
     """Take statistics out of fold, so that each row reads most others and needs only one margin."""
-    return _with_encoding(plan, scheme="out_of_fold")
+    follows_time = has_times or plan.encoding.scheme == "time"
+    return _with_encoding(plan, scheme="out_of_fold", follows_time=follows_time)
 
 
 def _limit_own_branches(plan: TrainingPlan) -> TrainingPlan:

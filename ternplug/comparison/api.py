@@ -130,7 +130,7 @@ def compare(
     """
     adapter = host_of(host)
     extra = _read_extra_arms(extra_arms)
-    scheme: Literal["time"] | None = None if time is None else "time"
+    scheme: Literal["time"] | None = "time" if time is not None and mode == "reference" else None
     options = Options(mode=mode, levels=levels, split_score=split_score, gamma=gamma, scheme=scheme)
     if find_lazy((X, test)):
         warn_of_collecting("compare cuts its folds in memory")

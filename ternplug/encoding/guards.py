@@ -1,10 +1,11 @@
 """What the categorical columns reveal of a table's structure, and how statistics allow for it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from ternplug.arrays import Bins, Floats, Indices, Ints, Mask
 from ternplug.compute.workers import Workers
@@ -20,6 +21,7 @@ from ternplug.encoding.tuning import (
     GROUPING_MAX_ROWS,
     GROUPING_MIN_EXPLAINED,
     GROUPING_MIN_SMALL_SHARE,
+    LASTING_CATEGORY_SPAN,
     MAX_EFFECT_COLUMNS,
 )
 
@@ -33,6 +35,7 @@ class Guards:
     unseen_rows: Mapping[int, Mask] = field(default_factory=dict)
     # A column such as a customer's id may group the rows although the user did not say so. Its
     # categories may return, so its own statistics keep the ungrouped sharing and read within them.
+    # A column whose categories come and go in time has a sharing that hides the future.
     own_sharing: Mapping[int, Sharing] = field(default_factory=dict)
     # For each column and code, a row was drawn to be read as unseen with this probability.
     chances: Mapping[int, Floats] = field(default_factory=dict)
@@ -47,7 +50,7 @@ class Guards:
         sharing = self.sharing
         is_new = np.zeros(len(sharing.weights), np.bool_)
         for column in columns:
-            sharing = self.own_sharing.get(column, sharing)
+            sharing = sharing if sharing.hides_future else self.own_sharing.get(column, sharing)
             is_new |= self.unseen_rows.get(column, False)
         return sharing, is_new
 
@@ -80,6 +83,16 @@ def plan_guards(
         by_time(len(centred), train.time).order,
     )
 
+    transient = [
+        column
+        for column in columns
+        if settings.follows_time and _comes_and_goes(effect_of[column].rows.codes[order])
+    ]
+    in_time = [by_time(len(centred), train.time)] * len(sharing.permutations) if transient else []
+    own_sharing = dict.fromkeys(
+        transient, replace(sharing, permutations=in_time, hides_future=True)
+    )
+
     def examine(column: int) -> tuple[Floats, bool]:
         """Return the chance that a row of each code reads as unseen, and if the column groups."""
         effect, categories = effect_of[column], train.table.categories(column)
@@ -87,7 +100,8 @@ def plan_guards(
         others = standardise(all_effects - effect.of_rows(), sharing.weights).centred
         proxy_share = effect.rows.share_between(others)
         chance = np.full(len(counts), chance_by_arrival(effect.rows.codes, order, proxy_share))
-        if settings.scheme == "out_of_fold":  # In an order, a category's first row is new anyway.
+        # In an order, a category's first row is new anyway.
+        if settings.scheme == "out_of_fold" and column not in transient:
             chance = np.maximum(chance, chance_by_size(counts, effect.explained, proxy_share))
         is_strong = effect.explained > GROUPING_MIN_EXPLAINED
         return chance, is_strong and _are_small_groups(counts[categories.codes])
@@ -104,10 +118,10 @@ def plan_guards(
     unseen_rows = {at: new for at, new in drawn if are_enough_unseen(int(new.sum()), len(new))}
     grouping = [column for column, (_, is_grouping) in found.items() if is_grouping]
     if train.groups is not None or not grouping:
-        return Guards(sharing, unseen_rows, chances=chances)
+        return Guards(sharing, unseen_rows, own_sharing, chances)
     column = max(grouping, key=lambda column: effect_of[column].explained)
     grouped = regroup(sharing, effect_of[column].rows.codes, settings, rng)
-    return Guards(grouped, unseen_rows, own_sharing={column: sharing}, chances=chances)
+    return Guards(grouped, unseen_rows, {column: sharing} | own_sharing, chances)
 
 
 class _Effect(NamedTuple):
@@ -125,6 +139,18 @@ class _Effect(NamedTuple):
 
     def of_rows(self, rows: slice = slice(None)) -> Floats:
         return self.means.take(self.rows.codes[rows])
+
+
+def _comes_and_goes(codes: Indices) -> bool:
+    """Return whether a row's category lasts for only a part of the rows, which are in time order.
+
+    Whether such a category, say a customer, has later rows may depend on the label, so those must
+    not be read. One that lasts throughout gains nothing from the order, and its mean of earlier
+    rows would tell trees the time.
+    """
+    positions = pd.Series(np.arange(len(codes))).groupby(codes)
+    spans = (positions.max() - positions.min()) / len(codes)
+    return bool(np.average(spans, weights=positions.size()) < LASTING_CATEGORY_SPAN)
 
 
 def _counts_by_code(categories: Categories, rows: KeyedRows) -> Ints:

@@ -44,6 +44,8 @@ class EncodingSettings:
     # A guarded encoding does what the hosts do not: statistics heed weights and count copies once,
     # counts keep to the order of time, and trees are prepared for unseen keys.
     is_guarded: bool = False
+    # If the rows have an order in time, categories that come and go follow it, whatever the scheme.
+    follows_time: bool = False
     # This many categories of a column may each take their own branch, besides the rare ones.
     n_own_branches: int = 0
     # Each tree may use this share of the pool of combinations.

@@ -124,3 +124,6 @@ CODE_TABLE_PLACES_PER_ROW = 4
 
 # This many standardised targets are kept for all projections. Each takes eight bytes for each row.
 MAX_KEPT_TARGETS = 4
+
+# A column's categories last if, for a mean row, its category spans this share of the rows in time.
+LASTING_CATEGORY_SPAN = 0.8

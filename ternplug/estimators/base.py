@@ -72,8 +72,8 @@ class TernaryEstimator(Parameters):
         """Train the model. This takes what the host's `fit` takes, its own containers included.
 
         `cat_features` lists categorical columns by name or position; text and category columns
-        need no listing. `time` gives each row's time, so that a row's target statistics come from
-        earlier rows only. `groups` gives each row's group, such as its customer, if the model is
+        need no listing. `time` gives each row's time, so that any rows that are held out are the
+        latest. `groups` gives each row's group, such as its customer, if the model is
         for new groups: a row's statistics then come from other groups only. `offset` is added to
         each row's margin, as the logarithm of an exposure is. Each of the three may name a column
         of X, which is then no feature, except that dates still give their parts.

@@ -125,15 +125,12 @@ class RunningFit:
 
 
 def _with_scheme(options: Options, problem: Problem) -> Options:
-    """Return the options with the scheme that `time=` asks for.
+    """Return the options with the scheme that `time=` asks for in reference mode.
 
-    The timestamps in a host's container do not change the scheme.
+    The other modes choose for each column, in `ternplug.encoding.guards`.
     """
-    if problem.call.train.time is None:
-        return options
-    if options.scheme not in (None, "time"):
-        raise ValueError(f"time is for scheme='time', but scheme is {options.scheme!r}")
-    return replace(options, scheme="time")
+    follows_time = options.mode == "reference" and problem.call.train.time is not None
+    return replace(options, scheme=options.scheme or "time") if follows_time else options
 
 
 def _check_outputs(problem: Problem, n_outputs: int) -> None:

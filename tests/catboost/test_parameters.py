@@ -153,7 +153,7 @@ def test_ways_to_name_the_loss(estimator, task, loss):
 def test_what_the_user_chose_is_marked():
     assert plan_of(CatBoostClassifier(has_time=False), X, Y).chosen == set()
     host = CatBoostClassifier(score_function="L2", max_ctr_complexity=2, has_time=True)
-    assert plan_of(host, X, Y).chosen == {"score", "combinations", "permutations"}
+    assert plan_of(host, X, Y).chosen == {"score", "combinations"}
 
 
 def test_threads_are_capped_at_the_cores():

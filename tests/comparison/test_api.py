@@ -185,22 +185,22 @@ def test_a_fixed_test_set_decides_nothing(loans, figures):
     assert found["low"] < found["mean"] < found["high"]
 
 
-def test_a_time_column_gives_the_time_scheme_and_is_no_feature(loans, figures):
+def test_a_time_column_orders_the_folds_and_is_no_feature(loans, figures):
     X, _, risk = loans
     days = np.random.default_rng(0).permutation(len(X))
-    dated = X.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"))
+    dated = X.assign(day=days)
     result = ternplug.compare(CatBoostRegressor(**QUICK), dated, risk, cv=2, time="day")
     last = result.to_frame().query("fold == 1").set_index("arm")["loss"]
 
     train, stop, test = np.split(np.argsort(days), [510, 600])
     blank = X.assign(day=0)
     host = CatBoostRegressor(**QUICK, has_time=True, allow_writing_files=False)
-    ours = ternplug.wrap(CatBoostRegressor(**QUICK), scheme="time")
+    ours = ternplug.wrap(CatBoostRegressor(**QUICK, has_time=True))
     for arm, model in {"host": host, "auto": ours}.items():
         predictions = fitted_by_hand(model, blank, risk, train, stop).predict(blank.iloc[test])
         assert last[arm] == pytest.approx(root_mean_squared_error(risk[test], predictions))
     assert figures(result)["data"]["set_aside"] == ["day"]
-    assert dated["day"].dtype.kind == "M"
+    assert (dated["day"] == days).all()
 
 
 def test_repeats_of_the_same_folds_are_not_new_evidence(loans, figures):

@@ -99,7 +99,7 @@ RULES = (
         "combinations are of categorical columns, from a pool chosen before training",
         choice="combinations",
     ),
-    Rule("has_time", "honoured", choice="permutations", neutral=(False,)),
+    Rule("has_time", "honoured", neutral=(False,)),
     # Classes and rows.
     Rule("class_weights scale_pos_weight auto_class_weights", "honoured"),
     Rule(

@@ -60,6 +60,7 @@ class DaskBackend:
         has_sums = isinstance(plan.leaves, SummedLeaves)
         _require(has_sums, "a loss with exact leaves, such as a quantile,")
         if encoding.statistic_columns and encoding.statistics:
+            _require(not self.problem.call.is_in_time_order, "a fit in the order of time")
             _require(encoding.scheme == "out_of_fold", f"scheme={encoding.scheme!r}")
         # The warning waits until here, since a fit that falls back on memory gives it too.
         warn_of_unfit_columns(self.problem.call.train.X, self.problem.train.table)

@@ -28,4 +28,7 @@ class MemoryBackend:
     def store(
         self, plan: TrainingPlan, train: TrainingSet, monitor: Monitor, workers: Workers
     ) -> MemoryStore:
-        return MemoryStore.of(plan, train, self.problem.evals, workers)
+        store = MemoryStore.of(plan, train, self.problem.evals, workers)
+        follows_time = self.problem.call.is_in_time_order or train.rows.time is not None
+        has_statistics = bool(plan.encoding.statistic_columns)
+        return store.splitting_anew(plan, workers) if follows_time and has_statistics else store

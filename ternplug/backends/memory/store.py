@@ -1,7 +1,8 @@
 """The rows of a fit as bins in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -25,6 +26,8 @@ class MemoryStore:
     train: TrainingSet
     encoding: Encoding
     evals: list[tuple[Dataset, BinnedRows]]
+    # If there is such a function, `split` calls it, and does not reuse these bins.
+    encode_split: Callable[[Ints, Ints], Self] | None = None
 
     @classmethod
     def of(
@@ -35,7 +38,23 @@ class MemoryStore:
         encoding = encode(plan.encoding, train.rows, rng, workers)
         return cls(train, encoding, [(rows, encoding.bin(rows.table, workers)) for rows in evals])
 
+    def splitting_anew(self, plan: TrainingPlan, workers: Workers) -> Self:
+        """Return a store whose splits fit their statistics on their own training rows alone.
+
+        In the bins that are here, rows have read the labels of later ones. A split that holds out
+        the latest rows could then not tell how well they are forecast.
+        """
+        return replace(self, encode_split=partial(self._encode_split, plan, workers))
+
+    def _encode_split(
+        self, plan: TrainingPlan, workers: Workers, trained: Ints, held_out: Ints
+    ) -> Self:
+        plan = replace(plan, encoding=plan.encoding.take(trained))
+        return self.of(plan, self.train.take(trained), [self.train.rows.take(held_out)], workers)
+
     def split(self, trained: Ints, held_out: Ints) -> Self:
+        if self.encode_split is not None:
+            return self.encode_split(trained, held_out)
         views = self.encoding.permutations
         bins = views[0].take(trained)  # The permutations differ only in `location`.
         taken = [replace(bins, location=view.location) for view in views]
