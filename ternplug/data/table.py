@@ -217,7 +217,14 @@ class Table:
     def sampled_numbers(self, column: int, rows: Ints) -> Numbers:
         """Return the rows of a column at these positions, without a copy of all the others."""
         values = self.columns[column]
-        return (values if isinstance(values, np.ndarray) else self.numbers(column))[rows]
+        if isinstance(values, np.ndarray):
+            return values[rows]
+        assert isinstance(values, SparseNumbers)
+        places = values.rows.searchsorted(rows)
+        is_stored = np.append(values.rows, -1)[places] == rows
+        numbers = np.full(len(rows), values.absent, np.float32)
+        numbers[is_stored] = values.values[places[is_stored]]
+        return numbers
 
     def extremes(self, column: int) -> Extremes:
         """Return the range of the numbers that a column stores, which is found only once."""
