@@ -74,7 +74,7 @@ class _Judge:
         """Walk both trees. Wherever they part, the two choices must gain the same."""
         root = [0 if tree.splits else ~0 for tree in (ours, theirs)]
         pending, n_ties = [(*root, np.ones(self.table.n_rows, bool))], 0
-        unmatched, scale = np.zeros(2), 0.0
+        unmatched, scale, spared = np.zeros(2), 0.0, 0
         while pending:
             *nodes, rows = pending.pop()
             if max(nodes) < 0:
@@ -94,10 +94,19 @@ class _Judge:
             if min(nodes) >= 0:
                 where = f"{ours.splits[nodes[0]]} against {theirs.splits[nodes[1]]}"[:500]
                 assert abs(gains[0] - gains[1]) <= TIE * size, f"gains {gains} of {where}"
+                spared += self._count_splits(theirs, nodes[1]) - self._count_splits(ours, nodes[0])
             else:  # a tie with not splitting or, under `max_leaves`, with another node
                 unmatched, scale = unmatched + gains, scale + size
-        assert abs(unmatched[0] - unmatched[1]) <= TIE * scale, f"unmatched gains {unmatched}"
+        # Under `max_leaves`, a tree that needs fewer splits below a tie spends them elsewhere.
+        excess = unmatched[0] - unmatched[1]
+        is_spent = int(self.parameters["max_leaves"]) > 0 and spared * excess > 0
+        assert is_spent or abs(excess) <= TIE * scale, f"unmatched gains {unmatched}"
         return n_ties
+
+    def _count_splits(self, tree, node):
+        if node < 0:
+            return 0
+        return 1 + sum(self._count_splits(tree, child) for child in tree.children[node, :2])
 
     @staticmethod
     def _match(ours, theirs, rows):
