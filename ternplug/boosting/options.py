@@ -17,7 +17,7 @@ from ternplug.boosting.tuning import (
     THIRD_BRANCH_ROWS_PER_PRICE,
     THIRD_BRANCH_SMALL_TABLE_ROWS,
 )
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
 from ternplug.model.ensemble import MAX_EXPORTED_LEVELS

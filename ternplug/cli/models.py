@@ -16,7 +16,7 @@ from ternplug.cli.predictions import predictions_of, with_kept_columns
 from ternplug.cli.remembering import refuse_garbled_text, with_checked_marks, with_remembered
 from ternplug.cli.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheet
 from ternplug.data.notation import Notation
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.errors import held_warnings, warn
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.offsets import warn_of_lacking_offset

@@ -23,7 +23,7 @@ from ternplug.cli.tuning import (
 )
 from ternplug.comparison.text import table
 from ternplug.data.columns import Markers, some_of, to_float32
-from ternplug.data.table import Column
+from ternplug.data.schema import Column
 from ternplug.model.ensemble import Task
 from ternplug.model.wording import printable
 

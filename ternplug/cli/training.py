@@ -20,7 +20,7 @@ from ternplug.cli.tuning import DEFAULT_HOST_PARAMETERS, DEMO_HOST_PARAMETERS
 from ternplug.comparison.api import compare
 from ternplug.comparison.tuning import EARLY_STOPPING_SHARE
 from ternplug.data.notation import Notation
-from ternplug.data.table import Column
+from ternplug.data.schema import Column
 from ternplug.estimators.api import estimator_of
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.parameters import unfitted_copy

@@ -23,7 +23,8 @@ from ternplug.comparison.metrics import ModelOutput, ReportedMetric
 from ternplug.comparison.sample import ComparedRows
 from ternplug.comparison.tuning import WARM_UP_STAGES
 from ternplug.data.frames import read_table
-from ternplug.data.table import Column, Dataset, Table
+from ternplug.data.schema import Column
+from ternplug.data.table import Dataset, Table
 from ternplug.fitting.api import fit
 from ternplug.fitting.result import FitResult
 from ternplug.host import FitCall, Host, NativeFacts, load_host

@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Ints
-from ternplug.data.table import Categories, Dataset, Schema, Targets
+from ternplug.data.schema import Schema
+from ternplug.data.table import Categories, Dataset, Targets
 from ternplug.data.targets import QUERY_COLUMN, read_time
 from ternplug.errors import warn
 from ternplug.host import FitCall, Host, RawRows

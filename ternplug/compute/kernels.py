@@ -3,7 +3,8 @@
 Python calls a `kernel` or a `lean_kernel`. Only compiled code may call a function that is marked
 `subroutine`, `summing`, `inlined` or `merged`.
 
-numba's internals are used only here and in `calls.py`, `compiler.py` and `structs.py`.
+numba's internals are used only here and in `calls.py`, `compiler.py`, `structs.py` and
+`vectors.py`.
 """
 
 import zlib

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import date, datetime
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from ternplug.data.columns import some_of
 from ternplug.data.date_parts import DatePart, PartName, Unit, micros_in
 from ternplug.data.tuning import MAX_ELAPSED_UNITS, MIN_DAYS_FOR_PART
 
-_UNITS: tuple[Unit, ...] = "D", "h", "min", "s", "ms", "us"
 _DATE_CONTENTS = {"date", "datetime", "datetime64", "period"}
 # A time of day is read as the duration since midnight.
 _DURATION_CONTENTS = {"time", "timedelta", "timedelta64"}
@@ -77,9 +76,8 @@ def _calendar_parts(known: pd.DatetimeIndex) -> list[PartName]:
 
 def _unit_for(micros: Any) -> Unit:
     """Return the coarsest unit that tells these times apart, or else the finest that has room."""
-    roomy = [unit for unit in _UNITS if micros.max() // micros_in(unit) <= MAX_ELAPSED_UNITS] or [
-        "D"
-    ]
+    span, (day, *finer) = micros.max(), get_args(Unit)
+    roomy = [day, *(unit for unit in finer if span // micros_in(unit) <= MAX_ELAPSED_UNITS)]
     return next((unit for unit in roomy if not (micros % micros_in(unit)).any()), roomy[-1])
 
 

@@ -16,6 +16,7 @@ from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.left_out import refuse_dense_zeros
 from ternplug.data.names import listed_positions, match_columns, refuse_repeats
 from ternplug.data.number_arrays import by_column, extremes_by_column, has_nan
+from ternplug.data.schema import Column, Schema
 from ternplug.data.single_row import read_single_row
 from ternplug.data.sources import Source, open_table
 from ternplug.data.sparse import (
@@ -24,7 +25,7 @@ from ternplug.data.sparse import (
     check_dense_size,
     takes_zeros_for_missing,
 )
-from ternplug.data.table import Categories, Column, Schema, Table, Values
+from ternplug.data.table import Categories, Table, Values
 from ternplug.data.tuning import MAX_SPARSE_FILL
 from ternplug.data.unseen import describe_excess_unseen
 from ternplug.errors import UnsupportedConfigError, warn

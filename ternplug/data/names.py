@@ -7,8 +7,8 @@ from numbers import Integral
 import pandas as pd
 
 from ternplug.data.columns import some_of
+from ternplug.data.schema import Schema
 from ternplug.data.sources import Source
-from ternplug.data.table import Schema
 from ternplug.data.tuning import MAX_QUOTED_COLUMNS
 
 

@@ -22,9 +22,8 @@ def by_column(cells: NDArray[Any], markers: Markers, n_threads: int) -> Numbers:
         view = cells.T
         view.flags.writeable = False
         return view
-    if (
-        cells.size <= TRANSPOSE_BLOCK_CELLS
-    ):  # A single row would take longer to hand out than to copy.
+    # A single row would take longer to hand out than to copy.
+    if cells.size <= TRANSPOSE_BLOCK_CELLS:
         return to_float32(cells.T, markers)
     columns = np.empty(cells.shape[::-1], np.float32)
     with Workers(n_threads) as workers:

@@ -12,7 +12,8 @@ import numpy as np
 
 from ternplug.data.columns import to_float32
 from ternplug.data.labels import label_of
-from ternplug.data.table import Categories, Schema, Table
+from ternplug.data.schema import Schema
+from ternplug.data.table import Categories, Table
 from ternplug.data.tuning import SINGLE_ROW_CACHE_SIZE
 
 _NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})

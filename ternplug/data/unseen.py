@@ -7,7 +7,8 @@ import numpy as np
 from scipy.stats import betabinom
 
 from ternplug.arrays import Indices
-from ternplug.data.table import Categories, Column, Dataset, Schema, Table
+from ternplug.data.schema import Column, Schema
+from ternplug.data.table import Categories, Dataset, Table
 from ternplug.data.tuning import UNSEEN_MAX_P_VALUE, UNSEEN_MIN_EXCESS_SHARE
 
 

@@ -22,9 +22,8 @@ def find_originals(rows: Dataset) -> Ints | None:
     time and group if those are given.
     """
     hashes = _row_hashes(_columns(rows), rows.table.n_rows)
-    if np.diff(
-        np.sort(hashes)
-    ).all():  # Most tables have no equal rows, which sorting shows soonest.
+    # Most tables have no equal rows, which sorting shows soonest.
+    if np.diff(np.sort(hashes)).all():
         return None
     features, targets = dense_codes(hashes), np.atleast_2d(rows.targets.values.T)
     labels = dense_codes(_row_hashes(map(dense_codes, targets), len(features)))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ternplug.arrays import Indices
+from ternplug.arrays import Indices, Ints
 from ternplug.compute.kernels import lean_kernel
 from ternplug.encoding.tuning import CODE_TABLE_PLACES_PER_ROW
 
@@ -32,6 +32,13 @@ def joint_codes(columns: Sequence[Indices]) -> Indices:
     for codes in columns[1:]:
         joint = dense_codes(joint * np.uint64(int(codes.max()) + 1) + codes)
     return joint if len(columns) > 1 else dense_codes(joint)
+
+
+def row_of_each(codes: Indices | Ints, n_codes: int) -> Indices:
+    """Return the position of one row with each code. Every code must occur."""
+    rows = np.empty(n_codes, np.uint32)
+    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    return rows
 
 
 def _room(n_rows: int) -> int:

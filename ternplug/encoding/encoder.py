@@ -16,7 +16,7 @@ from ternplug.data.table import Dataset, Table
 from ternplug.encoding.binned import BinnedRows, SparseBins
 from ternplug.encoding.combinations import choose_combinations
 from ternplug.encoding.credit import share_credit
-from ternplug.encoding.dense_codes import joint_codes
+from ternplug.encoding.dense_codes import joint_codes, row_of_each
 from ternplug.encoding.features import (
     CategoryFeature,
     ColumnFeature,
@@ -256,13 +256,10 @@ def _code_keys(projection: Projection, table: Table) -> tuple[Indices, Keys, Ind
     distinct combinations need hashing and sorting.
     """
     codes = joint_codes([table.categories(column).codes for column in projection.categorical])
-    some_row = np.empty(int(codes.max()) + 1, np.uint32)
-    some_row[codes] = np.arange(len(codes), dtype=np.uint32)
+    some_row = row_of_each(codes, int(codes.max()) + 1)
     keys = projection.keys(table.take(some_row, projection.categorical))
     keys, places = np.unique(keys, return_inverse=True)  # Two combinations may share a key.
-    row_of_key = np.empty(len(keys), np.uint32)
-    row_of_key[places] = some_row
-    return places.astype(np.uint32)[codes], keys, row_of_key
+    return places.astype(np.uint32)[codes], keys, some_row[row_of_each(places, len(keys))]
 
 
 def _own_branches(

@@ -78,20 +78,19 @@ def plan_guards(
     all_effects = np.concatenate(
         workers.over_rows(lambda rows: sum(each.of_rows(rows) for each in effects), len(centred))
     )
-    effect_of, order = (
+    effect_of, in_time = (
         dict(zip(columns, effects, strict=False)),
-        by_time(len(centred), train.time).order,
+        by_time(len(centred), train.time),
     )
+    order = in_time.order
 
     transient = [
         column
         for column in columns
         if settings.follows_time and _comes_and_goes(effect_of[column].rows.codes[order])
     ]
-    in_time = [by_time(len(centred), train.time)] * len(sharing.permutations) if transient else []
-    own_sharing = dict.fromkeys(
-        transient, replace(sharing, permutations=in_time, hides_future=True)
-    )
+    timed = replace(sharing, permutations=[in_time] * len(sharing.permutations), hides_future=True)
+    own_sharing = dict.fromkeys(transient, timed)
 
     def examine(column: int) -> tuple[Floats, bool]:
         """Return the chance that a row of each code reads as unseen, and if the column groups."""

@@ -58,10 +58,8 @@ class Sharing:
             return self._standardised[id(target)][1]
         result = standardise(target, self.weights)
         if len(self._standardised) < MAX_KEPT_TARGETS:
-            self._standardised[id(target)] = (
-                target,
-                result,
-            )  # Holding the target keeps its id in use.
+            # Holding the target keeps its id in use.
+            self._standardised[id(target)] = target, result
         return result
 
     @cached_property

@@ -53,9 +53,8 @@ class OutOfFold(Permutation):
 
     def history(self, codes: Indices, n_keys: int, target: Floats, weights: Floats) -> Numbers:
         seen, is_alone = np.empty((2, len(codes)), np.float32), None
-        if 2 * n_keys > len(
-            codes
-        ):  # Keys of one row read nothing, so they need no sums of their own.
+        # Keys of one row read nothing, so they need no sums of their own.
+        if 2 * n_keys > len(codes):
             is_shared = np.bincount(codes, minlength=n_keys) > 1
             codes = (is_shared.cumsum(dtype=np.uint32) * is_shared)[codes]
             n_keys, is_alone = int(is_shared.sum()) + 1, codes == 0

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.model.conditions import Split
 from ternplug.model.trees import Tree
 

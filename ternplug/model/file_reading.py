@@ -15,7 +15,7 @@ from ternplug.arrays import Floats, Keys
 from ternplug.data.date_parts import DatePart, PartName, Unit
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
-from ternplug.data.table import Column, Schema
+from ternplug.data.schema import Column, Schema
 from ternplug.model.conditions import (
     Condition,
     Exceeds,

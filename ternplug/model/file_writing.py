@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.trees import NodeTree, Tree

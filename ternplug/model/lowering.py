@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ternplug.arrays import Bytes, Floats, Numbers
-from ternplug.data.table import Categories, Schema, Table
+from ternplug.data.schema import Schema
+from ternplug.data.table import Categories, Table
 from ternplug.model.binary import BinaryNode, BranchEnd, LoweredSplit
 from ternplug.model.conditions import Condition, Exceeds, Split, implied
 

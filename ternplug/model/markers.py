@@ -14,7 +14,7 @@ import numpy as np
 
 from ternplug.data.columns import Markers
 from ternplug.data.labels import label_of
-from ternplug.data.table import Column
+from ternplug.data.schema import Column
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.importance import gain_shares

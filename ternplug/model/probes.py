@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Keys, Numbers
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Categories, Column, Schema, Table
+from ternplug.data.schema import Column, Schema
+from ternplug.data.table import Categories, Table
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Projection
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import labels_among, labels_in, numbers_among

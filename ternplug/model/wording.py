@@ -7,7 +7,8 @@ from typing import Any, TypeGuard, TypeVar
 import numpy as np
 
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Categories, Schema, Table
+from ternplug.data.schema import Schema
+from ternplug.data.table import Categories, Table
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Split
 from ternplug.model.tuning import MAX_LISTED_CATEGORIES, ROUND_THRESHOLD_SAVED_CHARACTERS
 

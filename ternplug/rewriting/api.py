@@ -8,8 +8,8 @@ import pandas as pd
 
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import find_lazy, warn_of_collecting
+from ternplug.data.schema import Schema
 from ternplug.data.sources import with_pandas_frames
-from ternplug.data.table import Schema
 from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
 from ternplug.host import load_host

@@ -10,7 +10,7 @@ from ternplug.cli import reading
 from ternplug.cli.options import FileOptions
 from ternplug.cli.output import as_text
 from ternplug.cli.sheets import read_sheet
-from ternplug.data.table import Column
+from ternplug.data.schema import Column
 from tests.tables import outside_file
 
 CLEAN = "amount,zip,city,y\n1250.5,007,NA,a\n,010,Zürich,b\n-3,007,None,a\n"

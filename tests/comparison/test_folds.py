@@ -10,7 +10,8 @@ from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 from ternplug.comparison.folds import design_folds
 from ternplug.comparison.sample import ComparedRows
-from ternplug.data.table import Schema, Targets
+from ternplug.data.schema import Schema
+from ternplug.data.table import Targets
 
 N_ROWS = 200
 Y = (np.random.default_rng(0).random(N_ROWS) < 0.3).astype(float)

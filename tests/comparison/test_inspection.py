@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from ternplug.comparison.inspection import top_ternary_splits
-from ternplug.data.table import Column, Dataset, Schema, Table, Targets
+from ternplug.data.schema import Column, Schema
+from ternplug.data.table import Dataset, Table, Targets
 from ternplug.model.conditions import Exceeds, Split
 from ternplug.model.ensemble import Ensemble
 from tests.model.ensembles import tree_of_either_kind

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from ternplug.data.table import Column, Schema, Table
+from ternplug.data.schema import Column, Schema
+from ternplug.data.table import Table
 from ternplug.model.conditions import Exceeds, Lookup, LookupExceeds, Projection, Split
 from ternplug.model.describe import splits_frame, summary_text, tree_text
 from ternplug.model.ensemble import Ensemble

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ternplug.data.keys import city64
-from ternplug.data.table import Column, Schema, Table
+from ternplug.data.schema import Column, Schema
+from ternplug.data.table import Table
 from ternplug.model.conditions import (
     Exceeds,
     IsIn,

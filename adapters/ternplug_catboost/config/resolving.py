@@ -19,7 +19,8 @@ from catboost import CatBoost, Pool
 
 from ternplug.arrays import Floats
 from ternplug.data.columns import some_of
-from ternplug.data.table import Schema, Targets
+from ternplug.data.schema import Schema
+from ternplug.data.table import Targets
 from ternplug.errors import UnsupportedConfigError
 from ternplug.host import Problem
 from ternplug_catboost.config.estimators import new_estimator

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from ternplug.model.key_sets import union
 from ternplug_catboost.exchange.saving import BEYOND_FLOAT32

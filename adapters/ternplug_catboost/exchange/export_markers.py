@@ -15,7 +15,7 @@ import numpy as np
 
 from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.model.conditions import (
     Condition,
     Exceeds,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ternplug.arrays import Keys, Numbers
-from ternplug.data.table import Column, Schema
+from ternplug.data.schema import Column, Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Projection
 from ternplug_catboost.config.estimators import KEY_FUNCTION
 from ternplug_catboost.exchange.signatures import unsigned

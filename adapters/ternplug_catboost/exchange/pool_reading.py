@@ -16,7 +16,7 @@ import pandas as pd
 from catboost import CatBoost, Pool
 
 from ternplug.arrays import Ints, Numbers
-from ternplug.data.table import Column, Schema
+from ternplug.data.schema import Column, Schema
 from ternplug.model.conditions import (
     Condition,
     Exceeds,

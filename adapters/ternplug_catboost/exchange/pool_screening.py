@@ -14,7 +14,7 @@ from catboost import CatBoost, Pool
 
 from ternplug.arrays import Floats
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Column, Schema
+from ternplug.data.schema import Column, Schema
 from ternplug.data.unseen import has_excess_unseen
 from ternplug.model.conditions import (
     Condition,

@@ -14,7 +14,7 @@ import numpy as np
 
 from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds
 from ternplug.model.lowering import SplitOutcomes
 from ternplug_catboost.exchange.combined_keys import with_more_parts, without_last_parts

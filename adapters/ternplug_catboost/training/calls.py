@@ -15,8 +15,8 @@ from ternplug.adapter_kit import read_start
 from ternplug.arrays import Floats
 from ternplug.data.frames import read_training_table
 from ternplug.data.labels import label_of
+from ternplug.data.schema import Schema
 from ternplug.data.sources import column_names
-from ternplug.data.table import Schema
 from ternplug.data.targets import QUERY_COLUMN, TargetKind, count_columns, read_weights
 from ternplug.encoding.features import NumericFeature
 from ternplug.errors import UnsupportedConfigError

@@ -11,8 +11,9 @@ import xgboost
 
 from ternplug.adapter_kit import Workers
 from ternplug.arrays import Numbers
+from ternplug.data.schema import Schema
 from ternplug.data.sparse import SparseNumbers, stacked
-from ternplug.data.table import Categories, Schema, Table, Values
+from ternplug.data.table import Categories, Table, Values
 from ternplug.encoding.features import MAX_BINS, CategoryFeature, ColumnFeature, NumericFeature
 from ternplug_xgboost.errors import interrupts_held
 from ternplug_xgboost.losses.matrices import MetaInfo

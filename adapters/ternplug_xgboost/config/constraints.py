@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.errors import warn
 from ternplug.host import Problem
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Categories, Column, Schema, Table
+from ternplug.data.schema import Column, Schema
+from ternplug.data.table import Categories, Table
 from ternplug.model.markers import INTEGER, labels_among, labels_in
 from ternplug_xgboost.internals import Document
 from ternplug_xgboost.tuning import MAX_CHEAP_CATEGORY_CODE

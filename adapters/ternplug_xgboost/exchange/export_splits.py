@@ -6,7 +6,8 @@ import numpy as np
 
 from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Categories, Schema
+from ternplug.data.schema import Schema
+from ternplug.data.table import Categories
 from ternplug.model.binary import LoweredSplit
 from ternplug.model.conditions import IsIn, LookupExceeds, Split, mix_keys
 from ternplug.model.lowering import ValueTest, branches_of_values, by_sets

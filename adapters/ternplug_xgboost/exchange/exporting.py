@@ -10,7 +10,7 @@ import numpy as np
 import xgboost
 
 import ternplug
-from ternplug.data.table import Schema
+from ternplug.data.schema import Schema
 from ternplug.model.binary import LoweredSplit
 from ternplug.model.conditions import Split
 from ternplug.model.ensemble import Ensemble

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Keys
 from ternplug.data.keys import KEY_FUNCTIONS
-from ternplug.data.table import Column, Schema
+from ternplug.data.schema import Column, Schema
 from ternplug.errors import UnsupportedConfigError, warn
 from ternplug.model.conditions import Exceeds, IsIn, Split
 from ternplug.model.ensemble import Ensemble, Task

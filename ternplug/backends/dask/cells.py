@@ -17,6 +17,7 @@ from ternplug.arrays import Bins, Floats, Indices, Ints, Keys
 from ternplug.backends.dask.partitions import Unit
 from ternplug.backends.tuning import N_TYPICAL_ROWS, TARGET_HEADROOM
 from ternplug.data.table import Table, Targets
+from ternplug.encoding.dense_codes import row_of_each
 from ternplug.encoding.encoder import fit_projection
 from ternplug.encoding.features import Feature
 from ternplug.encoding.guards import Guards
@@ -46,7 +47,7 @@ class Tally(NamedTuple):
     def of(cls, parts: list[Keys], summands: Iterable[tuple[Unit, Floats]]) -> Self:
         """Sum each summand by cell, in its unit. Each of `parts` has a value for each row."""
         ids, cells = np.unique(mix_keys(parts), return_inverse=True)
-        some_row = _some_row(cells, len(ids))
+        some_row = row_of_each(cells, len(ids))
         sums = [unit.sum_by(cells, values, len(ids)) for unit, values in summands]
         return cls(ids, np.array([part[some_row] for part in parts]), np.array(sums))
 
@@ -58,7 +59,7 @@ class Tally(NamedTuple):
         totals = np.zeros((len(sums), len(ids)), np.int64)
         for total, partial_sums in zip(totals, sums, strict=True):
             np.add.at(total, cells, partial_sums)
-        return cls(ids, parts[:, _some_row(cells, len(ids))], totals)
+        return cls(ids, parts[:, row_of_each(cells, len(ids))], totals)
 
 
 def find_cells(ids: Keys, parts: list[Keys]) -> Ints:
@@ -209,10 +210,3 @@ class _KeyedCells(KeyedRows):
     @property
     def _cell_codes(self) -> Indices:
         return self.codes[: len(self.codes) // 2]
-
-
-def _some_row(cells: Ints, n_cells: int) -> Ints:
-    """Return the position of one row of each cell."""
-    rows = np.empty(n_cells, np.int64)
-    rows[cells] = np.arange(len(cells))
-    return rows

@@ -16,8 +16,9 @@ from ternplug.data.alignment import index_of
 from ternplug.data.columns import read_markers
 from ternplug.data.frames import read_table
 from ternplug.data.lazy import find_lazy, replace_lazy
+from ternplug.data.schema import Schema
 from ternplug.data.sources import open_table
-from ternplug.data.table import Dataset, Schema
+from ternplug.data.table import Dataset
 from ternplug.data.targets import Target
 from ternplug.errors import held_warnings
 from ternplug.host import FitCall, Problem, RawRows, TableTotals
