@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 N_ROWS = 10_000
 
@@ -18,7 +19,7 @@ class DatedTable(NamedTuple):
 
 
 def generated(seed: int = 0) -> list[DatedTable]:
-    makers = seasons, trends, daily_shocks, short_lived_products
+    makers = seasons, trends, daily_shocks, lasting_shocks, random_walk, short_lived_products
     return [DatedTable(make.__name__, *make(np.random.default_rng(seed))) for make in makers]
 
 
@@ -47,7 +48,7 @@ def trends(rng):
     """Many places that each grow at their own rate, and are busier at weekends."""
     X, day, place = _rows(rng, n_days=700, n_places=40)
     level, growth = rng.normal(size=40), rng.normal(1, 1, 40)
-    mean = level[place] + growth[place] * day / 365 + (X.when.dt.weekday >= 5) + X.x / 2
+    mean = level[place] + growth[place] * day / 365 + (X.when.dt.day_of_week >= 5) + X.x / 2
     return X, mean.to_numpy() + rng.normal(size=N_ROWS)
 
 
@@ -55,6 +56,20 @@ def daily_shocks(rng):
     """Little to learn, beside a shock on each day that nothing predicts."""
     X, day, _ = _rows(rng, n_days=300, n_places=3)
     return X, (X.x / 4).to_numpy() + rng.normal(size=300)[day] + rng.normal(0, 0.5, N_ROWS)
+
+
+def lasting_shocks(rng):
+    """Over three years, each day's shock fades within the next few."""
+    X, day, _ = _rows(rng, n_days=1100, n_places=6)
+    shocks = lfilter([0.8], [1, -0.6], rng.normal(size=1100))
+    return X, (X.x / 5).to_numpy() + shocks[day] + rng.normal(size=N_ROWS)
+
+
+def random_walk(rng):
+    """The level wanders, so the last days are the best guide."""
+    X, day, _ = _rows(rng, n_days=500, n_places=6)
+    level = rng.normal(0, 0.15, 500).cumsum()
+    return X, (X.x / 2).to_numpy() + level[day] + rng.normal(size=N_ROWS)
 
 
 def short_lived_products(rng):

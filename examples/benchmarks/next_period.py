@@ -43,7 +43,7 @@ def read_tables(folder: Path) -> Iterator[DatedTable]:
 
 def by_hand(X: pd.DataFrame) -> pd.DataFrame:
     parts = {
-        f"when_{part}": getattr(X.when.dt, part) for part in ("month", "day", "weekday", "hour")
+        f"when_{part}": getattr(X.when.dt, part) for part in ("month", "day", "day_of_week", "hour")
     }
     return X.assign(when=(X.when - pd.Timestamp(0)).dt.days, **parts)
 

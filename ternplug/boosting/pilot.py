@@ -5,24 +5,25 @@ fits noise. A pilot finds the best total at a high rate, and the fit reaches it 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
 
-from ternplug.arrays import Ints
-from ternplug.boosting.booster import Booster
+from ternplug.boosting.folds import TrialFold
+from ternplug.boosting.held_out import FoldStore, HeldOutFit, is_typical, latest_periods
 from ternplug.boosting.rows import RowStore, TrainingSet
 from ternplug.boosting.tuning import (
     MAX_CHOSEN_STAGES,
     MAX_LEARNING_RATE,
     MAX_PILOT_TOTAL,
     MAX_RAISED_RATE,
+    MAX_ROWS_FOR_PERIODS,
     MIN_CHOSEN_STAGES,
+    MIN_FORECAST_TOTAL_RATE,
     MIN_TOTAL_RATE,
     PILOT_HELD_OUT_ROWS,
-    PILOT_HELD_OUT_WEIGHT_RANGE,
     PILOT_MAX_REPEATED_SHARE,
     PILOT_MIN_ROWS,
     PILOT_MIN_STAGES,
@@ -39,9 +40,8 @@ from ternplug.boosting.tuning import (
 )
 from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
-from ternplug.data.table import Dataset
 from ternplug.encoding.copies import find_originals
-from ternplug.objectives.base import DerivativesError, Metric
+from ternplug.objectives.base import DerivativesError
 from ternplug.objectives.monitor import Monitor
 from ternplug.plan import TrainingPlan
 from ternplug.support.deadline import Deadline
@@ -57,11 +57,11 @@ def run_pilot(
     deadline: Deadline,
 ) -> TrainingPlan:
     """Return the plan with a rate and stages that suit its rows, unless the user chose the rate."""
-    if not _may_choose(plan, store.train, monitor):
+    if not may_choose_rate(plan, store.train, monitor):
         return plan
     effort = QUICK_PILOT if plan.n_stages <= MAX_CHOSEN_STAGES else THOROUGH_PILOT
-    splits = _holdout_splits(store.train.rows, holdout, effort.max_pilots)
-    if not splits:
+    pilot_folds = _pilot_folds(store, holdout, effort.max_pilots)
+    if not pilot_folds:
         return plan
     # An eval set's history is expected to have the host's length.
     keeps_stages = "stages" in plan.chosen or bool(monitor.evals)
@@ -77,8 +77,8 @@ def run_pilot(
 
     try:
         pilots = [
-            _fit_pilot(plan, store, trained, held_out, max_total, effort, workers, has_time)
-            for trained, held_out in splits
+            _fit_pilot(plan, store, folds, max_total, effort, workers, has_time)
+            for folds in pilot_folds
             if deadline.allows() and not deadline.has_skipped_work
         ]
     except DerivativesError:  # The host's rate may be low enough to train.
@@ -86,10 +86,12 @@ def run_pilot(
     if not pilots:
         return plan
     found, seconds_per_stage = map(geometric_mean, zip(*pilots, strict=True))
-    if found < MIN_TOTAL_RATE and holdout.follows_time(store.train.rows):
-        return plan  # A shift in the latest rows can hide all that there is to learn.
+    is_forecast = holdout.follows_time(store.train.rows)
+    if is_forecast and found < MIN_TOTAL_RATE and len(pilot_folds[0]) == 1:
+        return plan  # A shift in a single period can hide all that there is to learn.
+    min_total = MIN_FORECAST_TOTAL_RATE if is_forecast else MIN_TOTAL_RATE
 
-    total, n_stages = min(max(found, MIN_TOTAL_RATE), max_total), plan.n_stages
+    total, n_stages = min(max(found, min_total), max_total), plan.n_stages
     if not keeps_stages:
         n_stages = min(max(math.ceil(total / SINGLE_MODEL_RATE), MIN_CHOSEN_STAGES), max_stages)
     rate = total / n_stages
@@ -108,16 +110,20 @@ def run_pilot(
     return plan if keeps_stages else plan.with_choice("stages", n_stages, reason)
 
 
-def _may_choose(plan: TrainingPlan, train: TrainingSet, monitor: Monitor) -> bool:
-    """Return whether a pilot may choose the learning rate.
-
-    It may not under a hook, which gives no loss, or for a model to continue, which may have seen
-    the held-out rows.
-    """
+def may_choose_rate(plan: TrainingPlan, train: TrainingSet, monitor: Monitor) -> bool:
+    """Return whether a pilot may choose the learning rate."""
     is_set = "learning rate" in plan.chosen or monitor.scheduled_rate is not None
+    return not is_set and can_pilot(plan, train)
+
+
+def can_pilot(plan: TrainingPlan, train: TrainingSet) -> bool:
+    """Return whether held-out rows can judge the plan, and the fit is large enough to repay that.
+
+    They cannot judge a hook, which gives no loss, or a model to continue, which may have seen them.
+    """
     n_rows = int(np.count_nonzero(train.targets.weights))
     is_large = n_rows >= PILOT_MIN_ROWS and plan.n_stages >= PILOT_MIN_STAGES
-    return is_large and not is_set and plan.objective.is_pure and plan.start is None
+    return is_large and plan.objective.is_pure and plan.start is None
 
 
 def _rows_repeat(store: RowStore) -> bool:
@@ -137,36 +143,27 @@ def _rows_repeat(store: RowStore) -> bool:
     return repeated_share > PILOT_MAX_REPEATED_SHARE * len(groups) / store.train.n_rows
 
 
-def _holdout_splits(rows: Dataset, holdout: Holdout, max_pilots: int) -> list[tuple[Ints, Ints]]:
-    """Return the positions of the rows that each pilot trains on, and of those that it holds out.
-
-    A split is left out if its held-out rows cannot stand for new ones.
-    """
+def _pilot_folds(store: RowStore, holdout: Holdout, max_pilots: int) -> list[list[TrialFold]]:
+    """Return the folds of each pilot, as far as their held-out rows can stand for new ones."""
+    rows = store.train.rows
+    if holdout.follows_time(rows):
+        periods = latest_periods(store, holdout)
+        periods = periods[:1] if store.train.n_rows > MAX_ROWS_FOR_PERIODS else periods
+        return [periods] if periods else []
     n_wanted = round(PILOT_HELD_OUT_ROWS / holdout.share / rows.table.n_rows)
-    n_pilots = 1 if holdout.follows_time(rows) else min(max(n_wanted, 1), max_pilots)
-    seeds = range(holdout.seed, holdout.seed + n_pilots)
+    seeds = range(holdout.seed, holdout.seed + min(max(n_wanted, 1), max_pilots))
     try:
         splits = [replace(holdout, seed=seed).positions(rows) for seed in seeds]
     except ValueError:  # There is only one group, or the classes are too small to divide.
         return []
-
-    def is_typical(held_out: Ints) -> bool:
-        targets = rows.targets.take(held_out)
-        relative_weight = targets.total_weight / rows.targets.total_weight / holdout.share
-        counted = targets.values[targets.weights > 0]
-        low, high = PILOT_HELD_OUT_WEIGHT_RANGE
-        if not low < relative_weight < high:
-            return False
-        return targets.pairs is not None or bool((counted != counted[0]).any())
-
-    return [(np.sort(trained), np.sort(held)) for trained, held in splits if is_typical(held)]
+    folds = (TrialFold(*map(np.sort, split)) for split in splits)
+    return [[fold] for fold in folds if is_typical(rows, fold.held_out, holdout.share)]
 
 
 def _fit_pilot(
     plan: TrainingPlan,
     store: RowStore,
-    trained: Ints,
-    held_out: Ints,
+    folds: Sequence[TrialFold],
     max_total: float,
     effort: PilotEffort,
     workers: Workers,
@@ -179,20 +176,13 @@ def _fit_pilot(
     """
     factor = PILOT_TOTAL_FACTOR_WITHOUT_LINK if plan.link == "identity" else PILOT_TOTAL_FACTOR
     limit = min(max_total / factor, MAX_PILOT_TOTAL)
-    metric = Metric("loss", plan.objective.held_out_loss, power=1)
-    targets = store.train.targets.take(held_out)
-    booster = Booster(plan, store.split(trained, held_out), workers)
-    best_loss, best_total = math.inf, 0.0
-    while booster.total_rate < min(limit, effort.patience_factor * best_total + effort.patience):
-        rate = float(np.clip(booster.total_rate / effort.total_per_rate, *effort.rate_range))
-        booster.add_stage(rate)
-        loss = booster.rows.evals[0].measure(metric, targets)
-        if loss < best_loss:
-            best_loss, best_total = loss, booster.total_rate
-        seconds_per_stage = booster.seconds_per_stage
-        if not has_time(seconds_per_stage):
-            limit = booster.total_rate
-    if not math.isfinite(best_loss):
+    fit = HeldOutFit(plan, [FoldStore.of(store, fold) for fold in folds], effort, workers)
+    while fit.total_rate < limit and not fit.has_passed_best:
+        fit.add_stage()
+        if not has_time(fit.seconds_per_stage):
+            limit = fit.total_rate
+    best_total, seconds_per_stage = fit.best_total, fit.seconds_per_stage
+    if not best_total:  # No loss was finite.
         raise DerivativesError
     if best_total > STILL_LEARNING_SHARE * limit:
         total = max(max(factor, STILL_LEARNING_FACTOR) * limit, plan.n_stages * plan.learning_rate)

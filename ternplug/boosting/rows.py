@@ -106,6 +106,10 @@ class RowStore(Protocol):
     @property
     def encoding(self) -> Encoding: ...
 
+    @property
+    def can_omit_rows(self) -> bool:
+        """Whether `split` may be given positions that leave some rows on neither side."""
+
     def split(self, trained: Ints, held_out: Ints) -> Self:
         """Return a store of some training rows, with others of them as its only eval set.
 

@@ -121,6 +121,45 @@ PILOT_HELD_OUT_WEIGHT_RANGE = 0.25, 2
 # If more than this share of the rows repeat others, a pilot is rewarded for memorising them.
 PILOT_MAX_REPEATED_SHARE = 0.05
 
+# --- Folds ---
+
+# More folds give a less noisy loss, and each costs more fits.
+N_TRIAL_FOLDS = 5
+
+# Copies stay in one fold if more than this share of a class's distinct rows have any. If fewer
+# rows have copies, however many, new rows will have them too.
+MAX_COPIED_SHARE = 0.25
+
+# If folds along time would hold out less than this share of the rows, since the groups last, the
+# groups are held out in turn for this latest share of the rows.
+LATE_ROWS_SHARE = 1 / 3
+
+# --- Rows in the order of time ---
+
+# One period may be a freak, so a pilot is judged on this many of the latest folds together.
+N_PILOT_PERIODS = 3
+# With more rows than this, a pilot has one period, and the parts of dates are tried on a sample.
+MAX_ROWS_FOR_PERIODS = 60_000
+# A number counts as elapsed time if its ranks correlate this well with those of the rows' times,
+# on a sample of this many rows.
+CLOCK_CORRELATION = 0.98
+CLOCK_SAMPLE_ROWS = 2000
+# Parts are left out if that lowers the periods' mean loss by this many standard errors.
+UNUSED_PARTS_ERRORS = 1.5
+# Leaving out elapsed time alone bets that the level will come back, which a few periods often
+# suggest by chance.
+UNUSED_TREND_ERRORS = 3.0
+
+# --- Intervals ---
+
+# Folds are added until about this many rows are held out. Their coverage is then known to 0.6%.
+COVERAGE_ROWS = 4000
+# A fit on such a fold reaches the plan's total rate in at most this many stages.
+MAX_COVERAGE_STAGES = 200
+# A fit on all the rows overfits less than one on four fifths, by about the root of that share. A
+# forecast keeps the whole shift, since more rows do not lessen drift.
+COVERAGE_SHIFT_SHARE = 0.88
+
 # --- The pilot's fit ---
 
 
@@ -145,6 +184,10 @@ THOROUGH_PILOT = PilotEffort(
 QUICK_PILOT = PilotEffort(
     max_pilots=2, total_per_rate=25, rate_range=(0.2, 0.6), patience_factor=1.5, patience=2
 )
+# Choosing among the parts of dates takes a dozen fits, so they are rougher still.
+ROUGH_PILOT = PilotEffort(
+    max_pilots=1, total_per_rate=10, rate_range=(0.25, 0.6), patience_factor=1.5, patience=2
+)
 # No pilot goes beyond this total rate, which bounds its time.
 MAX_PILOT_TOTAL = 80.0
 # A pilot whose best total lies beyond this share of its limit was still learning. The fit then
@@ -161,6 +204,8 @@ PILOT_TOTAL_FACTOR_WITHOUT_LINK = 2.2
 
 # An intercept alone takes about this total rate.
 MIN_TOTAL_RATE = 2.0
+# What the past teaches may all be of no use in the next period, so a forecast may stop sooner.
+MIN_FORECAST_TOTAL_RATE = 0.3
 # A single model aims at this rate. Below it, more stages gain next to nothing.
 SINGLE_MODEL_RATE = 0.03
 # A higher rate overshoots, so it is taken only if it is the host's.

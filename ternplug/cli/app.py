@@ -67,7 +67,6 @@ def compare(
     ] = None,
     training: TrainingOptions,
     cv: Annotated[int, Option(help="The number of folds.", min=2)] = 5,
-    time: Annotated[str | None, Option(help="Test on later rows.", metavar="COL")] = None,
     test: Annotated[Path | None, Option(help="A fixed test set.", metavar="FILE")] = None,
     repeats: Annotated[int, Option(help="Runs, each with new seeds.", min=1)] = 1,
     seed: Annotated[int, Option(help="Decides the folds.", min=0)] = 0,
@@ -89,7 +88,7 @@ def compare(
         "extra_arms": extra_arm or (),
         "n_jobs": jobs,
     }
-    run_compare(data, file, training, compare_arguments, time, test, json_path=json, html_path=html)
+    run_compare(data, file, training, compare_arguments, test, json_path=json, html_path=html)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Reading a column's cells as numbers or categories. Whatever would be a guess is an error."""
+"""Reading a column's cells as numbers, dates or categories. What would be a guess is an error."""
 
 import re
 import shlex
@@ -12,12 +12,15 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Floats, Mask
+from ternplug.cli.dates import DATE_PATTERN, TIME_PATTERN, DateTexts, read_durations
 from ternplug.cli.options import FileOptions
 from ternplug.cli.tuning import MAX_LISTED_VALUES, MAX_QUOTED_CHARACTERS, NUMBERS_PER_STRAY_WORD
 from ternplug.data.columns import Markers, some_of
+from ternplug.data.dates import holds_dates
 from ternplug.data.labels import Labelled, label_column
 from ternplug.data.tuning import MAX_STRAY_WORDS
 from ternplug.errors import warn
+from ternplug.support.caching import cached_property
 
 # Among numbers these words mean missing. Among words they are categories like any other.
 _NOT_A_NUMBER = r"(?i)^(na|n/a|#n/a|<na>|nan|null|none)$"
@@ -25,14 +28,9 @@ _BOOLEAN_DIGITS = {"true": "1", "false": "0"}
 _LEADING_ZERO = r"^0\d+$"
 _WHOLE_FLOAT = r"^(-?\d+)\.0$"
 
-# Text in these notations is meant as a number or a date. Each entry has a pattern, a finding and a
+# Text in these notations is meant as a number. Each entry has a pattern, a finding and a
 # remedy for the error message. The most specific comes first, since the first wins a tie.
 _UNREAD_NOTATIONS = (
-    (
-        r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Z][a-z]{2})[-/.]\d{2,4})([ T]\d.*)?$",
-        "holds dates",
-        "turn them into numbers, or use --drop {name}",
-    ),
     (
         r"^[+-]?(\d+|[1-9]\d{0,2},\d{3})$",
         "holds numbers with commas",
@@ -68,7 +66,7 @@ class Cells:
         """Infer whether a column that the user has not listed holds categories.
 
         Words are categories, and so are digits with leading zeros. Numbers with a few words among
-        them, and dates or numbers in another notation, raise an error that ends with `remedy`.
+        them, and numbers in another notation, raise an error that ends with `remedy`.
         """
         if self._is_typed:
             return False
@@ -86,6 +84,54 @@ class Cells:
             remedy = remedy or f"if it holds categories, use --cat {shlex.quote(self.name)}"
             raise ValueError(f"{self._error_message()}; {remedy}")
         return True
+
+    def holds_dates(self) -> bool:
+        """Return whether most cells hold dates, or all hold times of day."""
+        if self._is_typed or self._are_typed_dates:
+            return self._are_typed_dates
+        if isinstance(self._values.dtype, pd.CategoricalDtype) or self._is_empty():
+            return False
+        counts = self._counts() * ~self._matches(_NOT_A_NUMBER)
+        return bool(2 * counts @ self._matches(DATE_PATTERN) > counts.sum() or self._holds_times())
+
+    def date_texts(self) -> DateTexts | None:
+        """Return the labels as dates, unless the file has stored its values as such."""
+        return None if self._is_typed or self._are_typed_dates else self._date_texts
+
+    def dates(self, are_durations: bool | None = None) -> pd.Series:
+        """Return the values as times or durations. Raise an error if any is neither."""
+        if self._are_typed_dates:
+            return self._values.reset_index(drop=True)
+        codes, labels = self._text()
+        try:
+            if self._holds_times() if are_durations is None else are_durations:
+                times = read_durations(labels)
+            else:
+                times = self._date_texts.instants(self._options.date_order)
+        except ValueError as error:
+            raise ValueError(f"column {self.name!r} {error}") from None
+        if (is_unread := times.isna() & ~self._matches(_NOT_A_NUMBER)).any():
+            examples = some_of(labels.filter(is_unread).to_pylist(), MAX_LISTED_VALUES)
+            row = self.first_row(np.append(is_unread, False)[codes])
+            order = self._options.date_order
+            raise ValueError(
+                f"column {self.name!r} holds dates, but also {examples} (first in data row "
+                f"{row:,}{f', read as --date-order {order}' if order else ''}): mend that or, if "
+                "it means missing, list it in --na"
+            )
+        return pd.Series(times.take(codes, allow_fill=True, fill_value=pd.NaT))
+
+    @cached_property
+    def _are_typed_dates(self) -> bool:
+        return holds_dates(self._values)
+
+    @cached_property
+    def _date_texts(self) -> DateTexts:
+        return DateTexts(self._text().labels)
+
+    def _holds_times(self) -> bool:
+        is_time = self._matches(TIME_PATTERN)
+        return bool(is_time.any() and (is_time | self._matches(_NOT_A_NUMBER)).all())
 
     def holds_words(self) -> bool:
         """Return whether the column is text and not all numbers, without refusing any mixture."""

@@ -13,7 +13,12 @@ from ternplug.cli.options import FileOptions
 from ternplug.cli.output import check_outputs, save_estimator
 from ternplug.cli.parquet import PARQUET_SUFFIXES
 from ternplug.cli.predictions import predictions_of, with_kept_columns
-from ternplug.cli.remembering import refuse_garbled_text, with_checked_marks, with_remembered
+from ternplug.cli.remembering import (
+    refuse_garbled_text,
+    with_checked_marks,
+    with_date_order,
+    with_remembered,
+)
 from ternplug.cli.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheet
 from ternplug.data.notation import Notation
 from ternplug.data.schema import Schema
@@ -161,13 +166,15 @@ def _checked_sheet(schema: Schema, given: FileOptions, others: list[str], sheet:
     """
     if given.encoding is None:
         refuse_garbled_text(sheet)
-    sources = reading.find_sources(sheet, schema.columns, schema.is_named, others)
-    pairs = zip(sources, schema.columns, strict=True)
-    numeric = [name for name, column in pairs if not (column.is_categorical or column.is_ignored)]
+    sources = reading.find_sources(sheet, schema.inputs, schema.is_named, others)
+    read = {name: c for name, c in zip(sources, schema.inputs, strict=True) if not c.is_ignored}
+    numeric = [name for name, c in read.items() if not (c.is_categorical or c.date_part)]
+    dated = reading.cells_of(sheet, (n for n in read if read[n].date_part), schema.missing_values)
+    sheet = with_date_order(sheet, dated, schema.notation.date_order)
     return with_checked_marks(sheet, [*numeric, *others], given, schema.notation)
 
 
 def _read_features(sheet: Sheet, schema: Schema, others: list[str]) -> pd.DataFrame:
     return reading.read_features(
-        sheet, schema.columns, schema.is_named, markers=schema.missing_values, others=others
+        sheet, schema.inputs, schema.is_named, markers=schema.missing_values, others=others
     )

@@ -18,6 +18,12 @@ class TaskName(StrEnum):
     ranking = "ranking"
 
 
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
 class Mode(StrEnum):
     fast = "fast"
     reference = "reference"
@@ -44,6 +50,9 @@ class FileOptions:
         None
     )
     thousands: Annotated[str | None, _option("Between thousands; by default the model's.")] = None
+    date_order: Annotated[
+        DateOrder | None, _option("Of day, month and year, where 01/02/2024 leaves it open.")
+    ] = None
     encoding: Annotated[
         str | None, _option("Such as cp1252; by default the model's, or utf-8.")
     ] = None
@@ -89,6 +98,9 @@ class TrainingOptions:
     ] = None
     groups: Annotated[
         str | None, typer.Option(help="Keep each group whole. A ranker's queries.", metavar="COL")
+    ] = None
+    time: Annotated[
+        str | None, typer.Option(help="Hold out, and test on, the latest rows.", metavar="COL")
     ] = None
     offset: Offset = None
     cat: Annotated[

@@ -4,7 +4,8 @@ For training, the columns' types are inferred. For a trained model, they are the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ from ternplug.cli.tuning import (
 )
 from ternplug.comparison.text import table
 from ternplug.data.columns import Markers, some_of, to_float32
+from ternplug.data.dates import choose_parts, holds_dates
 from ternplug.data.schema import Column
 from ternplug.model.ensemble import Task
 from ternplug.model.wording import printable
@@ -33,7 +35,7 @@ Target: TypeAlias = pd.Series | pd.DataFrame
 def type_features(
     sheet: Sheet, listed: Sequence[str], others: Sequence[str], ignored: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Return every column but the dropped ones and `others`, as numbers or as categories.
+    """Return every column but the dropped ones and `others`, as numbers, dates or categories.
 
     The `listed` columns are categories, and the types of the rest are inferred. An ignored column
     is left empty. It keeps its place, since a config may list columns by position.
@@ -46,6 +48,9 @@ def type_features(
             if name in ignored:
                 columns[name] = _empty(len(sheet.cells), name in listed or cells.holds_words())
                 continue
+            if name not in listed and cells.holds_dates():
+                columns[name] = cells.dates()
+                continue
             is_categorical = name in listed or cells.is_categorical()
             columns[name] = _read(cells, Column(name, is_categorical, had_missing=False), markers)
     if not columns.keys() - ignored:
@@ -55,15 +60,15 @@ def type_features(
 
 def columns_of(features: pd.DataFrame, ignored: Sequence[str] = ()) -> list[Column]:
     """Describe typed features as a model would, so that other files can be read like them."""
-    columns = []
+    columns: list[Column] = []
     for name, values in features.items():
         is_categorical = values.dtype == "category"
         labels = tuple(values.cat.categories) if is_categorical else ()
-        columns.append(
-            Column(
-                name, is_categorical, had_missing=False, labels=labels, is_ignored=name in ignored
-            )
-        )
+        column = Column(name, is_categorical, had_missing=False, labels=labels)
+        if not is_categorical and holds_dates(values):
+            first_part = next(iter(choose_parts(values.dropna()[:1], len(columns), name)))
+            column = replace(column, date_part=first_part)
+        columns.append(replace(column, is_ignored=name in ignored))
     return columns
 
 
@@ -131,6 +136,8 @@ def _empty(n_rows: int, is_categorical: bool) -> Any:
 def _read(cells: Cells, column: Column, markers: Markers) -> Any:
     if column.is_categorical:
         return cells.categories(column.labels)
+    if column.date_part is not None:
+        return cells.dates(are_durations=column.date_part.name == "seconds")
     return to_float32(cells.numbers(), markers)
 
 
@@ -176,13 +183,23 @@ def _read_one_target(
 def read_plain(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> pd.Series:
     """Read the column that `option` names, which is neither a feature nor a target.
 
-    Offsets are numbers, groups are text, and times may be either. No value may be missing.
+    Offsets are numbers, groups are text, and times may be either, or dates. No value may be
+    missing.
     """
     cells = _cells(sheet, name, option, markers)
-    is_number = option == "--offset" or (option == "--time" and cells.is_all_numbers())
-    values = pd.Series(cells.numbers() if is_number else cells.categories().astype(object))
+    if option == "--time" and cells.holds_dates():
+        values = cells.dates()
+    elif option == "--offset" or (option == "--time" and cells.is_all_numbers()):
+        values = pd.Series(cells.numbers())
+    else:
+        values = pd.Series(cells.categories().astype(object))
     _refuse_missing(cells, values, option)
     return values
+
+
+def cells_of(sheet: Sheet, names: Iterable[str], markers: Markers = ()) -> Iterator[Cells]:
+    """Yield the cells of those of these columns that the sheet has."""
+    return (_cells(sheet, name, "", markers) for name in names if name in sheet.cells)
 
 
 def _cells(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> Cells:
@@ -264,6 +281,10 @@ def _described(values: pd.Series, role: str = "") -> list[str]:
         kind = "categories"
         labels = [str(label)[:MAX_LABEL_CHARACTERS] for label in values.value_counts().index]
         content = some_of(labels, MAX_LISTED_VALUES)
+    elif holds_dates(values):
+        known = values.dropna()
+        kind = "dates"
+        content = f"{known.min()} to {known.max()}".replace(" 00:00:00", "") if len(known) else ""
     else:
         kind = "numbers"
         content = f"{values.min():.7g} to {values.max():.7g}" if values.notna().any() else ""

@@ -10,10 +10,12 @@ from dataclasses import replace
 
 from pandas.api.types import infer_dtype
 
+from ternplug.cli.columns import Cells
 from ternplug.cli.delimited import NO_SEPARATOR
-from ternplug.cli.options import FileOptions
+from ternplug.cli.options import DateOrder, FileOptions
 from ternplug.cli.sheets import Sheet, is_workbook
 from ternplug.cli.tuning import ENCODING_CHECK_CELLS, MAX_QUOTED_CHARACTERS
+from ternplug.data.columns import some_of
 from ternplug.data.notation import Notation
 
 # A number with a point or a comma has the first of these forms that it matches. An unclear mark
@@ -123,3 +125,33 @@ def _count_forms(sheet: Sheet, names: Iterable[str]) -> tuple[Counter[str], str]
                 example = example or f"{cells[is_of_form].iloc[0]!r} in column {name!r}"
             cells = cells[~is_of_form]
     return counts, example
+
+
+def with_date_order(sheet: Sheet, columns: Iterable[Cells], remembered: str | None = None) -> Sheet:
+    """Return the sheet with the order in which its dates have day and month, if that matters.
+
+    What the user gave comes first, then what these columns prove, and then the model's order.
+    """
+    if sheet.options.date_order:
+        return sheet
+    texts = {cells.name: found for cells in columns if (found := cells.date_texts())}
+    orders = {name: own for name, found in texts.items() if (own := found.possible_orders())}
+    if not orders:
+        return sheet
+    common = [order for order in DateOrder if all(order in own for own in orders.values())]
+    if not common:
+        raise ValueError(
+            f"the dates of {some_of(list(orders))} have day and month in different orders; save "
+            "them all in one, such as 2024-12-31"
+        )
+    name, notes = next(iter(orders)), sheet.notes
+    example = f"{texts[name].example()!r} in column {name!r}"
+    if len(common) > 1 and remembered in common:
+        common = [DateOrder(remembered)]
+        notes = (*notes, f"Read {example} with --date-order {remembered}, as in training.")
+    if len(common) > 1:
+        raise ValueError(
+            f"in {sheet.path}, day and month cannot be told apart in dates such as {example}; use "
+            + " or ".join(f"--date-order {order}" for order in common)
+        )
+    return replace(sheet, options=replace(sheet.options, date_order=common[0]), notes=notes)

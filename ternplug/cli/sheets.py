@@ -41,8 +41,9 @@ class Sheet:
     @property
     def notation(self) -> Notation:
         options = self.options
+        order = options.date_order and options.date_order.value
         return Notation(
-            options.decimal_mark, options.thousands, options.text_encoding, self.separator
+            options.decimal_mark, options.thousands, options.text_encoding, self.separator, order
         )
 
     def require(self, names: Iterable[str], purpose: str) -> None:

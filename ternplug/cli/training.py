@@ -14,7 +14,7 @@ from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
 from ternplug.cli.output import check_outputs, save_estimator
-from ternplug.cli.remembering import with_checked_marks
+from ternplug.cli.remembering import with_checked_marks, with_date_order
 from ternplug.cli.sheets import Sheet, read_sheet
 from ternplug.cli.tuning import DEFAULT_HOST_PARAMETERS, DEMO_HOST_PARAMETERS
 from ternplug.comparison.api import compare
@@ -51,7 +51,6 @@ def run_compare(
     file: FileOptions,
     training: TrainingOptions,
     compare_arguments: dict[str, Any],
-    time: str | None,
     test: Path | None,
     json_path: Path | None,
     html_path: Path | None,
@@ -62,7 +61,7 @@ def run_compare(
     """
     check_outputs([json_path, html_path], [data, test, training.config])
     host = load_host(training.host)
-    role_columns = _role_columns(training, time)
+    role_columns = _role_columns(training)
     parameters = _read_parameters(
         training, DEFAULT_HOST_PARAMETERS if data else DEMO_HOST_PARAMETERS
     )
@@ -74,13 +73,13 @@ def run_compare(
         rows = TrainingRows(X, y, "classification")
         notes = [demo.NOTICE]
     else:
-        sheet = read_sheet(data, file)
+        sheet = _with_dates_settled(read_sheet(data, file), training)
         compare_arguments |= _read_roles(sheet, role_columns)
         rows = _read_training_rows(sheet, training, parameters, list(role_columns.values()))
         notes = list(sheet.notes)
     X = rows.X
     if test is not None:
-        test_sheet = read_sheet(test, file)
+        test_sheet = _with_dates_settled(read_sheet(test, file), training, sheet.notation)
         notes += [f"In the test set: {note}" for note in test_sheet.notes]
         # The test rows need offsets and queries too, so these are passed as columns of both tables.
         needed = ("offset", "groups") if rows.task == "ranking" else ("offset",)
@@ -139,7 +138,7 @@ def run_fit(
 
             remote = stack.enter_context(open_remotely(scheduler, data, file))
             sheet, n_rows = remote.sample()
-        role_columns = _role_columns(training)
+        sheet, role_columns = _with_dates_settled(sheet, training), _role_columns(training)
         roles = _read_roles(sheet, role_columns)
         rows = _read_training_rows(sheet, training, parameters, list(role_columns.values()))
         estimator = _new_estimator(host, rows.task, parameters)
@@ -147,7 +146,7 @@ def run_fit(
 
         values = {"X": rows.X, "y": rows.y, **roles}
         if remote is not None:
-            values = _on_workers(remote, rows, role_columns, values)
+            values = _on_workers(replace(remote, options=sheet.options), rows, role_columns, values)
         X, y = values.pop("X"), values.pop("y")
         arguments = FitArguments.of(estimator, X, y, roles=Roles(**values), holdout=holdout or None)
         bar = stack.enter_context(progress_bar("preparing", is_wanted=not has_folds))
@@ -160,7 +159,7 @@ def run_fit(
     trained = estimator_of(FittedModel.of(result), unfitted_copy(estimator), given)
     save_estimator(trained, output, sheet.notation)
     if n_held := n_rows - result.n_rows:
-        is_timed = host.read_fit_call(estimator, rows.X, rows.y).is_in_time_order
+        is_timed = training.time or host.read_fit_call(estimator, rows.X, rows.y).is_in_time_order
         which = "latest" if is_timed else "other"
         role = "were only measured" if has_folds else "decided when to stop"
         print(f"Trained on {result.n_rows:,} rows; the {which} {n_held:,} {role}.")
@@ -183,7 +182,7 @@ def _on_workers(
     columns = reading.columns_of(rows.X, rows.ignored)
     known_classes = reading.text_classes(rows.y)
     readers = {
-        "X": partial(_features_of, columns, [*targets, *role_columns.values()]),
+        "X": partial(_features_of, columns, targets),
         "y": partial(_target_of, targets, rows.task, known_classes),
     }
     for role, name in role_columns.items():
@@ -206,10 +205,20 @@ def _target_of(
     return reading.read_target(sheet, names, task, known_classes)[0]
 
 
-def _role_columns(training: TrainingOptions, time: str | None = None) -> dict[str, str]:
+def _role_columns(training: TrainingOptions) -> dict[str, str]:
     """Return the names of the time, group and offset columns, keyed by `compare`'s arguments."""
-    roles = {"time": time, "groups": training.groups, "offset": training.offset}
+    roles = {"time": training.time, "groups": training.groups, "offset": training.offset}
     return {role: name for role, name in roles.items() if name}
+
+
+def _with_dates_settled(
+    sheet: Sheet, training: TrainingOptions, trained: Notation | None = None
+) -> Sheet:
+    """Return the sheet with the order of its dates, as far as training will read them."""
+    as_text = {*sheet.listed(training.cat, "--cat"), *(training.target or ()), training.groups}
+    names = [name for name in sheet.kept() if name not in as_text] + [training.time or ""]
+    columns = (cells for cells in reading.cells_of(sheet, names) if cells.holds_dates())
+    return with_date_order(sheet, columns, trained.date_order if trained else None)
 
 
 def _read_roles(sheet: Sheet, role_columns: Mapping[str, str]) -> dict[str, pd.Series]:
@@ -233,7 +242,9 @@ def _read_training_rows(
     y, task = reading.read_target(sheet, targets, asked or host.task_of_loss(parameters))
     if task == "ranking" and not training.groups:
         raise ValueError("ranking needs the column of queries; name it with --groups")
-    others = [*targets, *others]
+    # Dates that give the time are a feature too, as in Python.
+    dated = [c.name for c in reading.cells_of(sheet, [training.time or ""]) if c.holds_dates()]
+    others = [*targets, *(name for name in others if name not in dated)]
     names = [name for name in sheet.kept() if name not in others]
     # A config may list categorical columns too. Read as numbers first, long ids would merge.
     call = host.read_fit_call(_new_estimator(host, task, parameters), sheet.cells[names], y)

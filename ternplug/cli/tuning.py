@@ -28,6 +28,9 @@ MAX_CLASSES = 1000
 # with stray words among them. It is refused, so that it does not become categories in silence.
 NUMBERS_PER_STRAY_WORD = 100
 
+# A year of two digits is taken to lie in the hundred years from this one.
+FIRST_SHORT_YEAR = 1950
+
 # Detecting mistakes in a file
 
 # A last row is taken for totals only below at least this many nonzero values. Fewer might add up

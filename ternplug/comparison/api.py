@@ -107,8 +107,8 @@ def compare(
         Rows of one group stay on one side of every split, and target statistics read only other
         groups. For a ranker they are the queries. A named column is no feature.
     time : array, or the name of a column of X
-        Each fold is tested on later rows than it trains on, and target statistics read only
-        earlier rows. A named column is no feature.
+        Each fold is tested on later rows than it trains on. With `groups` too, those rows are of
+        other groups. A named column is no feature, except that dates still give their parts.
     offset : array, or the name of a column of X
         It is added to each row's margin, as a log exposure is. A named column is no feature.
     test : (X_test, y_test), or the host's own container

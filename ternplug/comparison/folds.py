@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from ternplug.arrays import Ints
+from ternplug.arrays import Indices, Ints
 from ternplug.comparison.sample import ComparedRows
 from ternplug.comparison.stopping import split_off_stop
 from ternplug.comparison.tuning import DEFAULT_FOLDS, N_JACKKNIFE_BLOCKS, N_SEED_CHECKS
@@ -67,8 +67,6 @@ def design_folds(sample: ComparedRows, cv: Any, repeats: int, seed: int) -> Fold
     """Cut the rows into folds, and draw the seeds. The arguments are those of `compare`."""
     _require_whole("repeats", repeats, least=1)
     _require_whole("seed", seed, least=0)
-    if sample.time is not None and sample.groups is not None:
-        raise ValueError("give either time or groups, not both")
     parts, description = _parts(sample, cv, seed)
     reshuffles = isinstance(cv, Integral) and sample.time is None and not sample.n_fixed_test
     if reshuffles and sample.is_in_time_order:
@@ -138,7 +136,10 @@ def _parts(sample: ComparedRows, cv: Any, seed: int) -> tuple[Parts, str]:
         return parts, f"{len(parts)} given"
     _require_whole("cv", cv, least=2)
     if sample.time is not None:
-        return _out_of_time(sample, cv), f"{cv} out of time"
+        parts = _out_of_time(sample, cv)
+        if sample.groups is None:
+            return parts, f"{cv} out of time"
+        return _of_new_groups(sample.groups, parts, seed), f"{cv} out of time, by group"
     return _shuffled(sample, cv, seed)
 
 
@@ -179,6 +180,24 @@ def _out_of_time(sample: ComparedRows, n_folds: int) -> Parts:
         cuts.append(min(max(wanted, cuts[-1] + 1), len(starts) - n_folds + fold))
     bounds = [*(starts[cut] for cut in cuts[1:]), len(order)]
     return [(order[:start], order[start:end]) for start, end in pairwise(bounds)]
+
+
+def _of_new_groups(groups: Indices, periods: Parts, seed: int) -> Parts:
+    """Return folds in time that test only groups on which they do not train.
+
+    Where few groups begin in a period, as in a panel, it also holds out a share of the others.
+    """
+    if (n_groups := groups.max() + 1) < 2 * len(periods):
+        raise ValueError(f"{n_groups} groups are too few for {len(periods)} folds in time")
+    turn = np.random.default_rng(seed).permutation(n_groups)[groups] % len(periods)
+    parts = []
+    for number, (rest, test) in enumerate(periods):
+        if np.isin(groups[test], groups[rest]).mean() > 1 - 1 / len(periods):
+            rest = rest[turn[rest] != number]
+        if not len(test := test[~np.isin(groups[test], groups[rest])]):
+            raise ValueError(f"fold {number} has no new group to test on; use fewer folds")
+        parts.append((rest, test))
+    return parts
 
 
 def _checked(sample: ComparedRows, pairs: Iterable[tuple[Any, Any]]) -> Parts:

@@ -7,9 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection
 
-from ternplug.arrays import Ints
+from ternplug.arrays import Indices, Ints
 from ternplug.comparison.sample import ComparedRows
-from ternplug.comparison.tuning import EARLY_STOPPING_SHARE, MIN_FOLD_TRAINING_ROWS
+from ternplug.comparison.tuning import (
+    EARLY_STOPPING_SHARE,
+    GROUPS_TO_STOP_ON_SHARE,
+    MIN_FOLD_TRAINING_ROWS,
+)
 from ternplug.data.holdout import cut_between_times, forms_panel
 
 
@@ -27,6 +31,8 @@ def split_off_stop(
         raise ValueError("a fold trains on one group, and early stopping needs another")
     if sample.time is not None:
         train, stop = _split_off_latest(sample.time, rest)
+        if sample.groups is not None:
+            train, stop = _with_groups_apart(sample.groups, train, stop, seed)
     elif is_in_order:
         train, stop = _split_off_last(sample, sample.in_order(rest))
     elif sample.groups is not None:
@@ -49,6 +55,17 @@ def _split_off_latest(time: NDArray[Any], rest: Ints) -> tuple[Ints, Ints]:
     rest = rest[np.argsort(time[rest], kind="stable")]
     cut = _cut(time[rest], math.ceil((1 - EARLY_STOPPING_SHARE) * len(rest) - 0.5))
     return rest[:cut], rest[cut:]
+
+
+def _with_groups_apart(groups: Indices, train: Ints, stop: Ints, seed: int) -> tuple[Ints, Ints]:
+    """Stop only on groups that are not trained on. If few are new, others give up their past."""
+    if np.isin(groups[stop], groups[train]).mean() > 1 - GROUPS_TO_STOP_ON_SHARE:
+        known = np.random.default_rng(seed).permutation(np.intersect1d(groups[train], groups[stop]))
+        given_up = known[: math.ceil(GROUPS_TO_STOP_ON_SHARE * len(known))]
+        train = train[~np.isin(groups[train], given_up)]
+    if not len(train):
+        raise ValueError("a fold trains on one group, and early stopping needs another")
+    return train, stop[~np.isin(groups[stop], groups[train])]
 
 
 def _cut(times: NDArray[Any], wanted: int, is_panel: bool = False) -> int:

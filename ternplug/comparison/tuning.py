@@ -61,3 +61,7 @@ N_CALIBRATION_BINS = 10
 LARGE_PROBABILITY_CHANGE = 0.05
 # For a predicted value the limit is in standard deviations of the target, so that it has no unit.
 LARGE_VALUE_CHANGE = 0.1
+
+# With both times and groups, at least this share of the latest rows must be of groups that are not
+# trained on, to stop on. A larger share makes stopping less noisy, and costs training rows.
+GROUPS_TO_STOP_ON_SHARE = 0.25

@@ -5,7 +5,7 @@ exactly. All are taken from the time on the wall clock in the zone of the traini
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,11 @@ from ternplug.arrays import Floats
 Unit = Literal["D", "h", "min", "s", "ms", "us"]
 
 PartName = Literal["elapsed", "seconds", "hour", "weekday", "day", "month", "day_of_year"]
+
+_WEEKDAYS = dict(enumerate(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]))
+_MONTHS = dict(enumerate(
+    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"], start=1
+))  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,22 @@ class DatePart:
         if self.name == "seconds":
             return np.asarray(times.total_seconds())
         if self.name != "elapsed":
-            return np.asarray(getattr(times, self.name), np.float64)
+            return np.asarray(calendar_part(times, self.name), np.float64)
         return np.where(times.isna(), np.nan, (times.asi8 - self.origin) // micros_in(self.unit))
+
+    def text_of(self, value: float) -> str:
+        """Return a value of this part as people say it, such as "2024-03-01" or "Sat"."""
+        if self.name == "elapsed":
+            time = np.datetime64(self.origin + int(value) * micros_in(self.unit), "us")
+            unit: Any = "m" if self.unit in ("h", "min") else self.unit
+            return str(np.datetime_as_string(time, unit)).replace("T", " ")
+        names = {"weekday": _WEEKDAYS, "month": _MONTHS}.get(self.name, {})
+        return names.get(int(value), f"{value:g}")
+
+
+def calendar_part(times: pd.Index, name: PartName) -> pd.Index:
+    """Return a part that the calendar or the clock gives."""
+    return getattr(times, "day_of_week" if name == "weekday" else name)
 
 
 def micros_in(unit: Unit) -> int:

@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Floats
 from ternplug.data.columns import some_of
-from ternplug.data.date_parts import DatePart, PartName, Unit, micros_in
+from ternplug.data.date_parts import DatePart, PartName, Unit, calendar_part, micros_in
 from ternplug.data.tuning import MAX_ELAPSED_UNITS, MIN_DAYS_FOR_PART
 
 _DATE_CONTENTS = {"date", "datetime", "datetime64", "period"}
@@ -70,7 +70,7 @@ def _calendar_parts(known: pd.DatetimeIndex) -> list[PartName]:
         for name in names
         if n_days >= MIN_DAYS_FOR_PART[name]
         and (name in ("hour", "month") or not is_monthly)
-        and getattr(known, name).nunique() > 1
+        and calendar_part(known, name).nunique() > 1
     ]
 
 

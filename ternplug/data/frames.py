@@ -159,7 +159,7 @@ def _with_new_columns(
             return stored, _describe(name, stored, source.n_rows)
         given = source.column(position)
         if not is_listed and holds_dates(given):
-            first, *further_parts[position] = _date_parts(given, name, places[position], schema)
+            first, *further_parts[position] = _date_parts(given, name, places[position])
             return first
         raw = RawColumn(given, f"column {name!r}", schema.markers)
         if position in listed.ignored:
@@ -189,12 +189,10 @@ def _with_new_columns(
     return Table(replace(schema, columns=described), columns, source.n_rows)
 
 
-def _date_parts(
-    given: pd.Series, name: str, place: int, schema: Schema
-) -> Iterator[tuple[Values, Column]]:
+def _date_parts(given: pd.Series, name: str, place: int) -> Iterator[tuple[Values, Column]]:
     """Yield the parts of a column of dates. The first takes its name, and its `place`."""
     for number, (part, exact) in enumerate(choose_parts(given, place, f"column {name!r}").items()):
-        numbers = to_float32(exact, schema.markers)
+        numbers = to_float32(exact, markers=())
         column = _describe(f"{name}.{part.name}" if number else name, numbers, len(numbers))
         yield numbers, replace(column, date_part=part)
 
@@ -282,7 +280,7 @@ def _read_columns(
             if position not in times:
                 subject = f"column {schema.columns[part.source].name!r}"
                 times[position] = read_times(part, source.column(position), subject)
-            return to_float32(part.of(times[position]), schema.markers)
+            return to_float32(part.of(times[position]), markers=())
         stored = _sparse_numbers(source, position, schema.markers)
         if stored and not column.is_categorical:
             return stored

@@ -107,6 +107,12 @@ class Schema:
         np.add.at(sums.T, list(self.input_numbers), own.T)
         return np.concatenate([sums, further], axis=-1)
 
+    def part_name(self, position: int) -> str:
+        """Return a column's name, which for elapsed time also says that it is only that part."""
+        column = self.columns[position]
+        is_elapsed = column.date_part is not None and column.date_part.name == "elapsed"
+        return f"{column.name}.elapsed" if is_elapsed else column.name
+
     @cached_property
     def has_dates(self) -> bool:
         return any(column.date_part for column in self.columns)

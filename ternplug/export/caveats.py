@@ -63,7 +63,11 @@ def _marker_caveats(deployment: Deployment, ensemble: Ensemble) -> Iterator[str]
         )
 
     # The markers below matter only in a numeric column that had missing values in training.
-    numeric = [c for c in columns if not (c.is_categorical or c.is_ignored) and c.had_missing]
+    numeric = [
+        c
+        for c in columns
+        if not (c.is_categorical or c.is_ignored or c.date_part) and c.had_missing
+    ]
     names = [column.name for column in numeric]
     if not names:
         return

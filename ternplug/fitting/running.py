@@ -7,11 +7,13 @@ import numpy as np
 from ternplug.backends.base import Backend
 from ternplug.boosting.booster import Booster, ensemble_of
 from ternplug.boosting.convergence import check_stopping_curves
+from ternplug.boosting.coverage import has_intervals, held_out_margins, with_coverage
+from ternplug.boosting.forecast import choose_date_parts
 from ternplug.boosting.limits import check_limits
 from ternplug.boosting.loop import StageLoop
 from ternplug.boosting.missing import correct_for_fills, with_fills
 from ternplug.boosting.options import Options, apply_options
-from ternplug.boosting.pilot import run_pilot
+from ternplug.boosting.pilot import may_choose_rate, run_pilot
 from ternplug.boosting.rows import RowStore, TrainingSet
 from ternplug.boosting.tuning import PILOT_HELD_OUT_SHARE
 from ternplug.compute.workers import Workers
@@ -22,6 +24,7 @@ from ternplug.errors import warn
 from ternplug.fitting.result import FitResult
 from ternplug.host import Problem
 from ternplug.model.predictor import Predictor
+from ternplug.plan import TrainingPlan
 from ternplug.portfolio.training import fit_portfolio
 from ternplug.reading.problems import holdout_of
 from ternplug.reading.request import Request
@@ -72,6 +75,7 @@ class RunningFit:
     def finish(self) -> FitResult:
         """End the fit with the stages that it has, and return the model."""
         result = self._fit_portfolio() if self._is_portfolio else self._finish_single_model()
+        result = self._with_coverage(result)
         ensemble = correct_for_fills(result.ensemble, result.plan, self._problem.train.table)
         result = _with_held_out_rows(replace(result, ensemble=ensemble), self._problem)
         if self._deadline.has_skipped_work:
@@ -92,7 +96,7 @@ class RunningFit:
         plan = self._plan if self._has_stepped else replace(self._plan, n_stages=0)
         if not self._problem.needs_parity:
             plan = run_pilot(
-                plan,
+                self._with_date_parts(plan),
                 self._store,
                 monitor=self.monitor,
                 holdout=self._holdout,
@@ -100,6 +104,32 @@ class RunningFit:
                 deadline=self._deadline,
             )
         return StageLoop(Booster(plan, self._store, self.workers), self.monitor, self._deadline)
+
+    def _with_date_parts(self, plan: TrainingPlan) -> TrainingPlan:
+        return choose_date_parts(
+            plan,
+            self._train,
+            lambda: self._store,
+            monitor=self.monitor,
+            holdout=self._holdout,
+            workers=self.workers,
+            deadline=self._deadline,
+        )
+
+    def _with_coverage(self, result: FitResult) -> FitResult:
+        """Calibrate intervals, unless the user set the rate or watches the model on eval sets."""
+        plan, train = result.plan, self._train
+        is_ours = may_choose_rate(plan, train, self.monitor) and not self._problem.needs_parity
+        is_whole = result.portfolio is not None or result.ensemble.n_stages == plan.n_stages
+        if not (has_intervals(plan) and is_ours and is_whole) or self._problem.evals:
+            return result
+        if result.portfolio is None or (margins := result.portfolio.margins) is None:
+            margins = held_out_margins(
+                plan, self._store, self._holdout, self.workers, self._deadline
+            )
+        is_forecast = self._holdout.follows_time(train.rows)
+        ensemble, plan = with_coverage(result.ensemble, plan, margins, train.targets, is_forecast)
+        return replace(result, ensemble=ensemble, plan=plan)
 
     def _finish_single_model(self) -> FitResult:
         n_kept = self._loop.finish()
@@ -113,7 +143,7 @@ class RunningFit:
 
     def _fit_portfolio(self) -> FitResult:
         ensemble, plan, portfolio = fit_portfolio(
-            self._plan,
+            self._with_date_parts(self._plan),
             self._train,
             evals=self._problem.evals,
             classes=self._problem.classes,

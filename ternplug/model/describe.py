@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Floats
+from ternplug.data.schema import Column
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.importance import gain_shares
 from ternplug.model.nodes import Node, branches_of, root_of, tree_at
@@ -46,20 +47,31 @@ def splits_frame(ensemble: Ensemble) -> pd.DataFrame:
 
 def summary_text(ensemble: Ensemble) -> str:
     """Return a few lines on the model's task, its size and the columns that gain most."""
-    columns, classes = ensemble.schema.columns, ensemble.classes
+    columns, classes = ensemble.schema.inputs, ensemble.classes
     ensemble = ensemble.as_grown()
     n_categorical = sum(column.is_categorical for column in columns)
+    n_dates = sum(column.date_part is not None for column in columns)
+    kinds = f"{len(columns) - n_categorical - n_dates:,} numeric, {n_categorical:,} categorical"
     n_leaves = sum(tree.n_leaves for tree in ensemble.trees)
     n_splits = sum(len(tree.splits) for tree in ensemble.trees)
     lines = {
         "host": ensemble.host,
         "task": ensemble.task if classes is None else f"classes {', '.join(map(str, classes))}",
-        "columns": f"{len(columns) - n_categorical:,} numeric, {n_categorical:,} categorical",
+        "columns": f"{kinds}, {n_dates:,} of dates" if n_dates else kinds,
+        "dates": "; ".join(filter(None, map(_elapsed_text, columns))),
         "trees": f"{len(ensemble.trees):,}, with {n_leaves:,} leaves",
         "splits": f"{n_splits:,}, of which {ensemble.ternary_share:.0%} are ternary",
         "gain": _gain_by_column(ensemble),
     }
     return "\n".join(f"{name:<8} {printable(text)}" for name, text in lines.items() if text)
+
+
+def _elapsed_text(column: Column) -> str:
+    """Return how an export counts a date's elapsed time, or nothing for any other column."""
+    if (part := column.date_part) is None or part.name != "elapsed":
+        return ""
+    zone = f" in {part.zone}" if part.zone else ""
+    return f"{column.name} counts 1 {part.unit} from {part.text_of(0)}{zone}"
 
 
 def _gain_by_column(ensemble: Ensemble) -> str:

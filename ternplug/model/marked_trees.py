@@ -58,6 +58,7 @@ def with_numeric_markers(ensemble: Ensemble, *, keeps_oblivious: bool) -> Marked
         split: _routes(split, first, markers)
         for split in set(ensemble.splits())
         if isinstance(first := split.conditions[0], Exceeds)
+        and ensemble.schema.columns[first.column].date_part is None
     }
 
     def mark(columns: frozenset[int]) -> Ensemble:

@@ -39,7 +39,9 @@ class Probes:
 
     def __init__(self, ensemble: Ensemble, marked: Collection[int] = ()) -> None:
         self._schema = ensemble.schema
-        self._marked = marked if self._schema.missing_values else ()
+        # The parts of a date are ours, and no marker stands in them.
+        plain = [at for at in marked if self._schema.columns[at].date_part is None]
+        self._marked = plain if self._schema.missing_values else []
         self._marker_labels = labels_among(self._schema.missing_values)
         numbers = np.array([*numbers_among(self._schema.missing_values).values()], np.float32)
         self._marker_numbers = numbers[np.isfinite(numbers)]

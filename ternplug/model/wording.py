@@ -1,11 +1,14 @@
 """The branches of a split in the user's own terms: "25 < age ≤ 61", "DEBTINC missing"."""
 
+import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
+from ternplug.data.date_parts import DatePart
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.schema import Schema
 from ternplug.data.table import Categories, Table
@@ -42,6 +45,12 @@ class Wording:
             self._branch_texts[split] = tuple(self._branches(split))
         return self._branch_texts[split]
 
+    def interval(self, column: int, low: float, high: float) -> str:
+        """Return the text for a number in `(low, high]`, which is empty if both ends are open."""
+        part = self._schema.columns[column].date_part
+        cut = _cut if part is None or part.name == "seconds" else partial(_date_cut, part)
+        return _interval(self.name(column), cut(low), cut(high))
+
     def _branches(self, split: Split) -> Iterable[str]:
         conditions, column = split.conditions, split.columns[0]
         if len(split.columns) == 1:
@@ -59,7 +68,7 @@ class Wording:
         column, name = conditions[0].column, self.name(conditions[0].column)
         parts: list[list[str]] = [[] for _ in range(split.n_branches)]
         for branch, low, high in _intervals(split, [c.threshold for c in conditions]):
-            parts[branch].append(_interval(name, _cut(low), _cut(high)) or f"{name} not missing")
+            parts[branch].append(self.interval(column, low, high) or f"{name} not missing")
         with_missing = parts[split.branch_for(c.if_missing for c in conditions)]
         if not with_missing:
             with_missing.append(f"{name} missing")
@@ -209,6 +218,13 @@ def _cut(threshold: float) -> _Cut:
         if len(neighbour) + ROUND_THRESHOLD_SAVED_CHARACTERS < len(_digits(value)):
             return neighbour, towards < 0
     return _digits(value), True
+
+
+def _date_cut(part: DatePart, threshold: float) -> _Cut:
+    """Return the cut below the first value of a date's part that exceeds the threshold."""
+    if abs(threshold) >= _LARGEST:
+        return None
+    return part.text_of(math.floor(threshold) + 1), False
 
 
 def _digits(value: np.float32) -> str:

@@ -6,12 +6,12 @@ from time import perf_counter
 import numpy as np
 
 from ternplug.arrays import Floats
+from ternplug.boosting.folds import TrialFold
 from ternplug.boosting.rows import TrainingSet
 from ternplug.compute.workers import Workers
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.blending import Blender
 from ternplug.portfolio.candidates import Candidate
-from ternplug.portfolio.folds import TrialFold
 from ternplug.portfolio.sharing import SharedBins, fit_in_parallel
 from ternplug.portfolio.trials import CandidateTrials, Schedule, Trial, held_out_loss, run_trial
 from ternplug.portfolio.tuning import FOLD_TIME_SHARE, MEMBER_COST_IN_TRIALS, N_CANDIDATES_KEPT

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.boosting.booster import ensemble_of
+from ternplug.boosting.folds import TrialFold, make_folds
 from ternplug.boosting.rows import TrainingSet
 from ternplug.boosting.tuning import MAX_LEARNING_RATE
 from ternplug.data.holdout import Holdout
@@ -22,7 +23,6 @@ from ternplug.model.merging import weighted_sum
 from ternplug.objectives.monitor import Monitor
 from ternplug.plan import Choice, TrainingPlan
 from ternplug.portfolio.candidates import make_candidates
-from ternplug.portfolio.folds import make_folds
 from ternplug.portfolio.halving import SuccessiveHalving
 from ternplug.portfolio.members import Member, fit_members, plan_members
 from ternplug.portfolio.reporting import report_stages
@@ -77,7 +77,7 @@ def fit_portfolio(
     monitor.report_only()
 
     with progress_bar("encoding", is_wanted=not monitor.is_silent, delay=PROGRESS_BAR_DELAY) as bar:
-        folds = make_folds(train.rows, holdout)
+        folds = _require_folds(train.rows, holdout)
         started = perf_counter()
         candidates = make_candidates(plan, train.rows.table)
         bins = SharedBins(plan, candidates, train)
@@ -114,6 +114,15 @@ def fit_portfolio(
     for choice in _VARIED:
         plan = plan.with_choice(choice, value=None, reason=reason)
     return ensemble, plan, PortfolioRecord(tuple(_describe(halving, members)), out_of_fold.T)
+
+
+def _require_folds(rows: Dataset, holdout: Holdout) -> list[TrialFold]:
+    if folds := make_folds(rows, holdout):
+        return folds
+    unit = "time" if rows.time is not None else "row" if rows.groups is None else "group"
+    raise ValueError(
+        f"mode='best' holds rows out, but only one {unit} has any weight; use mode='fast'"
+    )
 
 
 def _max_total(plan: TrainingPlan) -> float:

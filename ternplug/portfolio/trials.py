@@ -13,6 +13,7 @@ import numpy as np
 
 from ternplug.arrays import Floats, Numbers
 from ternplug.boosting.booster import Booster
+from ternplug.boosting.folds import TrialFold
 from ternplug.boosting.rows import RowStore
 from ternplug.boosting.tuning import MAX_PILOT_TOTAL
 from ternplug.compute.workers import Workers
@@ -21,7 +22,6 @@ from ternplug.objectives.base import DerivativesError
 from ternplug.objectives.subsets import on_rows
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.candidates import Candidate
-from ternplug.portfolio.folds import TrialFold
 from ternplug.portfolio.tuning import (
     CHECK_GROWTH_FACTOR,
     FIRST_CHECK_TOTAL,

@@ -87,14 +87,6 @@ MAX_HISTOGRAM_SUMS_TO_GROW = 100_000
 
 # --- The folds ---
 
-# More folds give a less noisy loss, and each costs a trial of every candidate that is kept.
-N_TRIAL_FOLDS = 5
-# Copies stay in one fold if more than this share of a class's distinct rows have any. If fewer
-# rows have copies, however many, new rows will have them too.
-MAX_COPIED_SHARE = 0.25
-# If folds along time would hold out less than this share of the rows, since the groups last, the
-# groups are held out in turn for this latest share of the rows.
-LATE_ROWS_SHARE = 1 / 3
 
 # --- A trial on one fold ---
 

@@ -32,11 +32,12 @@ class ColumnSampler:
         self._kinds = np.flatnonzero(~self._is_combination), np.flatnonzero(self._is_combination)
         self._shares = settings.features_per_tree, encoding.combinations_per_tree
         self._output = np.array([NONE if f.output is None else f.output for f in features])
+        self._is_used = np.array([settings.unused_columns.isdisjoint(f.columns) for f in features])
         self._has_own_outputs = bool((self._output != NONE).any())
         is_thinned = any(
             s < 1 and len(kind) for kind, s in zip(self._kinds, self._shares, strict=True)
         )
-        # If the draw is fixed, every tree gets all the features.
+        # If the draw is fixed, every tree gets all the features that are used.
         self.is_fixed = not (is_thinned or self._has_own_outputs)
 
         # CatBoost grows a combination within a tree, by one column at a time.
@@ -51,7 +52,7 @@ class ColumnSampler:
         """Return the rules as kernels read them, with room for `n_searches` searches at once."""
         n_features, is_combination = len(self._output), self._is_combination
         return Columns(
-            in_tree=np.ones(n_features, np.bool_),
+            in_tree=self._is_used.astype(np.bool_),
             drawn=np.empty(len(is_combination), np.bool_),
             combination=np.where(is_combination, is_combination.cumsum() - 1, NONE),
             extends=self._extends,
@@ -80,6 +81,7 @@ class ColumnSampler:
                 left_out = rng.permutation(sources)[max(1, int(share * len(sources) + 1e-6)) :]
                 columns.drawn[left_out] = False
         columns.drawn.take(self.source_of_feature, out=columns.in_tree)
+        columns.in_tree[:] &= self._is_used
         if self._has_own_outputs:
             squares = sum_squares()
             left = squares / rng.exponential(size=len(squares))

@@ -80,6 +80,7 @@ class TreeSettings:
 
     # The remaining settings are ternplug's own, and follow from the user's options.
     arity: Arity = 2
+    unused_columns: frozenset[int] = frozenset()  # No split reads one of these columns.
     max_exported_levels: int = MAX_EXPORTED_LEVELS  # It applies only to oblivious trees.
     # These make up what a third branch must gain: see `gain.third_branch_min_gain`.
     third_branch_per_split: float = 0.0

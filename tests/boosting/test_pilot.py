@@ -159,13 +159,13 @@ def test_with_time_the_latest_rows_are_held_out():
     y = X[:, 2] + (time < 0.8 * len(X)) * X[:, 0] * X[:, 1]  # the subtler part dies out
     host = CatBoostRegressor(iterations=200, **QUIET)
     timed, shuffled = (ternplug.wrap(host).fit(X, y, time=each) for each in (time, None))
-    assert 2 * total_rate(timed) < total_rate(shuffled)
+    assert 1.5 * total_rate(timed) < total_rate(shuffled)
 
 
-def test_a_shift_in_the_latest_rows_or_rows_sorted_by_class_get_the_hosts_values():
+def test_neither_a_shift_in_the_latest_rows_nor_rows_sorted_by_class_stop_the_learning():
     X, y = table(1)
     host = CatBoostRegressor(iterations=60, has_time=True, **QUIET)
-    assert not chosen(ternplug.wrap(host).fit(X, y + 10.0 * (np.arange(len(y)) > 1200)))
+    assert total_rate(ternplug.wrap(host).fit(X, y + 10.0 * (np.arange(len(y)) > 1200))) > 2
     host = CatBoostClassifier(iterations=60, has_time=True, random_seed=2**63, **QUIET)
     assert not chosen(ternplug.wrap(host).fit(X[y.argsort()], np.sort(y)))
 

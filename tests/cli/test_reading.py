@@ -95,9 +95,8 @@ def test_parquets_own_types(sheet, tmp_path):
         "code": ["1", "2"],
         "ok": [1, 0],
     }
-    for dropped, message in {"tags": "'day' holds dates", "day": "'tags' holds lists"}.items():
-        with pytest.raises(ValueError, match=message):
-            typed(sheet(None, "t.parquet", drop=[dropped]))
+    with pytest.raises(ValueError, match="'tags' holds lists"):
+        typed(sheet(None, "t.parquet", drop=["day"]))
 
 
 def test_what_is_left_out_is_said(sheet):
@@ -118,8 +117,7 @@ def test_what_is_left_out_is_said(sheet):
         (["1.250,5", "2.500,0", "3,5"], "--decimal and --thousands"),
         (["$5", "$1,200.50"], "plain numbers"),
         (["5%", "7.5 %"], "plain numbers"),
-        (["2024-01-31", "2024-02-01"], "dates.*--drop x"),
-        (["31/01/2024", "01/02/2024"], "dates"),
+        (["2024-01-31", "2024-02-01", "soon"], "dates, but also 'soon'"),
     ],
 )
 def test_numbers_never_become_categories_in_silence(sheet, cells, message):

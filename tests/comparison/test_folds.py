@@ -1,4 +1,5 @@
 import runpy
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,12 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 from ternplug.comparison.folds import design_folds
-from ternplug.comparison.sample import ComparedRows
+from ternplug.comparison.sample import ComparedRows, read_sample
 from ternplug.data.schema import Schema
 from ternplug.data.table import Targets
+from ternplug.host import RawRows, host_of
+from ternplug.reading.roles import Roles
+from tests.hosts import regressor
 
 N_ROWS = 200
 Y = (np.random.default_rng(0).random(N_ROWS) < 0.3).astype(float)
@@ -89,10 +93,23 @@ def test_there_are_always_three_seed_checks(cv):
         (sample(groups=np.arange(N_ROWS) % 3), 5, "3 groups are too few for 5 folds"),
         (sample(time=np.arange(N_ROWS) % 3), 5, "time has 3 distinct values"),
         (sample(time=np.arange(N_ROWS)), KFold(2), "later than its test rows"),
-        (sample(time=Y, groups=Y), 5, "either time or groups"),
+        (sample(time=np.arange(N_ROWS), groups=Y), 5, "2 groups are too few for 5 folds in time"),
         (sample(n_fixed_test=50), 3, "either cv or a fixed test set"),
     ],
 )
 def test_folds_that_cannot_be_trusted_are_refused(rows, cv, message):
     with pytest.raises(ValueError, match=message):
         design_folds(rows, cv, 1, 0)
+
+
+@pytest.mark.parametrize("is_panel", [True, False])
+def test_groups_and_time_together_test_later_rows_of_other_groups(is_panel):
+    rng = np.random.default_rng(0)
+    time = np.sort(rng.integers(60, size=900))
+    groups = rng.integers(30, size=900) if is_panel else 2 * time + rng.integers(6, size=900)
+    host, data = regressor("xgboost"), RawRows(rng.normal(size=(900, 2)), rng.normal(size=900))
+    sample = read_sample(host_of(host), host, data, None, None, Roles(time=time, groups=groups))
+    for fold in design_folds(sample, cv=3, repeats=1, seed=0).folds:
+        for earlier, later in combinations((fold.train, fold.stop, fold.test), 2):
+            assert time[earlier].max() < time[later].min()
+            assert not set(groups[earlier]) & set(groups[later])

@@ -18,12 +18,15 @@ RNG = np.random.default_rng(0)
 HOURS = pd.to_timedelta(np.sort(RNG.integers(0, 200 * 24, 1500)), "h")
 WHEN = pd.Series(pd.Timestamp("2024-01-01", tz=ZONE) + HOURS)
 X = pd.DataFrame({"sold_at": WHEN, "x": RNG.normal(size=len(WHEN))})
-Y = 3.0 * (WHEN.dt.weekday >= 5) + 2 * WHEN.dt.hour.between(8, 17) + X.x
+Y = 3.0 * (WHEN.dt.day_of_week >= 5) + 2 * WHEN.dt.hour.between(8, 17) + X.x
 
 
 def by_hand(X):
     local = X["sold_at"].dt.tz_convert(ZONE).dt.tz_localize(None)
-    parts = {f"sold_at.{name}": getattr(local.dt, name) for name in ("hour", "weekday", "day")}
+    parts = {
+        f"sold_at.{name}": getattr(local.dt, name.replace("weekday", "day_of_week"))
+        for name in ("hour", "weekday", "day")
+    }
     return X.assign(sold_at=(local - pd.Timestamp("2024-01-01")) // pd.Timedelta(hours=1), **parts)
 
 

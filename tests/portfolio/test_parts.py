@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from ternplug.boosting.folds import make_folds
 from ternplug.compute.workers import Workers
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Targets
@@ -21,7 +22,6 @@ from ternplug.objectives.base import Objective
 from ternplug.objectives.softmax import Softmax
 from ternplug.objectives.subsets import on_rows
 from ternplug.portfolio.blending import Blender
-from ternplug.portfolio.folds import make_folds
 from ternplug.portfolio.trials import CandidateTrials, Trial
 from tests.learner import dataset
 

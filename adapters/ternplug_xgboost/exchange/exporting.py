@@ -36,8 +36,12 @@ def export(ensemble: Ensemble, record: TrainingRecord | None = None) -> xgboost.
     ensemble = with_scalar_leaves(ensemble)
     record = record or TrainingRecord()
     parameters = records.estimator_parameters(ensemble)
-    if ensemble.schema.has_categories and 0 <= float(parameters.get("missing", -1)) < np.inf:
-        del parameters["missing"]  # XGBoost would apply it to the codes of categories.
+    schema, marker = ensemble.schema, float(parameters.get("missing", np.nan))
+    # XGBoost would apply its marker to the codes of categories, and to the parts of dates.
+    if (schema.has_categories and 0 <= marker < np.inf) or (
+        schema.has_dates and np.isfinite(marker)
+    ):
+        del parameters["missing"]
     estimator = new_estimator(ensemble.task, parameters)
     estimator.load_model(encode(_learner(ensemble)))
     _configure(estimator.get_booster(), ensemble, parameters.get("nthread"))

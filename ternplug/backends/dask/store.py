@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class DaskStore:
     seed: int
     # On a store's last use, `begin` releases the partitions once the shards have their rows.
     is_last_use: bool = True
+    can_omit_rows: ClassVar[bool] = False
 
     def split(self, trained: Ints, held_out: Ints) -> Self:
         sample = self.train.rows

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class MemoryStore:
     evals: list[tuple[Dataset, BinnedRows]]
     # If there is such a function, `split` calls it, and does not reuse these bins.
     encode_split: Callable[[Ints, Ints], Self] | None = None
+    can_omit_rows: ClassVar[bool] = True
 
     @classmethod
     def of(

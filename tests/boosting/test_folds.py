@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ternplug.boosting.folds import make_folds
 from ternplug.data.holdout import Holdout
-from ternplug.portfolio.folds import make_folds
 from tests.learner import dataset
 
 

@@ -1,4 +1,4 @@
-"""The folds on which candidates are tried."""
+"""The folds of the training rows on which settings are tried."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Ints, Mask
+from ternplug.boosting.tuning import LATE_ROWS_SHARE, MAX_COPIED_SHARE, N_TRIAL_FOLDS
 from ternplug.data.holdout import Holdout
 from ternplug.data.table import Dataset
 from ternplug.encoding.copies import find_originals
-from ternplug.portfolio.tuning import LATE_ROWS_SHARE, MAX_COPIED_SHARE, N_TRIAL_FOLDS
 
 # The first mask marks the rows that a fold trains on, and the second those that it holds out.
 _Sides = tuple[Mask, Mask]
@@ -23,7 +23,7 @@ class TrialFold(NamedTuple):
 
 
 def make_folds(rows: Dataset, holdout: Holdout) -> list[TrialFold]:
-    """Return the folds that have some weight on both sides. Groups stay whole.
+    """Return the folds that have some weight on both sides, if there are any. Groups stay whole.
 
     If the rows follow time, each fold trains on the past, and the latest fold comes first.
     """
@@ -39,11 +39,6 @@ def make_folds(rows: Dataset, holdout: Holdout) -> list[TrialFold]:
             by_group = _stratified_sides(rows, holdout)
             sides = [(trained & ~is_late, held_out & is_late) for trained, held_out in by_group]
     usable = [pair for pair in sides if all(rows.targets.weights[side].any() for side in pair)]
-    if not usable:
-        unit = "time" if rows.time is not None else "row" if rows.groups is None else "group"
-        raise ValueError(
-            f"mode='best' holds rows out, but only one {unit} has any weight; use mode='fast'"
-        )
     return [TrialFold(np.flatnonzero(trained), np.flatnonzero(held)) for trained, held in usable]
 
 
