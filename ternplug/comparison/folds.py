@@ -187,7 +187,7 @@ def _of_new_groups(groups: Indices, periods: Parts, seed: int) -> Parts:
 
     Where few groups begin in a period, as in a panel, it also holds out a share of the others.
     """
-    if (n_groups := groups.max() + 1) < 2 * len(periods):
+    if (n_groups := int(groups.max()) + 1) < 2 * len(periods):
         raise ValueError(f"{n_groups} groups are too few for {len(periods)} folds in time")
     turn = np.random.default_rng(seed).permutation(n_groups)[groups] % len(periods)
     parts = []
