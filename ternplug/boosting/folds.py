@@ -82,3 +82,13 @@ def _count_earlier_rows(rows: Dataset) -> Ints:
     """Return, for each row, how many rows have an earlier time."""
     time = np.arange(rows.table.n_rows) if rows.time is None else rows.time
     return np.searchsorted(np.sort(time), time)
+
+
+def require_folds(rows: Dataset, holdout: Holdout, mode: str) -> list[TrialFold]:
+    """Return `make_folds` for a mode that cannot do without."""
+    if folds := make_folds(rows, holdout):
+        return folds
+    unit = "time" if rows.time is not None else "row" if rows.groups is None else "group"
+    raise ValueError(
+        f"mode={mode!r} holds rows out, but only one {unit} has any weight; use mode='fast'"
+    )

@@ -79,11 +79,11 @@ def choose_date_parts(
 
     def losses_without(unused: frozenset[int]) -> Floats:
         fit = HeldOutFit(_without(plan, unused), folds, ROUGH_PILOT, workers)
-        curve = []
+        curve: list[Floats] = []
         while not curve or (fit.total_rate < total and (is_fixed or not fit.has_passed_best)):
             if not own_deadline.allows():
                 return np.full(len(folds), np.nan)
-            losses = fit.add_stage()
+            losses = fit.add_stages()
             # A fit that has hardly begun would not show what harm its columns can do.
             if fit.total_rate >= min(total, MIN_TOTAL_RATE):
                 curve.append(losses)

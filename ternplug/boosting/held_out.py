@@ -56,7 +56,7 @@ class HeldOutFit:
     def __init__(
         self, plan: TrainingPlan, folds: Sequence[FoldStore], effort: PilotEffort, workers: Workers
     ) -> None:
-        self._boosters = [Booster(plan, store, workers) for store, _ in folds]
+        self.boosters = [Booster(plan, store, workers) for store, _ in folds]
         self._targets = [targets for _, targets in folds]
         self._metric = Metric("loss", plan.objective.held_out_loss, power=1)
         self._effort = effort
@@ -66,12 +66,12 @@ class HeldOutFit:
 
     @property
     def total_rate(self) -> float:
-        return self._boosters[0].total_rate
+        return self.boosters[0].total_rate
 
     @property
     def seconds_per_stage(self) -> float:
         """The time that a stage takes on one fold."""
-        return self._boosters[0].seconds_per_stage / len(self._boosters)
+        return self.boosters[0].seconds_per_stage / len(self.boosters)
 
     @property
     def has_passed_best(self) -> bool:
@@ -80,15 +80,17 @@ class HeldOutFit:
 
     def mean_of(self, losses: Floats) -> float:
         """Return the mean of the losses as shares of the first, so that no freak fold decides."""
+        assert self._scales is not None
         return float(np.mean(losses / self._scales))
 
-    def add_stage(self) -> Floats:
-        """Add a stage on each fold, and return the losses."""
+    def add_stages(self, n_stages: int = 1) -> Floats:
+        """Add stages on each fold, and return the losses after the last."""
         effort = self._effort
         rate = float(np.clip(self.total_rate / effort.total_per_rate, *effort.rate_range))
-        losses = np.empty(len(self._boosters))
-        for at, (booster, targets) in enumerate(zip(self._boosters, self._targets, strict=True)):
-            booster.add_stage(rate)
+        losses = np.empty(len(self.boosters))
+        for at, (booster, targets) in enumerate(zip(self.boosters, self._targets, strict=True)):
+            for _ in range(n_stages):
+                booster.add_stage(rate)
             losses[at] = booster.rows.evals[0].measure(self._metric, targets)
         if self._scales is None:
             self._scales = np.where(losses == 0, 1.0, np.abs(losses))

@@ -1,6 +1,7 @@
 """The user's own options, and what they change in a host's plan."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
@@ -27,7 +28,8 @@ from ternplug.tree.settings import Arity, Score, TreeSettings
 # With the rare categories and the rest, these make 16 groups of 16 bins, which fill a byte.
 _REFERENCE_OWN_BRANCHES = 14
 
-Mode = Literal["fast", "reference", "best"]
+Mode = Literal["fast", "reference", "best", "additive"]
+Shape = Literal["rising", "falling", "valley", "peak"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Options:
     missing_values: Any = None
     holdout: float | None = None
     time_limit: float | None = None
+    pairs: int = 0
+    max_bands: int | None = None
+    shapes: Mapping[str | int, Shape] | None = None
 
     def __post_init__(self) -> None:
         _check_among("arity", self.arity, (2, 3, "auto"))
@@ -60,6 +65,30 @@ class Options:
             raise ValueError(f"holdout must be None or a share below 1, not {share!r}")
         if limit is not None and not (_is_number(limit, Real) and limit > 0):
             raise ValueError(f"time_limit must be None or seconds above 0, not {limit!r}")
+        self._check_additive()
+
+    @property
+    def has_folds(self) -> bool:
+        """Whether the fit stops on folds of its own, and only reports on eval sets."""
+        return self.mode in ("best", "additive")
+
+    def _check_additive(self) -> None:
+        if not (_is_number(self.pairs, Integral) and self.pairs >= 0):
+            raise ValueError(f"pairs must be a whole number from 0, not {self.pairs!r}")
+        most = self.max_bands
+        if most is not None and not (_is_number(most, Integral) and most >= 2):
+            raise ValueError(f"max_bands must be None or a whole number from 2, not {most!r}")
+        if not isinstance(self.shapes, Mapping | None):
+            raise ValueError(f"shapes must be a dict from columns to shapes, not {self.shapes!r}")
+        for column, shape in (self.shapes or {}).items():
+            _check_among(f"shapes[{column!r}]", shape, get_args(Shape))
+        given = [name for name in ("pairs", "max_bands", "shapes") if getattr(self, name)]
+        if given and self.mode != "additive":
+            raise ValueError(f"{given[0]} needs mode='additive'")
+        if self.mode == "additive" and not isinstance(self.levels, str):
+            raise ValueError(
+                "levels has no meaning with mode='additive'; for interactions, give pairs"
+            )
 
     def given_depth(self, tree: TreeSettings) -> int | None:
         """Return the depth that the user asked for, through `levels` or the host's config."""

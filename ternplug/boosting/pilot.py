@@ -178,7 +178,7 @@ def _fit_pilot(
     limit = min(max_total / factor, MAX_PILOT_TOTAL)
     fit = HeldOutFit(plan, [FoldStore.of(store, fold) for fold in folds], effort, workers)
     while fit.total_rate < limit and not fit.has_passed_best:
-        fit.add_stage()
+        fit.add_stages()
         if not has_time(fit.seconds_per_stage):
             limit = fit.total_rate
     best_total, seconds_per_stage = fit.best_total, fit.seconds_per_stage

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Literal
 
-from ternplug.boosting.options import Mode
+from ternplug.boosting.options import Mode, Shape
 from ternplug.encoding.settings import Scheme
 from ternplug.estimators.base import set_fitted_model
 from ternplug.estimators.fitted import FittedModel
@@ -36,6 +36,9 @@ def wrap(
     missing_values: Any = None,
     holdout: float | None = None,
     time_limit: float | None = None,
+    pairs: int = 0,
+    max_bands: int | None = None,
+    shapes: Mapping[str | int, Shape] | None = None,
 ) -> Estimator:
     """Return a scikit-learn estimator that trains the host's config with three-way splits.
 
@@ -50,7 +53,8 @@ def wrap(
         at any arity.
     mode
         "reference" keeps to the host's own method; "fast" adds ours for speed and accuracy; "best"
-        adds up a portfolio of fits, chosen on folds, in about the host's own time.
+        adds up a portfolio of fits, chosen on folds, in about the host's own time; "additive"
+        gives a table of bands for each column, which a person can read.
     split_score
         "L2", "Cosine", "NewtonL2" or "NewtonCosine". None follows the host, whose score the fast
         mode turns into its Newton form.
@@ -67,6 +71,12 @@ def wrap(
         by class, by `groups`, or the latest by `time`.
     time_limit
         Seconds of wall time for `fit`, which then returns its best model so far and warns.
+    pairs
+        In the additive mode, the most tables of two columns.
+    max_bands
+        In the additive mode, the most rows of `effects()`.
+    shapes
+        In the additive mode, a dict from columns to "rising", "falling", "valley" or "peak".
     """
     return _ESTIMATORS[host_of(host).task_of(host)](
         host,
@@ -79,6 +89,9 @@ def wrap(
         missing_values=missing_values,
         holdout=holdout,
         time_limit=time_limit,
+        pairs=pairs,
+        max_bands=max_bands,
+        shapes=shapes,
     )
 
 

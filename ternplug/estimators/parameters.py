@@ -5,6 +5,7 @@ only the parameters that were set, and `set_params` would change the user's host
 """
 
 import inspect
+from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import fields
 from typing import Any, Literal, Self
@@ -12,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ternplug.boosting.options import Mode, Options
+from ternplug.boosting.options import Mode, Options, Shape
 from ternplug.encoding.settings import Scheme
 from ternplug.errors import warn
 from ternplug.host import Host, host_of, load_host
@@ -42,6 +43,9 @@ class Parameters(BaseEstimator):
         missing_values: Any = None,
         holdout: float | None = None,
         time_limit: float | None = None,
+        pairs: int = 0,
+        max_bands: int | None = None,
+        shapes: Mapping[str | int, Shape] | None = None,
     ) -> None:
         self.host = host
         self.arity = arity
@@ -53,6 +57,9 @@ class Parameters(BaseEstimator):
         self.missing_values = missing_values
         self.holdout = holdout
         self.time_limit = time_limit
+        self.pairs = pairs
+        self.max_bands = max_bands
+        self.shapes = shapes
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the options and, if `deep`, every parameter of the host as `host__name`."""

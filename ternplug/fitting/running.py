@@ -1,9 +1,11 @@
-"""A fit in progress: its plan, and then a pilot and the stage loop, or else a portfolio."""
+"""A fit in progress: its plan, and then a pilot and the stage loop, or else a fit on folds."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from ternplug.additive.shapes import read_shapes, with_monotone_shapes
+from ternplug.additive.training import check_additive, fit_additive
 from ternplug.backends.base import Backend
 from ternplug.boosting.booster import Booster, ensemble_of
 from ternplug.boosting.convergence import check_stopping_curves
@@ -53,8 +55,12 @@ class RunningFit:
             plan = replace(plan, n_stages=0)
 
         _check_outputs(problem, len(plan.bias))
-        check_fit_offsets(problem, stops_early=self.monitor.stops_early and options.mode != "best")
+        check_fit_offsets(problem, stops_early=self.monitor.stops_early and not options.has_folds)
         given_depth = options.given_depth(plan.tree)
+        if options.mode == "additive":
+            check_additive(plan, self._train)
+            shapes = read_shapes(options.shapes or {}, plan, problem.train.table)
+            plan, given_depth = with_monotone_shapes(plan, shapes), 1
         plan = apply_options(plan, options, self._train)
         if not problem.needs_parity:
             plan = with_fills(plan, self._train)
@@ -62,22 +68,20 @@ class RunningFit:
         backend.check(plan)
 
         self._plan = plan
-        self._is_portfolio = options.mode == "best" and plan.n_stages > 0
+        self._has_folds = options.has_folds and plan.n_stages > 0
         self._holdout = holdout_of(problem.call, problem.classes, PILOT_HELD_OUT_SHARE)
         self.workers = Workers(plan.n_threads)
         self._has_stepped = False
 
     def step(self) -> bool:
-        """Add a stage, and return whether another may follow. A portfolio waits for `finish`."""
+        """Add a stage, and return whether another may follow. A fit on folds waits for `finish`."""
         self._has_stepped = True
-        return not self._is_portfolio and self._loop.step()
+        return not self._has_folds and self._loop.step()
 
     def finish(self) -> FitResult:
         """End the fit with the stages that it has, and return the model."""
-        result = self._fit_portfolio() if self._is_portfolio else self._finish_single_model()
-        result = self._with_coverage(result)
-        ensemble = correct_for_fills(result.ensemble, result.plan, self._problem.train.table)
-        result = _with_held_out_rows(replace(result, ensemble=ensemble), self._problem)
+        is_additive = self._has_folds and self._options.mode == "additive"
+        result = self._fit_additive() if is_additive else self._finish_trees()
         if self._deadline.has_skipped_work:
             warn(
                 f"time_limit={self._options.time_limit:g} cut the fit short: this is the best "
@@ -130,6 +134,26 @@ class RunningFit:
         is_forecast = self._holdout.follows_time(train.rows)
         ensemble, plan = with_coverage(result.ensemble, plan, margins, train.targets, is_forecast)
         return replace(result, ensemble=ensemble, plan=plan)
+
+    def _finish_trees(self) -> FitResult:
+        result = self._fit_portfolio() if self._has_folds else self._finish_single_model()
+        result = self._with_coverage(result)
+        ensemble = correct_for_fills(result.ensemble, result.plan, self._problem.train.table)
+        return _with_held_out_rows(replace(result, ensemble=ensemble), self._problem)
+
+    def _fit_additive(self) -> FitResult:
+        ensemble, plan = fit_additive(
+            self._with_date_parts(self._plan),
+            self._train,
+            self._options,
+            evals=self._problem.evals,
+            classes=self._problem.classes,
+            monitor=self.monitor,
+            holdout=self._holdout,
+            workers=self.workers,
+            deadline=self._deadline,
+        )
+        return FitResult(ensemble, plan, self.monitor.record, self._train.n_rows)
 
     def _finish_single_model(self) -> FitResult:
         n_kept = self._loop.finish()

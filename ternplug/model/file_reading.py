@@ -16,6 +16,7 @@ from ternplug.data.date_parts import DatePart, PartName, Unit
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.notation import Notation
 from ternplug.data.schema import Column, Schema
+from ternplug.model.bands import Bands, CategoryBands, MissingSide, NumberBands
 from ternplug.model.conditions import (
     Condition,
     Exceeds,
@@ -26,6 +27,7 @@ from ternplug.model.conditions import (
     Split,
 )
 from ternplug.model.ensemble import Ensemble, Link
+from ternplug.model.terms import CellFacts, Term, TermTree
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
 _Value = TypeVar("_Value")
@@ -233,6 +235,9 @@ class _Reader:
         return LookupExceeds(lookup, _index(record["threshold"], len(lookup.edges), "bin"))
 
     def tree(self, record: Any, conditions: Sequence[Condition], n_outputs: int) -> Tree:
+        if "axes" in record:
+            _require(n_outputs == 1, "a term serves one output")
+            return self._term(record)
         splits = tuple(self._split(split, conditions) for split in record["splits"])
         covers = self.finite(record["covers"], "a cover")
         values = self.finite(record["values"], "a leaf value")
@@ -258,6 +263,39 @@ class _Reader:
         children = self.array(record["children"], "<i4").reshape(len(splits), 3)
         _check_children(children, splits, n_leaves)
         return NodeTree(splits, values, covers, gains, first_output, children=children)
+
+    def _term(self, record: Any) -> TermTree:
+        _require(len(record["axes"]) <= 2, "a term has more than two columns")
+        axes = tuple(map(self._axis, record["axes"]))
+        shape = [axis.n_bands for axis in axes]
+        effects, covers = (self.finite(record[name], name) for name in ("effects", "covers"))
+        facts = CellFacts(
+            self.array(record["n_rows"], "<i8"), self.array(record["mean_targets"], "<f8")
+        )
+        sizes = {len(each) for each in (effects, covers, *facts)}
+        _require(sizes == {math.prod(shape)}, "a term's cells do not match its bands")
+        arity = _one_of(record["arity"], (2, 3), "arity")
+        return TermTree.of(Term(axes, effects.reshape(shape)), facts, covers, arity)
+
+    def _axis(self, record: Any) -> Bands:
+        if "cuts" in record:
+            cuts = self.array(record["cuts"], "<f4")
+            _require(np.isfinite(cuts).all() and np.all(cuts[:-1] < cuts[1:]), "cuts do not ascend")
+            return NumberBands(
+                column=self._column(record["column"], is_categorical=False),
+                cuts=cuts,
+                missing_band=_index(record["missing_band"], len(cuts) + 2, "band"),
+                missing_side=_one_of(record["missing_side"], get_args(MissingSide), "side"),
+            )
+        keys, bands = self.keys(record["keys"]), self.array(record["band_of_key"], "<u2")
+        _require(len(keys) == len(bands), "a term's bands do not match its keys")
+        return CategoryBands(
+            column=self._column(record["column"], is_categorical=True),
+            keys=keys,
+            band_of_key=bands.astype(np.int64),
+            unseen_band=_index(record["unseen_band"], _N_BINS, "band"),
+            n_ordered=_index(record["n_ordered"], _N_BINS, "band"),
+        )
 
     def _split(self, record: Any, conditions: Sequence[Condition]) -> Split:
         indices, branch_of = record

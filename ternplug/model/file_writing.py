@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ternplug.data.schema import Schema
+from ternplug.model.bands import Bands, NumberBands
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.terms import TermTree
 from ternplug.model.trees import NodeTree, Tree
 
 _Record = dict[str, Any]
@@ -91,6 +93,8 @@ class _Writer:
         return [offset, array.size]
 
     def tree(self, tree: Tree) -> _Record:
+        if isinstance(tree, TermTree):
+            return self._term(tree)
         return {
             "splits": [
                 [[self._condition(c) for c in split.conditions], split.branch_of]
@@ -101,6 +105,33 @@ class _Writer:
             "values": self.array(tree.values, "<f8"),
             "covers": self.array(tree.covers, "<f8"),
             "gains": self.array(tree.gains, "<f8"),
+        }
+
+    def _term(self, tree: TermTree) -> _Record:
+        """Return a term as its table, from which its tree can be built again."""
+        return {
+            "axes": [self._axis(axis) for axis in tree.axes],
+            "arity": tree.arity,
+            "effects": self.array(tree.term.effects, "<f8"),
+            "covers": self.array(tree.cell_covers, "<f8"),
+            "n_rows": self.array(tree.facts.n_rows, "<i8"),
+            "mean_targets": self.array(tree.facts.mean_targets, "<f8"),
+        }
+
+    def _axis(self, axis: Bands) -> _Record:
+        if isinstance(axis, NumberBands):
+            return {
+                "column": axis.column,
+                "cuts": self.array(axis.cuts, "<f4"),
+                "missing_band": axis.missing_band,
+                "missing_side": axis.missing_side,
+            }
+        return {
+            "column": axis.column,
+            "keys": self.array(axis.keys, "<i8"),
+            "band_of_key": self.array(axis.band_of_key, "<u2"),
+            "unseen_band": axis.unseen_band,
+            "n_ordered": axis.n_ordered,
         }
 
     def _condition(self, condition: Condition) -> int:

@@ -17,7 +17,7 @@ def gain_shares(ensemble: Ensemble) -> Floats:
 
 def value_change_shares(ensemble: Ensemble) -> Floats:
     """Return each column's share of the leaves' variance between the branches of its splits."""
-    return _shares(ensemble, (each for tree in ensemble.trees for each in _value_changes(tree)))
+    return _shares(ensemble, (each for tree in ensemble.trees for each in value_changes(tree)))
 
 
 def _shares(ensemble: Ensemble, split_importances: Iterable[float]) -> Floats:
@@ -39,7 +39,7 @@ def _credit(split: Split) -> Sequence[float]:
     return [1 / n_columns] * n_columns
 
 
-def _value_changes(tree: Tree) -> Iterator[float]:
+def value_changes(tree: Tree) -> Iterator[float]:
     """Yield, for each split, the weighted sum of squares of the values between its branches."""
     if not isinstance(tree, NodeTree):
         shape = [split.n_branches for split in reversed(tree.splits)]

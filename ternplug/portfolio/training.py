@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.boosting.booster import ensemble_of
-from ternplug.boosting.folds import TrialFold, make_folds
+from ternplug.boosting.folds import require_folds
+from ternplug.boosting.reporting import report_stages
 from ternplug.boosting.rows import TrainingSet
 from ternplug.boosting.tuning import MAX_LEARNING_RATE
 from ternplug.data.holdout import Holdout
@@ -25,7 +26,6 @@ from ternplug.plan import Choice, TrainingPlan
 from ternplug.portfolio.candidates import make_candidates
 from ternplug.portfolio.halving import SuccessiveHalving
 from ternplug.portfolio.members import Member, fit_members, plan_members
-from ternplug.portfolio.reporting import report_stages
 from ternplug.portfolio.sharing import SharedBins, count_parallel_fits
 from ternplug.portfolio.trials import Schedule
 from ternplug.portfolio.tuning import (
@@ -77,7 +77,7 @@ def fit_portfolio(
     monitor.report_only()
 
     with progress_bar("encoding", is_wanted=not monitor.is_silent, delay=PROGRESS_BAR_DELAY) as bar:
-        folds = _require_folds(train.rows, holdout)
+        folds = require_folds(train.rows, holdout, mode="best")
         started = perf_counter()
         candidates = make_candidates(plan, train.rows.table)
         bins = SharedBins(plan, candidates, train)
@@ -114,15 +114,6 @@ def fit_portfolio(
     for choice in _VARIED:
         plan = plan.with_choice(choice, value=None, reason=reason)
     return ensemble, plan, PortfolioRecord(tuple(_describe(halving, members)), out_of_fold.T)
-
-
-def _require_folds(rows: Dataset, holdout: Holdout) -> list[TrialFold]:
-    if folds := make_folds(rows, holdout):
-        return folds
-    unit = "time" if rows.time is not None else "row" if rows.groups is None else "group"
-    raise ValueError(
-        f"mode='best' holds rows out, but only one {unit} has any weight; use mode='fast'"
-    )
 
 
 def _max_total(plan: TrainingPlan) -> float:

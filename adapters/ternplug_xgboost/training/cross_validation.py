@@ -80,10 +80,10 @@ def cv(
         holdout=holdout,
     )
     callbacks = list(callbacks or ())
-    if options.mode == "best" or time_limit is not None:
+    if options.has_folds or time_limit is not None:
         raise UnsupportedConfigError(
-            "cv takes all folds through the same rounds, so it has no mode='best' and no "
-            "time_limit; use scikit-learn's cross_val_score on ternplug.wrap"
+            "cv takes all folds through the same rounds, so it has no mode='best' or 'additive', "
+            "and no time_limit; use scikit-learn's cross_val_score on ternplug.wrap"
         )
     check_loop(num_boost_round, early_stopping_rounds, callbacks)
     if verbose_eval:

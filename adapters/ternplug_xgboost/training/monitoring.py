@@ -168,7 +168,7 @@ class CallbackMonitor(Monitor):
         return stopping_curves(self._container)
 
     def report_only(self) -> None:
-        """Take away early stopping, and refuse what `mode="best"` cannot follow.
+        """Take away early stopping, and refuse what a mode with folds cannot follow.
 
         Notebooks read `best_iteration` after early stopping, so the last round will be noted as the
         best.
@@ -177,7 +177,7 @@ class CallbackMonitor(Monitor):
         callbacks = self._container.callbacks
         if any(isinstance(each, LearningRateScheduler) for each in callbacks):
             raise UnsupportedConfigError(
-                "the members of mode='best' cannot follow a LearningRateScheduler; set "
+                "mode='best' and 'additive' cannot follow a LearningRateScheduler; set "
                 "learning_rate, or use mode='fast'"
             )
         if self._has_staged_objective:

@@ -1,0 +1,1 @@
+"""`mode="additive"`: a model that is a table of bands for each column, and for a few pairs."""
