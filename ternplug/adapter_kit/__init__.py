@@ -22,6 +22,7 @@ from ternplug.estimators.offsets import read_offset, warn_of_lacking_offset
 from ternplug.estimators.partitioned import by_partition, predict_beside
 from ternplug.estimators.subclasses import follows_host
 from ternplug.estimators.tasks import no_queries_error, queries_to_score
+from ternplug.explaining.panels import margins_with
 from ternplug.export.api import checked_deployment
 from ternplug.export.caveats import warn_of_differences, warn_of_misread_input
 from ternplug.export.exporter import Deployment
@@ -86,6 +87,7 @@ __all__ = [  # noqa: RUF022
     "set_fitted_model",
     "FittedModel",
     "squeezed",
+    "margins_with",
     "follows_host",
     "by_partition",
     "predict_beside",

@@ -19,6 +19,7 @@ from ternplug.compute.workers import Workers
 from ternplug.encoding.features import Feature
 from ternplug.plan import TrainingPlan
 from ternplug.support.deadline import Deadline
+from ternplug.tree.leaves import EasedLeaves, NewtonLeaves
 
 
 class FoldFit(NamedTuple):
@@ -106,4 +107,8 @@ def small_trees(plan: TrainingPlan, depth: int, noise: float, **changes: Any) ->
     # A number of trees from the user counts for each column, as one stump does so little.
     n_columns = len({*(f.column for f in plan.encoding.features), *plan.encoding.statistic_columns})
     n_stages = plan.n_stages * max(n_columns, 1) if "stages" in plan.chosen else MAX_TREES
-    return replace(plan, tree=tree, n_stages=n_stages)
+    # The leaves of so small a tree are large, and need no easing of their `l2`.
+    leaves = (
+        NewtonLeaves(plan.leaves.penalty) if isinstance(plan.leaves, EasedLeaves) else plan.leaves
+    )
+    return replace(plan, tree=tree, leaves=leaves, n_stages=n_stages)

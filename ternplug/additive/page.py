@@ -11,9 +11,9 @@ from itertools import product
 
 import numpy as np
 
-from ternplug.additive.cuts import RowAims, with_round_cuts
 from ternplug.additive.fitted_terms import FittedTerms
 from ternplug.additive.merging import CellSums, Merger, compacted, without_empty_bands
+from ternplug.additive.rounding import RowAims, with_round_cuts
 from ternplug.additive.shapes import shaped
 from ternplug.additive.tuning import (
     FALLING_PRICE_FACTOR,

@@ -6,12 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ternplug.additive.cuts import quantile_cuts
 from ternplug.additive.fitted_terms import FittedTerms
 from ternplug.additive.folds import FoldFit, Folds, small_trees
 from ternplug.additive.stumps import missing_side
 from ternplug.additive.tuning import (
-    CUT_SAMPLE_ROWS,
     MAX_PAIR_COLUMNS,
     PAIR_BANDS,
     PAIR_EFFORT,
@@ -25,11 +23,12 @@ from ternplug.additive.tuning import (
 from ternplug.arrays import Bins, Bytes, Ints, Mask
 from ternplug.backends.memory.store import MemoryStore
 from ternplug.compute.workers import Workers
-from ternplug.data.table import Categories, Table
+from ternplug.data.table import Table
 from ternplug.encoding.features import ColumnFeature, FeatureInfo, Kind
 from ternplug.encoding.settings import EncodingSettings
-from ternplug.model.bands import Bands, CategoryBands, NumberBands
+from ternplug.model.bands import Bands, CategoryBands
 from ternplug.model.conditions import Split
+from ternplug.model.cuts import coarse_bands
 from ternplug.model.terms import Term
 from ternplug.objectives.base import Derivatives
 from ternplug.plan import TrainingPlan
@@ -47,7 +46,10 @@ def fit_pairs(
     if not pairs:
         return [[] for _ in stumps]
     used = sorted({column for pair in pairs for column in pair})
-    axes = {column: _coarse_bands(plan, table, column, PAIR_BANDS) for column in used}
+    axes = {
+        column: coarse_bands(table, column, PAIR_BANDS, missing_side(plan, table, column))
+        for column in used
+    }
     features = [_BandFeature(column, axis) for column, axis in axes.items()]
     plan = small_trees(
         replace(plan, encoding=EncodingSettings(tuple(features)), bias=np.zeros(1)),
@@ -100,32 +102,13 @@ def _strongest_columns(plan: TrainingPlan, model: FittedTerms) -> list[int]:
     return sorted(sorted(free, key=lambda column: -gains.get(column, 0.0))[:MAX_PAIR_COLUMNS])
 
 
-def _coarse_bands(plan: TrainingPlan, table: Table, column: int, n_bands: int) -> Bands:
-    """Return bands that read no labels: quantiles, or the commonest categories and the rest."""
-    values, had_missing = table.columns[column], table.schema.columns[column].had_missing
-    if not isinstance(values, Categories):
-        numbers = table.sampled_numbers(column, table.sampled_rows(CUT_SAMPLE_ROWS))
-        cuts, known = quantile_cuts(numbers, n_bands), numbers[~np.isnan(numbers)]
-        missing_band = len(cuts) + 1 if had_missing else (cuts < np.median(known)).sum()
-        return NumberBands(column, cuts, int(missing_band), missing_side(plan, table, column))
-    counts = values.counts() * (values.keys != values.missing_key)
-    ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    bands = np.arange(len(ranked)).clip(max=n_bands - 1)
-    n_ordered, keys = min(max(len(ranked), 1), n_bands), values.keys[ranked]
-    if had_missing:
-        keys, bands = np.append(keys, values.missing_key), np.append(bands, n_ordered)
-    keys, firsts = np.unique(keys, return_index=True)
-    unseen_band = n_ordered - 1 if len(ranked) > n_bands else 0
-    return CategoryBands(column, keys, bands[firsts], unseen_band, n_ordered)
-
-
 def _choose(
     plan: TrainingPlan, folds: Folds, stumps: Sequence[FoldFit], columns: Sequence[int], most: int
 ) -> list[Pair]:
     """Return the pairs whose tables, fitted on some held-out rows, best predict the others'."""
     table, groups = folds.train.rows.table, plan.tree.interactions
     evidence = _Evidence(plan, folds, stumps)
-    axes = {column: _coarse_bands(plan, table, column, RANKING_BANDS) for column in columns}
+    axes = {column: coarse_bands(table, column, RANKING_BANDS) for column in columns}
     bands = {column: axis.of(table)[evidence.rows] for column, axis in axes.items()}
 
     def cells(pair: Pair) -> Ints:
@@ -167,7 +150,7 @@ class _Evidence:
         self._prior = RANKING_PRIOR_ROWS * self._hessian.mean()
 
     def gain(self, cells: Ints) -> float:
-        """Return how well each fold's gradients agree with the others' cells, or 0 if by chance."""
+        """Return how well each fold's gradients agree with the others' cells, or 0 if hardly."""
         n_cells = int(cells.max()) + 1
         by_fold = self._fold * n_cells + cells
         gradients, hessians, squares = (

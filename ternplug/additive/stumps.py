@@ -7,22 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ternplug.additive.cuts import quantile_cuts
 from ternplug.additive.folds import FoldFit, Folds, small_trees
-from ternplug.additive.tuning import (
-    COLUMNS_PER_STUMP,
-    CUT_SAMPLE_ROWS,
-    MAX_FINE_BANDS,
-    STUMP_EFFORT,
-    STUMP_NOISE,
-)
+from ternplug.additive.tuning import COLUMNS_PER_STUMP, MAX_FINE_BANDS, STUMP_EFFORT, STUMP_NOISE
 from ternplug.arrays import Floats, Ints
 from ternplug.backends.memory.store import MemoryStore
 from ternplug.data.table import Categories, Table
 from ternplug.encoding.features import ColumnFeature, Feature, NumericFeature
 from ternplug.encoding.levels import LevelFeature
 from ternplug.model.bands import CategoryBands, MissingSide, NumberBands
+from ternplug.model.cuts import quantile_cuts
 from ternplug.model.terms import Term
+from ternplug.model.tuning import CUT_SAMPLE_ROWS
 from ternplug.plan import TrainingPlan
 
 
@@ -85,7 +80,8 @@ def missing_side(plan: TrainingPlan, table: Table, column: int) -> MissingSide:
     """Return where the host's model can keep a column's NaN apart from its numbers."""
     if plan.encoding.routes_missing_by_split:
         return "apart"
-    return "high" if table.extremes(column).low == -np.inf else "low"
+    is_number = not table.schema.columns[column].is_categorical
+    return "high" if is_number and table.extremes(column).low == -np.inf else "low"
 
 
 def _effects_by_bin(fit: FoldFit) -> dict[int, Floats]:

@@ -6,20 +6,18 @@ from ternplug.boosting.tuning import PilotEffort
 
 # A number starts with at most this many cuts, and a column's categories in this many groups.
 MAX_FINE_BANDS = 1000
-# The cuts are the quantiles of a sample of this many rows.
-CUT_SAMPLE_ROWS = 100_000
 # Stumps stop once their held-out loss has not fallen for this long. Their rate rises as they go on.
 STUMP_EFFORT = PilotEffort(
-    max_pilots=1, total_per_rate=100, rate_range=(0.15, 0.6), patience_factor=1.4, patience=15
+    max_pilots=1, total_per_rate=60, rate_range=(0.25, 0.7), patience_factor=1.25, patience=10
 )
 # The loss is measured after each round of this many trees.
 TREES_PER_ROUND = 10
 # Without a number of trees from the user, a fold grows at most this many.
 MAX_TREES = 3000
 # A stump sees this share of the columns, so that columns which say the same share their effect.
-COLUMNS_PER_STUMP = 0.5
+COLUMNS_PER_STUMP = 0.25
 # Noise on the scores spreads the cuts, and so smooths the steps. See `TreeSettings.relative_noise`.
-STUMP_NOISE = 2.0
+STUMP_NOISE = 3.0
 # Folds are used until they hold out this many rows, but two at least.
 FOLD_ROWS = 40_000
 # A band of missing values with this many rows takes half of the step to its own best effect.
@@ -31,18 +29,18 @@ MISSING_PRIOR_ROWS = 20
 MAX_PAIR_COLUMNS = 40
 PAIR_SAMPLE_ROWS = 30_000
 # A pair is judged on a table with this many bands on each side, and is trained on the finer one.
-RANKING_BANDS = 6
-PAIR_BANDS = 24
+RANKING_BANDS = 8
+PAIR_BANDS = 60
 # In that judgement, a cell's effect is shrunk as if it had this many more rows of no effect.
-RANKING_PRIOR_ROWS = 30
-# A pair needs a held-out gain of this many standard errors.
-PAIR_MIN_ERRORS = 1.5
+RANKING_PRIOR_ROWS = 15
+# A pair needs a held-out gain of this many standard errors. Early stopping is the stricter judge.
+PAIR_MIN_ERRORS = 0.5
 # Once a pair is chosen, this many of the next best are judged again without what it explains.
 RERANKED_PAIRS = 40
 PAIR_EFFORT = PilotEffort(
     max_pilots=1, total_per_rate=100, rate_range=(0.1, 0.5), patience_factor=1.4, patience=6
 )
-PAIR_NOISE = 3.0
+PAIR_NOISE = 4.0
 
 # --- Merging bands ---
 # Prices are in units of the noise, which is what a useless band gains by chance.
@@ -62,7 +60,7 @@ MIN_BAND_ROWS = 30, 1000
 # price.
 ROUNDING_PRICE_SHARE = 0.05
 # The effects are then fitted again, in this many sweeps over the terms.
-N_REFIT_SWEEPS = 6
+N_REFIT_SWEEPS = 2
 # Categories with fewer rows each were grouped by their own labels, so a new fit would flatter them.
 MIN_ROWS_PER_REFITTED_CATEGORY = 50
 # The cost of a page is measured on as many folds as hold out this many rows.

@@ -71,7 +71,7 @@ def compare(
     repeats: Annotated[int, Option(help="Runs, each with new seeds.", min=1)] = 1,
     seed: Annotated[int, Option(help="Decides the folds.", min=0)] = 0,
     extra_arm: Annotated[
-        list[str] | None, Option(help="host_matched or host_indicators.", metavar="ARM")
+        list[str] | None, Option(help="host_matched, host_indicators or additive.", metavar="ARM")
     ] = None,
     jobs: Annotated[int, Option(help="Folds to run at once.", min=1)] = 1,
     json: Annotated[Path | None, Option(help="Write all figures.", metavar="FILE")] = None,
@@ -112,22 +112,25 @@ def fit(
         float | None,
         Option(help="Seconds, after which the best model so far is kept.", metavar="S"),
     ] = None,
+    max_bands: Annotated[
+        int | None, Option(help="With --mode additive, the most rows of the table.", metavar="N")
+    ] = None,
+    pairs: Annotated[
+        int, Option(help="With --mode additive, the most tables of two columns.", metavar="N")
+    ] = 0,
     scheduler: Scheduler = None,
     file: FileOptions,
 ) -> None:
     """Train a model and save it."""
     from ternplug.cli.training import run_fit
 
-    run_fit(
-        data=data,
-        file=file,
-        training=training,
-        arity=_BRANCHES[arity],
-        holdout=holdout,
-        time_limit=time_limit,
-        scheduler=scheduler,
-        output=output,
-    )
+    given = {
+        "arity": _BRANCHES[arity],
+        "time_limit": time_limit,
+        "max_bands": max_bands,
+        "pairs": pairs,
+    }
+    run_fit(data, file, training, given, holdout=holdout, scheduler=scheduler, output=output)
 
 
 @app.command()
@@ -144,13 +147,16 @@ def predict(
         Option(help="Columns to copy in front of the predictions, such as ids.", metavar="A,B"),
     ] = None,
     offset: Offset = None,
+    reasons: Annotated[
+        int, Option(help="Add the terms that raise each row's score most.", metavar="N", min=0)
+    ] = 0,
     scheduler: Scheduler = None,
     file: FileOptions,
 ) -> None:
     """Write a model's predictions as CSV."""
     from ternplug.cli.models import run_predict
 
-    run_predict(model, data, file, keep, offset, scheduler, output)
+    run_predict(model, data, file, keep, offset, reasons, scheduler, output)
 
 
 @app.command()
@@ -191,8 +197,12 @@ def rewrite(
 
 
 @app.command()
-def show(model: Model, tree: Annotated[int, Option(help="The tree to print, from 0.")] = 0) -> None:
-    """Print a model's summary and one of its trees."""
+def show(
+    model: Model,
+    tree: Annotated[int | None, Option(help="The tree to print, from 0.")] = None,
+    html: Annotated[Path | None, Option(help="Write the model card.", metavar="FILE")] = None,
+) -> None:
+    """Print a model's summary, and its table of bands or one of its trees."""
     from ternplug.cli.models import run_show
 
-    run_show(model, tree)
+    run_show(model, tree, html)

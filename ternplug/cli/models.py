@@ -23,13 +23,16 @@ from ternplug.cli.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheet
 from ternplug.data.notation import Notation
 from ternplug.data.schema import Schema
 from ternplug.errors import held_warnings, warn
+from ternplug.estimators.explaining import write_card
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.offsets import warn_of_lacking_offset
 from ternplug.estimators.record import read_record
+from ternplug.evaluation.tables import as_lines
+from ternplug.explaining.effects import band_tables, base_text
 from ternplug.export.api import export_to_file
 from ternplug.model.describe import summary_text, tree_text
-from ternplug.model.ensemble import Ensemble
 from ternplug.model.file import load_model
+from ternplug.model.terms import term_trees
 from ternplug.model.wording import printable
 from ternplug.rewriting.api import rewrite
 from ternplug.rewriting.originals import Original, load_trained
@@ -45,6 +48,7 @@ def run_predict(
     file: FileOptions,
     keep: list[str] | None,
     offset: str | None,
+    n_reasons: int,
     scheduler: str | None,
     output: Path | None,
 ) -> None:
@@ -57,7 +61,7 @@ def run_predict(
     if offset is None:
         warn_of_lacking_offset(ensemble, "name its column with --offset")
     for_terminal = output is None and sys.stdout.isatty()
-    predict = partial(_predict, ensemble, keep, offset, for_terminal)
+    predict = partial(_predict, FittedModel(ensemble), keep, offset, n_reasons, for_terminal)
     options = with_remembered(file, ensemble.schema.notation)
     check = partial(_checked_sheet, ensemble.schema, file, [offset] if offset else [])
     with ExitStack() as stack:
@@ -82,13 +86,18 @@ def run_predict(
 
 
 def _predict(
-    ensemble: Ensemble, keep: list[str] | None, offset: str | None, for_terminal: bool, sheet: Sheet
+    model: FittedModel,
+    keep: list[str] | None,
+    offset: str | None,
+    n_reasons: int,
+    for_terminal: bool,
+    sheet: Sheet,
 ) -> pd.DataFrame:
-    kept = sheet.listed(keep, "--keep")
+    ensemble, kept = model.ensemble, sheet.listed(keep, "--keep")
     markers = ensemble.schema.missing_values
     offsets = None if offset is None else reading.read_plain(sheet, offset, "--offset", markers)
     X = _read_features(sheet, ensemble.schema, [offset] if offset else [])
-    predictions = predictions_of(ensemble, X, offsets, for_terminal)
+    predictions = predictions_of(model, X, offsets, n_reasons, for_terminal)
     return with_kept_columns(predictions, sheet, kept, for_terminal)
 
 
@@ -145,9 +154,19 @@ def run_rewrite(
     print(rewritten.rewrite_report_)
 
 
-def run_show(model: Path, tree: int) -> None:
-    ensemble, _ = load_model(model)
-    print(summary_text(ensemble), tree_text(ensemble, tree), sep="\n\n")
+def run_show(model: Path, tree: int | None, html: Path | None) -> None:
+    """Print the summary, with the tables of an additive model or else a tree. Or write the card."""
+    check_outputs([html], [model])
+    fitted = _load(model)
+    ensemble = fitted.ensemble
+    if html is not None:
+        write_card(fitted, html, table=None, results=None)
+        parts = [f"Wrote {printable(html)}."]
+    elif tree is None and term_trees(ensemble):
+        parts = [base_text(ensemble), *map(as_lines, band_tables(ensemble))]
+    else:
+        parts = [tree_text(ensemble, tree or 0)]
+    print(summary_text(ensemble), *parts, sep="\n\n")
 
 
 def _load(model: Path) -> FittedModel:

@@ -28,6 +28,7 @@ class Mode(StrEnum):
     fast = "fast"
     reference = "reference"
     best = "best"
+    additive = "additive"
 
 
 Offset = Annotated[
@@ -115,7 +116,7 @@ class TrainingOptions:
         Path | None,
         typer.Option(
             help="A JSON object of host parameters. By default up to 2,000 trees, "
-            "learning rate 0.08 and patience 100, or with --mode best, none.",
+            "learning rate 0.08 and patience 100, or with --mode best or additive, none.",
             metavar="FILE",
         ),
     ] = None
@@ -123,7 +124,7 @@ class TrainingOptions:
         Mode,
         typer.Option(
             help="'reference' changes nothing of the host's method but the arity. 'best' adds up "
-            "a portfolio of fits.",
+            "a portfolio of fits. 'additive' gives a table that a person can read.",
         ),
     ] = Mode.fast
 

@@ -6,28 +6,46 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from ternplug.arrays import Floats
 from ternplug.cli.output import as_text
 from ternplug.cli.sheets import Sheet
 from ternplug.data.columns import some_of
 from ternplug.data.frames import read_table
 from ternplug.errors import warn
+from ternplug.estimators.explaining import contributions_of
+from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.offsets import added_at_scoring
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.links import class_probabilities, likeliest_classes, predicted_values
-from ternplug.model.predictor import Predictor
 from ternplug.model.wording import printable
 
 
 def predictions_of(
-    ensemble: Ensemble, X: pd.DataFrame, offsets: pd.Series | None, for_terminal: bool
+    model: FittedModel,
+    X: pd.DataFrame,
+    offsets: pd.Series | None,
+    n_reasons: int,
+    for_terminal: bool,
 ) -> pd.DataFrame:
-    """Return the predictions and, for a classifier, the probabilities.
+    """Return the predictions, a classifier's probabilities, and any reasons.
 
     If `for_terminal` is set, characters in the labels that a terminal would act on are escaped.
     """
-    margins = Predictor(ensemble).margins(read_table(X, ensemble.schema, warns=True))
+    table = read_table(X, model.ensemble.schema, warns=True)
+    margins = model.table_margins(table)
     if offsets is not None:
-        margins += added_at_scoring(ensemble, offsets, len(margins))
+        margins += added_at_scoring(model.ensemble, offsets, len(margins))
+    frame = _of_margins(model.ensemble, margins, for_terminal)
+    if not n_reasons:
+        return frame
+    spell = printable if for_terminal else str
+    for name, own in contributions_of(model, table).reasons(table, n_reasons, frame.index).items():
+        is_text = own.dtype.kind != "f"
+        frame[name] = own.map(lambda x: as_text(spell(x)), na_action="ignore") if is_text else own
+    return frame
+
+
+def _of_margins(ensemble: Ensemble, margins: Floats, for_terminal: bool) -> pd.DataFrame:
     if ensemble.classes is None:
         values = predicted_values(ensemble, margins)
         if ensemble.link != "multilabel":

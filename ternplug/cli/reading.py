@@ -22,12 +22,12 @@ from ternplug.cli.tuning import (
     TOTALS_MIN_VALUES,
     TOTALS_TOLERANCE,
 )
-from ternplug.comparison.text import table
 from ternplug.data.columns import Markers, some_of, to_float32
 from ternplug.data.dates import choose_parts, holds_dates
 from ternplug.data.schema import Column
 from ternplug.model.ensemble import Task
 from ternplug.model.wording import printable
+from ternplug.support.text_tables import table
 
 Target: TypeAlias = pd.Series | pd.DataFrame
 

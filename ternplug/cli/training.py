@@ -31,7 +31,6 @@ from ternplug.model.ensemble import Task
 from ternplug.reading.request import FitArguments, Request
 from ternplug.reading.roles import Roles
 from ternplug.support.progress import progress_bar
-from ternplug.tree.settings import Arity
 
 if TYPE_CHECKING:
     from ternplug.cli.scheduler import RemoteSheet
@@ -111,20 +110,21 @@ def run_fit(
     data: Path,
     file: FileOptions,
     training: TrainingOptions,
-    arity: Arity,
+    given: Mapping[str, Any],
     holdout: float | None,
-    time_limit: float | None,
     scheduler: str | None,
     output: Path,
 ) -> None:
-    """Train a model on a file, here or on the cluster at `scheduler`, and save it."""
+    """Train a model on a file, here or on the cluster at `scheduler`, and save it.
+
+    `given` holds arguments of `wrap`.
+    """
     check_outputs([output], [data, training.config])
-    given: dict[str, Any] = {"arity": arity, "mode": training.mode.value, "time_limit": time_limit}
+    given = {**given, "mode": training.mode.value}
     options = Options(**given, missing_values=file.missing_words)
     host = load_host(training.host)
     parameters = _read_parameters(training, DEFAULT_HOST_PARAMETERS)
-    # The folds of a portfolio decide when to stop, and have their own progress bar.
-    has_folds = options.mode == "best"
+    has_folds = options.has_folds  # Folds decide when to stop, and have their own progress bar.
     stops = parameters.get("early_stopping_rounds") and not has_folds
     if stops and holdout is None:
         options = replace(options, holdout=EARLY_STOPPING_SHARE)
@@ -279,8 +279,8 @@ def _read_like(
 def _read_parameters(training: TrainingOptions, default: dict[str, Any]) -> dict[str, Any]:
     """Return the host parameters in `--config`, or else the default ones."""
     if (path := training.config) is None:
-        # A default would be imposed on every member of a portfolio.
-        return {} if training.mode == "best" else default
+        # A default would be imposed on every fit of a mode that stops by itself.
+        return {} if Options(mode=training.mode.value).has_folds else default
     try:
         parameters = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:

@@ -117,9 +117,9 @@ def compare(
         Run everything this many times with new seeds, and with new folds if they are shuffled.
     seed : int
         It decides the folds and the further seeds. The first repeat keeps the config's own seed.
-    extra_arms : some of "host_matched" and "host_indicators"
-        The host at a depth that gives as many leaves as ternplug has, and the host with a
-        missing-value indicator for each numeric column that needs one.
+    extra_arms : some of "host_matched", "host_indicators" and "additive"
+        The host at a depth that gives as many leaves as ternplug has; the host with a
+        missing-value indicator for each numeric column that needs one; and the additive mode.
     mode, levels, split_score, gamma, missing_values
         These are passed to `wrap`. With `mode="best"` each of our arms is a portfolio of the same
         number of fits, so `auto` against `binary` is what the third branch adds to a portfolio.

@@ -19,16 +19,16 @@ from ternplug.boosting.options import Options
 from ternplug.comparison.curves import Curve, learning_curve, ran_out_of_trees
 from ternplug.comparison.folds import Fold
 from ternplug.comparison.metric_set import MetricSet
-from ternplug.comparison.metrics import ModelOutput, ReportedMetric
 from ternplug.comparison.sample import ComparedRows
 from ternplug.comparison.tuning import WARM_UP_STAGES
 from ternplug.data.frames import read_table
 from ternplug.data.schema import Column
 from ternplug.data.table import Dataset, Table
+from ternplug.evaluation.metrics import ModelOutput, ReportedMetric, model_output
 from ternplug.fitting.api import fit
 from ternplug.fitting.result import FitResult
 from ternplug.host import FitCall, Host, NativeFacts, load_host
-from ternplug.model.links import apply_link, class_probabilities, middle_output, uncrossed
+from ternplug.model.links import uncrossed
 from ternplug.model.predictor import Predictor
 from ternplug.objectives.monitor import OnStage
 from ternplug.plan import TrainingPlan
@@ -37,7 +37,7 @@ from ternplug.reading.request import Request
 from ternplug.tree.settings import Arity
 
 ARITIES: Mapping[str, Arity] = {"binary": 2, "ternary": 3, "auto": "auto"}
-EXTRA_ARMS = ("host_matched", "host_indicators")
+EXTRA_ARMS = ("host_matched", "host_indicators", "additive")
 
 # Such a function yields a table's margins after each of the given stages.
 _StagedMargins = Callable[[Table, Sequence[int]], Iterable[Floats]]
@@ -132,7 +132,7 @@ class FoldRunner:
     def warm_up(self) -> None:
         """Run every kernel that our arms need, so that no timed fit has to compile one."""
         options = self._study.options
-        if options.mode == "best":
+        if options.has_folds:
             options = replace(options, mode="fast")
         for arity in ARITIES.values():
             own = replace(options, arity=arity)
@@ -140,11 +140,14 @@ class FoldRunner:
             Predictor(result.ensemble).margins(self.test.table)
 
     def fit_ours(
-        self, estimator: Any, arity: Arity, on_progress: Callable[[int], None]
+        self, estimator: Any, arm: str, on_progress: Callable[[int], None]
     ) -> tuple[ArmResult, FitResult]:
-        """Fit ternplug at one arity, and measure it. `on_progress` gets the stages so far."""
+        """Fit one of our own arms, and measure it. `on_progress` gets the stages so far."""
+        options = replace(self._study.options, arity=ARITIES.get(arm, "auto"))
+        if arm == "additive":
+            options = replace(options, mode="additive", levels="round")
         timer = _StageTimer(on_progress)
-        result = self._fit(estimator, replace(self._study.options, arity=arity), timer)
+        result = self._fit(estimator, options, timer)
         ensemble, plan = result.ensemble, result.plan
         fit_seconds = timer.seconds()
         predictor = Predictor(ensemble)
@@ -156,8 +159,8 @@ class FoldRunner:
 
         output_of = partial(self._output_of, plan=plan, sorts_quantiles=plan.sorts_quantiles)
         output = output_of(margins, self.test)
-        # A portfolio is stopped by its own folds, so it never runs out of trees.
-        limit = plan.n_stages if result.portfolio is None else sys.maxsize
+        # A fit that is stopped by its own folds never runs out of trees.
+        limit = sys.maxsize if options.has_folds else plan.n_stages
         curve, is_out_of_trees = self._learning_curve(
             staged, output_of, timer, n_kept=ensemble.n_stages, limit=limit
         )
@@ -252,13 +255,10 @@ class FoldRunner:
         """Add the rows' offsets to a model's margins, and derive the predictions from them."""
         margins = margins if rows.baseline is None else margins + rows.baseline.T
         margins = uncrossed(plan.quantiles if sorts_quantiles else (), margins)
-        if self.problem.classes is not None:
-            # One-against-all probabilities need not sum to 1, but log loss needs them to.
-            probabilities = class_probabilities(plan.link, margins)
-            return ModelOutput(probabilities / probabilities.sum(axis=1, keepdims=True), margins)
-        middle = middle_output(plan.quantiles)
-        central = slice(None) if rows.targets.values.ndim > 1 else slice(middle, middle + 1)
-        return ModelOutput(apply_link(plan.link, margins)[:, central], margins)
+        has_classes = self.problem.classes is not None
+        return model_output(
+            plan.link, margins, rows.targets, plan.quantiles, has_classes=has_classes
+        )
 
     def _learning_curve(
         self,

@@ -1,7 +1,5 @@
 """The report's charts, drawn from a summary as SVG images that the page embeds."""
 
-import base64
-import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +11,7 @@ from ternplug.comparison.arms import EXTRA_ARMS
 from ternplug.comparison.summary import Summary
 from ternplug.comparison.text import shown_metrics
 from ternplug.comparison.tuning import CHART_PADDING, CHART_SHOWN_FALL
+from ternplug.explaining.figures import as_data_uri
 
 # The colours are from Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS: Mapping[str, str] = {
@@ -22,6 +21,7 @@ COLOURS: Mapping[str, str] = {
     "auto": "#009e73",
     "host_matched": "#cc79a7",
     "host_indicators": "#e69f00",
+    "additive": "#56b4e9",
 }
 
 
@@ -48,7 +48,7 @@ def learning_curves(summary: Summary) -> str:
             low, high = sorted([sign * bottom, sign * top])
             ax.set_ylim(low, high)
     by_stage.locator_params(axis="x", integer=True)
-    return _as_data_uri(figure)
+    return _with_legend(figure)
 
 
 def calibration(summary: Summary) -> str:
@@ -66,7 +66,7 @@ def calibration(summary: Summary) -> str:
     gaps.axhline(0, color="#999999", linewidth=0.8, linestyle="--")
     levels.set(xlabel=predicted, ylabel="observed")
     gaps.set(xlabel=predicted, ylabel="observed less predicted")
-    return _as_data_uri(figure)
+    return _with_legend(figure)
 
 
 def _style(arm: str) -> dict[str, Any]:
@@ -86,10 +86,8 @@ def _figure() -> tuple[Figure, list[Axes]]:
     return figure, figure.axes
 
 
-def _as_data_uri(figure: Figure) -> str:
+def _with_legend(figure: Figure) -> str:
     """Add the legend, and return the figure as an SVG image in a data URI."""
     lines, arms = figure.axes[0].get_legend_handles_labels()
     figure.legend(lines, arms, loc="outside upper center", ncols=len(arms), frameon=False)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return as_data_uri(figure)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ternplug.arrays import Bytes, Floats, Mask
-from ternplug.comparison.metrics import mean
 from ternplug.comparison.tuning import N_REPORTED_SPLITS, RARE_SUBGROUP_BELOW
 from ternplug.data.table import Categories, Dataset, Table, Targets
+from ternplug.evaluation.metrics import mean
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.nodes import branches_of, rows_at
 from ternplug.model.trees import Tree

@@ -5,12 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from ternplug.arrays import Floats
-from ternplug.comparison.metrics import CLASSIFICATION, REGRESSION, ReportedMetric
-from ternplug.compute.workers import Workers
-from ternplug.data.table import Targets
+from ternplug.evaluation.metrics import (
+    CLASSIFICATION,
+    REGRESSION,
+    ReportedMetric,
+    averaged,
+    on_margins,
+)
 from ternplug.host import Problem
-from ternplug.objectives import base
 from ternplug.objectives.criteria import Criteria
 
 _METRICS_OF_ORDER = {"ndcg", "concordance"}
@@ -36,8 +38,8 @@ class MetricSet:
         if problem.call.target_kind == "bounds":
             standard = tuple(replace(metric, measure=lambda *_: np.nan) for metric in standard)
         elif problem.train.targets.values.ndim > 1:
-            standard = tuple(_averaged(metric, classifies) for metric in standard)
-        own = [_on_margins(key, metric) for key, metric in criteria.items()]
+            standard = tuple(averaged(metric, classifies) for metric in standard)
+        own = [on_margins(key, metric) for key, metric in criteria.items()]
         predicts_targets = not _METRICS_OF_ORDER & criteria.keys()
 
         # A config's metric is often one of the others, which is then not shown again.
@@ -49,30 +51,3 @@ class MetricSet:
                 shown.add(metric.key)
         metrics = tuple(replace(each, is_shown=each.key in shown) for each in (*standard, *own))
         return cls(metrics, metrics[len(standard) if own else 0], predicts_targets)
-
-
-def _on_margins(key: str, metric: base.Metric) -> ReportedMetric:
-    """Wrap a training metric, which reads margins, for the report."""
-
-    def measure(margins: Floats, targets: Targets) -> float:
-        return float(metric.evaluate(np.ascontiguousarray(margins.T), targets, Workers()))
-
-    return ReportedMetric(
-        key=key,
-        title=metric.name,
-        measure=measure,
-        higher_is_better=metric.higher_is_better,
-        ideal=metric.ideal,
-        reads_margins=True,
-    )
-
-
-def _averaged(metric: ReportedMetric, are_labels: bool) -> ReportedMetric:
-    """Return the metric as a mean over those of several targets for which it is defined."""
-
-    def measure(predictions: Floats, targets: Targets) -> float:
-        columns = (np.column_stack([1 - p, p]) if are_labels else p[:, None] for p in predictions.T)
-        figures = np.array([metric(own, targets.of_output(k)) for k, own in enumerate(columns)])
-        return float(np.nanmean(figures)) if np.isfinite(figures).any() else np.nan
-
-    return replace(metric, measure=measure)

@@ -4,10 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import jinja2
-
 from ternplug.comparison import charts, text
 from ternplug.comparison.summary import Summary
+from ternplug.explaining.card import template_environment
 from ternplug.model.wording import printable
 
 _ARM_DESCRIPTIONS = {
@@ -17,17 +16,12 @@ _ARM_DESCRIPTIONS = {
     "auto": "ternplug's default: three-way where it pays",
     "host_matched": "the host, at a depth that allows as many leaves as ternplug has",
     "host_indicators": "the host, with a 0/1 column for each numeric column's missing values",
+    "additive": "ternplug's additive mode: a table of bands for each column",
 }
 
 
 def render_html(summary: Summary) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = template_environment(__package__)
     environment.filters.update(
         number=text.number,
         relative=text.relative,

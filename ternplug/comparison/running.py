@@ -13,7 +13,7 @@ from ternplug.arrays import Mask
 from ternplug.comparison.arms import ARITIES, ArmResult, FoldRunner, NativeCosts, Study
 from ternplug.comparison.folds import Fold
 from ternplug.comparison.inspection import of_whole_queries, subgroups_of, top_ternary_splits
-from ternplug.comparison.metrics import ModelOutput
+from ternplug.evaluation.metrics import ModelOutput
 from ternplug.host import NativeFacts
 from ternplug.plan import Setting, TrainingPlan
 from ternplug.support.progress import progress_bar
@@ -79,7 +79,8 @@ def run_fold(study: Study, fold: Fold, on_progress: OnProgress) -> FoldResult:
     estimator = runner.configured(study.estimator, fold.seed)
     # Exports are slow, so only the models of the first fold are exported.
     is_first = fold.number == fold.repeat == 0
-    plan = _run_our_arms(runner, estimator, result, on_progress, is_first)
+    ours = ["additive"] * ("additive" in study.extra_arms) + list(ARITIES)
+    plan = _run_our_arms(runner, estimator, ours, result, on_progress, is_first)
 
     def run_host_arm(arm: str, config: Any) -> NativeFacts:
         indicators = arm == "host_indicators"
@@ -96,7 +97,7 @@ def run_fold(study: Study, fold: Fold, on_progress: OnProgress) -> FoldResult:
     result.parameters = facts.parameters
     # The host's defaults move with the data, so the extra arms get those of the plain fit.
     resolved = runner.host.new_estimator(runner.task, facts.parameters)
-    for arm in study.extra_arms:
+    for arm in (arm for arm in study.extra_arms if arm != "additive"):
         depth = _matched_depth(facts.depth, result.by_arm) if arm == "host_matched" else None
         run_host_arm(arm, runner.configured(resolved, fold.seed, depth))
 
@@ -104,18 +105,23 @@ def run_fold(study: Study, fold: Fold, on_progress: OnProgress) -> FoldResult:
         reseeded = runner.configured(estimator, seed)
         on_refit_progress = partial(on_progress, "another seed")
         host_result = runner.fit_host(reseeded, plan, on_refit_progress)[0]
-        binary_result = runner.fit_ours(reseeded, ARITIES["binary"], on_refit_progress)[0]
+        binary_result = runner.fit_ours(reseeded, "binary", on_refit_progress)[0]
         result.reseeded.setdefault("host", []).append(host_result.output)
         result.reseeded.setdefault("binary", []).append(binary_result.output)
     return result
 
 
 def _run_our_arms(
-    runner: FoldRunner, estimator: Any, result: FoldResult, on_progress: OnProgress, is_first: bool
+    runner: FoldRunner,
+    estimator: Any,
+    arms: Sequence[str],
+    result: FoldResult,
+    on_progress: OnProgress,
+    is_first: bool,
 ) -> TrainingPlan:
-    """Fit ternplug at each arity, add the measurements to `result`, and return the last plan."""
-    for arm, arity in ARITIES.items():
-        arm_result, fitted = runner.fit_ours(estimator, arity, partial(on_progress, arm))
+    """Fit each of our arms, add the measurements to `result`, and return the last plan."""
+    for arm in arms:
+        arm_result, fitted = runner.fit_ours(estimator, arm, partial(on_progress, arm))
         if is_first:
             arm_result = replace(arm_result, native_costs=runner.export(fitted))
             result.splits[arm] = top_ternary_splits(

@@ -7,9 +7,9 @@ import numpy as np
 from ternplug.arrays import Floats, Mask
 from ternplug.comparison.folds import FoldDesign
 from ternplug.comparison.intervals import Interval, corrected_resampled_t, single_split_interval
-from ternplug.comparison.metrics import ModelOutput, ReportedMetric
 from ternplug.comparison.running import FoldResult
 from ternplug.comparison.sample import ComparedRows
+from ternplug.evaluation.metrics import ModelOutput, ReportedMetric
 
 
 class Scores:

@@ -16,7 +16,6 @@ from ternplug.comparison import predictions
 from ternplug.comparison.arms import ARITIES, ArmResult, FoldRunner, Study
 from ternplug.comparison.folds import FoldDesign
 from ternplug.comparison.inspection import SUBGROUPS
-from ternplug.comparison.metrics import variance
 from ternplug.comparison.running import FoldResult
 from ternplug.comparison.scores import Scores
 from ternplug.comparison.tuning import (
@@ -26,6 +25,8 @@ from ternplug.comparison.tuning import (
     LARGE_VALUE_CHANGE,
     OUT_OF_TREES_FOLD_SHARE,
 )
+from ternplug.evaluation.calibration import calibration
+from ternplug.evaluation.metrics import variance
 
 Summary = dict[str, Any]
 
@@ -67,7 +68,7 @@ class Summariser:
                 "folds": list(self._folds()),
                 "curves": {arm: _mean_curve(self._results_of(arm)) for arm in arms},
                 "calibration": {
-                    arm: predictions.calibration(self._pooled(arm), self._targets)
+                    arm: calibration(self._pooled(arm), self._targets)
                     for arm in arms
                     if self._runner.metric_set.predicts_targets
                 },
@@ -233,7 +234,8 @@ class Summariser:
     def _settings(self) -> Summary:
         options = asdict(self._study.options)
         del options["holdout"], options["missing_values"]  # The folds and the schema have these.
-        del options["arity"], options["time_limit"]
+        for name in ("arity", "time_limit", "pairs", "max_bands", "shapes"):
+            del options[name]
         return {
             "host": self._study.host_name,
             "estimator": type(self._study.estimator).__name__,

@@ -1,11 +1,11 @@
 """A summary in words and as a plain table. The report shares its sentences and number formats."""
 
 import math
-from collections.abc import Sequence
 
 from ternplug.comparison.summary import QUESTIONS, Summary
 from ternplug.comparison.tuning import SAME_SPEED_RATIO
 from ternplug.model.wording import printable
+from ternplug.support.text_tables import table
 
 ABSENT = "n/a"
 
@@ -158,10 +158,3 @@ def _differences(summary: Summary) -> str:
         for (arm, baseline), difference in headline_differences(summary).items()
     ]
     return table([header, *rows], alignments="<>>>><")
-
-
-def table(rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Lay out rows of text in columns. `alignments` has a "<" or a ">" for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{alignment}{width}" for alignment, width in zip(alignments, widths, strict=True)]
-    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)

@@ -55,8 +55,6 @@ CHART_PADDING = 0.05
 RARE_SUBGROUP_BELOW = 10
 # The report lists this many ternary splits for an arm, which keeps its table short.
 N_REPORTED_SPLITS = 8
-# More calibration bins would show more detail, with fewer rows and so more noise in each.
-N_CALIBRATION_BINS = 10
 # The report counts the rows whose probability moves by more than this, as a user might notice.
 LARGE_PROBABILITY_CHANGE = 0.05
 # For a predicted value the limit is in standard deviations of the target, so that it has no unit.

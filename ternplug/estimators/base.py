@@ -15,8 +15,9 @@ from sklearn.utils import Tags
 from ternplug.arrays import Floats
 from ternplug.errors import warn
 from ternplug.estimators.calibrating import calibrated
+from ternplug.estimators.explaining import Explaining
 from ternplug.estimators.fitted import FittedModel, squeezed
-from ternplug.estimators.parameters import Parameters, adapter_or_none
+from ternplug.estimators.parameters import adapter_or_none
 from ternplug.estimators.partitioned import by_partition
 from ternplug.estimators.record import write_record
 from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
@@ -33,7 +34,7 @@ from ternplug.reading.request import FitArguments, Request
 from ternplug.reading.roles import Roles
 
 
-class TernaryEstimator(Parameters):
+class TernaryEstimator(Explaining):
     """The base of ternplug's estimators, with the methods that every task has."""
 
     _fitted: FittedModel | None = None
@@ -143,11 +144,8 @@ class TernaryEstimator(Parameters):
         The shape is `(rows, columns + 1)`, or `(rows, outputs, columns + 1)` if there are several
         outputs. After the columns comes the expected margin.
         """
-        model = self._model
         table, baseline = self._model.read(X)
-        if table.n_rows == 0:  # Neither host accepts an empty table.
-            return squeezed(np.empty((0, model.ensemble.n_outputs, self.n_features_in_ + 1)))
-        values = table.schema.by_input(model.adapter.native_shap_values(model.export, table))
+        values = self._model.shap_values(table)
         if baseline is not None:
             # A host may explain only the first output.
             values[:, :, -1] += baseline[:, : values.shape[1]]

@@ -133,6 +133,12 @@ class FittedModel:
         stages = predictor.staged_margins(table, self.n_threads)
         return stages if added is None else (margins + added for margins in stages)
 
+    def shap_values(self, table: Table) -> Floats:
+        """Return the host's SHAP values `(rows, outputs, inputs + 1)`, without any offset."""
+        if table.n_rows == 0:  # Neither host accepts an empty table.
+            return np.empty((0, self.ensemble.n_outputs, len(table.schema.inputs) + 1))
+        return table.schema.by_input(self.adapter.native_shap_values(self.export, table))
+
     def predictions(self, margins: Floats) -> NDArray[Any]:
         """Return each row's class, labels, value or score, as the model's task has it."""
         ensemble = self.ensemble

@@ -26,6 +26,7 @@ from ternplug.errors import warn
 from ternplug.fitting.result import FitResult
 from ternplug.host import Problem
 from ternplug.model.predictor import Predictor
+from ternplug.model.profiles import profiles_of
 from ternplug.plan import TrainingPlan
 from ternplug.portfolio.training import fit_portfolio
 from ternplug.reading.problems import holdout_of
@@ -88,8 +89,13 @@ class RunningFit:
                 "model so far, and another run may give another"
             )
         _warn_of_forbidden_splits(result, self._train.targets)
-        seen = Fingerprints.of(self._problem.train.table, self._problem.n_rows)
-        return replace(result, fingerprints=seen)
+        table, ensemble = self._problem.train.table, result.ensemble
+        used = (column for split in ensemble.splits() for column in split.columns)
+        return replace(
+            result,
+            ensemble=replace(ensemble, profiles=profiles_of(table, used)),
+            fingerprints=Fingerprints.of(table, self._problem.n_rows),
+        )
 
     @cached_property
     def _store(self) -> RowStore:

@@ -49,7 +49,9 @@ def calibrate_quantiles(
     # A shift changes which rows cross, and so what the sort gives each output.
     for _ in range(CALIBRATION_SORTED_ROUNDS if are_sorted else 1):
         residuals = y[:, None] - uncrossed(levels if are_sorted else (), margins + shift)
-        shift += [_quantile(each, a, weights) for each, a in zip(residuals.T, alphas, strict=True)]
+        shift += [
+            weighted_quantile(each, a, weights) for each, a in zip(residuals.T, alphas, strict=True)
+        ]
     return Calibration(scale=1.0, shift=shift)
 
 
@@ -60,7 +62,9 @@ def calibrate_variance(margins: Floats, y: Floats, weights: Floats) -> Calibrati
     """
     _require_rows(weights, CALIBRATION_MIN_ROWS)
     errors = np.abs(y - margins[:, 0]) / np.exp(margins[:, 1])
-    ratio = _quantile(errors, CALIBRATED_COVERAGE, weights) / ndtri((1 + CALIBRATED_COVERAGE) / 2)
+    ratio = weighted_quantile(errors, CALIBRATED_COVERAGE, weights) / ndtri(
+        (1 + CALIBRATED_COVERAGE) / 2
+    )
     if not ratio > 0:
         raise ValueError(
             "the model's mean is exact in most of these rows, so they show no variance"
@@ -110,7 +114,7 @@ def _require_rows(weights: Floats, n_needed: float) -> float:
     return n_rows
 
 
-def _quantile(values: Floats, level: float, weights: Floats) -> float:
+def weighted_quantile(values: Floats, level: float, weights: Floats) -> float:
     order = np.argsort(values)
     below = weights[order].cumsum()
     return float(values[order[below.searchsorted(level * below[-1])]])

@@ -10,6 +10,7 @@ from ternplug.data.schema import Column
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.importance import gain_shares
 from ternplug.model.nodes import Node, branches_of, root_of, tree_at
+from ternplug.model.terms import term_trees
 from ternplug.model.trees import ObliviousTree, Tree
 from ternplug.model.tuning import MAX_CATEGORIES_PER_LINE, MAX_SUMMARY_COLUMNS
 from ternplug.model.wording import Wording, printable
@@ -46,7 +47,12 @@ def splits_frame(ensemble: Ensemble) -> pd.DataFrame:
 
 
 def summary_text(ensemble: Ensemble) -> str:
-    """Return a few lines on the model's task, its size and the columns that gain most."""
+    """Return `summary_facts` as a few lines."""
+    return "\n".join(f"{name:<8} {text}" for name, text in summary_facts(ensemble).items())
+
+
+def summary_facts(ensemble: Ensemble) -> dict[str, str]:
+    """Return a few texts on the model's task, its size and the columns that gain most."""
     columns, classes = ensemble.schema.inputs, ensemble.classes
     ensemble = ensemble.as_grown()
     n_categorical = sum(column.is_categorical for column in columns)
@@ -63,7 +69,13 @@ def summary_text(ensemble: Ensemble) -> str:
         "splits": f"{n_splits:,}, of which {ensemble.ternary_share:.0%} are ternary",
         "gain": _gain_by_column(ensemble),
     }
-    return "\n".join(f"{name:<8} {printable(text)}" for name, text in lines.items() if text)
+    if terms := term_trees(ensemble):
+        n_bands = sum(len(tree.facts.n_rows) for tree in terms)
+        lines |= {
+            "trees": f"{len(terms):,}, each a table, with {n_bands:,} bands in all",
+            "splits": "",
+        }
+    return {name: printable(text) for name, text in lines.items() if text}
 
 
 def _elapsed_text(column: Column) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 from ternplug.data.schema import Schema
 from ternplug.model.conditions import Split
+from ternplug.model.profiles import Profile
 from ternplug.model.trees import Tree
 
 Task = Literal["classification", "regression", "ranking"]
@@ -47,6 +48,8 @@ class Ensemble:
     has_offset: bool | None = None
     # If the offset was given by name, rows to score have it in this column.
     offset_column: str | None = None
+    # A model that ternplug trained knows how its training rows were spread.
+    profiles: tuple[Profile, ...] = ()
 
     @property
     def task(self) -> Task:

@@ -27,6 +27,7 @@ from ternplug.model.conditions import (
     Split,
 )
 from ternplug.model.ensemble import Ensemble, Link
+from ternplug.model.profiles import Profile
 from ternplug.model.terms import CellFacts, Term, TermTree
 from ternplug.model.trees import NodeTree, ObliviousTree, Tree
 
@@ -68,6 +69,7 @@ def read_ensemble(model: Any, arrays: bytes) -> Ensemble:
         quantiles=quantiles,
         has_offset=_optional(model["has_offset"], bool),
         offset_column=_optional(model["offset_column"], str),
+        profiles=tuple(map(reader.profile, model["profiles"])),
     )
 
 
@@ -263,6 +265,11 @@ class _Reader:
         children = self.array(record["children"], "<i4").reshape(len(splits), 3)
         _check_children(children, splits, n_leaves)
         return NodeTree(splits, values, covers, gains, first_output, children=children)
+
+    def profile(self, record: Any) -> Profile:
+        profile = Profile(self._axis(record["bands"]), self.array(record["n_rows"], "<i8"))
+        _require(len(profile.n_rows) == profile.bands.n_bands, "a profile does not match its bands")
+        return profile
 
     def _term(self, record: Any) -> TermTree:
         _require(len(record["axes"]) <= 2, "a term has more than two columns")

@@ -39,6 +39,10 @@ def write_ensemble(ensemble: Ensemble) -> tuple[_Record, bytes]:
         "lookups": writer.lookups,
         "conditions": writer.conditions,
         "trees": trees,
+        "profiles": [
+            {"bands": writer.axis(each.bands), "n_rows": writer.array(each.n_rows, "<i8")}
+            for each in ensemble.profiles
+        ],
     }
     return description, bytes(writer.arrays)
 
@@ -110,7 +114,7 @@ class _Writer:
     def _term(self, tree: TermTree) -> _Record:
         """Return a term as its table, from which its tree can be built again."""
         return {
-            "axes": [self._axis(axis) for axis in tree.axes],
+            "axes": [self.axis(axis) for axis in tree.axes],
             "arity": tree.arity,
             "effects": self.array(tree.term.effects, "<f8"),
             "covers": self.array(tree.cell_covers, "<f8"),
@@ -118,7 +122,7 @@ class _Writer:
             "mean_targets": self.array(tree.facts.mean_targets, "<f8"),
         }
 
-    def _axis(self, axis: Bands) -> _Record:
+    def axis(self, axis: Bands) -> _Record:
         if isinstance(axis, NumberBands):
             return {
                 "column": axis.column,

@@ -23,6 +23,7 @@ def upgrade(description: _Record) -> None:
 
     # Files before version 4 lack these fields.
     _add_lacking(model, has_offset=_lists_offset(description["extras"]) or None, offset_column=None)
+    _add_lacking(model, profiles=[])
     _add_lacking(schema, reads_as_host=True, zero_is_missing=False, notation={})
     for column in schema["columns"]:
         _add_lacking(column, lacks_zeros=False, unseen_basis=DEFAULT_UNSEEN_BASIS, date_part=None)

@@ -90,10 +90,6 @@ class TermTree(NodeTree):
     def as_grown(self) -> Tree:
         return self
 
-    def as_plain_tree(self) -> NodeTree:
-        """Return the tree without its table, for work that changes its splits."""
-        return NodeTree(self.splits, self.values, self.covers, self.gains, children=self.children)
-
 
 def term_trees(ensemble: Ensemble) -> list[TermTree] | None:
     """Return the trees of an additive model, or None for any other model."""

@@ -91,3 +91,13 @@ CALIBRATION_SORTED_ROUNDS = 20
 CALIBRATED_COVERAGE = 0.8
 # Before any rows are seen, a shift and the logarithm of the scale have a deviation of 2.
 CALIBRATION_PRIOR_PRECISION = 0.25
+
+
+# The cuts are the quantiles of a sample of this many rows.
+CUT_SAMPLE_ROWS = 100_000
+
+# A model keeps the shares of its training rows in this many bands of each column, to tell drift.
+# They are counted on a sample, in at most this many columns.
+PROFILE_BANDS = 10
+PROFILE_ROWS = 2000
+MAX_PROFILED_COLUMNS = 200

@@ -12,6 +12,7 @@ from ternplug.data.date_parts import DatePart
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.schema import Schema
 from ternplug.data.table import Categories, Table
+from ternplug.model.bands import Bands, CategoryBands, NumberBands
 from ternplug.model.conditions import Condition, Exceeds, IsIn, Lookup, LookupExceeds, Split
 from ternplug.model.tuning import MAX_LISTED_CATEGORIES, ROUND_THRESHOLD_SAVED_CHARACTERS
 
@@ -44,6 +45,27 @@ class Wording:
         if split not in self._branch_texts:
             self._branch_texts[split] = tuple(self._branches(split))
         return self._branch_texts[split]
+
+    def band(self, axis: Bands, band: int) -> str:
+        """Return a text that says which rows are in one of a column's bands."""
+        name = self.name(axis.column)
+        if isinstance(axis, NumberBands):
+            parts, further = [], "missing" * (band == axis.missing_band)
+            if band < axis.n_ordered:
+                parts = [self.interval(axis.column, *axis.bounds(band)) or f"{name} not missing"]
+        else:
+            parts = self._among(axis.column, axis.keys[axis.band_of_key == band].tolist())
+            knows_missing = KEY_FUNCTIONS[self._schema.key_function]([None])[0] in axis.keys
+            further = ("unseen" if knows_missing else "unseen or missing") * (
+                band == axis.unseen_band
+            )
+        if further:
+            parts.append(further if parts else f"{name} {further}")
+        return _any_of(parts)
+
+    def labels_in(self, axis: CategoryBands, band: int) -> list[str]:
+        """Return the labels of a band's categories."""
+        return self._labels_of(axis.column, axis.keys[axis.band_of_key == band].tolist())[0]
 
     def interval(self, column: int, low: float, high: float) -> str:
         """Return the text for a number in `(low, high]`, which is empty if both ends are open."""

@@ -14,6 +14,7 @@ from ternplug.data.targets import check_baseline
 from ternplug.estimators.api import Estimator
 from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.terms import term_trees
 from ternplug.reading.problems import read_problem
 from ternplug.reading.request import FitArguments
 from ternplug.reading.roles import Roles, check_roles
@@ -61,6 +62,10 @@ def rewrite(
     if X is None and any(given is not None for given in (y, eval_set, groups, offset)):
         raise ValueError("y, eval_set, groups and offset are for refining, which needs X as well")
     original = Original.of(fitted_host)
+    if term_trees(original.ensemble):
+        raise ValueError(
+            "an additive model is not rewritten, since it would no longer be its table"
+        )
     host = load_host(original.ensemble.host)
     fused = fuse(original.ensemble)
     report = RewriteReport(Size.of(original.ensemble), Size.of(fused))

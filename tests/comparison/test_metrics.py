@@ -4,8 +4,8 @@ from scipy import stats
 from sklearn import metrics
 
 from ternplug.comparison import predictions
-from ternplug.comparison.metrics import CLASSIFICATION, REGRESSION
 from ternplug.data.table import Targets
+from ternplug.evaluation.metrics import CLASSIFICATION, REGRESSION
 
 
 def classified(n_classes):

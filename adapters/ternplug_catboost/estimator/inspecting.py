@@ -27,7 +27,8 @@ from ternplug.model.markers import labels_among
 from ternplug.objectives.monitor import History
 from ternplug_catboost.config.estimators import ESTIMATORS
 from ternplug_catboost.config.parameters import MAIN_NAME, spellings
-from ternplug_catboost.estimator.predicting import Predicting, as_table
+from ternplug_catboost.estimator.plotting import Plotting
+from ternplug_catboost.estimator.predicting import as_table
 from ternplug_catboost.exchange.deploying import format_caveats
 from ternplug_catboost.exchange.export_info import best_scores
 from ternplug_catboost.exchange.row_order import group_weights, has_subgroups
@@ -62,7 +63,7 @@ def _once_fitted(read: Callable[[Any], Any]) -> property:
     return property(lambda self: read(self) if self.is_fitted() else None, doc=read.__doc__)
 
 
-class Inspecting(Predicting):
+class Inspecting(Plotting):
     """The methods and attributes that describe or save a fitted model."""
 
     # MLflow's flavour knows only CatBoost's own classes.
@@ -81,8 +82,6 @@ class Inspecting(Predicting):
     get_text_feature_indices = _of_export(CatBoost.get_text_feature_indices)
     get_tree_leaf_counts = _of_export(CatBoost.get_tree_leaf_counts)
     iterate_leaf_indexes = _of_export(CatBoost.iterate_leaf_indexes, "data")
-    plot_partial_dependence = _of_export(CatBoost.plot_partial_dependence, "data")
-    plot_predictions = _of_export(CatBoost.plot_predictions, "data")
     virtual_ensembles_predict = _of_export(CatBoost.virtual_ensembles_predict, "data")
     _exported_importance = _of_export(CatBoost.get_feature_importance, "data", "reference_data")
 

@@ -1,52 +1,15 @@
-"""Cuts between the values of a number, at the roundest place that gives the same bands."""
+"""Moving a term's cuts to round numbers, where that costs next to nothing."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from ternplug.arrays import Floats, Numbers
+from ternplug.arrays import Floats
 from ternplug.data.table import Table
 from ternplug.model.bands import NumberBands
+from ternplug.model.cuts import round_numbers_near
 from ternplug.model.terms import Term
-
-_LARGEST = float(np.finfo(np.float32).max)
-
-
-def quantile_cuts(values: Numbers, n_bands: int) -> Numbers:
-    """Return cuts that part all distinct values or, if there are too many, their quantiles."""
-    values = np.sort(values[np.isfinite(values)])
-    distinct = np.unique(values)
-    below = distinct[:-1]
-    if len(distinct) > n_bands:
-        at_quantiles = values[len(values) * np.arange(1, n_bands) // n_bands]
-        # A common value, such as 0, is parted from its neighbours on both sides.
-        common = at_quantiles[1:][np.diff(at_quantiles) == 0]
-        before_common = distinct[(distinct.searchsorted(common) - 1).clip(min=0)]
-        below = np.intersect1d(below, np.append(at_quantiles, before_common))
-    return roundest(below, distinct[distinct.searchsorted(below, "right")])
-
-
-def roundest(low: Numbers, high: Numbers) -> Numbers:
-    """Return the number with the fewest digits in each range `[low, high)`."""
-    found, is_open = low.copy(), np.ones(len(low), np.bool_)
-    for candidates in round_numbers_near((low.astype(np.float64) + high) / 2):
-        fits = is_open & (low <= candidates) & (candidates < high)
-        found[fits], is_open[fits] = candidates[fits], False
-    return found
-
-
-def round_numbers_near(values: Floats) -> Iterator[Numbers]:
-    """Yield the round numbers on either side of each value, the roundest first."""
-    yield np.zeros(len(values), np.float32)
-    magnitudes = 10.0 ** np.floor(np.log10(np.maximum(np.abs(values), 1e-30)))
-    for digits, factor in product(range(7), (5, 1)):
-        step = magnitudes * factor / 10.0**digits
-        nearer = np.round(values / step)
-        for multiple in (nearer, nearer + np.sign(values / step - nearer)):
-            yield (multiple * step).clip(-_LARGEST, _LARGEST).astype(np.float32) + np.float32(0)
 
 
 class RowAims(NamedTuple):

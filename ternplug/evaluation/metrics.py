@@ -4,15 +4,19 @@ Predictions are `(rows, classes)` probabilities, or else have a column for each 
 that some rows leave undefined, such as the AUC of one class, is NaN.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
 from ternplug.arrays import Floats, Mask
+from ternplug.compute.workers import Workers
 from ternplug.data.table import Targets
+from ternplug.model.ensemble import Link
+from ternplug.model.links import apply_link, class_probabilities, middle_output
+from ternplug.objectives import base
 
 
 class ModelOutput(NamedTuple):
@@ -50,7 +54,7 @@ class ReportedMetric:
         return self(output.margins if self.reads_margins else output.predictions, targets)
 
 
-def mean(values: Floats, targets: Targets) -> float:
+def mean(values: Floats | Mask, targets: Targets) -> float:
     """Return the mean of the values under the targets' weights."""
     return float(np.average(values, weights=targets.weights))
 
@@ -124,3 +128,43 @@ REGRESSION = (
     ReportedMetric("r2", "R²", _r2, higher_is_better=True),
     ReportedMetric("mae", "MAE", _mae),
 )
+
+
+def on_margins(key: str, metric: base.Metric) -> ReportedMetric:
+    """Wrap a training metric, which reads margins, for the report."""
+
+    def measure(margins: Floats, targets: Targets) -> float:
+        return float(metric.evaluate(np.ascontiguousarray(margins.T), targets, Workers()))
+
+    return ReportedMetric(
+        key=key,
+        title=metric.name,
+        measure=measure,
+        higher_is_better=metric.higher_is_better,
+        ideal=metric.ideal,
+        reads_margins=True,
+    )
+
+
+def averaged(metric: ReportedMetric, are_labels: bool) -> ReportedMetric:
+    """Return the metric as a mean over those of several targets for which it is defined."""
+
+    def measure(predictions: Floats, targets: Targets) -> float:
+        columns = (np.column_stack([1 - p, p]) if are_labels else p[:, None] for p in predictions.T)
+        figures = np.array([metric(own, targets.of_output(k)) for k, own in enumerate(columns)])
+        return float(np.nanmean(figures)) if np.isfinite(figures).any() else np.nan
+
+    return replace(metric, measure=measure)
+
+
+def model_output(
+    link: Link, margins: Floats, targets: Targets, quantiles: Sequence[float], *, has_classes: bool
+) -> ModelOutput:
+    """Return the predictions that the standard metrics read: of several quantiles, the middle."""
+    if has_classes:
+        # One-against-all probabilities need not sum to 1, but log loss needs them to.
+        probabilities = class_probabilities(link, margins)
+        return ModelOutput(probabilities / probabilities.sum(axis=1, keepdims=True), margins)
+    middle = middle_output(quantiles)
+    central = slice(None) if targets.values.ndim > 1 else slice(middle, middle + 1)
+    return ModelOutput(apply_link(link, margins)[:, central], margins)

@@ -1,0 +1,1 @@
+"""How good a model is on labelled rows, and how those rows differ from its training rows."""

@@ -1,0 +1,1 @@
+"""A model in the terms of its user's columns: tables, reasons, plots and the model card."""
