@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats, Ints
 from ternplug.data.table import Categories, Dataset, Table
 from ternplug.data.targets import TargetKind
-from ternplug.export.exporter import Exporter
+from ternplug.export.exporter import FileExporter
 from ternplug.model.ensemble import Ensemble, Task
 from ternplug.objectives.criteria import Criteria
 from ternplug.objectives.monitor import TrainingRecord
@@ -199,7 +199,7 @@ class Training(Protocol):
         """
 
 
-class ModelExchange(Exporter, Protocol):
+class ModelExchange(FileExporter, Protocol):
     """The part of an adapter that exports models to the host, and imports them from it.
 
     `ternplug.export.exporter.Exporter` has the methods that every format needs.

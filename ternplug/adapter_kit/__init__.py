@@ -20,12 +20,14 @@ from ternplug.estimators.base import (
 from ternplug.estimators.fitted import FittedModel, squeezed
 from ternplug.estimators.offsets import read_offset, warn_of_lacking_offset
 from ternplug.estimators.partitioned import by_partition, predict_beside
+from ternplug.estimators.portable import for_onnx
 from ternplug.estimators.subclasses import follows_host
 from ternplug.estimators.tasks import no_queries_error, queries_to_score
 from ternplug.explaining.panels import margins_with
 from ternplug.export.api import checked_deployment
 from ternplug.export.caveats import warn_of_differences, warn_of_misread_input
 from ternplug.export.exporter import Deployment
+from ternplug.export.portable import write_onnx
 from ternplug.fitting.api import fit, start
 from ternplug.fitting.result import FitResult
 from ternplug.fitting.running import RunningFit
@@ -75,6 +77,8 @@ __all__ = [  # noqa: RUF022
     "Deployment",
     "checked_deployment",
     "warn_of_differences",
+    "for_onnx",
+    "write_onnx",
     "warn_of_misread_input",
     "checked_import",
     "atomic_write",

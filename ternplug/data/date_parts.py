@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 
@@ -41,6 +42,11 @@ class DatePart:
         if self.name != "elapsed":
             return np.asarray(calendar_part(times, self.name), np.float64)
         return np.where(times.isna(), np.nan, (times.asi8 - self.origin) // micros_in(self.unit))
+
+    def times_at(self, elapsed: NDArray[Any]) -> pd.DatetimeIndex:
+        """Return the wall-clock times at which elapsed time takes these whole values, or NaT."""
+        micros = self.origin + np.nan_to_num(elapsed).astype(np.int64) * micros_in(self.unit)
+        return pd.DatetimeIndex(micros.astype("datetime64[us]")).where(~np.isnan(elapsed))
 
     def text_of(self, value: float) -> str:
         """Return a value of this part as people say it, such as "2024-03-01" or "Sat"."""

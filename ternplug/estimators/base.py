@@ -15,10 +15,10 @@ from sklearn.utils import Tags
 from ternplug.arrays import Floats
 from ternplug.errors import warn
 from ternplug.estimators.calibrating import calibrated
-from ternplug.estimators.explaining import Explaining
 from ternplug.estimators.fitted import FittedModel, squeezed
 from ternplug.estimators.parameters import adapter_or_none
 from ternplug.estimators.partitioned import by_partition
+from ternplug.estimators.portable import Portable
 from ternplug.estimators.record import write_record
 from ternplug.estimators.subclasses import class_for_host, declared_class, new_instance
 from ternplug.export.caveats import warn_of_differences
@@ -34,7 +34,7 @@ from ternplug.reading.request import FitArguments, Request
 from ternplug.reading.roles import Roles
 
 
-class TernaryEstimator(Explaining):
+class TernaryEstimator(Portable):
     """The base of ternplug's estimators, with the methods that every task has."""
 
     _fitted: FittedModel | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ternplug.export.caveats import warn_of_differences
 from ternplug.export.checking import check_export
-from ternplug.export.exporter import Deployment, Exporter
+from ternplug.export.exporter import Deployment, Exporter, FileExporter
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import TrainingRecord
 from ternplug.support.files import atomic_write
@@ -21,7 +21,7 @@ def checked_deployment(
 
 
 def export_to_file(
-    exporter: Exporter,
+    exporter: FileExporter,
     ensemble: Ensemble,
     path: str | os.PathLike[str],
     record: TrainingRecord | None = None,

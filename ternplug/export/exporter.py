@@ -38,19 +38,11 @@ class Exporter(Protocol):
     """A format that holds models, and the program that scores them. `native` is such a model."""
 
     name: str
-    # The format's files end in one of these suffixes. The usual one comes first.
-    model_suffixes: tuple[str, ...]
     # An export's margins may be this far from ours, times the largest margin if that is above 1.
     export_tolerance: float
 
     def deploy(self, ensemble: Ensemble, record: TrainingRecord | None = None) -> Deployment:
         """Return the export that users get, which reads the schema's `missing_values` itself."""
-
-    def save_native(self, native: Any, path: Path) -> None:
-        """Write the format that the suffix names, or raise if the file is not whole."""
-
-    def load_native(self, path: Path) -> Any:
-        """Read a model from a file in this format."""
 
     def native_margins(self, native: Any, table: Table) -> Floats:
         """Return the raw scores `(rows, outputs)` that the format's own program gives.
@@ -67,3 +59,16 @@ class Exporter(Protocol):
 
     def quantiles_of(self, ensemble: Ensemble) -> tuple[float, ...]:
         """Return each output's quantile, sorted or not, if the model's loss is of quantiles."""
+
+
+class FileExporter(Exporter, Protocol):
+    """A format whose own program writes and reads its files."""
+
+    # The format's files end in one of these suffixes. The usual one comes first.
+    model_suffixes: tuple[str, ...]
+
+    def save_native(self, native: Any, path: Path) -> None:
+        """Write the format that the suffix names, or raise if the file is not whole."""
+
+    def load_native(self, path: Path) -> Any:
+        """Read a model from a file in this format."""

@@ -8,3 +8,19 @@ LINK_RELATIVE_TOLERANCE = 1e-4
 LINK_ABSOLUTE_TOLERANCE = 1e-6
 # Beyond this margin, a host's exponential may overflow or be clipped, so the link is not checked.
 MAX_CHECKED_MARGIN = 30.0
+
+
+# ONNX and SQL hold a time zone's changes of clock between these days.
+ZONE_DAYS = "1900-01-01", "2100-01-01"
+# A graph scores this many rows at a time. What they need then stays in the cache, and is bounded.
+ONNX_CHUNK_ROWS = 128
+# Protocol buffers end at 2 GiB. Engines take a query of 1 GB at most, and need far more to plan it.
+MAX_ONNX_BYTES = 2_000_000_000
+MAX_SQL_BYTES = 200_000_000
+# PostgreSQL allows 1,664 columns in a result, and SQLite 2,000.
+MAX_SQL_COLUMNS = 1600
+# SQLite joins at most 64 tables, and nests an expression at most 1,000 deep.
+SQL_JOINS_PER_STEP = 30
+SQL_TERMS_PER_GROUP = 40
+# A comment in an additive model's query lists this many categories. The test beside it has all.
+MAX_COMMENT_LABELS = 4

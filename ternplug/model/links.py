@@ -66,3 +66,16 @@ def likeliest_classes(margins: Floats, threshold: float = 0.5) -> Ints:
     if margins.shape[1] == 1:
         return (margins[:, 0] > logit(threshold)).astype(np.int64)
     return margins.argmax(axis=1)
+
+
+def output_names(ensemble: Ensemble) -> tuple[list[str], list[str]]:
+    """Return the names of a table's columns of predictions, and of those of probabilities."""
+
+    def numbered(name: str) -> list[str]:
+        return (
+            [f"{name}_{k}" for k in range(ensemble.n_outputs)] if ensemble.n_outputs > 1 else [name]
+        )
+
+    if ensemble.classes is not None:
+        return ["prediction"], [f"probability_{label}" for label in ensemble.classes]
+    return numbered("prediction"), numbered("probability") if ensemble.link == "multilabel" else []

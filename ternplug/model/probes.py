@@ -7,17 +7,21 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.arrays import Floats, Indices, Keys, Numbers
+from ternplug.data.date_parts import micros_in
 from ternplug.data.keys import KEY_FUNCTIONS
 from ternplug.data.schema import Column, Schema
 from ternplug.data.table import Categories, Table
+from ternplug.data.tuning import MAX_ELAPSED_UNITS
 from ternplug.model.conditions import Exceeds, IsIn, LookupExceeds, Projection
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import labels_among, labels_in, numbers_among
 from ternplug.model.tuning import (
     MIN_PROBE_ROWS,
+    PROBE_DAYS,
     PROBE_ROWS_PER_PROJECTION,
     PROBE_SEARCH_ROWS,
     PROBE_VALUES_PER_SPECIAL,
@@ -67,6 +71,26 @@ class Probes:
             for index, values in found.items():
                 some = values[:PROBE_ROWS_PER_PROJECTION]
                 self._rows[index][start : start + len(some)] = some
+        self._make_dates_real()
+
+    def _make_dates_real(self) -> None:
+        """Derive all the parts of each date from one time, as a format that reads dates does."""
+        times: dict[int, pd.DatetimeIndex] = {}
+        for index, column in enumerate(self._schema.columns):
+            if (part := column.date_part) is None or part.name == "seconds":
+                continue
+            if part.name == "elapsed":
+                elapsed = np.ceil(self._rows[index])
+                # Thresholds beyond these only set missing values apart.
+                elapsed[np.abs(elapsed) > MAX_ELAPSED_UNITS] = 0
+                span = min(MAX_ELAPSED_UNITS, PROBE_DAYS * micros_in("D") // micros_in(part.unit))
+                elapsed[::2] = self._rng.integers(span, size=len(elapsed[::2]))
+                local = part.times_at(elapsed)
+                # Where clocks change, a time may not exist.
+                times[index] = local.tz_localize(
+                    part.zone, ambiguous="NaT", nonexistent="NaT"
+                ).tz_localize(None)
+            self._rows[index] = part.of(times[part.source]).astype(np.float32)
 
     def table(self, rows: slice) -> Table:
         """Return some of the rows, as a table that lists only the categories that they hold."""

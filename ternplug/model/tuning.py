@@ -101,3 +101,7 @@ CUT_SAMPLE_ROWS = 100_000
 PROFILE_BANDS = 10
 PROFILE_ROWS = 2000
 MAX_PROFILED_COLUMNS = 200
+
+
+# Half of the probe dates are drawn from this many days, which hold a leap year.
+PROBE_DAYS = 1500

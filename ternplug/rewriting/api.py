@@ -11,9 +11,11 @@ from ternplug.data.lazy import find_lazy, warn_of_collecting
 from ternplug.data.schema import Schema
 from ternplug.data.sources import with_pandas_frames
 from ternplug.data.targets import check_baseline
+from ternplug.errors import warn
 from ternplug.estimators.api import Estimator
 from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.naming import count_unnamed_keys, unnamed_text, with_labels_of
 from ternplug.model.terms import term_trees
 from ternplug.reading.problems import read_problem
 from ternplug.reading.request import FitArguments
@@ -46,7 +48,9 @@ def rewrite(
     fitted_host
         The model, or the path of its file. It is never changed.
     X, y
-        Rows to refine on, in any form that `fit` takes. New rows have the most to teach.
+        Rows to refine on, in any form that `fit` takes. New rows have the most to teach. Without
+        `y` nothing is refined, and the model only learns the names of its categories from X, as
+        `to_onnx` and `to_sql` need of one that CatBoost trained.
     eval_set
         `(X, y)` of rows to validate on, which the model was not trained on. Without it, a fifth of
         `X` is held out: the last, if the model's config says that rows come in time order.
@@ -77,12 +81,28 @@ def rewrite(
     given = {"X": X, "y": y, "eval_set": eval_set, "groups": groups, "offset": offset}
     X, y, eval_set, groups, offset = with_pandas_frames(collected(given)).values()
     trained = original.ensemble
+    # A host's own container may hold only hashes too.
+    is_plain = type(X).__module__.partition(".")[0] != host.name
+
+    def named(model: Ensemble, report: RewriteReport) -> Estimator:
+        if is_plain:
+            model = with_labels_of(model, X)
+            report = replace(report, unnamed_keys=count_unnamed_keys(model))
+        return original.rewritten(model, report)
+
+    if y is None and is_plain:
+        if any(given is not None for given in (eval_set, groups, offset)):
+            raise ValueError("eval_set, groups and offset are for refining, which needs y as well")
+        result = named(fused, report)
+        if unnamed := count_unnamed_keys(result.ensemble_):
+            warn(f"{unnamed_text(unnamed)}; a table with all the training rows would name them")
+        return result
     if offset is not None and trained.has_offset is False:
         # The model was trained with its bias, which must stay even if the offset takes its place.
         trained, fused = trained.with_bias_in_trees(), fused.with_bias_in_trees()
     roles = Roles(groups=groups, offset=offset)
-    named = {"eval_set": eval_set, "start": fused}
-    arguments = FitArguments.of(original.config, X, y, roles=roles, named=named, holdout=0.0)
+    further = {"eval_set": eval_set, "start": fused}
+    arguments = FitArguments.of(original.config, X, y, roles=roles, named=further, holdout=0.0)
     call = arguments.with_frames(lambda X: _without_role_columns(X, roles, fused.schema)).read()
     check_roles(call, "eval_set")
     problem = read_problem(host, call)
@@ -102,7 +122,7 @@ def rewrite(
     chosen = refined if report.is_refined else _with_lacks_zeros(fused, problem.train.table.schema)
     if has_offset and host.offset_replaces_bias:  # The model was never scored with that bias.
         chosen = replace(chosen, bias=np.zeros_like(chosen.bias))
-    return original.rewritten(replace(chosen, has_offset=has_offset), report)
+    return named(replace(chosen, has_offset=has_offset), report)
 
 
 def _with_lacks_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:

@@ -1,9 +1,11 @@
 """What `rewrite` did to a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ternplug.model.ensemble import Ensemble
+from ternplug.model.naming import unnamed_text
 from ternplug.model.wording import printable
 from ternplug.rewriting.tuning import MIN_GAIN_IN_STANDARD_ERRORS
 
@@ -62,6 +64,8 @@ class RewriteReport:
     fused: Size
     refined: Size | None = None
     trials: tuple[HoldoutResult, ...] = ()
+    # Given a table, this has the result of `count_unnamed_keys`.
+    unnamed_keys: Mapping[str, tuple[int, int]] | None = None
 
     @property
     def n_fused(self) -> int:
@@ -87,6 +91,12 @@ class RewriteReport:
                     f"{size.leaves:11,}"
                 )
         lines += ["", f"Pairs of splits fused, with predictions unchanged: {self.n_fused:,}"]
+        if self.unnamed_keys is not None:
+            lines.append(
+                f"{unnamed_text(self.unnamed_keys)}."
+                if self.unnamed_keys
+                else "Keys that the table did not name: 0"
+            )
         if self.refined:
             lines.append(f"Third branches added by refining: {self.n_added:,}")
             lines += [*map(str, self.trials), self._outcome()]

@@ -210,8 +210,8 @@ def test_every_format_is_written(model_format, tmp_path):
 
 def test_a_format_that_fails_leaves_the_old_file(tmp_path):
     (path := tmp_path / "model").write_text("old")
-    with pytest.raises(catboost.CatBoostError, match="as onnx"):
-        fit_both("regression")[1].save_model(path, "onnx")
+    with pytest.raises(catboost.CatBoostError, match="as pmml"):
+        fit_both("regression")[1].save_model(path, "pmml")
     assert path.read_text() == "old"
 
 

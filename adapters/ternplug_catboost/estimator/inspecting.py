@@ -16,8 +16,10 @@ from ternplug.adapter_kit import (
     class_for_mlflow,
     estimator_task,
     fitted_model,
+    for_onnx,
     host_config,
     warn_of_differences,
+    write_onnx,
     write_whole,
 )
 from ternplug.arrays import Floats
@@ -29,7 +31,7 @@ from ternplug_catboost.config.estimators import ESTIMATORS
 from ternplug_catboost.config.parameters import MAIN_NAME, spellings
 from ternplug_catboost.estimator.plotting import Plotting
 from ternplug_catboost.estimator.predicting import as_table
-from ternplug_catboost.exchange.deploying import format_caveats
+from ternplug_catboost.exchange.deploying import converts_to_onnx, format_caveats
 from ternplug_catboost.exchange.export_info import best_scores
 from ternplug_catboost.exchange.row_order import group_weights, has_subgroups
 from ternplug_catboost.exchange.saving import save_as
@@ -134,8 +136,18 @@ class Inspecting(Plotting):
         export_parameters: dict[str, Any] | None = None,
         pool: Any = None,
     ) -> None:
-        """Write CatBoost's own file, in any of its formats. It is written whole or not at all."""
+        """Write CatBoost's own file, in any of its formats. It is written whole or not at all.
+
+        Where CatBoost cannot write ONNX, as for categories, the file has the graph of `to_onnx`.
+        """
         ensemble = self.ensemble_
+        if format.lower() == "onnx" and not converts_to_onnx(ensemble):
+            if export_parameters:
+                raise ValueError(
+                    "export_parameters are for CatBoost's own graph; edit that of to_onnx()"
+                )
+            write_onnx(for_onnx(ensemble), fname)
+            return
         deployment = fitted_model(self).deploy()
         with atomic_write(fname) as temporary:
             try:

@@ -42,3 +42,10 @@ def format_caveats(ensemble: Ensemble, model_format: str) -> list[str]:
             "ASCII for unseen ones; save as cbm, or rename them before training"
         )
     return caveats
+
+
+def converts_to_onnx(ensemble: Ensemble) -> bool:
+    """Return whether CatBoost's own converter takes the model."""
+    labels = () if ensemble.classes is None else ensemble.classes.tolist()
+    has_plain_labels = all(type(label) in (int, str) for label in labels)
+    return has_plain_labels and is_oblivious(ensemble) and not ensemble.schema.has_categories

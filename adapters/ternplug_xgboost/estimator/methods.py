@@ -21,11 +21,13 @@ from ternplug.adapter_kit import (
     class_for_mlflow,
     estimator_task,
     fitted_model,
+    for_onnx,
     read_offset,
     set_fitted_model,
     squeezed,
     warn_of_differences,
     warn_of_misread_input,
+    write_onnx,
 )
 from ternplug.arrays import Floats
 from ternplug.data.columns import read_markers
@@ -133,8 +135,18 @@ class HostMethods(HostParameters):
             raise XGBoostError("nothing was measured: give fit an eval_set, or wrap a holdout")
         return self.evals_result_
 
-    def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write XGBoost's own file, whole or not at all: JSON for `.json`, and otherwise UBJSON."""
+    def save_model(self, fname: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write XGBoost's own file, whole or not at all: JSON for `.json`, and otherwise UBJSON.
+
+        With `format="onnx"` or that suffix, the file has the graph of `to_onnx`.
+        """
+        if format not in (None, "onnx"):
+            raise ValueError(
+                f"format must be None or 'onnx', not {format!r}; the suffix chooses others"
+            )
+        if format or Path(fname).suffix.lower() == ".onnx":
+            write_onnx(for_onnx(self.ensemble_), Path(fname).expanduser())
+            return
         deployment = self._user_export
         with atomic_write(Path(fname).expanduser()) as temporary:
             temporary.write_bytes(saved_bytes(deployment.native, temporary.suffix))

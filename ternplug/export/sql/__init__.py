@@ -1,0 +1,1 @@
+"""Any model as one query, for SQLite, DuckDB or PostgreSQL."""
