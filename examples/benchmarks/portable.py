@@ -3,7 +3,8 @@
     python examples/benchmarks/portable.py DATA_FOLDER --tables adult amazon
 
 Each model is a wrapped default CatBoost config with 1,000 trees. All score on one thread, from
-input that was prepared beforehand. This needs the `benchmark` extra.
+input that was prepared beforehand: for CatBoost a list or a `Pool`. This needs the `benchmark`
+extra.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
-from catboost import CatBoostClassifier
+from catboost import CatBoostClassifier, Pool
 
 import protocol
 import ternplug
@@ -24,13 +25,14 @@ from results import markdown
 N_ROWS = 10_000
 
 
-def seconds(work, repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
+def seconds(*works, repeats: int) -> np.ndarray:
+    """The median time of each. They take turns, since a machine's speed varies."""
+    times = np.empty((repeats, len(works)))
+    for repeat, number in np.ndindex(times.shape):
         started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+        works[number]()
+        times[repeat, number] = time.perf_counter() - started
+    return np.median(times, axis=0)
 
 
 def measure(data: protocol.Dataset) -> dict:
@@ -44,18 +46,16 @@ def measure(data: protocol.Dataset) -> dict:
     for_host = model.to_host_input(rows)
     inputs = {
         "one row": (model.to_onnx_input(rows[:1]), for_host.iloc[0].tolist(), 2000),
-        "a batch": (model.to_onnx_input(rows), for_host, 9),
+        "a batch": (model.to_onnx_input(rows), Pool(for_host, cat_features=data.categorical), 15),
     }
     figures = {"ONNX, MB": len(graph) / 1e6}
     for name, (feeds, host_rows, repeats) in inputs.items():
-        ours, theirs = (
-            seconds(work, repeats) for work in (partial(run, feeds), partial(by_host, host_rows))
-        )
+        ours, theirs = seconds(partial(run, feeds), partial(by_host, host_rows), repeats=repeats)
         figures |= {f"{name}, ms": 1000 * ours, f"{name}, over CatBoost's time": ours / theirs}
 
     query, database = model.to_sql("t", dialect="sqlite"), sqlite3.connect(":memory:")
     rows.astype(dict.fromkeys(data.categorical, object)).to_sql("t", database)
-    in_sqlite = seconds(lambda: database.execute(query).fetchall(), repeats=1)
+    (in_sqlite,) = seconds(lambda: database.execute(query).fetchall(), repeats=1)
     return figures | {"SQL, MB": len(query) / 1e6, "a batch in SQLite, seconds": in_sqlite}
 
 

@@ -13,7 +13,10 @@ MAX_CHECKED_MARGIN = 30.0
 # ONNX and SQL hold a time zone's changes of clock between these days.
 ZONE_DAYS = "1900-01-01", "2100-01-01"
 # A graph scores this many rows at a time. What they need then stays in the cache, and is bounded.
-ONNX_CHUNK_ROWS = 128
+ONNX_CHUNK_ROWS = 256
+# Trees of one depth are padded to the next if they then have this few leaves, since each depth adds
+# nodes that slow a single row.
+ONNX_MAX_PADDED_LEAVES = 40_000
 # Protocol buffers end at 2 GiB. Engines take a query of 1 GB at most, and need far more to plan it.
 MAX_ONNX_BYTES = 2_000_000_000
 MAX_SQL_BYTES = 200_000_000

@@ -11,6 +11,7 @@ import numpy as np
 from ternplug.arrays import Floats
 from ternplug.export.onnx.features import Features
 from ternplug.export.onnx.graph import Graph
+from ternplug.export.tuning import ONNX_MAX_PADDED_LEAVES
 from ternplug.model.binary import BinaryTree
 from ternplug.model.lowering import SplitOutcomes, by_conditions
 from ternplug.model.trees import ObliviousTree, Tree
@@ -44,11 +45,11 @@ def _gathered(graph: Graph, features: Features, trees: Sequence[Tree], n_outputs
     place = {condition: at for at, condition in enumerate(conditions)}
     outcomes = features.outcomes(list(conditions))
     sums = []
-    for n_bits, alike in groupby(sorted(trees, key=_n_conditions), _n_conditions):
-        group = list(alike)
-        asked = np.array(
-            [[place[c] for s in tree.splits for c in s.conditions] for tree in group]
-        ).T
+    for group in _by_depth(trees):
+        n_bits = _n_conditions(group[0])
+        # A shallower tree asks its conditions over again, and its leaves repeat to match.
+        listed = ([place[c] for split in tree.splits for c in split.conditions] for tree in group)
+        asked = np.column_stack([np.resize(own, n_bits) for own in listed])
         positions = []
         for first in range(0, n_bits, 8):
             own = asked[first : first + 8]
@@ -58,7 +59,12 @@ def _gathered(graph: Graph, features: Features, trees: Sequence[Tree], n_outputs
             )
             positions.append(graph.add("Mul", byte, np.int32(1 << first)) if first else byte)
         position = graph.add("Reshape", graph.total(positions), [len(group), -1])
-        leaves = np.array([_leaves_by_outcome(tree, n_outputs) for tree in group])
+        leaves = np.array(
+            [
+                np.resize(_leaves_by_outcome(tree, n_outputs), (2**n_bits, n_outputs))
+                for tree in group
+            ]
+        )
         of_outputs = [
             graph.add(
                 "ReduceSum", graph.add("GatherElements", leaves[..., output], position, axis=1), [0]
@@ -67,6 +73,18 @@ def _gathered(graph: Graph, features: Features, trees: Sequence[Tree], n_outputs
         ]
         sums.append(graph.add("Concat", *of_outputs, axis=0) if n_outputs > 1 else of_outputs[0])
     return graph.add("Transpose", graph.total(sums))
+
+
+def _by_depth(trees: Sequence[Tree]) -> list[list[Tree]]:
+    """Return groups of trees, each with its deepest first. A few shallow ones join the last."""
+    groups: list[list[Tree]] = []
+    for _, alike in groupby(sorted(trees, key=_n_conditions, reverse=True), _n_conditions):
+        own = list(alike)
+        if groups and len(own) << _n_conditions(groups[-1][0]) <= ONNX_MAX_PADDED_LEAVES:
+            groups[-1] += own
+        else:
+            groups.append(own)
+    return groups
 
 
 def _leaves_by_outcome(tree: Tree, n_outputs: int) -> Floats:
