@@ -260,9 +260,14 @@ class NativeTraining(Protocol):
         """
 
     def common_parameters(
-        self, estimator: Any, *, seed: int | None = None, depth: int | None = None
+        self,
+        estimator: Any,
+        *,
+        seed: int | None = None,
+        depth: int | None = None,
+        threads: int | None = None,
     ) -> dict[str, Any]:
-        """Return `parameters_of`, with a seed or a depth set under the host's name for it."""
+        """Return `parameters_of`, with a seed, a depth or threads set under the host's names."""
 
 
 class Host(Training, ModelExchange, NativeTraining, Protocol):

@@ -11,6 +11,7 @@ import typer
 
 from ternplug.cli.app import app
 from ternplug.cli.memory import is_out_of_memory
+from ternplug.cli.problems import messages_of
 
 ERROR_STATUS = 2  # Click also exits with this status after a usage error.
 
@@ -22,7 +23,8 @@ _UsageError: Any = typer.BadParameter.__base__
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status.
 
-    A user's mistake, or a lack of memory, is reported in one line. Any other error is raised.
+    Each mistake of the user's, or a lack of memory, is reported in one line. Any other error is
+    raised.
     """
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -32,18 +34,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return app(arguments or ["--help"], prog_name="ternplug", standalone_mode=False) or 0
         except _UsageError as error:
-            message = error.format_message()
+            messages: Sequence[str] = [error.format_message()]
         except BrokenExecutor:
-            message = "a worker process died, perhaps for lack of memory; try fewer --jobs"
+            messages = ["a worker process died, perhaps for lack of memory; try fewer --jobs"]
         except Exception as error:
             if is_out_of_memory(error):
-                message = "out of memory; try fewer rows or columns, or a smaller model"
+                messages = ["out of memory; try fewer rows or columns, or a smaller model"]
             elif isinstance(error, ValueError | OSError | ModuleNotFoundError):
-                message = str(error)
+                messages = messages_of(error)
             else:
                 raise
     # Printing needs memory, so it waits until the traceback no longer holds on to the data.
-    _print_message("error", message)
+    for message in messages:
+        _print_message("error", message)
     return ERROR_STATUS
 
 

@@ -10,7 +10,15 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from ternplug.cli.options import FileOptions, Offset, TrainingOptions, with_option_groups
+from ternplug.cli.options import (
+    FileOptions,
+    Keep,
+    Offset,
+    SqlOptions,
+    TrainingOptions,
+    Weight,
+    with_option_groups,
+)
 
 # The help is plain text, since importing rich takes several times as long as all the rest.
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -140,12 +148,10 @@ def predict(
     model: Model,
     data: Data,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="In place of standard output.", metavar="FILE")
+        Path | None,
+        Option("--output", "-o", help="A .csv, .tsv, .parquet or .xlsx file.", metavar="FILE"),
     ] = None,
-    keep: Annotated[
-        list[str] | None,
-        Option(help="Columns to copy in front of the predictions, such as ids.", metavar="A,B"),
-    ] = None,
+    keep: Keep = None,
     offset: Offset = None,
     reasons: Annotated[
         int, Option(help="Add the terms that raise each row's score most.", metavar="N", min=0)
@@ -153,23 +159,51 @@ def predict(
     scheduler: Scheduler = None,
     file: FileOptions,
 ) -> None:
-    """Write a model's predictions as CSV."""
-    from ternplug.cli.models import run_predict
+    """Write a model's predictions, by default as CSV to standard output."""
+    from ternplug.cli.scoring import run_predict
 
     run_predict(model, data, file, keep, offset, reasons, scheduler, output)
 
 
 @app.command()
+@with_option_groups
+def evaluate(
+    *,
+    model: Model,
+    data: Data,
+    target: Annotated[
+        list[str] | None,
+        Option(help="The true values; by default the column of fit.", metavar="A,B"),
+    ] = None,
+    weight: Weight = None,
+    groups: Annotated[str | None, Option(help="A ranker's queries.", metavar="COL")] = None,
+    offset: Offset = None,
+    json: Annotated[Path | None, Option(help="Write all figures.", metavar="FILE")] = None,
+    html: Annotated[Path | None, Option(help="Write the model card.", metavar="FILE")] = None,
+    file: FileOptions,
+) -> None:
+    """Measure a model on a labelled file, and say which columns have drifted."""
+    from ternplug.cli.scoring import run_evaluate
+
+    roles = {"weight": weight, "groups": groups, "offset": offset}
+    run_evaluate(model, data, file, target, roles, json_path=json, html_path=html)
+
+
+@app.command()
+@with_option_groups
 def export(
+    *,
     model: Model,
     output: Annotated[
-        Path, Option("--output", "-o", help="Such as model.cbm or model.ubj.", metavar="FILE")
+        Path,
+        Option("--output", "-o", help="A .cbm, .ubj, .json, .onnx or .sql file.", metavar="FILE"),
     ],
+    sql: SqlOptions,
 ) -> None:
-    """Write a model in its host's format, and check it there."""
+    """Write a model in its host's format, as ONNX or as SQL, and check it."""
     from ternplug.cli.models import run_export
 
-    run_export(model, output)
+    run_export(model, output, sql)
 
 
 @app.command()
@@ -180,7 +214,10 @@ def rewrite(
         Path, Argument(help="A trained CatBoost or XGBoost model.", metavar="HOST_MODEL")
     ],
     data: Annotated[
-        Path | None, Argument(help="Rows with which to refine its trees.", metavar="[DATA]")
+        Path | None,
+        Argument(
+            help="Rows that name its categories and, with --target, refine it.", metavar="[DATA]"
+        ),
     ] = None,
     output: NewModel,
     target: Annotated[

@@ -13,7 +13,10 @@ from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Floats, Mask
 from ternplug.cli.dates import DATE_PATTERN, TIME_PATTERN, DateTexts, read_durations
-from ternplug.cli.options import FileOptions
+from ternplug.cli.marks import checked_format, decimal_of
+from ternplug.cli.numbers import NumberTexts, matches
+from ternplug.cli.options import DateOrder
+from ternplug.cli.sheets import Sheet
 from ternplug.cli.tuning import MAX_LISTED_VALUES, MAX_QUOTED_CHARACTERS, NUMBERS_PER_STRAY_WORD
 from ternplug.data.columns import Markers, some_of
 from ternplug.data.dates import holds_dates
@@ -22,32 +25,14 @@ from ternplug.data.tuning import MAX_STRAY_WORDS
 from ternplug.errors import warn
 from ternplug.support.caching import cached_property
 
+# A spreadsheet writes these, in one language or another, where a formula has failed.
+_ERROR = r"#(n/a|n/d|nv|n/b|[¡¿]?(div/0|[a-z]{3,10})[!?])"
 # Among numbers these words mean missing. Among words they are categories like any other.
-_NOT_A_NUMBER = r"(?i)^(na|n/a|#n/a|<na>|nan|null|none)$"
+_NOT_A_NUMBER = rf"(?i)^(na|n/a|<na>|nan|null|none|{_ERROR})$"
+_LIKE_A_NUMBER = r"^[-+(\p{Sc} ]*\d[\d.,' ]*[%\p{Sc}) ]*$"
 _BOOLEAN_DIGITS = {"true": "1", "false": "0"}
 _LEADING_ZERO = r"^0\d+$"
 _WHOLE_FLOAT = r"^(-?\d+)\.0$"
-
-# Text in these notations is meant as a number. Each entry has a pattern, a finding and a
-# remedy for the error message. The most specific comes first, since the first wins a tie.
-_UNREAD_NOTATIONS = (
-    (
-        r"^[+-]?(\d+|[1-9]\d{0,2},\d{3})$",
-        "holds numbers with commas",
-        "use --decimal , or --thousands , whichever they are",
-    ),
-    (r"^[+-]?\d*,?\d+([eE][+-]?\d+)?$", "holds numbers with decimal commas", "use --decimal ,"),
-    (
-        r"^[+-]?\d[\d.,'’ \x{a0}\x{202f}]*$",  # noqa: RUF001
-        "holds numbers in another notation",
-        "give their marks with --decimal and --thousands",
-    ),
-    (
-        r"^['(]?[+−–-]?\p{Sc}?\s?-?\d[\d.,' \x{a0}\x{202f}]*[%\p{Sc})-]?$",
-        "holds numbers with signs or units",
-        "save them as plain numbers",
-    ),
-)
 
 
 class Cells:
@@ -56,9 +41,11 @@ class Cells:
     A label that is neither a number nor missing is called a word.
     """
 
-    def __init__(self, values: pd.Series, options: FileOptions, markers: Markers) -> None:
-        self.name, self._values, self._options = str(values.name), values, options
-        self._markers = markers
+    def __init__(self, sheet: Sheet, name: str, markers: Markers = ()) -> None:
+        """`markers` mean missing, as the words of `--na` do."""
+        values = sheet.cells[name]
+        self.name, self._values, self._sheet, self._options = name, values, sheet, sheet.options
+        self._markers = (*markers, *sheet.options.missing_words)
         self._is_typed = values.dtype.kind in "biuf" or infer_dtype(values) == "decimal"
         self._labelled: Labelled | None = None
 
@@ -66,7 +53,7 @@ class Cells:
         """Infer whether a column that the user has not listed holds categories.
 
         Words are categories, and so are digits with leading zeros. Numbers with a few words among
-        them, and numbers in another notation, raise an error that ends with `remedy`.
+        them raise an error that ends with `remedy`.
         """
         if self._is_typed:
             return False
@@ -80,7 +67,8 @@ class Cells:
         counts, n_words = self._counts(), is_word.sum()
         has_few_words = n_words <= max(MAX_STRAY_WORDS, is_number.sum() // NUMBERS_PER_STRAY_WORD)
         has_more_numbers = n_words < is_number.sum() or counts @ is_word < counts @ is_number
-        if (has_few_words and has_more_numbers) or self._likeliest_notation(is_word):
+        looks_numeric = 2 * counts @ (is_word & self._matches(_LIKE_A_NUMBER)) > counts @ is_word
+        if (has_few_words and has_more_numbers) or (looks_numeric and is_number.any()):
             remedy = remedy or f"if it holds categories, use --cat {shlex.quote(self.name)}"
             raise ValueError(f"{self._error_message()}; {remedy}")
         return True
@@ -107,7 +95,9 @@ class Cells:
             if self._holds_times() if are_durations is None else are_durations:
                 times = read_durations(labels)
             else:
-                times = self._date_texts.instants(self._options.date_order)
+                # If the order is not settled yet, that is another problem, and is reported apart.
+                orders = self._date_texts.possible_orders() or [DateOrder.dmy]
+                times = self._date_texts.instants(self._options.date_order or orders[0])
         except ValueError as error:
             raise ValueError(f"column {self.name!r} {error}") from None
         if (is_unread := times.isna() & ~self._matches(_NOT_A_NUMBER)).any():
@@ -147,7 +137,7 @@ class Cells:
         if self._is_typed:
             numbers = self._values.to_numpy(np.float64, na_value=np.nan)
         elif self.is_all_numbers():
-            numbers = self._as_numerals().numbers()
+            numbers = self._read_numbers()
         else:
             raise ValueError(self._error_message())
         marked = label_column(pd.Series(self._markers, dtype=object)).numbers()
@@ -161,7 +151,8 @@ class Cells:
             labels = list(map(_canonical, labels))
         spelling = {_canonical(label): label for label in known} | {label: label for label in known}
         labels = [spelling.get(label) or spelling.get(_canonical(label), label) for label in labels]
-        codes, text = Labelled.merging(codes, pa.array(labels, text.type))
+        is_error = self._matches(f"(?i)^{_ERROR}$") & ~pd.Index(labels).isin(known)
+        codes, text = Labelled.merging(codes, pa.array(labels, text.type, mask=is_error))
         self._warn_of_lookalikes(labels, known)
         is_ordered = getattr(self._values.dtype, "ordered", False)
         return pd.Categorical.from_codes(
@@ -206,72 +197,63 @@ class Cells:
 
     def _matches(self, pattern: str) -> Mask:
         """Return a mask of the labels that match a regular expression."""
-        return pc.match_substring_regex(self._text().labels, pattern).to_numpy(zero_copy_only=False)
+        return matches(self._text().labels, pattern)
 
-    def _as_numerals(self) -> Labelled:
-        """Return the codes and the labels, with numbers spelled as Python spells them."""
-        codes, labels = self._text()
-        options = self._options
-        labels = pc.replace_substring(labels, "−", "-")
-        if options.thousands:
-            mark = r"[ \x{a0}\x{202f}]" if options.thousands == " " else _escaped(options.thousands)
-            decimals = rf"({_escaped(options.decimal_mark)}\d*)?"
-            grouped = rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+{decimals}$"
-            bare = pc.replace_substring_regex(labels, mark, "")
-            labels = pc.if_else(self._matches(grouped), bare, labels)
-        if options.decimal_mark != ".":
-            # A point is then no decimal mark, and must not pass for one.
-            labels = pc.replace_substring(labels, ".", "?")
-            labels = pc.replace_substring(labels, options.decimal_mark, ".")
+    @cached_property
+    def _number_texts(self) -> NumberTexts:
+        labels = self._text().labels
         if self._matches(f"(?i)^(true|false)$|{_NOT_A_NUMBER}").all():
             labels = pa.array([_canonical(label) for label in labels.to_pylist()], labels.type)
-        return Labelled(codes, labels)
+        return NumberTexts(labels, self._options.decimal, self._options.thousands)
+
+    @cached_property
+    def _likeliest_decimal(self) -> str:
+        """The decimal mark under which most labels are numbers. It may not be the only one."""
+        texts = self._number_texts
+        if given := self._options.given_decimal:
+            return given
+        return (
+            "." if texts.is_number(".").all() else max(".,", key=lambda x: texts.is_number(x).sum())
+        )
+
+    def _read_numbers(self) -> Floats:
+        """Return the rows' values, and note in the sheet how they are written."""
+        (codes, labels), texts = self._text(), self._number_texts
+        decimal = decimal_of(self._sheet, self.name, texts, labels)
+        values = np.where(self._matches(_NOT_A_NUMBER), np.nan, texts.values(decimal))
+        numbers = np.append(values, np.nan)[codes]
+        # A column of whole numbers says nothing of the mark.
+        shown = decimal if self._matches("[.,]").any() else ""
+        units = texts.units[np.abs(values) > 0]
+        self._sheet.formats[self.name] = checked_format(
+            self._sheet, self.name, shown, units, numbers
+        )
+        return numbers
 
     def _numbers_and_words(self) -> tuple[Mask, Mask]:
         """Return a mask of the labels that are numbers, and one of those that are words."""
-        is_numeral, is_missing = self._as_numerals().is_numeral(), self._matches(_NOT_A_NUMBER)
+        is_numeral = self._number_texts.is_number(self._likeliest_decimal)
+        is_missing = self._matches(_NOT_A_NUMBER)
         return is_numeral & ~is_missing, ~is_numeral & ~is_missing
-
-    def _likeliest_notation(self, is_word: Mask) -> tuple[Mask, str, str] | None:
-        """Find the notation that explains the most rows with words, if it explains over half.
-
-        Return a mask of the labels that it explains, its finding and its remedy.
-        """
-        counts = self._counts() * is_word
-        pattern, finding, remedy = max(
-            _UNREAD_NOTATIONS, key=lambda notation: counts @ self._matches(notation[0])
-        )
-        explained = self._matches(pattern) & is_word
-        if 2 * counts @ explained <= counts.sum():
-            return None
-        return explained, finding, remedy.format(name=shlex.quote(self.name))
 
     def _error_message(self) -> str:
         """Explain why the column cannot be read as numbers, and what the user can do."""
         codes, labels = self._text()
         is_number, is_word = self._numbers_and_words()
-        word = shlex.quote(labels[int(is_word.argmax())].as_py()[:MAX_QUOTED_CHARACTERS])
-        # If the column has several words and no number, the words are values and not gaps.
-        are_labels = not is_number.any() and is_word.sum() > 1
-        is_offending, finding, remedy = self._likeliest_notation(is_word) or (
-            is_word,
-            "holds words where numbers are expected",
-            "write them as numbers, such as 1 and 0 for yes and no"
-            if are_labels
-            else f"if they mean missing, use --na {word}",
-        )
-        examples = some_of(labels.filter(is_offending).to_pylist(), MAX_LISTED_VALUES)
-        row = self.first_row(np.append(is_offending, False)[codes])
-        mark = self._options.decimal_mark  # The user may not know it, if it is the model's.
+        words = labels.filter(is_word).to_pylist()
+        finding = "words where numbers are expected"
+        remedy = f"if they mean missing, use --na {shlex.quote(words[0][:MAX_QUOTED_CHARACTERS])}"
+        if self._matches(_LIKE_A_NUMBER)[is_word].all():
+            finding = f"numbers that do not fit the decimal mark {self._likeliest_decimal!r}"
+            remedy = "mend them, or give the marks with --decimal and --thousands"
+        elif not is_number.any() and len(words) > 1:  # Such words are values, and not gaps.
+            remedy = "write them as numbers, such as 1 and 0 for yes and no"
+        row = self.first_row(np.append(is_word, False)[codes])
+        examples = some_of(words, MAX_LISTED_VALUES)
         return (
-            f"column {self.name!r} {finding} ({examples}, first in data row {row:,}): "
-            f"{remedy}{'' if mark == '.' else f' (it was read with --decimal {mark})'}"
+            f"column {self.name!r} holds {finding} ({examples}, first in data row {row:,}): "
+            f"{remedy}"
         )
-
-
-def _escaped(mark: str) -> str:
-    """Return a character as an escape for pyarrow's regular expressions."""
-    return rf"\x{{{ord(mark):x}}}"
 
 
 def _folded(label: str) -> str:

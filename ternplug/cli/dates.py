@@ -71,9 +71,9 @@ class DateTexts:
         """Return a date whose order is open."""
         return str(self._dates[self._is_open].iloc[0])
 
-    def instants(self, order: DateOrder | None) -> pd.DatetimeIndex:
+    def instants(self, order: DateOrder) -> pd.DatetimeIndex:
         """Return the times, with NaT for any text that is none. They take the first one's zone."""
-        days = _in_order(self._dates[self._is_open], order or DateOrder.dmy)
+        days = _in_order(self._dates[self._is_open], order)
         days = days.reindex(self._dates.index)
         for form in _CLEAR_FORMS:
             days = days.fillna(_days(self._dates.str.extract(f"^{form}$")))

@@ -4,23 +4,30 @@ pandas reads the file. Its lines are then scanned for problems that pandas passe
 """
 
 import csv
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
+from ternplug.cli.header import count_title_rows
+from ternplug.cli.numbers import NumberTexts, matches
 from ternplug.cli.options import FileOptions
 from ternplug.cli.quotes import CsvRecord, RowPattern
-from ternplug.cli.tuning import LINES_PER_CHUNK, QUOTE_CHECK_ROWS
+from ternplug.cli.tuning import HEADER_SEARCH_LINES, LINES_PER_CHUNK, QUOTE_CHECK_ROWS
 from ternplug.errors import warn
 
 NO_SEPARATOR = ""  # A file of one column has no separator.
 
 # The earlier separator wins a tie, since names hold commas more often than tabs.
 _SEPARATORS = "\t;,|"
+# Excel reads a first line such as this.
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 _LONGEST_FIELD = 2**31 - 1  # The csv module keeps its limit in a C long, which may have 32 bits.
 
 
@@ -30,6 +37,18 @@ class DelimitedFile:
     def __init__(self, path: Path, options: FileOptions) -> None:
         self._path, self._options = path, options
         self._quoting: Any = csv.QUOTE_NONE if options.quotes is False else csv.QUOTE_MINIMAL
+        self._notes: list[str] = []
+        sep = "\t" if options.sep in (r"\t", "tab") else options.sep
+        if sep and len(sep) != 1:
+            raise ValueError(f"--sep takes one character, or 'tab', not {sep!r}")
+        lines = next(self._lines(options.skip_rows + HEADER_SEARCH_LINES), [])
+        n_skipped = options.skip_rows
+        if lines and (declared := _SEPARATOR_LINE.fullmatch(lines[0])):
+            sep, n_skipped = sep or declared[1], max(n_skipped, 1)
+        self._sep, n_titles = self._find_layout(lines[n_skipped:], sep)
+        if n_titles:
+            self._notes.append(f"Lines skipped above the header: {n_titles}.")
+        self._options = replace(options, skip_rows=n_skipped + n_titles)
         self._read = partial(
             pd.read_csv,
             path,
@@ -37,13 +56,10 @@ class DelimitedFile:
             dtype=str,
             na_filter=False,
             skipinitialspace=True,
-            skiprows=options.skip_rows,
+            skiprows=self._options.skip_rows,
             encoding=options.text_encoding,
             quoting=self._quoting,
         )
-        self._sep = "\t" if options.sep in (r"\t", "tab") else options.sep or self._find_separator()
-        if len(self._sep) != 1:
-            raise ValueError(f"--sep takes one character, or 'tab', not {self._sep!r}")
 
     def read(self) -> tuple[pd.DataFrame, str, list[str]]:
         """Return the cells with their header, their separator, and notes on what was left out."""
@@ -55,28 +71,43 @@ class DelimitedFile:
         if not is_line_by_line and self._options.quotes is None:
             self._refuse_stray_quotes(range(width, cells.shape[1] + 1), len(cells))
         if cells.shape[1] == 1:  # With one column, a blank line is a row with an empty cell.
-            return self._read(sep=self._sep, names=[0], skip_blank_lines=False), NO_SEPARATOR, []
+            return (
+                self._read(sep=self._sep, names=[0], skip_blank_lines=False),
+                NO_SEPARATOR,
+                self._notes,
+            )
         if (cells[width - 1] == "").any():
             self._warn_of_short_lines(width)
         n_blank = 0 if is_line_by_line else self._count_blank_lines()
-        return cells, self._sep, [f"Blank lines skipped: {n_blank:,}."] if n_blank else []
+        return (
+            cells,
+            self._sep,
+            self._notes + [f"Blank lines skipped: {n_blank:,}."] * bool(n_blank),
+        )
 
-    def _find_separator(self) -> str:
-        """Return the separator that cuts the first line into the most fields.
+    def _find_layout(self, lines: Sequence[str], given: str | None) -> tuple[str, int]:
+        """Return the separator, and the number of records above the header.
 
-        The decimal mark or the thousands mark is chosen only if no other separator cuts the line.
+        The best separator cuts the header, and most rows into as many fields. The decimal mark or
+        the thousands mark is chosen only if no other does as well.
         """
-        marks = self._options.decimal, self._options.thousands
-        widths = {each: self._read(sep=each, nrows=1).shape[1] for each in _SEPARATORS}
-        found = [each for each in _SEPARATORS if widths[each] > 1]
-        if found:
-            return max(found, key=lambda each: (each not in marks, widths[each]))
-        # The file has one column, or begins with a title. Below a title some separator finds more
-        # fields, and the read raises an error.
-        for each in _SEPARATORS:
-            if each not in marks:
-                self._read(sep=each, nrows=3)
-        return _SEPARATORS[0]
+        options, ranked = self._options, []
+        csv.field_size_limit(_LONGEST_FIELD)
+        # Decimal commas in a single column must not make its name look like a title.
+        texts = pa.array([line.strip() for line in lines[1:] if line.strip()], pa.large_string())
+        is_one_number = NumberTexts(texts).is_number(",") & ~matches(texts, "^-$")
+        finds_titles = not (options.no_header or options.skip_rows or is_one_number.all())
+        for sep in given or _SEPARATORS:
+            reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, quoting=self._quoting)
+            records = list(reader)
+            n_titles = count_title_rows(records) if finds_titles else 0
+            widths = [len(each) for each in records[n_titles:] if "".join(each).strip()]
+            if given or (widths and widths[0] > 1):
+                share = round(widths.count(widths[0]) / len(widths), 1) if widths else 0.0
+                is_mark = sep in (options.decimal, options.thousands)
+                ranked.append(((share, not is_mark, -n_titles, widths[:1]), sep, n_titles))
+        _, sep, n_titles = max(ranked, key=lambda each: each[0], default=(None, _SEPARATORS[0], 0))
+        return sep, n_titles
 
     def _refuse_stray_quotes(self, widths: range, n_rows: int) -> None:
         """Raise an error if a quoted cell seems to enclose several rows.
@@ -142,7 +173,7 @@ class DelimitedFile:
                 yield CsvRecord(reader.line_num - len(taken) + 1, taken.copy(), fields)
             taken.clear()
 
-    def _lines(self) -> Iterator[list[str]]:
+    def _lines(self, chunk_size: int = LINES_PER_CHUNK) -> Iterator[list[str]]:
         """Yield the file's lines in chunks.
 
         Each line is read as one field, so that pandas decompresses and decodes the file.
@@ -157,7 +188,7 @@ class DelimitedFile:
             quoting=csv.QUOTE_NONE,
             skip_blank_lines=False,
             encoding=self._options.text_encoding,
-            chunksize=LINES_PER_CHUNK,
+            chunksize=chunk_size,
         ) as chunks:
             for chunk in chunks:
                 yield chunk["line"].tolist()

@@ -35,6 +35,12 @@ Offset = Annotated[
     str | None, typer.Option(help="Added to the margin, as a log exposure is.", metavar="COL")
 ]
 
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(help="Columns to copy in front of the predictions, such as ids.", metavar="A,B"),
+]
+Weight = Annotated[str | None, typer.Option(help="Each row's weight.", metavar="COL")]
+
 
 def _option(description: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=description, **more)
@@ -47,10 +53,10 @@ class FileOptions:
     sep: Annotated[
         str | None, _option("Between fields; by default a comma, semicolon, tab or bar.")
     ] = None
-    decimal: Annotated[str | None, _option("The decimal mark; by default the model's, or '.'.")] = (
-        None
-    )
-    thousands: Annotated[str | None, _option("Between thousands; by default the model's.")] = None
+    decimal: Annotated[str | None, _option("The decimal mark, where 1.250 leaves it open.")] = None
+    thousands: Annotated[
+        str | None, _option("Between thousands, where that is open or unusual.")
+    ] = None
     date_order: Annotated[
         DateOrder | None, _option("Of day, month and year, where 01/02/2024 leaves it open.")
     ] = None
@@ -62,14 +68,23 @@ class FileOptions:
         _option("Whether quotes enclose cells. By default they do, unless they seem to hide rows."),
     ] = None
     na: Annotated[list[str] | None, _option("Words that mean missing.", metavar="A,B")] = None
-    skip_rows: Annotated[int, _option("Lines above the header.", min=0)] = 0
+    skip_rows: Annotated[
+        int, _option("Lines above the header, if a title is not recognised.", min=0)
+    ] = 0
     sheet: Annotated[str | None, _option("A workbook's sheet; by default its first.")] = None
     no_header: Annotated[bool, _option("Name the columns 0, 1, 2...", "--no-header")] = False
     drop: Annotated[list[str] | None, _option("Columns to leave out.", metavar="A,B")] = None
 
     @property
     def decimal_mark(self) -> str:
-        return self.decimal or "."
+        return self.decimal or self.given_decimal or "."
+
+    @property
+    def given_decimal(self) -> str | None:
+        """The decimal mark that `--decimal` or `--thousands` gives. An unusual one is a point."""
+        if self.decimal:
+            return "," if self.decimal == "," else "."
+        return {".": ",", ",": "."}.get(self.thousands or "")
 
     @property
     def text_encoding(self) -> str:
@@ -104,6 +119,8 @@ class TrainingOptions:
         str | None, typer.Option(help="Hold out, and test on, the latest rows.", metavar="COL")
     ] = None
     offset: Offset = None
+    weight: Weight = None
+    threads: Annotated[int | None, typer.Option(help="By default, all.", min=1, metavar="N")] = None
     cat: Annotated[
         list[str] | None,
         typer.Option(help="Columns that are categories although they hold numbers.", metavar="A,B"),
@@ -129,15 +146,35 @@ class TrainingOptions:
     ] = Mode.fast
 
 
+class SqlDialect(StrEnum):
+    sqlite = "sqlite"
+    duckdb = "duckdb"
+    postgres = "postgres"
+
+
+@dataclass(frozen=True)
+class SqlOptions:
+    """The options of an export to SQL."""
+
+    dialect: Annotated[SqlDialect | None, _option("The engine that will run the query.")] = None
+    table: Annotated[str | None, _option("The table to score.", metavar="NAME")] = None
+    schema: Annotated[str | None, _option("That table's schema.", metavar="NAME")] = None
+    keep: Keep = None
+    offset: Offset = None
+    lookups: Annotated[
+        str | None, _option("Store lookups as tables, by a second file.", metavar="PREFIX")
+    ] = None
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command take a `FileOptions` or a `TrainingOptions` as one parameter.
+    """Let a command take a group of options, such as `FileOptions`, as one parameter.
 
     Typer sees each field of such a group as an option, and the command receives the whole group.
     """
     groups = {}
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
-        if parameter.annotation in (FileOptions, TrainingOptions):
+        if parameter.annotation in (FileOptions, TrainingOptions, SqlOptions):
             fields = inspect.signature(parameter.annotation).parameters
             groups[parameter.name] = parameter.annotation, list(fields)
             parameters += fields.values()

@@ -1,7 +1,6 @@
 """Checking output paths before the work starts, and writing models and text safely."""
 
 import os
-import re
 import shlex
 import stat
 import warnings
@@ -17,8 +16,6 @@ from ternplug.estimators.api import Estimator
 from ternplug.estimators.base import fitted_model, set_fitted_model
 from ternplug.host import load_host
 from ternplug.support.files import atomic_write
-
-_NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 class _AbandonedError(Exception):
@@ -77,10 +74,3 @@ def save_estimator(
         warn(
             f"{path} is ternplug's own file, which {host.name} cannot load; for that run: {export}"
         )
-
-
-def as_text(label: object) -> str:
-    """Return a label as text, after an apostrophe if a spreadsheet would run it as a formula."""
-    text = str(label)
-    is_formula = text.lstrip().startswith(tuple("=+-@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if is_formula and not _NUMBER.fullmatch(text.strip(" ")) else text

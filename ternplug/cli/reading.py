@@ -4,8 +4,9 @@ For training, the columns' types are inferred. For a trained model, they are the
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 
 from ternplug.cli.columns import Cells
 from ternplug.cli.parquet import is_parquet
+from ternplug.cli.problems import Problems
 from ternplug.cli.sheets import Sheet
 from ternplug.cli.tuning import (
     MAX_CLASSES,
@@ -40,21 +42,29 @@ def type_features(
     The `listed` columns are categories, and the types of the rest are inferred. An ignored column
     is left empty. It keeps its place, since a config may list columns by position.
     """
-    markers = sheet.options.missing_words
-    columns = {}
-    for name in sheet.kept():
-        if name not in others:
-            cells = Cells(sheet.cells[name], sheet.options, markers)
-            if name in ignored:
-                columns[name] = _empty(len(sheet.cells), name in listed or cells.holds_words())
-                continue
-            if name not in listed and cells.holds_dates():
-                columns[name] = cells.dates()
-                continue
-            is_categorical = name in listed or cells.is_categorical()
-            columns[name] = _read(cells, Column(name, is_categorical, had_missing=False), markers)
-    if not columns.keys() - ignored:
+
+    def read(name: str) -> Any:
+        cells = Cells(sheet, name)
+        if name in ignored:
+            return _empty(len(sheet.cells), name in listed or cells.holds_words())
+        if name not in listed and cells.holds_dates():
+            return cells.dates()
+        column = Column(name, name in listed or cells.is_categorical(), had_missing=False)
+        return _read(cells, column, sheet.options.missing_words)
+
+    names = [name for name in sheet.kept() if name not in others]
+    if set(names) <= set(ignored):
         raise ValueError(f"{sheet.path} has no columns left to learn from")
+    return _frame({name: partial(read, name) for name in names})
+
+
+def _frame(readers: Mapping[str, Callable[[], Any]]) -> pd.DataFrame:
+    """Read each column, and raise the problems of all together."""
+    columns = {}
+    with Problems() as problems:
+        for name, read in readers.items():
+            with problems.noting():
+                columns[name] = read()
     return pd.DataFrame(columns)
 
 
@@ -85,9 +95,9 @@ def read_features(
     def read(column: Column, source: str) -> Any:
         if column.is_ignored:
             return _empty(len(sheet.cells), column.is_categorical)
-        return _read(Cells(sheet.cells[source], sheet.options, markers), column, markers)
+        return _read(Cells(sheet, source, markers), column, markers)
 
-    return pd.DataFrame({c.name: read(c, s) for c, s in zip(columns, sources, strict=True)})
+    return _frame({c.name: partial(read, c, s) for c, s in zip(columns, sources, strict=True)})
 
 
 def find_sources(
@@ -119,7 +129,7 @@ def _refuse_row_as_header(sheet: Sheet, names: Sequence[str], columns: Sequence[
     """
     is_numbered = all(name in map(str, (at, at + 1)) for at, name in enumerate(names))
     numeric = [n for n, column in zip(names, columns, strict=True) if not column.is_categorical]
-    cells = Cells(pd.Series(numeric, dtype=object), sheet.options, sheet.options.missing_words)
+    cells = Cells(replace(sheet, cells=pd.DataFrame({"names": numeric}, dtype=object)), "names")
     if numeric and cells.is_all_numbers() and not is_numbered:
         raise ValueError(
             f"the first line of {sheet.path} looks like a row, not like names: {some_of(names)}; "
@@ -183,13 +193,13 @@ def _read_one_target(
 def read_plain(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> pd.Series:
     """Read the column that `option` names, which is neither a feature nor a target.
 
-    Offsets are numbers, groups are text, and times may be either, or dates. No value may be
-    missing.
+    Offsets and weights are numbers, groups are text, and times may be either, or dates. No value
+    may be missing.
     """
     cells = _cells(sheet, name, option, markers)
     if option == "--time" and cells.holds_dates():
         values = cells.dates()
-    elif option == "--offset" or (option == "--time" and cells.is_all_numbers()):
+    elif option in ("--offset", "--weight") or (option == "--time" and cells.is_all_numbers()):
         values = pd.Series(cells.numbers())
     else:
         values = pd.Series(cells.categories().astype(object))
@@ -204,7 +214,7 @@ def cells_of(sheet: Sheet, names: Iterable[str], markers: Markers = ()) -> Itera
 
 def _cells(sheet: Sheet, name: str, option: str, markers: Markers = ()) -> Cells:
     sheet.require([name], f"for {option}")
-    return Cells(sheet.cells[name], sheet.options, (*markers, *sheet.options.missing_words))
+    return Cells(sheet, name, markers)
 
 
 def _has_classes(cells: Cells) -> bool:

@@ -49,7 +49,7 @@ class RemoteSheet:
             rows = sources.line_up(source, {})
             cells = sources.fetch_sample(rows, RawRows(X=None)).X
         note = f"The figures are of a sample: {len(cells):,} of {n_rows:,} rows."
-        notes = () if rows.is_sample_whole else (note,)
+        notes = [] if rows.is_sample_whole else [note]
         return Sheet(self.path, self.options, cells.set_axis(rows.sampled + 1), notes), n_rows
 
     def as_collection(self, read: Callable[[Sheet], Any], like: Any) -> Any:
@@ -121,7 +121,7 @@ class _FileReader:
         """Return `of_sheet` of the file, or `if_empty` if it has no rows, and the warnings."""
         with reading_errors(Path(file), self.options):
             cells = parquet.read_files([file], self.is_in_folder)
-        sheet = Sheet(Path(file), self.options, cells.set_axis(range(1, len(cells) + 1)), notes=())
+        sheet = Sheet(Path(file), self.options, cells.set_axis(range(1, len(cells) + 1)), notes=[])
         try:
             with held_warnings() as messages:
                 return self.of_sheet(sheet) if len(cells) else self.if_empty, messages

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -14,12 +14,21 @@ from ternplug.boosting.options import Options
 from ternplug.cli import demo, reading
 from ternplug.cli.options import FileOptions, TrainingOptions
 from ternplug.cli.output import check_outputs, save_estimator
-from ternplug.cli.remembering import with_checked_marks, with_date_order
+from ternplug.cli.quality import quality_text, warn_of_leaks
 from ternplug.cli.sheets import Sheet, read_sheet
+from ternplug.cli.training_rows import (
+    ROLE_OPTIONS,
+    TrainingRows,
+    new_estimator,
+    read_like,
+    read_roles,
+    read_training_file,
+    role_columns_of,
+    with_dates_settled,
+)
 from ternplug.cli.tuning import DEFAULT_HOST_PARAMETERS, DEMO_HOST_PARAMETERS
 from ternplug.comparison.api import compare
 from ternplug.comparison.tuning import EARLY_STOPPING_SHARE
-from ternplug.data.notation import Notation
 from ternplug.data.schema import Column
 from ternplug.estimators.api import estimator_of
 from ternplug.estimators.fitted import FittedModel
@@ -28,21 +37,13 @@ from ternplug.fitting.api import fit
 from ternplug.host import Host, load_host
 from ternplug.model.describe import summary_text
 from ternplug.model.ensemble import Task
+from ternplug.model.wording import printable
 from ternplug.reading.request import FitArguments, Request
 from ternplug.reading.roles import Roles
 from ternplug.support.progress import progress_bar
 
 if TYPE_CHECKING:
     from ternplug.cli.scheduler import RemoteSheet
-
-
-class TrainingRows(NamedTuple):
-    """A file's typed features and target, with the names of the columns that the config ignores."""
-
-    X: pd.DataFrame
-    y: reading.Target
-    task: Task
-    ignored: Sequence[str] = ()
 
 
 def run_compare(
@@ -60,7 +61,7 @@ def run_compare(
     """
     check_outputs([json_path, html_path], [data, test, training.config])
     host = load_host(training.host)
-    role_columns = _role_columns(training)
+    role_columns = role_columns_of(training)
     parameters = _read_parameters(
         training, DEFAULT_HOST_PARAMETERS if data else DEMO_HOST_PARAMETERS
     )
@@ -70,26 +71,24 @@ def run_compare(
             raise ValueError("options that describe a file were given, but no DATA")
         X, y = demo.generate_loans()
         rows = TrainingRows(X, y, "classification")
-        notes = [demo.NOTICE]
+        notes = demo.NOTICE.split("\n")
     else:
-        sheet = _with_dates_settled(read_sheet(data, file), training)
-        compare_arguments |= _read_roles(sheet, role_columns)
-        rows = _read_training_rows(sheet, training, parameters, list(role_columns.values()))
+        sheet, rows, roles = read_training_file(read_sheet(data, file), training, parameters)
+        compare_arguments |= roles
         notes = list(sheet.notes)
     X = rows.X
     if test is not None:
-        test_sheet = _with_dates_settled(read_sheet(test, file), training, sheet.notation)
-        notes += [f"In the test set: {note}" for note in test_sheet.notes]
+        test_sheet = with_dates_settled(read_sheet(test, file, sheet.notation), training)
         # The test rows need offsets and queries too, so these are passed as columns of both tables.
         needed = ("offset", "groups") if rows.task == "ranking" else ("offset",)
         shared = {role: name for role, name in role_columns.items() if role in needed}
-        _refuse_unclear_marks(test_sheet, rows, sheet.notation)
-        X_test, y_test = _read_like(test_sheet, rows, list(shared.values()))
-        for role, values in _read_roles(test_sheet, shared).items():
+        X_test, y_test = read_like(test_sheet, rows, list(shared.values()))
+        for role, values in read_roles(test_sheet, shared).items():
             X = X.assign(**{shared[role]: compare_arguments[role]})
             X_test[shared[role]] = values
         compare_arguments |= {"test": (X_test, y_test), **shared}
-    estimator = _new_estimator(host, rows.task, parameters)
+        notes += [f"In the test set: {note}" for note in test_sheet.notes]
+    estimator = _configured(host, rows.task, parameters, training.threads)
     _print_columns(rows, notes)
 
     comparison = compare(
@@ -104,6 +103,9 @@ def run_compare(
     for path, write in ((json_path, comparison.to_json), (html_path, comparison.to_html)):
         if path is not None:
             write(path)
+    if data is None and training.config is None:
+        print(f"\n{demo.race(host, training.threads)}", flush=True)
+        print(f"\n{demo.one_page(host, training.threads)}")
 
 
 def run_fit(
@@ -138,17 +140,20 @@ def run_fit(
 
             remote = stack.enter_context(open_remotely(scheduler, data, file))
             sheet, n_rows = remote.sample()
-        sheet, role_columns = _with_dates_settled(sheet, training), _role_columns(training)
-        roles = _read_roles(sheet, role_columns)
-        rows = _read_training_rows(sheet, training, parameters, list(role_columns.values()))
-        estimator = _new_estimator(host, rows.task, parameters)
+        sheet, rows, roles = read_training_file(sheet, training, parameters)
+        estimator = _configured(host, rows.task, parameters, training.threads)
         _print_columns(rows, sheet.notes)
 
         values = {"X": rows.X, "y": rows.y, **roles}
         if remote is not None:
-            values = _on_workers(replace(remote, options=sheet.options), rows, role_columns, values)
+            values = _on_workers(
+                replace(remote, options=sheet.options), rows, role_columns_of(training), values
+            )
         X, y = values.pop("X"), values.pop("y")
-        arguments = FitArguments.of(estimator, X, y, roles=Roles(**values), holdout=holdout or None)
+        named = {"sample_weight": values.pop("sample_weight")} if training.weight else {}
+        arguments = FitArguments.of(
+            estimator, X, y, roles=Roles(**values), named=named, holdout=holdout or None
+        )
         bar = stack.enter_context(progress_bar("preparing", is_wanted=not has_folds))
 
         def on_stage(done: int, most: int) -> bool:
@@ -156,19 +161,24 @@ def run_fit(
             return False
 
         result = fit(Request(host, arguments, options, on_stage=None if has_folds else on_stage))
-    trained = estimator_of(FittedModel.of(result), unfitted_copy(estimator), given)
-    save_estimator(trained, output, sheet.notation)
+    model = FittedModel.of(result).changed(offset_column=training.offset)
+    notation = replace(sheet.notation, targets=tuple(pd.DataFrame(rows.y)))
+    save_estimator(estimator_of(model, unfitted_copy(estimator), given), output, notation)
+    warn_of_leaks(result.row_sets[0], rows.task)
     if n_held := n_rows - result.n_rows:
         is_timed = training.time or host.read_fit_call(estimator, rows.X, rows.y).is_in_time_order
         which = "latest" if is_timed else "other"
         role = "were only measured" if has_folds else "decided when to stop"
         print(f"Trained on {result.n_rows:,} rows; the {which} {n_held:,} {role}.")
-    print(summary_text(result.ensemble))
+    print(summary_text(result.ensemble), flush=True)
+    # A further fit would break a time limit, and the user may have asked to hold out nothing.
+    may_refit = remote is None and holdout is None and options.time_limit is None
+    print(f"\n{quality_text(result, Request(host, arguments, options) if may_refit else None)}")
 
 
 def _print_columns(rows: TrainingRows, notes: Sequence[str]) -> None:
     description = reading.describe(rows.X, rows.y, rows.task, rows.ignored)
-    print(*notes, description, sep="\n", end="\n\n", flush=True)
+    print(*map(printable, dict.fromkeys(notes)), description, sep="\n", end="\n\n", flush=True)
 
 
 def _on_workers(
@@ -186,7 +196,7 @@ def _on_workers(
         "y": partial(_target_of, targets, rows.task, known_classes),
     }
     for role, name in role_columns.items():
-        readers[role] = partial(reading.read_plain, name=name, option=f"--{role}")
+        readers[role] = partial(reading.read_plain, name=name, option=ROLE_OPTIONS[role])
     return {name: remote.as_collection(read, sample[name]) for name, read in readers.items()}
 
 
@@ -205,75 +215,13 @@ def _target_of(
     return reading.read_target(sheet, names, task, known_classes)[0]
 
 
-def _role_columns(training: TrainingOptions) -> dict[str, str]:
-    """Return the names of the time, group and offset columns, keyed by `compare`'s arguments."""
-    roles = {"time": training.time, "groups": training.groups, "offset": training.offset}
-    return {role: name for role, name in roles.items() if name}
-
-
-def _with_dates_settled(
-    sheet: Sheet, training: TrainingOptions, trained: Notation | None = None
-) -> Sheet:
-    """Return the sheet with the order of its dates, as far as training will read them."""
-    as_text = {*sheet.listed(training.cat, "--cat"), *(training.target or ()), training.groups}
-    names = [name for name in sheet.kept() if name not in as_text] + [training.time or ""]
-    columns = (cells for cells in reading.cells_of(sheet, names) if cells.holds_dates())
-    return with_date_order(sheet, columns, trained.date_order if trained else None)
-
-
-def _read_roles(sheet: Sheet, role_columns: Mapping[str, str]) -> dict[str, pd.Series]:
-    return {
-        role: reading.read_plain(sheet, name, f"--{role}") for role, name in role_columns.items()
-    }
-
-
-def _read_training_rows(
-    sheet: Sheet,
-    training: TrainingOptions,
-    parameters: Mapping[str, Any],
-    others: Sequence[str] = (),
-) -> TrainingRows:
-    """Read the target, and infer the types of all the remaining columns but `others`."""
-    host = load_host(training.host)
-    targets = sheet.listed(training.target, "--target")
-    if not targets:
-        raise ValueError("name the column to predict with --target")
-    asked: Task | None = None if training.task is None else training.task.value
-    y, task = reading.read_target(sheet, targets, asked or host.task_of_loss(parameters))
-    if task == "ranking" and not training.groups:
-        raise ValueError("ranking needs the column of queries; name it with --groups")
-    # Dates that give the time are a feature too, as in Python.
-    dated = [c.name for c in reading.cells_of(sheet, [training.time or ""]) if c.holds_dates()]
-    others = [*targets, *(name for name in others if name not in dated)]
-    names = [name for name in sheet.kept() if name not in others]
-    # A config may list categorical columns too. Read as numbers first, long ids would merge.
-    call = host.read_fit_call(_new_estimator(host, task, parameters), sheet.cells[names], y)
-    listed, ignored = (
-        [name for at, name in enumerate(names) if name in in_config or at in in_config]
-        for in_config in (list(call.train.categorical), list(call.ignored))
+def _configured(host: Host, task: Task, parameters: Mapping[str, Any], threads: int | None) -> Any:
+    estimator = new_estimator(host, task, parameters)
+    return (
+        host.new_estimator(task, host.common_parameters(estimator, threads=threads))
+        if threads
+        else estimator
     )
-    listed += sheet.listed(training.cat, "--cat")
-    rows = TrainingRows(reading.type_features(sheet, listed, others, ignored), y, task, ignored)
-    _refuse_unclear_marks(sheet, rows, Notation())
-    reading.refuse_totals(sheet, rows.X, y)
-    return rows
-
-
-def _refuse_unclear_marks(sheet: Sheet, rows: TrainingRows, trained: Notation) -> None:
-    numeric = [name for name in rows.X.select_dtypes("number") if name not in rows.ignored]
-    with_checked_marks(sheet, [*numeric, *pd.DataFrame(rows.y)], sheet.options, trained)
-
-
-def _read_like(
-    sheet: Sheet, rows: TrainingRows, others: Sequence[str]
-) -> tuple[pd.DataFrame, reading.Target]:
-    """Read a test file's features and target with the types of the training rows."""
-    targets = list(pd.DataFrame(rows.y))
-    y, _ = reading.read_target(sheet, targets, rows.task)
-    columns = reading.columns_of(rows.X, rows.ignored)
-    X = reading.read_features(sheet, columns, is_named=True, markers=(), others=[*targets, *others])
-    reading.refuse_totals(sheet, X, y)
-    return X, y
 
 
 def _read_parameters(training: TrainingOptions, default: dict[str, Any]) -> dict[str, Any]:
@@ -288,10 +236,3 @@ def _read_parameters(training: TrainingOptions, default: dict[str, Any]) -> dict
     if not isinstance(parameters, dict):
         raise ValueError(f'the config {path} must be a JSON object, such as {{"max_depth": 6}}')
     return parameters
-
-
-def _new_estimator(host: Host, task: Task, parameters: Mapping[str, Any]) -> Any:
-    try:
-        return host.new_estimator(task, parameters)
-    except TypeError as error:
-        raise ValueError(f"in the config: {error}") from None

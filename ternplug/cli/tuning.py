@@ -17,6 +17,10 @@ DEMO_HOST_PARAMETERS = {
     "early_stopping_rounds": 20,
 }
 
+# It then times a default config on this many rows, and shows a model of this many bands.
+DEMO_RACE_ROWS = 4000
+DEMO_BANDS = 14
+
 # Inferring the types of columns
 
 # A target of whole numbers is taken for classes if it has at most this many distinct values. With
@@ -31,7 +35,16 @@ NUMBERS_PER_STRAY_WORD = 100
 # A year of two digits is taken to lie in the hundred years from this one.
 FIRST_SHORT_YEAR = 1950
 
+# The other columns of a file show its decimal mark in this many rows.
+MARK_SAMPLE_ROWS = 2000
+# The header is sought among this many first lines, and the separator is told from as many.
+HEADER_SEARCH_LINES = 60
+
 # Detecting mistakes in a file
+
+# A column that has lost or gained percent signs since training is refused if its size has moved by
+# more than this, which is halfway to a hundredfold.
+PERCENT_MAX_RATIO = 10
 
 # A last row is taken for totals only below at least this many nonzero values. Fewer might add up
 # to the next value by chance.

@@ -6,7 +6,7 @@ from ternplug.arrays import Floats
 from ternplug.data.collecting import collected
 from ternplug.data.lazy import with_polars_collected
 from ternplug.data.sources import values_of
-from ternplug.data.table import Dataset, Targets
+from ternplug.data.table import Targets
 from ternplug.data.targets import (
     Target,
     count_columns,
@@ -50,12 +50,15 @@ def results_of(
         weights=read_weights(own.weight if weight is None else weight, table.n_rows),
         queries=read_queries(groups, table.n_rows) if ensemble.task == "ranking" else None,
     )
-    return results_on(model, Dataset(table, targets), added)
+    margins = model.table_margins(table)
+    return results_on(
+        model, LabelledRows(table, targets, margins if added is None else margins + added, added)
+    )
 
 
-def results_on(model: FittedModel, rows: Dataset, added: Floats | None) -> Results:
-    """Return the results on rows that have been read, with `added` to their margins."""
-    ensemble, margins = model.ensemble, model.table_margins(rows.table)
+def results_on(model: FittedModel, rows: LabelledRows) -> Results:
+    """Return the results on rows that have been read and scored."""
+    ensemble = model.ensemble
     levels, criteria = model.adapter.quantiles_of(ensemble), dict[str, Metric]()
     if ensemble.task == "ranking":
         criteria |= of_ranking()
@@ -65,10 +68,7 @@ def results_on(model: FittedModel, rows: Dataset, added: Floats | None) -> Resul
         criteria |= of_quantiles(levels) if levels else of_normal()
     elif ensemble.link == "exp" and rows.targets.values.min() >= 0:
         criteria |= of_tweedie(power=1)
-    labelled = LabelledRows(
-        rows.table, rows.targets, margins if added is None else margins + added, added
-    )
-    return evaluate(ensemble, labelled, criteria, levels)
+    return evaluate(ensemble, rows, criteria, levels)
 
 
 def _target_values(model: FittedModel, y: Any, n_rows: int) -> Floats:

@@ -22,11 +22,11 @@ class TextTable(NamedTuple):
         return any(len(row[0]) > MAX_CELL_CHARACTERS or len(row) > 5 for row in self.rows)
 
 
-def metrics_table(results: Results, which: str = "") -> TextTable:
-    """Return the metrics. `which` is a word for the rows, such as "held-out "."""
+def metrics_table(results: Results, which: str = "rows") -> TextTable:
+    """Return the metrics. `which` says what rows they are."""
     rows = [[m["name"], number(m["model"]), number(m["constant"])] for m in results["metrics"]]
     return TextTable(
-        f"Results on {results['rows']:,} {which}rows", [["", "model", "a constant"], *rows]
+        f"Results on {results['rows']:,} {which}", [["", "model", "a constant"], *rows]
     )
 
 

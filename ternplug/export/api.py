@@ -30,7 +30,7 @@ def export_to_file(
     if Path(path).suffix not in exporter.model_suffixes:
         raise ValueError(
             f"cannot export to {path}: the name of a {exporter.name} model ends in "
-            f"{' or '.join(exporter.model_suffixes)}"
+            f"{' or '.join(exporter.model_suffixes)}, and that of a portable one in .onnx or .sql"
         )
     with atomic_write(path) as temporary:
         deployment = exporter.deploy(ensemble, record)

@@ -1,6 +1,7 @@
 """The exports that need no host, ONNX and SQL. Each is checked before it is handed out."""
 
 import os
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -24,10 +25,12 @@ def onnx_model(ensemble: Ensemble) -> "ModelProto":
     from ternplug.export.onnx.exporter import OnnxExporter  # onnx is optional.
 
     ensemble, exporter = _prepared(ensemble), OnnxExporter()
-    can_run = find_spec("onnxruntime") is not None
-    return (
-        checked_deployment(exporter, ensemble) if can_run else exporter.deploy(ensemble)
-    ).native.proto
+    deploy = partial(checked_deployment, exporter) if can_check_onnx() else exporter.deploy
+    return deploy(ensemble).native.proto
+
+
+def can_check_onnx() -> bool:
+    return find_spec("onnxruntime") is not None
 
 
 def write_onnx(ensemble: Ensemble, path: str | os.PathLike[str]) -> None:
@@ -67,7 +70,7 @@ def _prepared(ensemble: Ensemble) -> Ensemble:
     if nameless and any(ensemble.splits()):
         raise ValueError(
             f"the model holds only hashes of the categories of {some_of(nameless)}; give a table "
-            "that names them, with ternplug.rewrite(model, X)"
+            "that names them, with ternplug.rewrite(model, X) or ternplug rewrite MODEL DATA"
         )
     if unnamed := count_unnamed_keys(ensemble):
         warn(unnamed_text(unnamed))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ternplug.data.fingerprints import Fingerprints
+from ternplug.data.table import Dataset
 from ternplug.model.ensemble import Ensemble
 from ternplug.objectives.monitor import TrainingRecord
 from ternplug.plan import TrainingPlan
@@ -22,3 +23,5 @@ class FitResult:
     n_rows: int
     portfolio: PortfolioRecord | None = None
     fingerprints: Fingerprints | None = None
+    # These are the training rows and the eval sets as they were read, or on Dask samples of them.
+    row_sets: tuple[Dataset, ...] = ()

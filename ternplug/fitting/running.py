@@ -95,6 +95,7 @@ class RunningFit:
             result,
             ensemble=replace(ensemble, profiles=profiles_of(table, used)),
             fingerprints=Fingerprints.of(table, self._problem.n_rows),
+            row_sets=(self._problem.train, *self._problem.evals),
         )
 
     @cached_property

@@ -131,7 +131,7 @@ def _schema(record: Any) -> Schema:
         missing_values=tuple(_scalars(record["missing_values"])),
         reads_as_host=_typed(record["reads_as_host"], bool),
         zero_is_missing=_typed(record["zero_is_missing"], bool),
-        notation=Notation(**record["notation"]),
+        notation=Notation.from_json(dict(record["notation"])),
     )
 
 

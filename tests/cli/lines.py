@@ -9,5 +9,5 @@ FIT = "fit loans.csv --target defaulted --config quick.json -o model.tern"
 COMPARE = "compare loans.csv --target defaulted --config quick.json"
 
 
-def predictions(result):
-    return pd.read_csv(io.StringIO(result.out))
+def predictions(result, **marks):
+    return pd.read_csv(io.StringIO(result.out), **marks)

@@ -77,7 +77,7 @@ def test_predict_reads_each_column_as_fit_did(run, loans):
     everyone = predictions(run("predict model.tern loans.csv"))
     chosen = (coded["employer"] == "002") & coded["debt_ratio"].isna()
     coded[chosen].iloc[:, ::-1].to_csv("few.csv", index=False, na_rep="?", sep=";")
-    few = predictions(run("predict model.tern few.csv"))
+    few = predictions(run("predict model.tern few.csv"), sep=";")
     pd.testing.assert_frame_equal(few, everyone[chosen].reset_index(drop=True))
 
 
@@ -154,7 +154,7 @@ def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
         ("show absent.tern", "absent.tern"),
         ("rewrite loans.csv -o m.tern", ".cbm"),
         ("rewrite quick.json -o m.tern", "quick.json"),
-        ("rewrite model.cbm loans.csv -o m.tern", "--target"),
+        ("rewrite model.cbm loans.csv --groups a -o m.tern", "--target"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(run, loans, line, cause):
@@ -197,6 +197,6 @@ def test_long_ids_that_the_config_lists_stay_apart(host, listing, tmp_path, monk
 
 
 def test_csv_is_not_written_under_the_name_of_another_format(tmp_path, capsys):
-    assert main(["predict", "model", "data.csv", "-o", str(tmp_path / "out.parquet")]) == 2
-    assert "should end in .csv" in capsys.readouterr().err
+    assert main(["predict", "model", "data.csv", "-o", str(tmp_path / "out.xls")]) == 2
+    assert "written as .xlsx" in capsys.readouterr().err
     assert not any(tmp_path.iterdir())

@@ -115,4 +115,4 @@ def test_texts_are_read_as_they_were_written(times, spelling):
 
 def test_zones_name_instants():
     texts = ["2024-03-30T12:00:00+01:00", "2024-03-31 12:00+0200", "2024-04-01T12:00:00.5Z"]
-    assert DateTexts(pa.array(texts)).instants(None).tolist() == list(map(pd.Timestamp, texts))
+    assert DateTexts(pa.array(texts)).instants("dmy").tolist() == list(map(pd.Timestamp, texts))

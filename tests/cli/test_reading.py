@@ -8,8 +8,8 @@ import pytest
 from ternplug import TernplugWarning
 from ternplug.cli import reading
 from ternplug.cli.options import FileOptions
-from ternplug.cli.output import as_text
 from ternplug.cli.sheets import read_sheet
+from ternplug.cli.writing import as_text
 from ternplug.data.schema import Column
 from tests.tables import outside_file
 
@@ -64,6 +64,15 @@ def column(*cells):
         (CLEAN.replace("\n,", "\n-999.0,"), {"na": ["-999"]}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-16"), {}),
+        ("sep=:\n" + CLEAN.replace(",", ":"), {}),
+        ("Loans\n" + CLEAN, {}),
+        ("Loans, all of them\n\n" + CLEAN.replace(",", ";").replace(".", ","), {}),
+        ("Loans,,,\nPrinted:,2024-01-31,,\n,,,\n" + CLEAN, {}),
+        (CLEAN.replace("1250.5", '"$1,250.50 "').replace("-3", "($3.00)"), {}),
+        (CLEAN.replace(",", ";").replace("1250.5", "1.250,50 €").replace("-3", "3- "), {}),
+        (CLEAN.replace("1250.5", "125050%").replace("-3", "-300.0 %"), {}),
+        (CLEAN.replace("1250", "1'250").replace("\n,", "\n#DIV/0!,"), {}),
         ("Loans; all of them\n" + CLEAN, {"skip_rows": 1}),
         (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
         (CLEAN.replace(",", ";").replace("1250.", "1.250,"), {"decimal": ",", "thousands": "."}),
@@ -112,11 +121,10 @@ def test_what_is_left_out_is_said(sheet):
         (["1", "2", "?", "4"], r"'x' holds words .*'\?', first in data row 3.*--na '\?'.*--cat x"),
         (["?", "?", "?", "?", "1", "2"], "--na"),
         (["0", "0", "0", "n.a."], r"--na n\.a\."),
-        (["1,5", "2,25", "3"], "use --decimal ,"),
-        (["1,250", "2,500"], "--decimal , or --thousands ,"),
-        (["1.250,5", "2.500,0", "3,5"], "--decimal and --thousands"),
-        (["$5", "$1,200.50"], "plain numbers"),
-        (["5%", "7.5 %"], "plain numbers"),
+        (["1,250", "2,500"], "'1,250' in column 'x' .* --decimal , or --decimal . --thousands ,"),
+        (["1.5", "2.25", "3,5"], "'3,5'.*--decimal and --thousands"),
+        (["$5", "€7"], r"mixes \$ and €"),
+        (["5%", "7"], "mixes plain numbers and %"),
         (["2024-01-31", "2024-02-01", "soon"], "dates, but also 'soon'"),
     ],
 )
@@ -134,8 +142,9 @@ def test_text_with_digits_is_categorical(sheet, cells):
 
 
 def test_a_point_is_no_decimal_mark_beside_decimal_commas(sheet):
-    with pytest.raises(ValueError, match=r"'1\.250'.*--thousands"):
-        typed(sheet(column("1.250", "3,5"), decimal=","))
+    assert typed(sheet(column("1.250", "3,5")))["x"] == [1250, 3.5]
+    with pytest.raises(ValueError, match=r"'1\.25'.*--thousands"):
+        typed(sheet(column("1.25", "3,5"), decimal=","))
 
 
 def test_no_number_with_a_thousands_mark_begins_with_zero(sheet):
@@ -156,9 +165,7 @@ def test_labels_that_look_alike_stay_apart_with_a_warning(sheet):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("Loans\n" + CLEAN, {}, "line 2.*--skip-rows"),
-        ("Loans\n" + CLEAN.replace(",", ";"), {}, "line 2.*--skip-rows"),
-        ("Loans,,,\n" + CLEAN, {}, "column 2 .* has no name.*--skip-rows"),
+        (CLEAN.replace("zip", ""), {}, "column 2 .* has no name.*--skip-rows"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
         (CLEAN, {"encoding": "klingon"}, "klingon"),
         (CLEAN.replace("Z", '"Z'), {}, "--no-quotes"),

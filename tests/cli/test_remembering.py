@@ -9,7 +9,7 @@ import pytest
 from catboost import CatBoostRegressor
 
 import ternplug
-from tests.cli.lines import QUICK, predictions
+from tests.cli.lines import QUICK
 
 FIT = "fit german.csv --target y --config quick.json -o model.tern"
 GERMAN = "--decimal , --thousands . --encoding cp1252 --na -9,5"
@@ -32,7 +32,8 @@ def model(run):
 
 def assert_scored(result, model, sizes, town="Bonn"):
     expected = model.predict(pd.DataFrame({"size": sizes, "town": town}))
-    np.testing.assert_allclose(predictions(result)["prediction"], expected)
+    written = [float(line.strip('"').replace(",", ".")) for line in result.out.splitlines()[1:]]
+    np.testing.assert_allclose(written, expected)
 
 
 def write(sep, *sizes, town="Bonn", encoding="cp1252"):
@@ -72,7 +73,7 @@ def test_each_file_is_read_rightly_or_refused(run, model):
         (",", ["1.250", "7"], "--decimal ,", [1250, 7]),
         (",", ['"1,250"', "7"], "", None),
         (",", ['"1,250"', "7"], "--thousands ,", [1250, 7]),
-        (",", ['"1,250.5"', "7"], "", None),
+        (",", ['"1,250.5"', "7"], "", [1250.5, 7]),
     ]:
         write(sep, *cells)
         result = run(f"predict model.tern new.csv {options}", status=0 if sizes else 2)

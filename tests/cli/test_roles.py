@@ -80,8 +80,8 @@ def test_an_offset(run, host):
     offset = np.linspace(-1, 1, 480)
     rows = write(host, "grades", "Poisson", "count:poisson", exposure=offset)
     run(f"{FIT} --host {host} --target a --offset exposure")
-    assert "trained on an offset" in run("predict model.tern rows.csv").err
-    assert not run("predict model.tern rows.csv --offset exposure").err
+    assert "trained on an offset" in run("predict model.tern rows.csv --drop exposure").err
+    assert not run("predict model.tern rows.csv").err
     rates = ternplug.load("model.tern").predict(rows.X)
     written = predictions(run("predict model.tern rows.csv --offset exposure"))
     np.testing.assert_allclose(written["prediction"], rates * np.exp(offset))

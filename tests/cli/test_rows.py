@@ -51,7 +51,7 @@ def test_a_blank_line_is_a_row_only_in_a_file_of_one_column(read, end):
     assert read("\n1\n".replace("\n", end), no_header=True).cells["0"].tolist() == ["", "1"]
     wide = read("\nx\ty\n1\t2\n\n\t\n\n".replace("\n", end))
     assert wide.cells["x"].tolist() == ["1", ""]
-    assert wide.notes == ("Blank lines skipped: 1.",)
+    assert wide.notes == ["Blank lines skipped: 1."]
 
 
 def test_training_counts_the_rows_that_it_skips(run):

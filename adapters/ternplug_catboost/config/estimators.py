@@ -56,9 +56,10 @@ def parameters_of(estimator: Any) -> dict[str, Any]:
 
 
 def common_parameters(
-    estimator: Any, *, seed: int | None = None, depth: int | None = None
+    estimator: Any, *, seed: int | None = None, depth: int | None = None, threads: int | None = None
 ) -> dict[str, Any]:
-    """Return `parameters_of`, with any seed or depth set under CatBoost's main name for it."""
-    changes = {k: v for k, v in {"random_seed": seed, "depth": depth}.items() if v is not None}
+    """Return `parameters_of`, with any of these set under CatBoost's main name for it."""
+    named = {"random_seed": seed, "depth": depth, "thread_count": threads}
+    changes = {name: value for name, value in named.items() if value is not None}
     given = parameters_of(estimator)
     return {k: v for k, v in given.items() if MAIN_NAME.get(k) not in changes} | changes

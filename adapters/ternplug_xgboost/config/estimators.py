@@ -108,15 +108,22 @@ def metric_names(eval_metric: Any) -> list[str]:
 
 
 def common_parameters(
-    estimator: xgboost.XGBModel, *, seed: int | None = None, depth: int | None = None
+    estimator: xgboost.XGBModel,
+    *,
+    seed: int | None = None,
+    depth: int | None = None,
+    threads: int | None = None,
 ) -> dict[str, Any]:
-    """Return the estimator's parameters, with any seed or depth set under XGBoost's name for it."""
+    """Return the estimator's parameters, with any of these set under XGBoost's name for it."""
     parameters = parameters_of(estimator)
     if seed is not None:
         parameters.pop("seed", None)
         parameters["random_state"] = seed
     if depth is not None:
         parameters["max_depth"] = depth
+    if threads is not None:
+        parameters.pop("nthread", None)
+        parameters["n_jobs"] = threads
     return parameters
 
 
