@@ -34,7 +34,7 @@ from ternplug.model.terms import Term
 
 def fit_page(full: FittedTerms, max_bands: int) -> FittedTerms:
     """Return a model of at most `max_bands` cells, with round cuts and newly fitted effects."""
-    search = _Search(full, max_bands)
+    search = _PageSearch(full, max_bands)
     search.run()
     search.round_cuts()
     page = full.of_terms([each.term for each in search.kept], full.constant + search.constant)
@@ -53,7 +53,7 @@ def _can_refit(term: Term, n_rows: int) -> bool:
 
 
 @dataclass(eq=False)
-class _Candidate:
+class _PageTerm:
     """A term of the full model, and what the page has of it."""
 
     fine: Term
@@ -69,7 +69,7 @@ class _Candidate:
         return 0 if self.merger is None else self.term.effects.size
 
 
-class _Search:
+class _PageSearch:
     """The terms of a page, and the part of the full model's margins that they leave."""
 
     def __init__(self, full: FittedTerms, max_bands: int) -> None:
@@ -87,7 +87,7 @@ class _Search:
         self._candidates = [self._candidate(terms[number]) for number in reversed(strongest)]
 
     @property
-    def kept(self) -> list[_Candidate]:
+    def kept(self) -> list[_PageTerm]:
         kept = (each for each in self._candidates if each.merger is not None)
         return sorted(kept, key=lambda each: (len(each.term.axes), each.term.axes[0].column))
 
@@ -119,10 +119,10 @@ class _Search:
                 each.term = with_round_cuts(each.term, dimension, rows, tolerance, self._min_rows)
                 self._residuals = aims - each.term.of(self._table)
 
-    def _candidate(self, term: Term) -> _Candidate:
+    def _candidate(self, term: Term) -> _PageTerm:
         same = Merger(tuple(np.arange(axis.n_bands) for axis in term.axes))
         cells = term.cells(self._table)
-        return _Candidate(term, cells, self._full.sums_of(term), term, same, term.effects)
+        return _PageTerm(term, cells, self._full.sums_of(term), term, same, term.effects)
 
     def _sweep(self, limit: float) -> None:
         for each in self._candidates:
@@ -131,7 +131,7 @@ class _Search:
             self.constant += mean
             self._visit(each, limit - self.n_bands + each.n_bands)
 
-    def _visit(self, each: _Candidate, room: float) -> None:
+    def _visit(self, each: _PageTerm, room: float) -> None:
         """Give a term its best bands at the present price, or keep its own if those lack room."""
         fine, masses = each.fine, each.sums.masses
         moments = masses * each.effects + fine.sum_by_cell(

@@ -35,7 +35,7 @@ def quality_text(result: FitResult, request: Request | None) -> str:
             rows = _held_out_rows(result)
         which = "rows that a second fit held out"
     if rows is None:
-        return "No rows were held out. To measure the model, run ternplug evaluate on other rows."
+        return "No rows were held out. To measure the model, give --holdout or run evaluate."
     return as_lines(metrics_table(results_on(FittedModel.of(result), rows), which))
 
 
@@ -46,8 +46,7 @@ def warn_of_leaks(train: Dataset, task: Task) -> None:
     if names := leaking_columns(train.table, train.targets.values, task == "classification"):
         warn(
             f"{some_of(names)} alone predicts the target almost perfectly. If it is known only "
-            "after "
-            "the outcome, the model will fail on new rows; leave it out with --drop"
+            "after the outcome, the model will fail on new rows; leave it out with --drop"
         )
 
 

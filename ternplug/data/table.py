@@ -152,6 +152,16 @@ class Table:
             return np.arange(self.n_rows)
         return np.sort(np.random.default_rng(0).choice(self.n_rows, most, replace=False))
 
+    def dense_sample(self, most: int, only: Container[int]) -> Self:
+        """Return up to `most` random rows of some columns, none of which is sparse any more."""
+        sample = self.take(self.sampled_rows(most), only)
+        rows = np.arange(sample.n_rows)
+        columns = tuple(
+            sample.sampled_numbers(at, rows) if isinstance(values, SparseNumbers) else values
+            for at, values in enumerate(sample.columns)
+        )
+        return replace(sample, columns=columns)
+
     def take(self, rows: NDArray[np.integer], only: Container[int] | None = None) -> Self:
         """Return the rows at these positions, with the same labels and keys.
 

@@ -18,6 +18,11 @@ from ternplug.model.conditions import IsIn, LookupExceeds, mix_keys
 from ternplug.model.ensemble import Ensemble
 
 
+def lacks_labels(ensemble: Ensemble) -> bool:
+    """Return whether the model has a column of categories of which it may not know every name."""
+    return any(c.is_categorical and c.unseen_share is None for c in ensemble.schema.columns)
+
+
 def with_labels_of(ensemble: Ensemble, X: Any) -> Ensemble:
     """Return the model with the labels that these rows have, after any that it knows."""
     found = read_table(X, ensemble.schema)

@@ -30,7 +30,7 @@ def profiles_of(table: Table, used: Iterable[int]) -> tuple[Profile, ...]:
     listed = dict.fromkeys(used) if is_wide else range(len(described))
     columns = [at for at in listed if not (described[at].is_ignored or described[at].date_part)]
     columns = sorted(columns[:MAX_PROFILED_COLUMNS])
-    sample = table.take(table.sampled_rows(PROFILE_ROWS), only=set(columns))
+    sample = table.dense_sample(PROFILE_ROWS, set(columns))
     axes = (_with_own_bands(coarse_bands(sample, column, PROFILE_BANDS)) for column in columns)
     return tuple(
         Profile(axis, np.bincount(axis.of(sample), minlength=axis.n_bands)) for axis in axes

@@ -15,7 +15,7 @@ from ternplug.errors import warn
 from ternplug.estimators.api import Estimator
 from ternplug.host import load_host
 from ternplug.model.ensemble import Ensemble
-from ternplug.model.naming import count_unnamed_keys, unnamed_text, with_labels_of
+from ternplug.model.naming import count_unnamed_keys, lacks_labels, unnamed_text, with_labels_of
 from ternplug.model.terms import term_trees
 from ternplug.reading.problems import read_problem
 from ternplug.reading.request import FitArguments
@@ -85,7 +85,8 @@ def rewrite(
     is_plain = type(X).__module__.partition(".")[0] != host.name
 
     def named(model: Ensemble, report: RewriteReport) -> Estimator:
-        if is_plain:
+        # Rows that were refined on have been checked already, and may hold only numbers.
+        if is_plain and (y is None or lacks_labels(model)):
             model = with_labels_of(model, X)
             report = replace(report, unnamed_keys=count_unnamed_keys(model))
         return original.rewritten(model, report)

@@ -113,7 +113,8 @@ def test_a_pair_is_found(host, max_bands):
 
 @both_hosts
 def test_points_and_reasons(host):
-    y = np.where(RNG.random(N) < expit(2 * MEAN - 2), "late", "fine")
+    rng = np.random.default_rng(1)
+    y = np.where(rng.random(N) < expit(2 * MEAN - 2), "late", "fine")
     model = additive(classifier(host), y, max_bands=15)
     p = model.predict_proba(NEW)
     wanted = 500 + 40 * np.log2(p[:, 0] / p[:, 1] / 10)
@@ -135,14 +136,15 @@ def test_points_and_reasons(host):
 
 @both_hosts
 def test_counts_with_an_offset_weights_groups_time_and_dates(host):
+    rng = np.random.default_rng(1)
     when = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(N) // 5, "D")
-    rows = X.assign(when=when, log_hours=np.log(RNG.uniform(1, 9, N)))
+    rows = X.assign(when=when, log_hours=np.log(rng.uniform(1, 9, N)))
     rate = np.exp(MEAN / 3 + (when.day_of_week >= 5))
     config = regressor(host, "Poisson" if host == "catboost" else "count:poisson")
-    roles = {"offset": "log_hours", "time": "when", "sample_weight": RNG.uniform(0.5, 2, N)}
+    roles = {"offset": "log_hours", "time": "when", "sample_weight": rng.uniform(0.5, 2, N)}
     for more in ({}, {"groups": np.arange(N) // 3}):
         model = additive(
-            config, RNG.poisson(rate * np.exp(rows.log_hours)), rows, roles | more, max_bands=20
+            config, rng.poisson(rate * np.exp(rows.log_hours)), rows, roles | more, max_bands=20
         )
         assert np.std(model.predict_margin(rows) - rows.log_hours - np.log(rate)) < 0.17
         np.testing.assert_allclose(
@@ -154,12 +156,13 @@ def test_counts_with_an_offset_weights_groups_time_and_dates(host):
 @both_hosts
 @pytest.mark.parametrize("max_bands", [None, 20])
 def test_a_quantile(host, max_bands):
+    rng = np.random.default_rng(1)
     losses = {
         "catboost": {"loss": "Quantile:alpha=0.9"},
         "xgboost": {"loss": "reg:quantileerror", "quantile_alpha": 0.9},
     }
     model = additive(regressor(host, **losses[host]), max_bands=max_bands)
-    assert 0.86 < np.mean(MEAN + RNG.normal(0, 0.4, N) <= model.predict(X)) < 0.93
+    assert 0.86 < np.mean(MEAN + rng.normal(0, 0.4, N) <= model.predict(X)) < 0.93
     assert np.std(model.predict(X) - MEAN) < 0.3
 
 
@@ -170,8 +173,9 @@ def test_nothing_to_learn_gives_a_constant():
 
 
 def test_ordered_levels_merge_only_with_their_neighbours():
-    grade = pd.Categorical(RNG.choice(list("EDCBA"), N), list("EDCBA"), ordered=True)
-    y = np.isin(grade, ["E", "D", "A"]) + RNG.normal(0, 0.1, N)
+    rng = np.random.default_rng(1)
+    grade = pd.Categorical(rng.choice(list("EDCBA"), N), list("EDCBA"), ordered=True)
+    y = np.isin(grade, ["E", "D", "A"]) + rng.normal(0, 0.1, N)
     model = additive(regressor("catboost"), y, pd.DataFrame({"grade": grade}), max_bands=3)
     assert model.effects().categories.tolist() == [["D", "E"], ["B", "C"], ["A"]]
 

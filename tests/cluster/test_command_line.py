@@ -35,8 +35,13 @@ def scheduler(two_processes):
     return f"--scheduler {two_processes.scheduler_address}"
 
 
+def described(said):
+    """Return what fit says before its metrics, for which only a fit in memory is run twice."""
+    return said.out.rpartition("\n\n")[0]
+
+
 def test_a_folder_gives_the_same_with_a_scheduler_and_without(run, scheduler):
-    assert run(f"{FIT} -o here.tp").out == run(f"{FIT} -o there.tp {scheduler}").out
+    assert described(run(f"{FIT} -o here.tp")) == described(run(f"{FIT} -o there.tp {scheduler}"))
     run("predict here.tp sales --keep id -o here.csv")
     assert run(f"predict there.tp sales --keep id {scheduler}").out == Path("here.csv").read_text()
     found = pd.read_csv("here.csv")
@@ -85,7 +90,7 @@ def test_a_file_whose_classes_all_spell_numbers_keeps_them_as_text(run, schedule
     X[:200].assign(code="1").to_parquet("coded/a.parquet")
     X[200:400].assign(code="02").to_parquet("coded/b.parquet")
     fit = "fit coded --target code --config short.json -o model.tp"
-    assert run(f"{fit} {scheduler}").out == run(fit).out
+    assert described(run(f"{fit} {scheduler}")) == described(run(fit))
 
 
 def test_files_may_order_their_columns_differently(run, scheduler):
@@ -95,4 +100,6 @@ def test_files_may_order_their_columns_differently(run, scheduler):
     rows[["amount", "region", "shop"]][200:400].to_parquet("mixed/b.parquet")
     fit = "fit mixed --target amount --config short.json -o model.tp"
     rows[:400].to_parquet("one.parquet")
-    assert run(f"{fit} {scheduler}").out == run(fit.replace("mixed", "one.parquet")).out
+    assert described(run(f"{fit} {scheduler}")) == described(
+        run(fit.replace("mixed", "one.parquet"))
+    )

@@ -5,6 +5,7 @@ from sklearn import metrics
 
 from ternplug.comparison import predictions
 from ternplug.data.table import Targets
+from ternplug.evaluation.calibration import calibration
 from ternplug.evaluation.metrics import CLASSIFICATION, REGRESSION
 
 
@@ -54,7 +55,7 @@ def test_undefined_metrics_are_nan():
 def test_calibration_keeps_equal_predictions_in_one_bin():
     second = np.repeat([0.2, 0.9], 10)
     y = np.array([1] * 4 + [0] * 6 + [1] * 9 + [0], float)
-    bins = predictions.calibration(np.c_[1 - second, second], Targets(y, np.ones(20)))
+    bins = calibration(np.c_[1 - second, second], Targets(y, np.ones(20)))
     assert bins["predicted"] == pytest.approx([0.2, 0.9])
     assert bins["observed"] == pytest.approx([0.4, 0.9])
     assert bins["error"] == pytest.approx(0.1)

@@ -344,8 +344,8 @@ def test_mistakes_are_named():
         ternplug.rewrite({})
     with pytest.raises(ValueError, match="needs X"):
         ternplug.rewrite(native, eval_set=(X, y > 2))
-    with pytest.raises(ValueError, match="y is None"):
-        ternplug.rewrite(native, X)
+    with pytest.raises(ValueError, match="needs y"):
+        ternplug.rewrite(native, X, eval_set=(X, y > 2))
     with pytest.raises(ValueError, match=r"lacks columns.*'z'"):
         ternplug.rewrite(native, X[["x"]], y > 2)
     with pytest.raises(ValueError, match="'maybe'"):

@@ -73,6 +73,7 @@ def test_methods_take_the_hosts_arguments(pair):
         )
         own = [("offset", None, Parameter.KEYWORD_ONLY), ("lazy", False, Parameter.KEYWORD_ONLY)]
         own = own if name.startswith("predict") else []
+        own += [("format", None, Parameter.KEYWORD_ONLY)] if name == "save_model" else []
         assert ours == theirs + own
 
 

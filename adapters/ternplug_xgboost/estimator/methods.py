@@ -135,7 +135,7 @@ class HostMethods(HostParameters):
             raise XGBoostError("nothing was measured: give fit an eval_set, or wrap a holdout")
         return self.evals_result_
 
-    def save_model(self, fname: str | os.PathLike[str], format: str | None = None) -> None:
+    def save_model(self, fname: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write XGBoost's own file, whole or not at all: JSON for `.json`, and otherwise UBJSON.
 
         With `format="onnx"` or that suffix, the file has the graph of `to_onnx`.

@@ -12,7 +12,7 @@ from ternplug.export.onnx.graph import Graph
 from ternplug.model.conditions import Condition, Exceeds, IsIn
 
 
-class Comparison(NamedTuple):
+class FeatureTest(NamedTuple):
     """A condition as `row of the matrix > threshold`, with its outcome for NaN."""
 
     feature: int
@@ -36,15 +36,15 @@ class Features:
             self._add_single_columns(codes)
             self._add_combinations(codes)
 
-    def comparison(self, condition: Condition) -> Comparison:
+    def comparison(self, condition: Condition) -> FeatureTest:
         if isinstance(condition, Exceeds):
-            return Comparison(
+            return FeatureTest(
                 self._feature_of[condition.column], condition.threshold, condition.if_missing
             )
         if isinstance(condition, IsIn):
-            return Comparison(self._feature_of[condition], 0.5)
+            return FeatureTest(self._feature_of[condition], 0.5)
         table, lookup, rank = self._flat.ranked[condition]
-        return Comparison(self._feature_of[table, lookup], rank + 0.5)
+        return FeatureTest(self._feature_of[table, lookup], rank + 0.5)
 
     def outcomes(self, conditions: Sequence[Condition]) -> str:
         """Return whether each condition holds, as uint8 `(conditions, rows)`."""
