@@ -150,7 +150,7 @@ def test_counts_with_an_offset_weights_groups_time_and_dates(host):
         np.testing.assert_allclose(
             model.contributions(rows).sum(axis=1), model.predict_margin(rows)
         )
-        assert any("weekday ≥ Sat" in band for band in model.effects().query("term == 'when'").band)
+        assert any("weekday < Sat" in band for band in model.effects().query("term == 'when'").band)
 
 
 @both_hosts
