@@ -79,12 +79,13 @@ class _PageSearch:
         self._min_rows = int(min(np.clip(MIN_BAND_SHARE * n_rows, *MIN_BAND_ROWS), n_rows // 4))
         self._residuals, self.constant = np.zeros(self._table.n_rows), 0.0
         terms = [without_empty_bands(term, full.sums_of(term)) for term in full.terms]
-        gains = np.array([full.sums_of(term).gain for term in terms])
+        sums = list(map(full.sums_of, terms))
+        gains = np.array([each.gain for each in sums])
         strongest = np.argsort(-gains, kind="stable")[: TERMS_PER_BAND * max_bands].tolist()
         for number in set(range(len(terms))).difference(strongest):
             self._residuals += terms[number].of(self._table)
         # The weakest terms go first, so that the strongest can take over their parts.
-        self._candidates = [self._candidate(terms[number]) for number in reversed(strongest)]
+        self._candidates = [self._candidate(terms[at], sums[at]) for at in reversed(strongest)]
 
     @property
     def kept(self) -> list[_PageTerm]:
@@ -119,10 +120,10 @@ class _PageSearch:
                 each.term = with_round_cuts(each.term, dimension, rows, tolerance, self._min_rows)
                 self._residuals = aims - each.term.of(self._table)
 
-    def _candidate(self, term: Term) -> _PageTerm:
+    def _candidate(self, term: Term, sums: CellSums) -> _PageTerm:
         same = Merger(tuple(np.arange(axis.n_bands) for axis in term.axes))
         cells = term.cells(self._table)
-        return _PageTerm(term, cells, self._full.sums_of(term), term, same, term.effects)
+        return _PageTerm(term, cells, sums, term, same, term.effects)
 
     def _sweep(self, limit: float) -> None:
         for each in self._candidates:

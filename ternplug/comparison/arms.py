@@ -22,6 +22,7 @@ from ternplug.comparison.metric_set import MetricSet
 from ternplug.comparison.sample import ComparedRows
 from ternplug.comparison.tuning import WARM_UP_STAGES
 from ternplug.data.frames import read_table
+from ternplug.data.names import unused_text
 from ternplug.data.schema import Column
 from ternplug.data.table import Dataset, Table
 from ternplug.evaluation.metrics import ModelOutput, ReportedMetric, model_output
@@ -296,8 +297,7 @@ def with_missing_indicators(table: Table) -> Table:
     for position, column in enumerate(table.schema.columns):
         if column.had_missing and not (column.is_categorical or column.is_ignored):
             name = f"{column.name} missing" if table.schema.is_named else str(len(columns))
-            while name in taken:
-                name += "_"
+            name = unused_text(name, taken)
             taken.add(name)
             columns.append(Column(name, is_categorical=False, had_missing=False))
             values.append(np.isnan(table.numbers(position)).astype(np.float32))

@@ -1,7 +1,7 @@
 """Finding columns by name or by position."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from numbers import Integral
 
 import pandas as pd
@@ -72,3 +72,10 @@ def refuse_repeats(names: Sequence[str], wanted: Iterable[str]) -> None:
     counts = Counter(names)
     if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
         raise ValueError(f"X has duplicate column names: {some_of(repeated)}")
+
+
+def unused_text(wanted: str, taken: Container[str]) -> str:
+    """Return the text, with as many underscores after it as make it new."""
+    while wanted in taken:
+        wanted += "_"
+    return wanted

@@ -34,9 +34,9 @@ def leaking_columns(table: Table, y: NDArray[Any], has_classes: bool) -> list[st
 
     def leaks(column: int) -> bool:
         readings = [coarse_bands(sample, column, LEAK_BANDS).of(sample)]
-        if not table.schema.columns[column].is_categorical:
+        if has_classes and not table.schema.columns[column].is_categorical:
             readings.append(_by_runs_of_class(sample.numbers(column), target))
-        for bands in readings[: 1 + has_classes]:
+        for bands in readings:
             means = learned.groupby(bands[::2]).mean().reindex(bands[1::2]).fillna(learned.mean())
             if ((tested.to_numpy() - means.to_numpy()) ** 2).sum() < (1 - LEAK_MIN_SHARE) * spread:
                 return True

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Floats, Ints
+from ternplug.data.names import unused_text
 from ternplug.data.schema import Schema
 from ternplug.data.table import Table
 from ternplug.explaining.effects import AdditiveModel, as_written
@@ -66,9 +67,7 @@ class Contributions(NamedTuple):
         )
 
     def frame(self, index: Any) -> pd.DataFrame:
-        base = "base"
-        while base in self.names:
-            base += "_"
+        base = unused_text("base", self.names)
         return pd.DataFrame(np.column_stack([self.values, self.base]), index, [*self.names, base])
 
     def reasons(self, table: Table, top: int, index: Any) -> pd.DataFrame:

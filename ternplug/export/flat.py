@@ -5,7 +5,7 @@ of its parts, so those formats can still compute it.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ternplug.arrays import Ints, Keys, Mask
 from ternplug.data.keys import KEY_FUNCTIONS
+from ternplug.data.names import unused_text
 from ternplug.data.schema import Column, Schema
 from ternplug.model.conditions import (
     KEY_MULTIPLIER,
@@ -83,9 +84,7 @@ class FlatModel:
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble, self.schema = ensemble, ensemble.schema
-        self.conditions = list(
-            dict.fromkeys(c for split in ensemble.splits() for c in split.conditions)
-        )
+        self.conditions = ensemble.conditions()
         self.columns = columns_read(ensemble)
         described = self.schema.columns
         self.codes = {
@@ -141,13 +140,6 @@ def factors_of(projection: Projection) -> list[int]:
     return [pow(KEY_MULTIPLIER, n_parts + 1 - part, 2**64) for part in range(n_parts)]
 
 
-def unused_text(wanted: str, taken: Container[str]) -> str:
-    """Return the text, with as many underscores after it as make it new."""
-    while wanted in taken:
-        wanted += "_"
-    return wanted
-
-
 def with_all_markers(ensemble: Ensemble) -> Ensemble:
     """Return the model with any zero that it reads as missing among its `missing_values`."""
     schema = replace(ensemble.schema, missing_values=ensemble.schema.markers, zero_is_missing=False)
@@ -166,7 +158,7 @@ def check_size(name: str, n_bytes: int, limit: int) -> None:
 
 def count_lookup_keys(ensemble: Ensemble) -> int:
     """Return about how many keys the model's tables hold, without building them."""
-    conditions = {c for split in ensemble.splits() for c in split.conditions}
+    conditions = ensemble.conditions()
     sizes = {
         c.lookup.projection: len(c.lookup.keys) for c in conditions if isinstance(c, LookupExceeds)
     }

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Floats
 from ternplug.data.schema import Schema
-from ternplug.model.conditions import Split
+from ternplug.model.conditions import Condition, Split
 from ternplug.model.profiles import Profile
 from ternplug.model.trees import Tree
 
@@ -75,6 +75,10 @@ class Ensemble:
         """Yield the splits of all the trees, in order."""
         for tree in self.trees:
             yield from tree.splits
+
+    def conditions(self) -> list[Condition]:
+        """Return the distinct conditions of all the splits, in the order of their first use."""
+        return list(dict.fromkeys(c for split in self.splits() for c in split.conditions))
 
     def as_grown(self) -> Self:
         """Return the model that training grew, for describing it: see `Tree.as_grown`."""

@@ -49,7 +49,7 @@ def count_unnamed_keys(ensemble: Ensemble) -> dict[str, tuple[int, int]]:
     Keys that only combinations hold cannot be counted, since those are mixed.
     """
     known: dict[int, list[Keys]] = defaultdict(list)
-    conditions = {c for split in ensemble.splits() for c in split.conditions}
+    conditions = set(ensemble.conditions())
     for lookup in {c.lookup for c in conditions if isinstance(c, LookupExceeds)}:
         conditions.update(lookup.projection.conditions)
         if len(lookup.projection.columns) == 1:

@@ -1,7 +1,7 @@
 """Columns as an XGBoost model names them, and categories as it codes them."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ternplug.arrays import Keys
 from ternplug.data.keys import KEY_FUNCTIONS
+from ternplug.data.names import unused_text
 from ternplug.data.schema import Column, Schema
 from ternplug.data.table import Categories, Table
 from ternplug.model.markers import INTEGER, labels_among, labels_in
@@ -122,7 +123,7 @@ def feature_names(schema: Schema, renamed: Mapping[str, str] | None = None) -> l
     taken, renamed = set(names), renamed or {}
     for index, name in enumerate(names):
         if (allowed := re.sub(r"[\[\]<]", "_", renamed.get(name, name))) != name:
-            names[index] = _unused(allowed, taken)
+            names[index] = unused_text(allowed, taken)
             taken.add(names[index])
     return names
 
@@ -192,7 +193,7 @@ def _unseen_name(labels: Sequence[str], given_type: str | None) -> tuple[str, st
             limits = np.iinfo(name)
             if name in _TYPE_NUMBERS and limits.min <= min(values) and max(values) < limits.max:
                 return str(max(values) + 1), name
-    return _unused(UNSEEN, labels), None
+    return unused_text(UNSEEN, labels), None
 
 
 def _integers(names: Sequence[str], integer_type: str) -> NDArray[Any]:
@@ -217,11 +218,4 @@ def _escaped_names(labels: Sequence[str]) -> dict[str, str]:
     """Return an unused ASCII name for each label that XGBoost 3.2 would garble."""
     awkward = [label for label in labels if not label.isascii() or "\0" in label]
     taken = set(labels) if awkward else set()
-    return {label: _unused(label.encode("unicode_escape").decode(), taken) for label in awkward}
-
-
-def _unused(name: str, taken: Container[str]) -> str:
-    """Return the name with as many underscores added as make it free."""
-    while name in taken:
-        name += "_"
-    return name
+    return {label: unused_text(label.encode("unicode_escape").decode(), taken) for label in awkward}

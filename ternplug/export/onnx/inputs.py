@@ -11,9 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ternplug.data.date_parts import DatePart
+from ternplug.data.names import unused_text
 from ternplug.data.table import Table
 from ternplug.export.dates import instants_of, part_of, zone_offsets
-from ternplug.export.flat import MISSING_CODE, Codes, columns_read, unused_text
+from ternplug.export.flat import MISSING_CODE, Codes, columns_read
 from ternplug.export.onnx.graph import Graph, Integers
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.markers import numbers_among
