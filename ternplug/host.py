@@ -287,13 +287,18 @@ def load_host(name: str) -> Host:
 
 def host_of(estimator: Any) -> Host:
     """Return the adapter for a host's estimator or model, or for a user's subclass of one."""
-    for kind in type(estimator).__mro__:
-        if (package := kind.__module__.partition(".")[0]) in host_names():
-            return load_host(package)
+    if (name := host_name_of(estimator)) is not None:
+        return load_host(name)
     raise TypeError(
         f"host must be an estimator from {' or '.join(host_names())}, "
         f"not {type(estimator).__name__}"
     )
+
+
+def host_name_of(instance: Any) -> str | None:
+    """Return the name of the host that defines the instance's class, or one of its bases."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(instance).__mro__)
+    return next((package for package in packages if package in host_names()), None)
 
 
 @cache

@@ -42,7 +42,7 @@ def with_round_cuts(
         # The cost of a cut follows from the number of rows that lie below it.
         costs = np.append(0, (errors[0] - errors[1]).cumsum())
         present = values[near].searchsorted(cuts[number], "right")
-        options = np.concatenate(list(round_numbers_near(cuts[number : number + 1].astype(float))))
+        options = round_numbers_near(cuts[number : number + 1].astype(float))[:, 0]
         below = values[near].searchsorted(options, "right")
         # The cells of a pair are not counted here, so its rows must stay where they are.
         has_rows = np.minimum(below, len(near) - below) >= min_rows

@@ -8,13 +8,12 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
-from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Floats
 from ternplug.cli.delimited import NO_SEPARATOR
 from ternplug.cli.numbers import NumberTexts
 from ternplug.cli.sheets import Sheet
-from ternplug.cli.tuning import MARK_SAMPLE_ROWS, PERCENT_MAX_RATIO
+from ternplug.cli.tuning import PERCENT_MAX_RATIO
 from ternplug.data.notation import NumberFormat
 
 # Where these currencies are used, the decimal mark is a point.
@@ -41,9 +40,7 @@ def decimal_of(sheet: Sheet, name: str, texts: NumberTexts, labels: pa.Array) ->
     example = labels[int(texts.is_unclear.argmax())].as_py()
     mark, other = ".," if "." in example else ",."
     if not n_proofs:
-        of_file = _proven_by_file(sheet) | (
-            {"."} if _POINT_CURRENCIES & set(texts.units) else set()
-        )
+        of_file = sheet.proven_marks | ({"."} if _POINT_CURRENCIES & set(texts.units) else set())
         found = (
             next(iter(of_file)) if len(of_file) == 1 else remembered if has_same_source else None
         )
@@ -112,18 +109,3 @@ def _remembered(sheet: Sheet, name: str) -> tuple[str | None, bool]:
         NO_SEPARATOR,
     )
     return before.decimal if before else trained.decimal, is_alike
-
-
-def _proven_by_file(sheet: Sheet) -> set[str]:
-    """Return the decimal marks that the file's columns of numbers prove, in their first rows."""
-    proven = set()
-    for name in set(sheet.kept()).difference(sheet.with_stored_numbers):
-        cells = sheet.cells[name].iloc[:MARK_SAMPLE_ROWS]
-        if infer_dtype(cells) == "string":
-            texts = NumberTexts(
-                pa.array(cells.dropna().str.strip().unique().tolist(), pa.large_string())
-            )
-            for mark in ".,":
-                if texts.proofs[mark].any() and texts.is_number(mark).mean() > 0.5:
-                    proven.add(mark)
-    return proven

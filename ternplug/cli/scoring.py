@@ -18,9 +18,8 @@ from ternplug.cli.predictions import predictions_of, with_kept_columns
 from ternplug.cli.problems import Problems
 from ternplug.cli.sheets import Sheet, read_sheet
 from ternplug.cli.writing import CsvStyle, check_suffix, write_table
-from ternplug.data.frames import read_table
 from ternplug.data.schema import Schema
-from ternplug.estimators.evaluating import results_of
+from ternplug.estimators.evaluating import labelled_rows, results_on
 from ternplug.estimators.explaining import write_card
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.offsets import warn_of_lacking_offset
@@ -104,13 +103,14 @@ def run_evaluate(
         X = read_model_columns(sheet, ensemble.schema, [*targets, *filter(None, named.values())])
     reading.refuse_totals(sheet, X, y)
     _print_notes(sheet)
-    results = results_of(fitted, X, y, **given)
+    rows = labelled_rows(fitted, X, y, **given)
+    results = results_on(fitted, rows)
     print(*map(as_lines, result_tables(results)), sep="\n\n")
     if json_path is not None:
         with atomic_write(json_path) as temporary:
             temporary.write_text(json.dumps(results, indent=1), encoding="utf-8")
     if html_path is not None:
-        write_card(fitted, html_path, read_table(X, ensemble.schema), results)
+        write_card(fitted, html_path, rows.table, results)
 
 
 def read_model_columns(sheet: Sheet, schema: Schema, others: Sequence[str]) -> pd.DataFrame:

@@ -9,15 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from ternplug.arrays import Mask
 from ternplug.cli.delimited import DelimitedFile
 from ternplug.cli.header import count_title_rows
+from ternplug.cli.numbers import NumberTexts
 from ternplug.cli.options import FileOptions
 from ternplug.cli.parquet import is_parquet, list_files, read_files
 from ternplug.cli.tuning import (
     ENCODING_CHECK_CELLS,
     HEADER_SEARCH_LINES,
+    MARK_SAMPLE_ROWS,
     MAX_LISTED_COLUMNS,
     MAX_QUOTED_CHARACTERS,
 )
@@ -57,6 +61,20 @@ class Sheet:
         """The decimal mark that the user gave, or else that of most columns read so far."""
         marks = [each.decimal for each in self.formats.values() if each.decimal]
         return self.options.decimal or self.options.given_decimal or max(".,", key=marks.count)
+
+    @cached_property
+    def proven_marks(self) -> set[str]:
+        """The decimal marks that the file's columns of numbers prove, in their first rows."""
+        proven = set()
+        for name in set(self.kept()).difference(self.with_stored_numbers):
+            cells = self.cells[name].iloc[:MARK_SAMPLE_ROWS]
+            if infer_dtype(cells) == "string":
+                labels = cells.dropna().str.strip().unique().tolist()
+                texts = NumberTexts(pa.array(labels, pa.large_string()))
+                for mark in ".,":
+                    if texts.proofs[mark].any() and texts.is_number(mark).mean() > 0.5:
+                        proven.add(mark)
+        return proven
 
     def trained_format(self, name: str) -> NumberFormat | None:
         return self._trained_formats.get(name)

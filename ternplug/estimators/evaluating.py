@@ -26,7 +26,7 @@ from ternplug.objectives.criteria import (
 )
 
 
-def results_of(
+def labelled_rows(
     model: FittedModel,
     X: Any,
     y: Any,
@@ -34,8 +34,8 @@ def results_of(
     weight: Any = None,
     groups: Any = None,
     offset: Any = None,
-) -> Results:
-    """Return the model's results on these rows. A ranker needs their queries as `groups`."""
+) -> LabelledRows:
+    """Read and score these rows. A ranker needs their queries as `groups`."""
     given = {"X": X, "y": y, "sample_weight": weight, "groups": groups, "offset": offset}
     X, y, weight, groups, offset = collected(with_polars_collected(given)).values()
     table, added = model.read_with_offset(X, offset, model.n_threads)
@@ -51,9 +51,7 @@ def results_of(
         queries=read_queries(groups, table.n_rows) if ensemble.task == "ranking" else None,
     )
     margins = model.table_margins(table)
-    return results_on(
-        model, LabelledRows(table, targets, margins if added is None else margins + added, added)
-    )
+    return LabelledRows(table, targets, margins if added is None else margins + added, added)
 
 
 def results_on(model: FittedModel, rows: LabelledRows) -> Results:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ternplug.arrays import Floats
 from ternplug.data.table import Table
-from ternplug.estimators.evaluating import results_of
+from ternplug.estimators.evaluating import labelled_rows, results_on
 from ternplug.estimators.fitted import FittedModel
 from ternplug.estimators.parameters import Parameters
 from ternplug.evaluation.results import Results
@@ -90,10 +90,11 @@ class Explaining(Parameters):
         model = self._model
         if X is None and y is not None:
             raise ValueError("y needs the rows X too")
-        results = None
         if X is not None and (y := model.target(X, y)) is not None:
-            results = results_of(model, X, y, weight=sample_weight, groups=groups, offset=offset)
-        write_card(model, path, None if X is None else model.read(X)[0], results)
+            rows = labelled_rows(model, X, y, weight=sample_weight, groups=groups, offset=offset)
+            write_card(model, path, rows.table, results_on(model, rows))
+        else:
+            write_card(model, path, None if X is None else model.read(X)[0], None)
 
 
 def contributions_of(

@@ -1,8 +1,5 @@
 """Bands that read no labels, with cuts at the roundest places that give the same bands."""
 
-from collections.abc import Iterator
-from itertools import product
-
 import numpy as np
 
 from ternplug.arrays import Floats, Numbers
@@ -11,6 +8,9 @@ from ternplug.model.bands import Bands, CategoryBands, MissingSide, NumberBands
 from ternplug.model.tuning import CUT_SAMPLE_ROWS
 
 _LARGEST = float(np.finfo(np.float32).max)
+# Round numbers are multiples of 5, 1, 0.5, 0.1 and so on, times a value's order of magnitude.
+_FACTORS = np.tile([5, 1], 7)[:, None]
+_DIVISORS = 10.0 ** np.arange(7).repeat(2)[:, None]
 
 
 def quantile_cuts(values: Numbers, n_bands: int) -> Numbers:
@@ -29,22 +29,21 @@ def quantile_cuts(values: Numbers, n_bands: int) -> Numbers:
 
 def roundest(low: Numbers, high: Numbers) -> Numbers:
     """Return the number with the fewest digits in each range `[low, high)`."""
-    found, is_open = low.copy(), np.ones(len(low), np.bool_)
-    for candidates in round_numbers_near((low.astype(np.float64) + high) / 2):
-        fits = is_open & (low <= candidates) & (candidates < high)
-        found[fits], is_open[fits] = candidates[fits], False
-    return found
+    candidates = np.vstack([round_numbers_near((low.astype(np.float64) + high) / 2), low])
+    fits = (low <= candidates) & (candidates < high)
+    fits[-1] = True
+    return candidates[fits.argmax(axis=0), np.arange(len(low))]
 
 
-def round_numbers_near(values: Floats) -> Iterator[Numbers]:
-    """Yield the round numbers on either side of each value, the roundest first."""
-    yield np.zeros(len(values), np.float32)
+def round_numbers_near(values: Floats) -> Numbers:
+    """Return `(candidates, values)`: round numbers on both sides of each, the roundest first."""
     magnitudes = 10.0 ** np.floor(np.log10(np.maximum(np.abs(values), 1e-30)))
-    for digits, factor in product(range(7), (5, 1)):
-        step = magnitudes * factor / 10.0**digits
-        nearer = np.round(values / step)
-        for multiple in (nearer, nearer + np.sign(values / step - nearer)):
-            yield (multiple * step).clip(-_LARGEST, _LARGEST).astype(np.float32) + np.float32(0)
+    steps = magnitudes * _FACTORS / _DIVISORS
+    nearer = np.round(values / steps)
+    multiples = np.stack([nearer, nearer + np.sign(values / steps - nearer)], axis=1)
+    found = (multiples * steps[:, None]).clip(-_LARGEST, _LARGEST).astype(np.float32)
+    # Adding 0 turns -0 into 0.
+    return np.vstack([np.zeros(len(values), np.float32), *found]) + np.float32(0)
 
 
 def coarse_bands(table: Table, column: int, n_bands: int, side: MissingSide = "apart") -> Bands:

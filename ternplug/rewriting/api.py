@@ -13,7 +13,7 @@ from ternplug.data.sources import with_pandas_frames
 from ternplug.data.targets import check_baseline
 from ternplug.errors import warn
 from ternplug.estimators.api import Estimator
-from ternplug.host import load_host
+from ternplug.host import host_name_of, load_host
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.naming import count_unnamed_keys, lacks_labels, unnamed_text, with_labels_of
 from ternplug.model.terms import term_trees
@@ -82,22 +82,22 @@ def rewrite(
     X, y, eval_set, groups, offset = with_pandas_frames(collected(given)).values()
     trained = original.ensemble
     # A host's own container may hold only hashes too.
-    is_plain = type(X).__module__.partition(".")[0] != host.name
+    is_plain = host_name_of(X) != host.name
 
-    def named(model: Ensemble, report: RewriteReport) -> Estimator:
+    def named(model: Ensemble, report: RewriteReport) -> tuple[Ensemble, RewriteReport]:
         # Rows that were refined on have been checked already, and may hold only numbers.
         if is_plain and (y is None or lacks_labels(model)):
             model = with_labels_of(model, X)
             report = replace(report, unnamed_keys=count_unnamed_keys(model))
-        return original.rewritten(model, report)
+        return model, report
 
     if y is None and is_plain:
         if any(given is not None for given in (eval_set, groups, offset)):
             raise ValueError("eval_set, groups and offset are for refining, which needs y as well")
-        result = named(fused, report)
-        if unnamed := count_unnamed_keys(result.ensemble_):
+        fused, report = named(fused, report)
+        if unnamed := report.unnamed_keys:
             warn(f"{unnamed_text(unnamed)}; a table with all the training rows would name them")
-        return result
+        return original.rewritten(fused, report)
     if offset is not None and trained.has_offset is False:
         # The model was trained with its bias, which must stay even if the offset takes its place.
         trained, fused = trained.with_bias_in_trees(), fused.with_bias_in_trees()
@@ -123,7 +123,7 @@ def rewrite(
     chosen = refined if report.is_refined else _with_lacks_zeros(fused, problem.train.table.schema)
     if has_offset and host.offset_replaces_bias:  # The model was never scored with that bias.
         chosen = replace(chosen, bias=np.zeros_like(chosen.bias))
-    return named(replace(chosen, has_offset=has_offset), report)
+    return original.rewritten(*named(replace(chosen, has_offset=has_offset), report))
 
 
 def _with_lacks_zeros(ensemble: Ensemble, of_rows: Schema) -> Ensemble:
