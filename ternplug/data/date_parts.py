@@ -14,6 +14,14 @@ from numpy.typing import NDArray
 from ternplug.arrays import Floats
 
 Unit = Literal["D", "h", "min", "s", "ms", "us"]
+UNIT_NAMES: dict[Unit, str] = {
+    "D": "days",
+    "h": "hours",
+    "min": "minutes",
+    "s": "seconds",
+    "ms": "milliseconds",
+    "us": "microseconds",
+}
 
 PartName = Literal["elapsed", "seconds", "hour", "weekday", "day", "month", "day_of_year"]
 

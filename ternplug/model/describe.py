@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ternplug.arrays import Floats
+from ternplug.data.date_parts import UNIT_NAMES
 from ternplug.data.schema import Column
 from ternplug.model.ensemble import Ensemble
 from ternplug.model.importance import gain_shares
@@ -83,7 +84,7 @@ def _elapsed_text(column: Column) -> str:
     if (part := column.date_part) is None or part.name != "elapsed":
         return ""
     zone = f" in {part.zone}" if part.zone else ""
-    return f"{column.name} counts 1 {part.unit} from {part.text_of(0)}{zone}"
+    return f"{column.name} in {UNIT_NAMES[part.unit]} since {part.text_of(0)}{zone}"
 
 
 def _gain_by_column(ensemble: Ensemble) -> str:

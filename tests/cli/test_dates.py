@@ -88,7 +88,7 @@ def test_time_holds_out_the_latest_rows_and_still_gives_parts(run, sales):
     sales.dropna().to_csv("sales.csv", index=False, date_format="%d/%m/%Y %H:%M")
     assert "the latest" in run(f"{FIT} --time when --holdout 0.2").out
     assert list(ternplug.load("model.tern").feature_names_in_) == ["when", "x"]
-    assert "when counts 1 h from 2023-01" in run("show model.tern").out
+    assert "when in hours since 2023-01" in run("show model.tern").out
     assert (
         "out of time"
         in run("compare sales.csv --target y --config quick.json --time when --cv 2").out
