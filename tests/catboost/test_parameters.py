@@ -30,18 +30,24 @@ def test_the_table_has_each_parameter_of_the_installed_host_once():
 
 
 def documented_rows():
+    """The rules as the docs show them, after one row for all that are simply honoured."""
+    plain, rows = [], []
     for rule in RULES:
-        names = ", ".join(" / ".join(f"`{n}`" for n in names) for names in rule.spellings)
+        names = ", ".join("/".join(f"`{n}`" for n in names) for names in rule.spellings)
         notes = [rule.note] if rule.note else []
         notes += [f"`{value}` is honoured" for value in rule.exact]
         notes += [f"`{old}` trains as `{new}`" for old, new in rule.substitutes.items()]
-        yield f"| {names} | {rule.treatment} | {'; '.join(notes)} |"
+        if notes or rule.treatment != "honoured":
+            rows.append(f"| {names} | {rule.treatment} | {'; '.join(notes)} |")
+        else:
+            plain.append(names)
+    return [f"| {', '.join(plain)} | honoured | |", *rows]
 
 
 def test_the_manual_shows_the_table():
     page = (Path(__file__).parents[2] / "docs" / "catboost.md").read_text(encoding="utf-8")
     table = page.partition("| parameters | treatment | note |\n| --- | --- | --- |\n")[2]
-    assert table.partition("\n\n")[0].splitlines() == list(documented_rows())
+    assert table.partition("\n\n")[0].splitlines() == documented_rows()
 
 
 def test_settings_list_each_given_parameter():

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -48,19 +49,22 @@ def test_every_value_of_a_parameter_meets_a_rule():
 
 
 def markdown_table():
-    """The rules, as the docs show them."""
+    """The rules as the docs show them, after one row for all that are simply honoured."""
 
     def code(words):
-        return ", ".join(f"`{word}`" for word in words.split())
+        return ", ".join(f"`{word}`" for word in words)
 
-    lines = ["| parameter | value | treatment | note |", "| --- | --- | --- | --- |"]
-    for index, rule in enumerate(RULES):
-        is_fallback = index > 0 and RULES[index - 1].names == rule.names
-        values = code(rule.values) or ("other" if is_fallback else "any")
-        lines.append(
-            f"| {code(' '.join(rule.all_names))} | {values} | {rule.treatment} | {rule.note} |"
-        )
-    return "\n".join(lines)
+    treatments = defaultdict(list)
+    for rule in RULES:
+        earlier = treatments[code(rule.all_names)]
+        values = code(rule.values.split()) or ("Other values" if earlier else "")
+        text = f"{rule.treatment} ({rule.note})" if rule.note else rule.treatment
+        earlier.append(f"{values}: {text}" if values else text)
+    plain = [names for names, texts in treatments.items() if texts == ["honoured"]]
+    rows = {", ".join(plain): "honoured"}
+    rows |= {names: ". ".join(texts) for names, texts in treatments.items() if names not in plain}
+    lines = [f"| {names} | {text} |" for names, text in rows.items()]
+    return "\n".join(["| parameters | treatment |", "| --- | --- |", *lines])
 
 
 def test_the_docs_show_the_table():
